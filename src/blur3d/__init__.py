@@ -1,0 +1,1 @@
+"""Motion blur from 3D geometry."""

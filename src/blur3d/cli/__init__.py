@@ -1,0 +1,33 @@
+"""The command line. Each public module here is a command, whose `main` tyro turns into options."""
+
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import tyro
+
+from blur3d.errors import Blur3dError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    try:
+        if arguments and arguments[0] in names:
+            name, *options = arguments
+            command = import_module(f"{__name__}.{name}").main
+            return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
+        tyro.extras.subcommand_cli_from_dict(
+            {name: import_module(f"{__name__}.{name}").main for name in names},
+            args=arguments or ["--help"],
+            prog="blur3d",
+            description="Motion blur from 3D geometry: add it, or take it away.",
+        )
+    except (Blur3dError, OSError) as error:
+        print("blur3d:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

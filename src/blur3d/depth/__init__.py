@@ -1,0 +1,1 @@
+"""Where depth comes from: files, a network or a flat ground."""

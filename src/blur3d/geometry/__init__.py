@@ -1,0 +1,1 @@
+"""Cameras, poses and trajectories, in OpenCV axes: x right, y down, z forward."""

@@ -1,0 +1,71 @@
+"""The pinhole camera."""
+
+import math
+from dataclasses import astuple, dataclass, fields
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.errors import Blur3dError
+
+DEFAULT_FOV_DEG = 65.0
+"""Field of view across the longer side where nothing better is known: a 28 mm lens."""
+
+
+@dataclass(frozen=True)
+class Camera:
+    """Intrinsics in pixels. The first pixel's centre is (0, 0).
+
+    >>> Camera(100, 100, 49.5, 49.5).scaled(2, 2)
+    Camera(fx=200.0, fy=200.0, cx=99.5, cy=99.5)
+    """
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, float(getattr(self, field.name)))
+        if not (all(map(math.isfinite, astuple(self))) and self.fx > 0 and self.fy > 0):
+            raise Blur3dError(f"{self} needs finite numbers and focal lengths above 0")
+
+    @classmethod
+    def centred(cls, width: int, height: int, focal: float) -> "Camera":
+        """Square pixels, with the principal point in the middle of the image."""
+        return cls(focal, focal, (width - 1) / 2, (height - 1) / 2)
+
+    @classmethod
+    def from_fov(cls, width: int, height: int, fov_deg: float = DEFAULT_FOV_DEG) -> "Camera":
+        """A centred camera that sees `fov_deg` across the longer side of the image."""
+        if not 0 < fov_deg < 180:
+            raise Blur3dError(f"a field of view lies between 0 and 180 degrees, not {fov_deg}")
+        focal = max(width, height) / 2 / math.tan(math.radians(fov_deg) / 2)
+        return cls.centred(width, height, focal)
+
+    @property
+    def matrix(self) -> Float[np.ndarray, "3 3"]:
+        """K."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def scaled(self, x: float, y: float) -> "Camera":
+        """The camera of the image resized by these factors."""
+        return Camera(self.fx * x, self.fy * y, (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5)
+
+    def cropped(self, left: float, top: float) -> "Camera":
+        """The camera of a crop that starts at (left, top). Padding is a negative crop."""
+        return Camera(self.fx, self.fy, self.cx - left, self.cy - top)
+
+    def mirrored(self, width: int) -> "Camera":
+        """The camera of the image flipped left to right."""
+        return Camera(self.fx, self.fy, width - 1 - self.cx, self.cy)
+
+    def project(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 2"]:
+        """Pixels (x, y) of points in the camera's frame."""
+        return points[..., :2] / points[..., 2:] * (self.fx, self.fy) + (self.cx, self.cy)
+
+    def rays(self, pixels: Float[np.ndarray, "*batch 2"]) -> Float[np.ndarray, "*batch 3"]:
+        """The points at z = 1 that pixels (x, y) see."""
+        xy = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
+        return np.concatenate([xy, np.ones_like(xy[..., :1])], axis=-1)

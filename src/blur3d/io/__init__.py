@@ -1,0 +1,1 @@
+"""Readers and writers. Every convention is converted at this door."""

@@ -1,0 +1,1 @@
+"""Adding blur: sharp image + depth + camera path."""
