@@ -1,0 +1,6 @@
+"""Posed, synchronised cameras, read from the layouts that people keep them in."""
+
+from blur3d.deblur.capture.load import load_capture
+from blur3d.deblur.capture.views import Capture, View
+
+__all__ = ["Capture", "View", "load_capture"]

@@ -1,0 +1,56 @@
+"""Neural 3D Video and LLFF: poses_bounds.npy, with one row for each clip in order."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.discover import find_clips, find_photographs
+from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import Camera
+
+
+def read_llff(root: Path, file: Path) -> Rig:
+    rows = _read_rows(file)
+    clips = find_clips(root) or find_photographs(root)
+    if len(rows) != len(clips):
+        raise Blur3dError(
+            f"{file} has {len(rows)} poses but {root} has {len(clips)} videos or frame folders "
+            f"({listing(list(clips)) or 'none'}); it needs one row for each, in order of name"
+        )
+    cameras = [_posed(*named, row, file) for named, row in zip(clips.items(), rows, strict=True)]
+    rig = Rig("Neural 3D Video", file, cameras)
+    if list(clips) != sorted(clips):
+        rig.notes.append(
+            f"the rows of {file.name} are taken in order of camera number (2 before 10); if they "
+            "are in alphabetical order, as LLFF writes them, rename the cameras to match"
+        )
+    return rig
+
+
+def _read_rows(file: Path) -> Float[np.ndarray, "cameras columns"]:
+    try:
+        rows = np.atleast_2d(np.load(file)).astype(float)
+    except (ValueError, EOFError, TypeError):
+        raise Blur3dError(f"{file} is not a NumPy array of numbers; export it again") from None
+    if rows.ndim != 2 or rows.shape[1] not in (15, 17):
+        raise Blur3dError(f"{file} has shape {rows.shape}; it needs 17 numbers for each camera")
+    check_count(len(rows), file)
+    return rows
+
+
+def _posed(name: str, clip: Clip, row: Float[np.ndarray, " columns"], file: Path) -> Posed:
+    where = f"the pose of {name} in {file}"
+    down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
+    pose = rigid(np.column_stack([right, down, -back]), position, where)
+    if not all(1 <= value < np.inf for value in (height, width, focal)):
+        raise Blur3dError(f"{where} needs a height, width and focal length in pixels")
+    width, height = round(width), round(height)
+    near, far = row[15:].tolist() or (0, 0)
+    bounds = (near, far) if 0 < near < far < np.inf else None
+    return Posed(
+        name, clip, Lens(Camera.centred(width, height, focal), width, height), pose, bounds
+    )

@@ -1,0 +1,71 @@
+"""What every pose format is read into, before frames are selected and lenses straightened."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.lens import Lens
+from blur3d.errors import Blur3dError
+
+MAX_CAMERAS = 1000
+_RIGID_TOLERANCE = 5e-3
+"""Lets through a rotation that was printed with three decimals."""
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """A clip with its calibration. The lens may be for another size of image."""
+
+    name: str
+    clip: Clip
+    lens: Lens
+    world_from_camera: Float[np.ndarray, "4 4"]
+    bounds: tuple[float, float] | None = None
+    valid_masks: tuple[Path, ...] = ()
+
+
+@dataclass
+class Rig:
+    layout: str
+    source: Path
+    """The file or folder that holds the poses."""
+    cameras: list[Posed] = field(default_factory=list)
+    unregistered: list[str] = field(default_factory=list)
+    fps: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def rigid(
+    rotation: Float[np.ndarray, "3 3"], position: Float[np.ndarray, " 3"], where: str
+) -> Float[np.ndarray, "4 4"]:
+    """A pose with an exact rotation. `where` names it if it is no rotation at all."""
+    if not (np.isfinite(rotation).all() and np.isfinite(position).all()):
+        raise Blur3dError(f"{where} has numbers that are not finite; calibrate that camera again")
+    left, stretches, right = np.linalg.svd(rotation)
+    if np.abs(stretches - 1).max() > _RIGID_TOLERANCE:
+        raise Blur3dError(
+            f"{where} is not rigid: it stretches by {stretches[-1]:.3g} to {stretches[0]:.3g}; "
+            "scale only the positions, not the rotations"
+        )
+    if np.linalg.det(rotation) < 0:
+        raise Blur3dError(f"{where} is not rigid: it is a mirror image; check its axes' signs")
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = left @ right, position
+    return pose
+
+
+def check_count(count: int, source: Path) -> None:
+    if count > MAX_CAMERAS:
+        raise Blur3dError(f"{source} has {count} cameras; keep at most {MAX_CAMERAS}")
+
+
+def listing(names: list[str], most: int = 6) -> str:
+    """Names for a one-line message.
+
+    >>> listing(["a", "b", "c"], most=2)
+    'a, b and 1 more'
+    """
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

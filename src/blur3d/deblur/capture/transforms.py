@@ -1,0 +1,148 @@
+"""transforms.json, as nerfstudio, instant-ngp and D-NeRF write it."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
+from blur3d.deblur.capture.discover import (
+    CAMERA_NAME,
+    clip_name,
+    find_clips,
+    find_file,
+    find_photographs,
+    is_video,
+    natural_key,
+    run,
+)
+from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
+from blur3d.deblur.capture.transforms_entry import Entry, read_entries
+from blur3d.errors import Blur3dError
+
+
+def find_transforms(root: Path) -> list[Path]:
+    """The one file, or else all of its splits."""
+    if (root / "transforms.json").is_file():
+        return [root / "transforms.json"]
+    splits = (root / f"transforms_{split}.json" for split in ("train", "val", "test"))
+    return [file for file in splits if file.is_file()]
+
+
+def read_transforms(root: Path, files: list[Path]) -> Rig:
+    """Entries of one pose are one camera. A lone entry may stand for a whole clip."""
+    entries = {entry.listed: entry for file in files for entry in read_entries(root, file)}
+    by_pose = defaultdict(list)
+    for entry in sorted(entries.values(), key=lambda entry: natural_key(entry.listed)):
+        by_pose[entry.world_from_camera.astype(np.float32).round(6).tobytes()].append(entry)
+    groups = list(by_pose.values())
+    rig = Rig("transforms.json", files[0], fps=groups[0][0].fps)
+    times = sorted({entry.time for entry in entries.values() if entry.time is not None})
+    if len(groups) > len(entries) / 2:
+        _add_lone_entries(rig, root, [entry for group in groups for entry in group], times)
+    else:
+        _add_runs(rig, root, groups, times)
+    return rig
+
+
+def _add_lone_entries(rig: Rig, root: Path, entries: list[Entry], times: list[float]) -> None:
+    if len(times) > 1:
+        raise Blur3dError(
+            f"{rig.source} has a new pose at each time, so its cameras move; blur3d needs two or "
+            "more fixed cameras, whose frames repeat one pose each"
+        )
+    check_count(len(entries), rig.source)
+    clips = find_clips(root)
+    owners = [clip_name(entry.listed, clips) for entry in entries]
+    if len(set(filter(None, owners))) < sum(map(bool, owners)) or not any(owners):
+        clips, owners = {}, [None] * len(entries)
+    stems = [Path(entry.listed).stem for entry in entries]
+    unique = len(set(stems)) == len(stems)
+    missing = []
+    for entry, owner, stem in zip(entries, owners, stems, strict=True):
+        name = stem if unique else Path(entry.listed).with_suffix("").as_posix()
+        file = find_file(root, entry.listed)
+        if file and is_video(file):
+            rig.cameras.append(_posed(name, VideoClip(file), [entry]))
+        elif owner:
+            rig.cameras.append(_posed(owner, clips[owner], [entry]))
+        elif file and not clips:
+            rig.cameras.append(_posed(name, ImageClip((file,)), [entry]))
+        else:
+            missing.append(entry.listed)
+    posed = {*stems, *owners}
+    rig.unregistered = [name for name in clips or find_photographs(root) if name not in posed]
+    _note_missing(rig, missing)
+
+
+def _add_runs(rig: Rig, root: Path, groups: list[list[Entry]], times: list[float]) -> None:
+    check_count(len(groups), rig.source)
+    missing = []
+    for name, group in zip(_names(groups), groups, strict=True):
+        group.sort(key=lambda entry: entry.time or 0)
+        found = [find_file(root, entry.listed) for entry in group]
+        files = [file for file in found if file]
+        missing += [entry.listed for entry, file in zip(group, found, strict=True) if not file]
+        if not files:
+            continue
+        if None in found[: len(files)]:
+            raise Blur3dError(
+                f"{rig.source} lists {group[found.index(None)].listed}, which is missing from the "
+                "middle or start of a clip; restore it"
+            )
+        clip = ImageClip(tuple(files)) if times else run(files)
+        rig.cameras.append(_posed(name, clip, group))
+    _note_missing(rig, missing)
+    if times:
+        interval = _interval(rig, groups)
+        rig.fps = rig.fps or _rate(rig, interval, times)
+
+
+def _interval(rig: Rig, groups: list[list[Entry]]) -> float:
+    """The time from frame to frame, which all cameras keep from one start."""
+    clocks = [np.array([entry.time or 0 for entry in group]) for group in groups]
+    interval = float(np.median(np.concatenate([np.diff(clock) for clock in clocks])))
+    start = np.median([clock[0] for clock in clocks])
+    for group, clock in zip(groups, clocks, strict=True):
+        late = np.abs(clock - start - interval * np.arange(len(clock))) >= 0.6 * interval
+        late[1:] = np.abs(np.diff(clock) - interval) >= 0.6 * interval
+        if late.any():
+            raise Blur3dError(
+                f"{rig.source} has a gap in time at {group[late.argmax()].listed}; list every "
+                "camera's frames at the same, evenly spaced times"
+            )
+    longest = max(clocks, key=len)
+    return float(np.ptp(longest) / (len(longest) - 1))
+
+
+def _rate(rig: Rig, interval: float, times: list[float]) -> float | None:
+    """Times are seconds, unless they count frames or run from 0 to 1."""
+    if interval >= 1 or np.allclose([times[0], times[-1]], [0, 1]):
+        return None
+    rig.notes.append(
+        f"times are taken as seconds, which gives {1 / interval:.4g} frames a second; --fps sets it"
+    )
+    return 1 / interval
+
+
+def _names(groups: list[list[Entry]]) -> list[str]:
+    """cam07 from the paths, else each run's folder, else its files' prefix, else a number."""
+    paths = [[Path(entry.listed) for entry in group] for group in groups]
+    schemes = (
+        [(CAMERA_NAME.findall(str(files[0])) or [""])[-1] for files in paths],
+        [files[0].parent.name for files in paths],
+        [files[0].stem.rstrip("0123456789").rstrip("_-") for files in paths],
+        [f"cam{index:02}" for index in range(len(groups))],
+    )
+    return next(names for names in schemes if all(names) and len(set(names)) == len(names))
+
+
+def _posed(name: str, clip: Clip, entries: list[Entry]) -> Posed:
+    first = entries[0]
+    masks = tuple(dict.fromkeys(entry.mask for entry in entries if entry.mask))
+    return Posed(name, clip, first.lens(*clip.size), first.world_from_camera, first.bounds, masks)
+
+
+def _note_missing(rig: Rig, missing: list[str]) -> None:
+    if missing:
+        rig.notes.append(f"{len(missing)} listed images are missing: {listing(missing, 3)}")
