@@ -51,7 +51,9 @@ class Camera:
 
     def scaled(self, x: float, y: float) -> "Camera":
         """The camera of the image resized by these factors."""
-        return Camera(self.fx * x, self.fy * y, (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5)
+        return Camera(
+            self.fx * x, self.fy * y, (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        )
 
     def cropped(self, left: float, top: float) -> "Camera":
         """The camera of a crop that starts at (left, top). Padding is a negative crop."""

@@ -1,0 +1,213 @@
+"""Reading and writing pictures, upright, with their bit depth, alpha and colour profile."""
+
+import io
+import math
+import struct
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import imagecodecs
+import numpy as np
+import pillow_heif
+import tifffile
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from blur3d.errors import Blur3dError
+from blur3d.io.files import atomic
+
+pillow_heif.register_heif_opener()
+
+MAX_PIXELS = 150_000_000
+
+_FORMATS = {
+    "PNG": ".png",
+    "JPEG": ".jpg .jpeg .jfif",
+    "TIFF": ".tif .tiff",
+    "WEBP": ".webp",
+    "AVIF": ".avif",
+    "HEIF": ".heic .heif",
+    "BMP": ".bmp",
+    "GIF": ".gif",
+    "PPM": ".ppm .pgm .pnm .pfm",
+}
+_FORMAT_OF = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
+IMAGE_SUFFIXES = frozenset(_FORMAT_OF)
+
+_SAVE_OPTIONS: dict[str, dict] = {
+    "JPEG": {"quality": 97, "subsampling": 0},
+    "WEBP": {"lossless": True, "exact": True},
+    "AVIF": {"quality": 95, "subsampling": "4:4:4", "max_threads": 1},
+}
+_FILM_DIAGONAL_MM = math.hypot(36, 24)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file's content."""
+
+    pixels: np.ndarray
+    """H×W grey, or H×W×C: grey and alpha, RGB or RGBA. uint8, uint16 or float32."""
+    icc_profile: bytes | None = None
+    focal_px: float | None = None
+    """From EXIF's 35 mm equivalent focal length."""
+
+
+def read_image(path: Path | str) -> Picture:
+    """The picture as a viewer shows it. Palettes and CMYK become RGB."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            _check(image, path)
+            exif = image.getexif()
+            focal_mm = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+            focal_px = focal_mm / _FILM_DIAGONAL_MM * math.hypot(*image.size) if focal_mm else None
+            orientation = exif.get(ExifTags.Base.Orientation, 1)
+            profile = image.info.get("icc_profile") or None
+            if (pixels := _deep_pixels(image, Path(path))) is None:
+                pixels, profile = _pixels(image, profile)
+                if image.format == "TIFF":  # Pillow has already turned it.
+                    orientation = 1
+            return Picture(_upright(pixels, orientation), profile, focal_px)
+    except Blur3dError:
+        raise
+    except Image.DecompressionBombError:
+        raise Blur3dError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise Blur3dError(f"{path} is not an image in a known format, or is truncated") from None
+    except (OSError, ValueError, SyntaxError, RuntimeError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise Blur3dError(f"cannot read {path}: {cause}") from None
+
+
+def write_image(path: Path | str, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
+    """Writes the format that the suffix names, at the deepest bit depth it shares with `pixels`."""
+    path = Path(path)
+    kind = format_of(path)
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    has_alpha = pixels.ndim == 3 and pixels.shape[2] in (2, 4)
+    if has_alpha and kind in ("JPEG", "PPM"):
+        raise Blur3dError(f"{path} cannot hold the image's alpha channel; write a .png")
+    if (pixels.dtype.kind == "f") != (path.suffix.lower() == ".pfm") and kind != "TIFF":
+        raise Blur3dError(f"{path} cannot hold {pixels.dtype} pixels; write a .tif")
+    deep = pixels.dtype != np.uint8
+    with atomic(path) as partial:
+        if kind == "PNG":
+            partial.write_bytes(_png(pixels, icc_profile))
+        elif kind == "TIFF":
+            tifffile.imwrite(
+                partial,
+                pixels,
+                photometric="rgb" if pixels.ndim == 3 and pixels.shape[2] > 2 else "minisblack",
+                planarconfig="contig",
+                extrasamples=["unassalpha"] if has_alpha else None,
+                compression="zlib",
+                iccprofile=icc_profile,
+                metadata=None,
+            )
+        elif kind == "HEIF":
+            mode = Image.fromarray(to_uint8(pixels[:1, :1])).mode + (";16" if deep else "")
+            heif = pillow_heif.from_bytes(mode, pixels.shape[1::-1], pixels.tobytes())
+            heif.info["icc_profile"] = icc_profile
+            heif.save(partial, quality=95, chroma=444)
+        elif kind == "PPM" and deep:
+            partial.write_bytes(cv2.imencode(".pfm" if pixels.dtype.kind == "f" else ".pnm",
+                                             _swap_red_and_blue(pixels))[1].tobytes())  # fmt: skip
+        else:
+            options = _SAVE_OPTIONS.get(kind, {})
+            Image.fromarray(to_uint8(pixels)).save(
+                partial, kind, icc_profile=icc_profile, **options
+            )
+
+
+def format_of(path: Path) -> str:
+    """Pillow's name for the format that a file of this name is written in."""
+    if path.suffix.lower() not in _FORMAT_OF:
+        raise Blur3dError(f"{path} needs an image suffix: {' '.join(_FORMAT_OF)}")
+    return _FORMAT_OF[path.suffix.lower()]
+
+
+def to_uint8(pixels: np.ndarray) -> np.ndarray:
+    """uint8, uint16 or 0..1 values as 8 bits."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    white = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+    return np.rint(pixels * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+
+
+def to_rgb8(pixels: np.ndarray) -> np.ndarray:
+    """H×W×3 uint8, for networks and previews. Alpha is dropped."""
+    return np.asarray(Image.fromarray(to_uint8(pixels)).convert("RGB"))
+
+
+def _check(image: Image.Image, path: Path | str) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if image.format in ("GIF", "PNG", "WEBP", "AVIF") and getattr(image, "is_animated", False):
+        raise Blur3dError(f"{path} is an animation; save its frames as separate images")
+
+
+def _pixels(image: Image.Image, profile: bytes | None) -> tuple[np.ndarray, bytes | None]:
+    if image.mode == "CMYK" and profile:
+        srgb = ImageCms.createProfile("sRGB")
+        rgb = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
+        return np.asarray(rgb), None
+    if image.mode == "F":
+        return np.asarray(image), profile
+    if image.mode.startswith("I"):
+        values = np.asarray(image)
+        if values.min() < 0 or values.max() > 65535:
+            raise ValueError("its integers do not fit 16 bits")
+        return values.astype(np.uint16), profile
+    colour = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    return np.asarray(image.convert(colour + "A" * image.has_transparency_data)), profile
+
+
+def _deep_pixels(image: Image.Image, path: Path) -> np.ndarray | None:
+    """The pixels of a file that Pillow would cut to 8 bits; None for any other."""
+    if image.format == "PNG" and str(image.tile[0].args).endswith("16B"):
+        return imagecodecs.png_decode(path.read_bytes())
+    if image.format == "HEIF" and image.info["bit_depth"] > 8:
+        return np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))
+    if image.mode not in ("RGB", "RGBA"):
+        return None
+    if image.format == "PPM" and image.tile[0].codec_name == "ppm" and image.tile[0].args[1] > 255:
+        image.load()  # Reports truncation, which OpenCV does not.
+        return _swap_red_and_blue(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+    if image.format == "TIFF" and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]:
+        with tifffile.TiffFile(path) as tiff:
+            page = tiff.pages.first
+            pixels = np.moveaxis(page.asarray(), page.axes.index("S"), 2)[..., : len(image.mode)]
+        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
+            straight = pixels[..., :3] * (65535 / np.maximum(pixels[..., 3:], 1))
+            pixels[..., :3] = np.rint(straight).clip(max=65535)
+        return pixels
+    return None
+
+
+def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Undoes one of EXIF's eight orientations."""
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., ::-1] if pixels.ndim == 3 else pixels
+
+
+def _png(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
+    """Pillow cannot write 16-bit colour and libpng's wrapper no profile, so we add the chunk."""
+    png = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2))
+    if not icc_profile:
+        return png
+    chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(icc_profile)
+    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    header_end = 33
+    return png[:header_end] + framed + png[header_end:]
