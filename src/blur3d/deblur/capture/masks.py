@@ -18,7 +18,7 @@ _LARGEST_OBJECT_SHARE = 0.6
 def read_object_masks(clip: Clip, frames: range, lens: Lens) -> Iterator[Mask]:
     rectify = Rectifier(lens)
     if isinstance(clip, ImageClip):
-        marks = (_marked(clip.files[index]) for index in frames)
+        marks = (read_mask(clip.files[index]) for index in frames)
     else:
         marks = (frame.max(-1) > 127 for frame in clip.read(frames))
     for index, marked in zip(frames, marks, strict=True):
@@ -35,13 +35,13 @@ def read_valid(files: Iterable[Path], lens: Lens) -> Mask:
     rectify = Rectifier(lens)
     valid = lens.covered()
     for file in files:
-        marked = _marked(file)
+        marked = read_mask(file)
         lens.fitted(marked.shape[1], marked.shape[0], file)
         valid &= rectify(marked * np.uint8(255)) > 250
     return valid
 
 
-def _marked(file: Path) -> Mask:
+def read_mask(file: Path) -> Mask:
     """Anything but black, so that labels 1, 2, … count. A JPEG's blacks ring, so it is halved."""
     lossy = file.suffix.lower() in (".jpg", ".jpeg")
     return read_rgb(file, background=0).max(-1) > (127 if lossy else 0)

@@ -1,0 +1,9 @@
+"""A small ray-traced capture with its truth, for the demo and for tests.
+
+It shares no rendering code with the fit, so that neither can hide the other's mistakes.
+"""
+
+from blur3d.deblur.synthetic.film import make_capture
+from blur3d.deblur.synthetic.stage import Stage
+
+__all__ = ["Stage", "make_capture"]
