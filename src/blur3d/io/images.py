@@ -60,12 +60,13 @@ def read_image(path: Path | str) -> Picture:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             _check(image, path)
+            pixels = _deep_pixels(image, Path(path))  # First: reading EXIF may discard the header.
             exif = image.getexif()
             focal_mm = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
             focal_px = focal_mm / _FILM_DIAGONAL_MM * math.hypot(*image.size) if focal_mm else None
             orientation = exif.get(ExifTags.Base.Orientation, 1)
             profile = image.info.get("icc_profile") or None
-            if (pixels := _deep_pixels(image, Path(path))) is None:
+            if pixels is None:
                 pixels, profile = _pixels(image, profile)
                 if image.format == "TIFF":  # Pillow has already turned it.
                     orientation = 1
