@@ -1,10 +1,11 @@
 """Video files, read and written one frame at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import av
@@ -24,6 +25,9 @@ VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".mx
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _BT709, _SRGB_CURVE = 1, 13
 _HDR_CURVES = (16, 18)
+_INDEXED = ("mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm")
+_MOST_DROPPED = 1
+"""Frames dropped for each one kept."""
 _MEND = "copy or export it again"
 
 
@@ -36,8 +40,10 @@ class VideoInfo:
     frame_count: int
     fps: float
     gaps: tuple[int, ...]
-    """Frames whose timestamps say that one or more were dropped just before them."""
+    """For each frame that the timestamps say was dropped, the number of the next one."""
     hdr: bool
+    stamps: tuple[int, ...] = field(repr=False)
+    """Each frame's timestamp, in the stream's own units."""
 
 
 def probe_video(path: Path) -> VideoInfo:
@@ -49,10 +55,10 @@ def probe_video(path: Path) -> VideoInfo:
             for packet in container.demux(stream)
             if packet.size
         ]
-        stamps = [stamp or 0 for stamp, discarded, _ in packets if not discarded]
+        stamps = sorted(stamp or 0 for stamp, discarded, _ in packets if not discarded)
         if not stamps or any(corrupt for *_, corrupt in packets):
             raise Blur3dError(f"{path} is truncated after {len(stamps)} frames; {_MEND}")
-        times = np.sort(stamps) * float(stream.time_base or 0)
+        times = np.array(stamps) * float(stream.time_base or 0)
         fps = _frame_rate(times, float(stream.guessed_rate or stream.average_rate or 30))
         # Only a lone stream's duration is the video's: sound may run on after the last frame.
         stated_s = (container.duration or 0) / av.time_base * (len(container.streams) == 1)
@@ -61,32 +67,42 @@ def probe_video(path: Path) -> VideoInfo:
             raise Blur3dError(f"{path} is truncated after {len(stamps)} frames; {_MEND}")
         hdr = stream.codec_context.color_trc in _HDR_CURVES
     height, width, _ = next(read_video(path, range(1))).shape
-    gaps = np.flatnonzero(np.diff(times) * fps > 1.5) + 1
-    return VideoInfo(width, height, len(stamps), fps, tuple(gaps.tolist()), hdr)
+    dropped = (np.diff(times) * fps - 1).round().clip(min=0)
+    if dropped.sum() > _MOST_DROPPED * len(stamps):
+        raise Blur3dError(f"{path} has no steady frame rate; convert it to a constant one")
+    gaps = np.repeat(np.arange(1, len(stamps)), dropped.astype(int))
+    return VideoInfo(width, height, len(stamps), fps, tuple(gaps.tolist()), hdr, tuple(stamps))
 
 
-def read_video(path: Path, frames: range | None = None) -> Iterator[Frame]:
-    """Upright RGB frames. The stream's own colour matrix and range apply; untagged is BT.601."""
+def read_video(
+    path: Path, frames: Sequence[int] | None = None, info: VideoInfo | None = None
+) -> Iterator[Frame]:
+    """Upright RGB frames. The stream's own colour matrix and range apply; untagged is BT.601.
+
+    `frames` are in rising order and may repeat. With `info`, decoding starts near the first one.
+    """
+    wanted = None if frames is None else Counter(frames)
+    if frames is not None and not wanted:
+        return
     reformatter = VideoReformatter()
-    count = 0
-    with _opened(path) as container:
-        for count, frame in enumerate(container.decode(video=0), start=1):
-            if frame.is_corrupt:
-                raise Blur3dError(f"{path} is damaged at frame {count - 1}; {_MEND}")
-            if frames is None or count - 1 in frames:
-                rgb = reformatter.reformat(
-                    frame,
-                    format="rgb24",
-                    interpolation=_EXACT,
-                    src_color_range=frame.color_range,
-                    dst_color_range=ColorRange.JPEG,
-                    threads=1,
-                )
-                yield np.ascontiguousarray(np.rot90(rgb.to_ndarray(), round(frame.rotation / 90)))
-            if frames and count > frames[-1]:
-                return
+    number = -1
+    for number, frame in _decode(path, frames[0] if frames else 0, info):
+        if frame.is_corrupt:
+            raise Blur3dError(f"{path} is damaged at frame {number}; {_MEND}")
+        for _ in range(1 if wanted is None else wanted[number]):
+            rgb = reformatter.reformat(
+                frame,
+                format="rgb24",
+                interpolation=_EXACT,
+                src_color_range=frame.color_range,
+                dst_color_range=ColorRange.JPEG,
+                threads=1,
+            )
+            yield np.ascontiguousarray(np.rot90(rgb.to_ndarray(), round(frame.rotation / 90)))
+        if frames and number == frames[-1]:
+            return
     if frames:
-        raise Blur3dError(f"{path} ends after {count} frames, before frame {frames[-1]}; {_MEND}")
+        raise Blur3dError(f"{path} ends at frame {number}, before frame {frames[-1]}; {_MEND}")
 
 
 def write_video(
@@ -126,6 +142,21 @@ def write_video(
         container.mux(stream.encode())
 
 
+def _decode(path: Path, first: int, info: VideoInfo | None) -> Iterator[tuple[int, av.VideoFrame]]:
+    """Numbered frames from `first` or earlier. Only an indexed container seeks to the frame."""
+    with _opened(path) as container:
+        if info and 0 < first < info.frame_count and container.format.name in _INDEXED:
+            stamp = info.stamps[first]
+            container.seek(stamp, stream=container.streams.video[0])
+            decoded = dropwhile(lambda frame: (frame.pts or 0) < stamp, container.decode(video=0))
+            landed = next(decoded, None)
+            if landed is not None and landed.pts == stamp:
+                yield from enumerate(chain([landed], decoded), first)
+                return
+    with _opened(path) as container:
+        yield from enumerate(container.decode(video=0))
+
+
 def _frame_rate(times: np.ndarray, nominal: float) -> float:
     """The rate that the header states, unless the timestamps keep another."""
     steps = np.diff(times)
@@ -138,9 +169,11 @@ def _frame_rate(times: np.ndarray, nominal: float) -> float:
 @contextmanager
 def _opened(path: Path) -> Iterator[InputContainer]:
     try:
+        if not path.stat().st_size:
+            raise Blur3dError(f"{path} is truncated: it is empty; {_MEND}")
         with path.open("rb") as file, av.open(file, "r", metadata_errors="replace") as container:
             if not container.streams.video:
-                raise Blur3dError(f"{path} holds no video stream; {_MEND}")
+                raise Blur3dError(f"{path} is truncated or holds no video; {_MEND}")
             yield container
     except av.FFmpegError as error:
         raise Blur3dError(f"{path} is truncated or no video ({error.strerror}); {_MEND}") from None

@@ -25,11 +25,16 @@ class VideoClip:
     def size(self) -> tuple[int, int]:
         return self.info.width, self.info.height
 
+    @cached_property
+    def _shown(self) -> list[int]:
+        """A dropped frame repeats the one before, which keeps the later ones in step."""
+        return sorted([*range(self.info.frame_count), *(gap - 1 for gap in self.info.gaps)])
+
     def __len__(self) -> int:
-        return self.info.frame_count
+        return len(self._shown)
 
     def read(self, frames: range) -> Iterator[Frame]:
-        return read_video(self.path, frames)
+        return read_video(self.path, [self._shown[index] for index in frames], self.info)
 
 
 @dataclass(frozen=True)

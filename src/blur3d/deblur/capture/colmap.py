@@ -1,7 +1,9 @@
 """COLMAP models, text or binary."""
 
+import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,12 +20,14 @@ from blur3d.deblur.capture.lens import Distortion, Lens
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.io.files import read_text, write_text
 
 if TYPE_CHECKING:
     import pycolmap
 
 _MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", "colmap/sparse", "colmap", ".")
 _ENOUGH_POINTS = 20
+_NUMBERS = re.compile(r"[-+.\deE\s]+")
 
 
 def find_model(root: Path) -> Path | None:
@@ -78,13 +82,39 @@ def _read_model(folder: Path) -> "pycolmap.Reconstruction":
     import pycolmap
 
     try:
-        return pycolmap.Reconstruction(folder)
+        if (folder / "cameras.bin").exists():
+            return pycolmap.Reconstruction(folder)
+        with TemporaryDirectory() as tidy:
+            _copy_text_model(folder, Path(tidy))
+            return pycolmap.Reconstruction(tidy)
+    except Blur3dError:
+        raise
     except (ValueError, RuntimeError, IndexError, MemoryError) as error:
         cause = str(error).partition("] ")[2] or str(error)
         raise Blur3dError(
             f"{folder} is not a whole COLMAP model ({cause.strip()}); export its cameras, images "
             "and points3D again"
         ) from None
+
+
+def _copy_text_model(folder: Path, tidy: Path) -> None:
+    """Restores the empty line under an image that has no points, which editors trim.
+
+    Without it COLMAP's reader skips cameras and says nothing.
+    """
+    (tidy / "points3D.txt").touch()
+    for name in ("cameras.txt", "points3D.txt", "rigs.txt", "frames.txt"):
+        if (folder / name).exists():
+            write_text(tidy / name, read_text(folder / name))
+    lines: list[str] = []
+    for line in map(str.strip, read_text(folder / "images.txt").splitlines()):
+        if not line or line.startswith("#"):
+            continue
+        if lines and _NUMBERS.fullmatch(line):
+            lines[-1] = line
+        else:
+            lines += [line, ""]
+    write_text(tidy / "images.txt", "\n".join(lines) + "\n")
 
 
 def _posed(

@@ -1,5 +1,6 @@
 """Neural 3D Video and LLFF: poses_bounds.npy, with one row for each clip in order."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,14 @@ def read_llff(root: Path, file: Path) -> Rig:
             f"{file} has {len(rows)} poses but {root} has {len(clips)} videos or frame folders "
             f"({listing(list(clips)) or 'none'}); it needs one row for each, in order of name"
         )
+    for earlier, later in pairwise(clips):
+        if earlier > later:
+            raise Blur3dError(
+                f"{file} may list {earlier} before {later} (by number) or after it (by alphabet); "
+                "rename the cameras cam00, cam01, … in the order of its rows"
+            )
     cameras = [_posed(*named, row, file) for named, row in zip(clips.items(), rows, strict=True)]
-    rig = Rig("Neural 3D Video", file, cameras)
-    if list(clips) != sorted(clips):
-        rig.notes.append(
-            f"the rows of {file.name} are taken in order of camera number (2 before 10); if they "
-            "are in alphabetical order, as LLFF writes them, rename the cameras to match"
-        )
-    return rig
+    return Rig("Neural 3D Video", file, cameras)
 
 
 def _read_rows(file: Path) -> Float[np.ndarray, "cameras columns"]:

@@ -77,11 +77,9 @@ def frame_rate(rig: Rig, stated: float | None) -> float:
 
 def _video_notes(name: str, clip: VideoClip, selected: range) -> list[str]:
     notes = []
-    if gaps := [str(frame) for frame in clip.info.gaps if frame <= selected[-1]]:
-        notes.append(
-            f"{name} dropped frames before frame {listing(gaps)}, so later ones are out of step; "
-            "convert it to a constant frame rate"
-        )
+    dropped = (gap + earlier for earlier, gap in enumerate(clip.info.gaps))
+    if numbers := [str(frame) for frame in dropped if frame in selected]:
+        notes.append(f"{name} dropped frame {listing(numbers)}; the frame before stands in")
     if clip.info.hdr:
         notes.append(f"{name} is HDR video but is read as sRGB; convert it to SDR for true colours")
     return notes

@@ -71,7 +71,9 @@ def read_truth(folder: Path) -> Truth:
 
 def read_tracks(path: Path) -> dict[int, Track]:
     """A table with the columns object, frame, x, y, z, vx, vy and vz, among any others."""
-    rows = csv.reader(read_text(path).splitlines(), skipinitialspace=True)
+    text = read_text(path)
+    delimiter = max(",;\t", key=text.count)
+    rows = csv.reader(text.splitlines(), delimiter=delimiter, skipinitialspace=True)
     filled = (row for row in rows if any(cell.strip() for cell in row))
     header = [name.strip().lower() for name in next(filled, [])]
     if any(header.count(name) != 1 for name in _COLUMNS):
