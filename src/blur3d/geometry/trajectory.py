@@ -1,0 +1,144 @@
+"""The camera's path during one exposure."""
+
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation, Slerp
+
+from blur3d.errors import Blur3dError
+
+
+class Trajectory:
+    """Poses of the moving camera in the sharp camera's frame (`sharp_from_moved`).
+
+    Between poses the camera moves in a straight line and turns at a steady rate.
+
+    Args:
+        positions: (n, 3), in the depth's unit, normally metres.
+        rotations: n SciPy rotations, (n, 3, 3) matrices or (n, 3) rotation vectors in radians.
+        times: n rising times in any unit. By default the poses are evenly timed.
+
+    >>> Trajectory([[-0.01, 0, 0], [0.03, 0, 0]]).at([0.5]).positions
+    array([[0.01, 0.  , 0.  ]])
+    """
+
+    def __init__(
+        self,
+        positions: ArrayLike,
+        rotations: Rotation | ArrayLike | None = None,
+        times: ArrayLike | None = None,
+    ) -> None:
+        self.positions: Float[np.ndarray, "n 3"] = np.array(positions, dtype=float)
+        if self.positions.ndim != 2 or self.positions.shape[1] != 3 or not self.positions.size:
+            raise Blur3dError(f"a path's positions have shape (n, 3), not {self.positions.shape}")
+        if not np.isfinite(self.positions).all():
+            raise Blur3dError("a path's positions must be finite numbers")
+        self.rotations: Float[np.ndarray, "n 3 3"] = _matrices(rotations, len(self))
+        self.times: Float[np.ndarray, " n"] = _unit_times(times, len(self))
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Trajectory":
+        """A TUM file's rows (`time tx ty tz qx qy qz qw`), relative to the mid-time pose."""
+        from blur3d.io.tum import read_tum
+
+        return read_tum(Path(path)).from_middle()
+
+    @classmethod
+    def shake(
+        cls,
+        length: float,
+        anxiety: str = "A2",
+        seed: int | np.random.Generator | None = None,
+        *,
+        rotation_rad: float = 0.0,
+        drive: float = 0.0,
+    ) -> "Trajectory":
+        """A random path (the paper's Eq. 1), centred on its mean so that labels stay in place.
+
+        Args:
+            length: how far the camera travels, in the depth's unit.
+            anxiety: "A1" (nearly straight), "A2" or "A3" (erratic).
+            seed: makes the draw repeatable.
+            rotation_rad: how far the camera turns in all, along a second such path.
+            drive: steady travel along z on top of the shake: speed × exposure time.
+        """
+        from blur3d.geometry.shake import unit_shake
+
+        if not (length >= 0 and rotation_rad >= 0):
+            raise Blur3dError("a shake's length and rotation cannot be negative")
+        rng = np.random.default_rng(seed)
+        positions = length * unit_shake(anxiety, rng)
+        positions[:, 2] += drive * np.linspace(-0.5, 0.5, len(positions))
+        return cls(positions, rotation_rad * unit_shake(anxiety, rng) if rotation_rad else None)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __repr__(self) -> str:
+        return f"Trajectory({len(self)} poses, length {self.length:.4g})"
+
+    @property
+    def length(self) -> float:
+        """The distance travelled."""
+        return float(np.linalg.norm(np.diff(self.positions, axis=0), axis=1).sum())
+
+    @property
+    def turns(self) -> bool:
+        """Whether any pose is rotated."""
+        return bool((self.rotations != np.eye(3)).any())
+
+    def at(self, times: ArrayLike) -> "Trajectory":
+        """The poses at rising times, where 0 opens the exposure and 1 closes it."""
+        times = np.asarray(times, dtype=float)
+        positions = np.stack([np.interp(times, self.times, axis) for axis in self.positions.T], 1)
+        if len(self) == 1:
+            return Trajectory(positions, self.rotations.repeat(len(times), axis=0), times)
+        turned = (
+            Slerp(self.times, Rotation.from_matrix(self.rotations))(times) if self.turns else None
+        )
+        return Trajectory(positions, turned, times)
+
+    def evenly(self, count: int) -> "Trajectory":
+        """`count` evenly timed poses, both ends included. A single one is the middle pose."""
+        return self.at(np.linspace(0, 1, count) if count > 1 else [0.5])
+
+    def from_middle(self) -> "Trajectory":
+        """The same motion as the camera at mid-time sees it."""
+        middle = self.at([0.5])
+        positions = (self.positions - middle.positions) @ middle.rotations[0]
+        return Trajectory(positions, middle.rotations[0].T @ self.rotations, self.times)
+
+    def scaled(self, factor: float) -> "Trajectory":
+        """The same path with its positions in another unit."""
+        return Trajectory(
+            self.positions * factor, self.rotations if self.turns else None, self.times
+        )
+
+
+def _matrices(rotations: Rotation | ArrayLike | None, count: int) -> Float[np.ndarray, "n 3 3"]:
+    if rotations is None:
+        return np.tile(np.eye(3), (count, 1, 1))
+    values = np.array(
+        rotations.as_matrix() if isinstance(rotations, Rotation) else rotations, float
+    )
+    if values.shape == (count, 3) and np.isfinite(values).all():
+        return Rotation.from_rotvec(values).as_matrix()
+    if values.shape != (count, 3, 3):
+        raise Blur3dError(
+            f"{count} positions need as many rotations: a SciPy Rotation, finite vectors of shape "
+            f"({count}, 3) or matrices of shape ({count}, 3, 3), not {values.shape}"
+        )
+    if not np.abs(values @ values.mT - np.eye(3)).max() < 1e-3 or np.linalg.det(values).min() < 0:
+        raise Blur3dError("a path's rotation matrices must be orthonormal and not mirror")
+    return values
+
+
+def _unit_times(times: ArrayLike | None, count: int) -> Float[np.ndarray, " n"]:
+    if times is None:
+        return np.linspace(0, 1, count)
+    values = np.array(times, dtype=float)
+    if values.shape != (count,) or not (np.isfinite(values).all() and (np.diff(values) > 0).all()):
+        raise Blur3dError(f"{count} poses need as many finite times, each later than the last")
+    return (values - values[0]) / (np.ptp(values) or 1)

@@ -1,0 +1,145 @@
+"""`blur`: checks its arguments and picks a back end."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from blur3d.depth.maps import as_planes
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import Camera
+from blur3d.geometry.trajectory import Trajectory
+from blur3d.synth.arrays import blur_array
+from blur3d.synth.exposure import MAX_CHANNELS, MAX_SAMPLES, MODELS, Encoding, Exposure
+from blur3d.synth.noise import Noise
+from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, white
+
+Item = TypeVar("Item")
+
+_OVERSHOOT = 0.3  # Bicubic resizing leaves floats a little outside 0..1.
+
+
+def blur(
+    image: Array,
+    depth: Array,
+    camera: Camera | Sequence[Camera],
+    path: Trajectory | Sequence[Trajectory],
+    model: str = "physical",
+    samples: int | None = None,
+    threads: int | None = None,
+    *,
+    noise: Noise | Sequence[Noise] | None = None,
+    keep: Array | None = None,
+    linear: bool = False,
+    alpha: bool | None = None,
+) -> Array:
+    """What `camera` would have recorded had it moved along `path` during the exposure.
+
+    The `"paper"` model is Eq. 2: the mean over poses (R, t) of image(project(R·X + t)), where X
+    is the pixel at its own depth. The `"physical"` model averages in linear light, lets the
+    nearest surface win in each pose, and fills what is uncovered from the background.
+
+    Args:
+        image: an H×W or H×W×C array or a (…, C, H, W) tensor; uint8, uint16 or floats in 0..1.
+        depth: z-depth in the path's unit, normally metres, at the image's size or another of the
+            same aspect. 0, negative and NaN are unknown; infinity is the sky.
+        camera: intrinsics at the image's size. A batch may give one camera, path, noise, depth
+            and mask for all of its images, or one for each.
+        path: the camera's poses in the sharp camera's frame.
+        model: `"physical"` or `"paper"`.
+        samples: average exactly this many evenly timed poses. By default the path is continuous.
+        threads: how many to use on the CPU; by default all cores. The result is the same.
+        noise: sensor noise to add after the average.
+        keep: H×W, true where things move with the camera and so stay sharp, as a bonnet does.
+        linear: the values are linear light already, of any range, rather than sRGB.
+        alpha: whether the last channel is opacity. By default it is, with two or four channels.
+
+    Returns:
+        A new image of the input's type, dtype and device.
+
+    >>> image = np.zeros((1, 7), np.uint8)
+    >>> image[0, 3] = 255
+    >>> path = Trajectory([[-0.02, 0, 0], [0.02, 0, 0]])
+    >>> blur(image, np.full((1, 7), 2.0), Camera(100, 100, 3, 0), path, "paper", samples=3)
+    array([[ 0,  0, 85, 85, 85,  0,  0]], dtype=uint8)
+    """
+    size = size_of(image)
+    if model not in MODELS:
+        raise Blur3dError(f"the model is {' or '.join(map(repr, MODELS))}, not {model!r}")
+    if samples is not None and not (isinstance(samples, Integral) and 1 <= samples <= MAX_SAMPLES):
+        raise Blur3dError(f"samples is a whole number from 1 to {MAX_SAMPLES}, not {samples!r}")
+    if threads is not None and threads < 1:
+        raise Blur3dError(f"threads is 1 or more, not {threads}")
+    count = math.prod(image.shape[:-3]) if is_tensor(image) else 1
+    channels = 1 if image.ndim == 2 else image.shape[-3 if is_tensor(image) else 2]
+    if channels > MAX_CHANNELS:
+        raise Blur3dError(
+            f"the image has {channels} channels and the limit is {MAX_CHANNELS}; an array is H×W×C "
+            "and a tensor (…, C, H, W)"
+        )
+    encoding = Encoding(
+        float(white(image)), not linear, channels in (2, 4) if alpha is None else bool(alpha)
+    )
+    if count:
+        _check_range(image, model == "physical" and not linear)
+    exposures = [
+        Exposure(*pair, model == "physical", samples)
+        for pair in zip(each(camera, Camera, count), each(path, Trajectory, count), strict=True)
+    ]
+    noises = [None] * count if noise is None else _noises(noise, count)
+    depths = checked_depth(depth, count)
+    keeps = None if keep is None else to_numpy(as_planes(keep, count, "keep mask")) != 0
+    if keeps is not None and keeps.shape[1:] != size:
+        raise Blur3dError(f"the keep mask has shape {keeps.shape[1:]} and the image {size}")
+
+    if is_tensor(image):
+        from blur3d.synth.tensors import blur_tensor
+
+        return blur_tensor(image, depths, exposures, encoding, noises, keeps, threads)
+    mask = None if keeps is None else keeps[0]
+    return blur_array(image, to_numpy(depths[0]), exposures[0], encoding, noises[0], mask, threads)
+
+
+def each(given: Item | Sequence[Item], kind: type[Item], count: int) -> list[Item]:
+    """One item for each of `count` images."""
+    items = list(given) if isinstance(given, list | tuple) else [given] * count
+    if len(items) != count or not all(isinstance(item, kind) for item in items):
+        raise Blur3dError(
+            f"expected a blur3d.{kind.__name__} or a list of {count}, not {given!r:.60}"
+        )
+    return items  # type: ignore[return-value]
+
+
+def checked_depth(depth: Array, count: int) -> Array:
+    """(1 or count, H, W). A file's raw integers are refused, since they are not metres."""
+    if depth is None:
+        raise Blur3dError("the depth is missing; depth-consistent blur needs a depth map")
+    depths = as_planes(depth, count)
+    if type_name(depths) in ("uint8", "uint16", "bool"):
+        raise Blur3dError(
+            f"the depth is {type_name(depths)}, as files store it; divide it by the file's units "
+            "per metre, or read it with blur3d.io.depth.read_depth"
+        )
+    return depths
+
+
+def _noises(noise: Noise | Sequence[Noise], count: int) -> Sequence[Noise]:
+    if isinstance(noise, Noise) and count > 1:  # One seed must not give every image one pattern.
+        seeds = np.random.default_rng(noise.seed).integers(2**63, size=count)
+        return [Noise(noise.shot, noise.read, int(seed)) for seed in seeds]
+    return each(noise, Noise, count)
+
+
+def _check_range(image: Array, srgb: bool) -> None:
+    if white(image) > 1:
+        return
+    low, high = image.min().item(), image.max().item()
+    if not math.isfinite(high - low):
+        raise Blur3dError("the image holds NaN or infinity")
+    if srgb and not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:
+        raise Blur3dError(
+            f"the image's floats run from {low:.3g} to {high:.3g}, and sRGB lies in 0..1; blur "
+            "before normalising, or pass linear=True if they are linear light"
+        )

@@ -1,0 +1,178 @@
+"""Where a pixel looks in the sharp image under one pose, and bounds on that for a whole path.
+
+A pose is a vector of the numbers of `blur3d.synth.exposure.flow_matrices`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blur3d.synth.cpu.simd import (
+    LANES,
+    absolute,
+    inlined,
+    kernel,
+    lane,
+    largest,
+    load,
+    maximum,
+    minimum,
+    ramp,
+    shuffle,
+    smallest,
+    splat,
+)
+from blur3d.synth.cpu.window import cell
+
+COARSE = 64
+
+Box = tuple[Any, Any, Any, Any]
+"""Left, top, right and bottom, all inclusive."""
+
+
+class Motion(NamedTuple):
+    """An exposure as the kernels take it."""
+
+    poses: np.ndarray
+    times: np.ndarray
+    continuous: bool
+    """Whether to sample between the poses as finely as each streak needs, or exactly at them."""
+    physical: bool
+    turns: bool
+    width: int
+    height: int
+
+
+_corner_x = shuffle(0, 1, 0, 1, 0, 1, 0, 1)
+_corner_y = shuffle(0, 0, 1, 1, 0, 0, 1, 1)
+_corner_depth = shuffle(0, 0, 0, 0, 1, 1, 1, 1)
+_low_half, _high_half = shuffle(0, 1, 2, 3), shuffle(4, 5, 6, 7)
+
+
+@inlined
+def inside(motion: Motion, x: Any, y: Any) -> tuple[Any, Any]:
+    """The nearest pixels of the image. The path was not checked for any others."""
+    return minimum(maximum(x, 0), motion.width - 1), minimum(maximum(y, 0), motion.height - 1)
+
+
+@inlined
+def _row(pose: Any, at: int, x: Any, y: Any) -> Any:
+    return lane(pose, at) * x + (lane(pose, at + 1) * y + lane(pose, at + 2))
+
+
+@inlined
+def paper_shift(pose: Any, turns: bool, x: Any, y: Any, inverse: Any) -> tuple[Any, Any]:
+    """project(R·X + t) − (x, y)."""
+    if not turns:
+        scale = inverse / (lane(pose, 11) * inverse + 1)
+        return (lane(pose, 3) - x * lane(pose, 11)) * scale, (
+            lane(pose, 7) - y * lane(pose, 11)
+        ) * scale
+    u, v = (
+        _row(pose, 0, x, y) + lane(pose, 3) * inverse,
+        _row(pose, 4, x, y) + lane(pose, 7) * inverse,
+    )
+    w = _row(pose, 8, x, y) + lane(pose, 11) * inverse
+    scale = 1 / (1 + w)
+    return (u - x * w) * scale, (v - y * w) * scale
+
+
+@inlined
+def ray(pose: Any, turns: bool, x: Any, y: Any) -> tuple[Any, Any, Any, Any]:
+    """The moved camera's ray shows in the sharp image at (x, y) + turn + inverse depth · slide."""
+    turn_x = turn_y = x - x
+    if turns:
+        w = _row(pose, 8, x, y)
+        scale = 1 / (1 + w)
+        turn_x = (_row(pose, 0, x, y) - x * w) * scale
+        turn_y = (_row(pose, 4, x, y) - y * w) * scale
+        x, y = x + turn_x, y + turn_y
+    return turn_x, turn_y, lane(pose, 3) - x * lane(pose, 11), lane(pose, 7) - y * lane(pose, 11)
+
+
+@inlined
+def corner_shifts(motion: Motion, pose: Any, box: Box, low: Any, high: Any) -> tuple[Any, Any]:
+    """The shifts of a box's four corners at the lowest inverse depth, then at the highest."""
+    left, top, right, bottom = box
+    pair = ramp(2)
+    x = left + _corner_x(pair, pair) * (right - left)
+    y = top + _corner_y(pair, pair) * (bottom - top)
+    x, y = inside(motion, x, y)
+    inverse = low + _corner_depth(pair, pair) * (high - low)
+    if not motion.physical:
+        return paper_shift(pose, motion.turns, x, y, inverse)
+    turn_x, turn_y, slide_x, slide_y = ray(pose, motion.turns, x, y)
+    return turn_x + inverse * slide_x, turn_y + inverse * slide_y
+
+
+@inlined
+def sweep(motion: Motion, box: Box, nearest: float) -> tuple[Box, Any]:
+    """The least and greatest `corner_shifts` along the path, and their top speed along an axis."""
+    x, y = corner_shifts(motion, load(motion.poses, 0, LANES), box, 0, nearest)
+    shifts, speed = (x, y, x, y), splat(0, 8)
+    for i in range(1, len(motion.poses)):
+        last_x, last_y = x, y
+        x, y = corner_shifts(motion, load(motion.poses, i * LANES, LANES), box, 0, nearest)
+        left, top, right, bottom = shifts
+        shifts = minimum(left, x), minimum(top, y), maximum(right, x), maximum(bottom, y)
+        rate = 1 / (motion.times[i] - motion.times[i - 1])
+        step_x, step_y = (x - last_x) * rate, (y - last_y) * rate
+        speed = maximum(speed, maximum(absolute(step_x), absolute(step_y)))
+    return shifts, speed
+
+
+@inlined
+def speeds(speed: Any) -> tuple[float, float]:
+    """From `sweep`: pixels an exposure at infinity, and at the nearest depth."""
+    far, near = _low_half(speed, speed), _high_half(speed, speed)
+    return largest(far), largest(near)
+
+
+@inlined
+def nearer_by(shifts: Box, share: float) -> Box:
+    """From `sweep`: the shifts of things whose inverse depth is at most `share` of the nearest."""
+    left, top, right, bottom = shifts
+    return (
+        _between(left, share),
+        _between(top, share),
+        _between(right, share),
+        _between(bottom, share),
+    )
+
+
+_far_twice = shuffle(0, 1, 2, 3, 0, 1, 2, 3)
+
+
+@inlined
+def _between(values: Any, share: float) -> Any:
+    far = _far_twice(values, values)
+    return far + share * (values - far)
+
+
+@inlined
+def swept(box: Box, shifts: Box, margin: int) -> Box:
+    """All that a box covers when it moves by any of the shifts."""
+    return (
+        box[0] + math.floor(smallest(shifts[0])) - margin,
+        box[1] + math.floor(smallest(shifts[1])) - margin,
+        box[2] + math.ceil(largest(shifts[2])) + margin,
+        box[3] + math.ceil(largest(shifts[3])) + margin,
+    )
+
+
+@kernel
+def view_of(motion: Motion, block: Box, coarse: np.ndarray) -> tuple[Box, float]:
+    """What a block can see or search during the exposure, and the highest inverse depth there.
+
+    `coarse` holds the highest inverse depth in each square of the image.
+    """
+    rows, columns = coarse.shape
+    view, nearest = (0, 0, motion.width, motion.height), 0.0
+    for _ in range(2):  # The second round leaves out near things that are too far aside to matter.
+        nearest = 1e-30
+        for row in range(cell(view[1], COARSE, rows), cell(view[3], COARSE, rows) + 1):
+            for column in range(cell(view[0], COARSE, columns), cell(view[2], COARSE, columns) + 1):
+                nearest = max(nearest, coarse[row, column])
+        view = swept(block, sweep(motion, block, nearest)[0], 4)
+    return view, nearest

@@ -1,0 +1,126 @@
+"""Kernels between the user's pixels and the working layout: a plane of floats a channel."""
+
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from blur3d.synth.cpu.simd import (
+    LANES,
+    inlined,
+    kernel,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    where,
+)
+from blur3d.synth.cpu.window import Window, copy_row
+from blur3d.synth.exposure import Encoding
+
+
+def _power(exponent: float, start: float) -> tuple[float, ...]:
+    """Coefficients, highest first, of a polynomial within 1e-6 of x^exponent on start..1."""
+    fit = Chebyshev.interpolate(lambda x: x**exponent, 7, domain=[start, 1])
+    return tuple(np.float32(fit.convert(kind=Polynomial).coef[::-1]))
+
+
+_DECODE = _power(0.8, 0.3)  # x^2.4 = x² · (√x)^0.8
+_ENCODE = _power(5 / 3, 0.236)  # x^(1/2.4) = (√√x)^(5/3)
+
+
+@inlined
+def _polynomial(c: Any, x: Any) -> Any:
+    low = ((c[4] * x + c[5]) * x + c[6]) * x + c[7]
+    return (((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * ((x * x) * (x * x)) + low
+
+
+@inlined
+def _to_linear(encoded: Any) -> Any:
+    encoded = minimum(maximum(encoded, 0), 1)
+    x = encoded * (1 / 1.055) + 0.055 / 1.055
+    return where(encoded > 0.04045, x * x * _polynomial(_DECODE, sqrt(x)), encoded * (1 / 12.92))
+
+
+@inlined
+def _to_srgb(linear: Any) -> Any:
+    curve = 1.055 * _polynomial(_ENCODE, sqrt(sqrt(linear))) - 0.055
+    return minimum(where(linear > 0.04045 / 12.92, curve, linear * 12.92), 1)
+
+
+@kernel
+def fill_light(image: np.ndarray, encoding: Encoding, window: Window) -> None:
+    """Fills the window with the image's linear, premultiplied values."""
+    light, (channels, rows, stride) = window.light, window.light.shape
+    for y in range(rows):
+        copy_row(image, window.left, window.top, light, y)
+        for channel in range(channels - 1, -1, -1):
+            colour = channel < channels - encoding.alpha
+            start, cover = (channel * rows + y) * stride, ((channels - 1) * rows + y) * stride
+            for x in range(0, stride, LANES):
+                value = load(light, start + x, LANES) * (1 / encoding.white)
+                if colour and encoding.srgb:
+                    value = _to_linear(value)
+                if colour and encoding.alpha:
+                    value *= load(light, cover + x, LANES)
+                store(light, start + x, value)
+
+
+@inlined
+def _sharpened(mean: np.ndarray, plane: int, at: int) -> Any:
+    """Takes the bilinear taps' own blur back out, short of ringing."""
+    _, rows, stride = mean.shape
+    across, down = load(mean, at, LANES), load(mean, rows * stride + at, LANES)
+    at += plane * rows * stride
+    centre, left, right = (
+        load(mean, at, LANES),
+        load(mean, at - 1, LANES),
+        load(mean, at + 1, LANES),
+    )
+    above, below = load(mean, at - stride, LANES), load(mean, at + stride, LANES)
+    value = centre + across * (centre - 0.5 * (left + right))
+    value += down * (centre - 0.5 * (above + below))
+    low = minimum(minimum(minimum(left, right), minimum(above, below)), centre)
+    high = maximum(maximum(maximum(left, right), maximum(above, below)), centre)
+    return minimum(maximum(value, low), high)
+
+
+@kernel
+def develop(
+    mean: np.ndarray, rim: int, encoding: Encoding, box: Any, image: np.ndarray, row: np.ndarray
+) -> None:
+    """Writes a block's `mean` into its box of the image. One with a rim is sharpened first."""
+    left, top, right, bottom = box
+    _, rows, stride = mean.shape
+    channels, width = len(row), right - left + 1
+    whole = encoding.white > 1
+    for y in range(bottom - top + 1):
+        start = (y + rim) * stride + rim
+        for channel in range(channels):
+            colour = channel < channels - encoding.alpha
+            for x in range(0, width, LANES):
+                at = start + x
+                own = (2 + channel) * rows * stride + at
+                value = _sharpened(mean, 2 + channel, at) if rim else load(mean, own, LANES)
+                if colour and encoding.alpha:
+                    cover = _sharpened(mean, 1 + channels, at)
+                    value = where(cover > 1e-6, value / cover, splat(0, LANES))
+                if colour and encoding.srgb:
+                    value = _to_srgb(value)
+                if whole:
+                    value = minimum(value, 1) * encoding.white + 0.5
+                store(row, channel * row.shape[1] + x, value)
+        pixels = image[top + y, left * channels :]
+        if channels == 3:  # LLVM vectorises the copy only when it knows the count.
+            _interleave(row, 3, width, pixels)
+        else:
+            _interleave(row, channels, width, pixels)
+
+
+@inlined
+def _interleave(planes: np.ndarray, channels: int, width: int, pixels: np.ndarray) -> None:
+    for x in range(width):
+        for c in range(channels):
+            pixels[np.uintp(x * channels + c)] = planes[c, np.uintp(x)]
