@@ -1,0 +1,53 @@
+"""`blur3d experiment`."""
+
+from pathlib import Path
+
+from tyro.conf import OmitArgPrefixes, Positional
+
+from blur3d.cli._options import Output
+from blur3d.robustness.presets import Setup
+from blur3d.robustness.settings import INDEPENDENT_SETS, PAPER_SETS, Machine, Task
+
+
+def main(
+    task: Positional[Task],
+    *,
+    data: Path,
+    output: Output,
+    pairs: Path | None = None,
+    recipes: tuple[str, ...] = (),
+    sweep: tuple[float, ...] = (),
+    test_sets: tuple[str, ...] = PAPER_SETS + INDEPENDENT_SETS,
+    setup: OmitArgPrefixes[Setup],
+    machine: OmitArgPrefixes[Machine],
+) -> None:
+    """Train and score every recipe of the DMBA paper, and write a report.
+
+    Run the same command again to resume, or with more recipes to add them.
+
+    Args:
+        task: segmentation (the paper's Tables 1 and 2) or depth (Table 3).
+        data: Cityscapes, CamVid, KITTI raw, or images/, labels/ and classes.txt.
+        output: The folder for results.csv, differences.csv, report.html and the models.
+        pairs: GoPro or REDS, to score on real blur too.
+        recipes: By default the paper's: pretrained finetuning mba randmba ccmba dmba ccmba+dmba,
+            for depth without CCMBA. There are also dmba+rotation and dmba+noise.
+        sweep: Also train DMBA at each of these blur probabilities.
+        test_sets: sharp, L1, L2, L3, and a level after kernel- or handheld-.
+    """
+    preset = setup.resolve(task)
+    from blur3d.robustness.experiment import run_experiment
+    from blur3d.robustness.results import print_results
+
+    results = run_experiment(
+        preset,
+        data,
+        output,
+        recipes=[recipe.lower() for recipe in recipes],
+        sweep=sweep,
+        test_sets=test_sets,
+        pairs=pairs,
+        machine=machine,
+    )
+    print_results(results)
+    print(output / "report.html")

@@ -1,0 +1,134 @@
+"""Training every recipe, scoring each on every test set, and reporting."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from blur3d.errors import Blur3dError
+from blur3d.robustness.datasets import open_dataset
+from blur3d.robustness.datasets.pairs import Pair, find_pairs
+from blur3d.robustness.datasets.survey import digest_of, evenly, survey
+from blur3d.robustness.evaluation import score
+from blur3d.robustness.metrics import Scores
+from blur3d.robustness.predictor import Predictor
+from blur3d.robustness.presets import Preset
+from blur3d.robustness.recipes import Recipe
+from blur3d.robustness.records import claim, read_record, write_record
+from blur3d.robustness.report import write_report
+from blur3d.robustness.results import Results, write_tables
+from blur3d.robustness.settings import (
+    DEFAULT_MACHINE,
+    INDEPENDENT_SETS,
+    PAPER_SETS,
+    Job,
+    Machine,
+    paper_recipes,
+)
+from blur3d.robustness.testsets import BlurredSets
+from blur3d.robustness.training.loop import train
+
+
+def run_experiment(
+    preset: Preset,
+    data: Path,
+    folder: Path,
+    *,
+    recipes: Sequence[str] = (),
+    sweep: Sequence[float] = (),
+    test_sets: Sequence[str] = PAPER_SETS + INDEPENDENT_SETS,
+    pairs: Path | None = None,
+    machine: Machine = DEFAULT_MACHINE,
+) -> Results:
+    """Writes results.csv, differences.csv and report.html into `folder`.
+
+    `recipes` defaults to the paper's, and `sweep` adds DMBA at other probabilities. A second call
+    does only what is missing, so it can resume, or add recipes and test sets.
+    """
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise Blur3dError(
+            "an experiment is one process; under torchrun, run `blur3d train` with "
+            f"-o {folder / 'models'}/RECIPE, and the experiment will take those models"
+        )
+    arms = _arms(preset, recipes or paper_recipes(preset.network.task), sweep)
+    dataset = open_dataset(data, preset.network.task)
+    real = evenly(find_pairs(pairs), preset.limit) if pairs else []
+    training, testing = (survey(dataset, s, preset.limit, machine.show) for s in ("train", "test"))
+    pairs_digest = _checked_digest(real)
+    # The first `blur3d train -o RUN/models/RECIPE` may come before the experiment.
+    claim(folder, {"task": dataset.task}, adopt="models")
+    sets = BlurredSets(
+        testing, test_sets, preset.blur, preset.seed, folder / "test_sets", machine.show
+    )
+    depth_cache = folder / "depth"
+    if needy := [arm.job for arm in arms if Recipe(arm.job, dataset, depth_cache).depths]:
+        Recipe(needy[0], dataset, depth_cache).prepare(training.frames, machine.show)
+
+    def trained(name: str, job: Job, start: Path | None) -> Path:
+        return train(job, training, folder / "models" / name, start, machine, depth_cache)
+
+    models: dict[str, Path] = {}
+    results: Results = {}
+    sharp = None
+    if any(arm.continued for arm in arms):
+        name = "sharp" if preset.shared else "pretrained"
+        sharp = trained(name, preset.job("pretrained", continued=False), None)
+    for arm in arms:
+        model = models[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None)
+        results[arm.name] = _scores(model, sets, real, pairs_digest, folder, machine)
+    write_tables(folder, results)
+    write_report(folder / "report.html", results, models, preset, training, sets, real, machine)
+    return results
+
+
+@dataclass(frozen=True)
+class _Arm:
+    name: str
+    job: Job
+    continued: bool
+
+
+def _arms(preset: Preset, recipes: Sequence[str], sweep: Sequence[float]) -> list[_Arm]:
+    def arm(name: str, recipe: str, probability: float) -> _Arm:
+        continued = preset.shared or recipe == "finetuning"
+        return _Arm(
+            name, replace(preset.job(recipe, continued), probability=probability), continued
+        )
+
+    chosen = {recipe: (recipe, preset.probability) for recipe in recipes}
+    chosen |= {"dmba" if p == preset.probability else f"dmba@{p:g}": ("dmba", p) for p in sweep}
+    return [arm(name, *choice) for name, choice in chosen.items()]
+
+
+def _checked_digest(pairs: list[Pair]) -> str:
+    for pair in pairs:
+        pair.read()
+    return digest_of(*(path for pair in pairs for path in (pair.blurred, pair.sharp)))
+
+
+def _scores(
+    model: Path,
+    sets: BlurredSets,
+    pairs: list[Pair],
+    pairs_digest: str,
+    run: Path,
+    machine: Machine,
+) -> dict[str, Scores]:
+    """The model's scores, from its file if that was made from the same model and images."""
+    name = model.parent.name
+    path = run / "scores" / f"{name}.json"
+    inputs = {
+        "model": digest_of(model),
+        "test_sets": list(sets.transforms),
+        "pairs": pairs_digest,
+        **sets.settings,
+    }
+    if path.exists() and (stored := read_record(path))["inputs"] == inputs:
+        task = sets.data.dataset.task
+        return {key: Scores(task, np.array(rows)) for key, rows in stored["images"].items()}
+    scores = score(Predictor(model, machine.device), sets, pairs, f"Scoring {name}", machine.show)
+    images = {key: value.rows.tolist() for key, value in scores.items()}
+    write_record(path, {"inputs": inputs, "images": images})
+    return scores

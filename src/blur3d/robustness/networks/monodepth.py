@@ -1,0 +1,62 @@
+"""Lite-Mono together with the pose network that trains it."""
+
+from collections.abc import Iterator
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn import functional
+
+from blur3d.errors import Blur3dError
+from blur3d.robustness.networks.litemono import LiteMono, inverse_depth
+from blur3d.robustness.networks.segmenters import Images
+from blur3d.robustness.settings import Network
+
+
+class MonoDepth(nn.Module):
+    """Images to inverse depth. Only training uses `pose`."""
+
+    config = None
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        if any(side % 16 or side < 32 for side in network.size):
+            raise Blur3dError(f"Lite-Mono's sides are multiples of 16 from 32, not {network.size}")
+        self.depth = LiteMono(network.size[0])
+        self.pose = PoseNet(network)
+
+    def forward(self, images: Images) -> Float[Tensor, "batch 1 height width"]:
+        return inverse_depth(self.depth(images)[0])
+
+    def backbone_parameters(self) -> Iterator[nn.Parameter]:
+        return self.pose.encoder.parameters()
+
+
+class PoseNet(nn.Module):
+    """The camera's motion between two frames, from a ResNet that sees both."""
+
+    def __init__(self, network: Network) -> None:
+        import timm
+
+        super().__init__()
+        self.scale = network.scale
+        self.encoder = timm.create_model(
+            network.backbone, network.pretrained, in_chans=6, num_classes=0, global_pool=""
+        )
+        self.decoder = nn.Sequential(
+            *(nn.Conv2d(self.encoder.num_features, 256, 1), nn.ReLU()),
+            *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
+            *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
+            head := nn.Conv2d(256, 6, 1),
+        )
+        # Ours. From random weights it spends hundreds of steps on one random direction of motion.
+        for parameter in head.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, earlier: Images, later: Images) -> Float[Tensor, "batch 6"]:
+        """Axis-angle and translation of `later_from_earlier`."""
+        pair = (torch.cat([earlier, later], dim=1) - 0.45) / 0.225
+        if self.scale != 1:
+            pair = functional.interpolate(pair, scale_factor=self.scale, mode="area")
+        motion = self.decoder(self.encoder(pair.contiguous(memory_format=torch.channels_last)))
+        return 0.01 * motion.float().mean(dim=(2, 3))

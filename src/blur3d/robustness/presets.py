@@ -1,0 +1,150 @@
+"""The experiments at three sizes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from blur3d.errors import Blur3dError
+from blur3d.robustness.settings import Architecture, Blur, BlurModel, Job, Network, Schedule, Task
+
+PresetName = Literal["smoke", "cpu", "paper"]
+
+FINETUNING_SHARE = 0.1
+"""Finetuning's learning rate as a share of the others'. The paper says only that it is lower."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    network: Network
+    first: Schedule
+    """Training from the backbone's weights."""
+    second: Schedule
+    """Training that continues from a sharp model."""
+    shared: bool
+    """Whether all recipes continue from one sharp model. In the paper only Finetuning does."""
+    blur: Blur
+    limit: int | None = None
+    """At most this many training and test images."""
+    probability: float = 0.5
+    seed: int = 0
+
+    def job(self, recipe: str, continued: bool) -> Job:
+        schedule = self.second if continued else self.first
+        if recipe == "finetuning":
+            schedule = replace(schedule, rate=schedule.rate * FINETUNING_SHARE)
+        return Job(self.network, schedule, recipe, self.probability, self.blur, self.seed)
+
+
+def _paper(network: Network, schedule: Schedule) -> Preset:
+    finetuning = replace(schedule, steps=schedule.steps // 5, warm_up=0)
+    return Preset(network, schedule, finetuning, shared=False, blur=Blur("paper", "model"))
+
+
+def _cpu(network: Network, schedule: Schedule, steps: int, rate: float) -> Preset:
+    second = replace(schedule, steps=steps, rate=rate)
+    return Preset(network, schedule, second, shared=True, blur=Blur(depth="prior"))
+
+
+def _smoke(preset: Preset, network: Network) -> Preset:
+    schedule = replace(preset.first, steps=4, batch=2, crop=64, warm_up=0)
+    return replace(
+        preset, network=network, first=schedule, second=replace(schedule, steps=3), limit=4
+    )
+
+
+_RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
+_CROPS = Schedule(1600, 4, 2e-3, 0.5, warm_up=20, crop=160, zoom=(0.8, 1.3), balance=0.5)
+
+_PAPER = (
+    _paper(
+        Network("deeplabv3plus", "resnet50.a1_in1k"),
+        Schedule(30_000, 16, 0.1, 0.1, "sgd", weight_decay=1e-4, crop=768),
+    ),
+    _paper(
+        Network("segformer", _MIT_B0),
+        Schedule(160_000, 16, 6e-4, 0.1, decay="linear", warm_up=1500, crop=1024, zoom=(0.5, 2)),
+    ),
+    _paper(
+        Network("litemono", _RESNET18, size=(320, 1024)),
+        Schedule(30 * 39_810 // 12, 12, 1e-4, decay="cosine"),  # 30 epochs of Eigen's split.
+    ),
+)
+_CPU = (
+    _cpu(
+        Network("deeplabv3plus", _RESNET18, scale=0.75, stages=4, width=64, rates=(2, 4, 6)),
+        _CROPS,
+        steps=300,
+        rate=5e-4,
+    ),
+    _cpu(
+        Network("segformer", _MIT_B0, scale=0.75),
+        replace(_CROPS, rate=1e-3, backbone_share=0.2),
+        steps=300,
+        rate=2.5e-4,
+    ),
+    _cpu(
+        Network("litemono", _RESNET18, scale=0.5, size=(96, 320)),
+        Schedule(600, 4, 5e-4, decay="cosine", warm_up=20),
+        steps=100,
+        rate=2e-4,
+    ),
+)
+_SMOKE = tuple(
+    _smoke(cpu, replace(cpu.network, pretrained=False, scale=0.5, size=(48, 160))) for cpu in _CPU
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A preset, and changes to it."""
+
+    preset: PresetName = "cpu"
+    """paper: the paper's settings, for a GPU. cpu: a small network, for two cores. smoke: a few
+    steps on four images, to try the machinery."""
+    network: Architecture | None = None
+    """By default deeplabv3plus for segmentation, litemono for depth."""
+    backbone: str | None = None
+    """Another timm ResNet; for SegFormer, another hub name or a folder. NVIDIA's MiT weights, its
+    default, are for non-commercial use only."""
+    steps: int | None = None
+    """Steps of every stage of training."""
+    batch: int | None = None
+    """Images a step, over all processes."""
+    rate: float | None = None
+    """The learning rate."""
+    probability: float = 0.5
+    """The share of training images that are blurred."""
+    depth: str | None = None
+    """Depth for DMBA: model (Depth Anything V2), model:NAME, prior, labels, ground, sensor, or a
+    folder of depth maps. By default model in the paper preset, else prior."""
+    depth_scale: float | None = None
+    """Units a metre of the depth maps in that folder."""
+    near: float | None = None
+    """The data set's near depth in metres, which sets the path lengths. By default each image's."""
+    model: BlurModel | None = None
+    """DMBA's blur model. By default paper in the paper preset, else physical."""
+    seed: int = 0
+    """Of the weights, the crops and all blur."""
+
+    def resolve(self, task: Task) -> Preset:
+        presets = {"smoke": _SMOKE, "cpu": _CPU, "paper": _PAPER}[self.preset]
+        fitting = [
+            preset
+            for preset in presets
+            if preset.network.task == task and self.network in (None, preset.network.architecture)
+        ]
+        if not fitting:
+            raise Blur3dError(f"{self.network} is not a network for {task}; leave out --network")
+        base = fitting[0]
+        schedule = self._given("steps", "batch", "rate")
+        return replace(
+            base,
+            network=replace(base.network, **self._given("backbone")),
+            first=replace(base.first, **schedule),
+            second=replace(base.second, **schedule),
+            blur=replace(base.blur, **self._given("depth", "depth_scale", "near", "model")),
+            probability=self.probability,
+            seed=self.seed,
+        )
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return {name: value for name in names if (value := getattr(self, name)) is not None}

@@ -1,0 +1,153 @@
+"""What an experiment can vary. Nothing here loads PyTorch."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from blur3d.errors import Blur3dError
+
+Task = Literal["segmentation", "depth"]
+Architecture = Literal["deeplabv3plus", "segformer", "litemono"]
+BlurModel = Literal["physical", "paper"]
+
+RECIPES = {
+    "pretrained": "Pretrained",
+    "finetuning": "Finetuning",
+    "mba": "MBA",
+    "randmba": "RandMBA",
+    "ccmba": "CCMBA",
+    "dmba": "DMBA",
+    "ccmba+dmba": "CCMBA+DMBA",
+    "dmba+rotation": "DMBA+rotation",
+    "dmba+noise": "DMBA+noise",
+}
+"""Names and titles. The last two are ours."""
+
+PAPER_SETS = ("sharp", "L1", "L2", "L3")
+INDEPENDENT_SETS = ("kernel-L3", "handheld-L3")
+"""Blur that DMBA did not make. Both kinds exist at every level."""
+REAL = "real"
+"""The test set of real blurred and sharp pairs."""
+
+
+def paper_recipes(task: Task) -> tuple[str, ...]:
+    """CCMBA needs class labels, which depth data lacks."""
+    return tuple(name for name in list(RECIPES)[:7] if task != "depth" or "ccmba" not in name)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A network, and the resolution at which it sees images."""
+
+    architecture: Architecture
+    backbone: str
+    """timm's name of the ImageNet encoder (Lite-Mono: of its pose network), or SegFormer's hub
+    name or folder."""
+    pretrained: bool = True
+    """Whether the backbone starts from its published weights."""
+    scale: float = 1.0
+    """Segmentation: images are resized by this. Lite-Mono: the pose network's input is."""
+    size: tuple[int, int] = (320, 1024)
+    """Lite-Mono's input, height and width."""
+    stages: int = 5
+    """How many of the backbone's five stages DeepLabV3+ keeps."""
+    width: int = 256
+    """Channels of DeepLabV3+'s decoder."""
+    rates: tuple[int, int, int] = (6, 12, 18)
+    """Dilations of DeepLabV3+'s pyramid."""
+
+    @property
+    def task(self) -> Task:
+        return "depth" if self.architecture == "litemono" else "segmentation"
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """One stretch of training."""
+
+    steps: int
+    batch: int
+    """Images a step, over all processes."""
+    rate: float
+    """The highest learning rate."""
+    backbone_share: float = 1.0
+    """The backbone's learning rate, as a share of `rate`."""
+    optimiser: Literal["sgd", "adamw"] = "adamw"
+    weight_decay: float = 0.01
+    decay: Literal["poly", "linear", "cosine"] = "poly"
+    warm_up: int = 0
+    crop: int = 768
+    """Segmentation: the side of the square crops."""
+    zoom: tuple[float, float] = (1.0, 1.0)
+    """Segmentation: the range of random resizing before the crop."""
+    balance: float = 0.0
+    """Segmentation: a class's weight in the loss is its frequency to the power of minus this."""
+    jitter: float = 0.2
+    """Brightness, contrast and saturation change by up to this share."""
+
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.batch < 2 or not self.rate > 0:
+            raise Blur3dError(
+                "training needs at least 1 step, 2 images a batch and a learning rate above 0, "
+                f"not {self.steps}, {self.batch} and {self.rate}"
+            )
+
+
+@dataclass(frozen=True)
+class Blur:
+    """How DMBA blurs, in training and in the test sets."""
+
+    model: BlurModel = "physical"
+    """The blur model."""
+    depth: str = "model"
+    """model (Depth Anything V2), model:NAME, prior, labels, ground, sensor, or a folder of depth
+    maps."""
+    depth_scale: float | None = None
+    """Units a metre of the depth maps in that folder."""
+    near: float | None = None
+    """The data set's near depth in metres, which sets the path lengths. By default each image's."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The training of one model."""
+
+    network: Network
+    schedule: Schedule
+    recipe: str = "pretrained"
+    probability: float = 0.5
+    """The share of training images that the recipe blurs."""
+    blur: Blur = field(default_factory=Blur)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.recipe not in RECIPES:
+            raise Blur3dError(f"a recipe is one of {', '.join(RECIPES)}, not {self.recipe!r}")
+        if "ccmba" in self.recipe and self.network.task == "depth":
+            raise Blur3dError(f"{self.recipe} needs class labels, which depth data lacks")
+        if not 0 <= self.probability <= 1:
+            raise Blur3dError(f"a probability lies between 0 and 1, not {self.probability}")
+        if self.seed < 0:
+            raise Blur3dError(f"a seed is 0 or more, not {self.seed}")
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How to run. On a CPU, none of it but the precision changes the result."""
+
+    device: str | None = None
+    """PyTorch's name for it. By default a GPU where there is one."""
+    workers: int | None = None
+    """Processes that load images. By default none on a CPU, and up to 12 for each GPU."""
+    mixed_precision: bool | None = None
+    """By default on a GPU only."""
+    save_every_s: float = 60
+    """Seconds between the checkpoints that a killed run resumes from."""
+    show: bool = True
+    """Whether to show progress."""
+
+    def __post_init__(self) -> None:
+        if (self.workers or 0) < 0:
+            raise Blur3dError(f"the number of workers is 0 or more, not {self.workers}")
+
+
+DEFAULT_BLUR, DEFAULT_MACHINE = Blur(), Machine()

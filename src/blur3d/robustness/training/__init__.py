@@ -1,0 +1,1 @@
+"""Training one model: its examples, its loss and the loop."""
