@@ -80,7 +80,7 @@ def overlaps(predicted: Labels, true: Labels, classes: int) -> Float[np.ndarray,
 
 def eigen_region(true: Depth) -> np.ndarray:
     """The pixels that KITTI's Eigen protocol scores: in range, and inside Garg's crop."""
-    top, bottom, left, right = (GARG_CROP * np.repeat(true.shape, 2)).astype(int)
+    top, bottom, left, right = (np.repeat(true.shape, 2) * GARG_CROP).astype(int)
     region = np.zeros(true.shape, bool)
     region[top:bottom, left:right] = True
     return region & (true > NEAREST_M) & (true < FARTHEST_M)

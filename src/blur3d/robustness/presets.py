@@ -41,7 +41,7 @@ def _paper(network: Network, schedule: Schedule) -> Preset:
 
 def _cpu(network: Network, schedule: Schedule, steps: int, rate: float) -> Preset:
     second = replace(schedule, steps=steps, rate=rate)
-    return Preset(network, schedule, second, shared=True, blur=Blur(depth="prior"))
+    return Preset(network, schedule, second, shared=True, blur=_CPU_BLUR)
 
 
 def _smoke(preset: Preset, network: Network) -> Preset:
@@ -52,6 +52,9 @@ def _smoke(preset: Preset, network: Network) -> Preset:
 
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
+# At these small sizes the usual levels cost a sharp model next to nothing. These were chosen on
+# CamVid's validation images, where DMBA's L3 and a 2D kernel's then do the same harm.
+_CPU_BLUR = Blur(depth="prior", near=20.0, strength=3.0)
 _CROPS = Schedule(1600, 4, 2e-3, 0.5, warm_up=20, crop=160, zoom=(0.8, 1.3), balance=0.5)
 
 _PAPER = (
@@ -73,13 +76,13 @@ _CPU = (
         Network("deeplabv3plus", _RESNET18, scale=0.75, stages=4, width=64, rates=(2, 4, 6)),
         _CROPS,
         steps=300,
-        rate=5e-4,
+        rate=1e-3,
     ),
     _cpu(
         Network("segformer", _MIT_B0, scale=0.75),
         replace(_CROPS, rate=1e-3, backbone_share=0.2),
         steps=300,
-        rate=2.5e-4,
+        rate=5e-4,
     ),
     _cpu(
         Network("litemono", _RESNET18, scale=0.5, size=(96, 320)),
@@ -105,6 +108,8 @@ class Setup:
     backbone: str | None = None
     """Another timm ResNet; for SegFormer, another hub name or a folder. NVIDIA's MiT weights, its
     default, are for non-commercial use only."""
+    scale: float | None = None
+    """Segmentation networks see images resized by this. The cpu preset suits 480×360 images."""
     steps: int | None = None
     """Steps of every stage of training."""
     batch: int | None = None
@@ -119,7 +124,9 @@ class Setup:
     depth_scale: float | None = None
     """Units a metre of the depth maps in that folder."""
     near: float | None = None
-    """The data set's near depth in metres, which sets the path lengths. By default each image's."""
+    """The data set's near depth in metres, which sets the path lengths. In the paper preset, each image's."""
+    strength: float | None = None
+    """Multiplies the length of L1, L2 and L3. It is 1 in the paper preset."""
     model: BlurModel | None = None
     """DMBA's blur model. By default paper in the paper preset, else physical."""
     seed: int = 0
@@ -138,10 +145,12 @@ class Setup:
         schedule = self._given("steps", "batch", "rate")
         return replace(
             base,
-            network=replace(base.network, **self._given("backbone")),
+            network=replace(base.network, **self._given("backbone", "scale")),
             first=replace(base.first, **schedule),
             second=replace(base.second, **schedule),
-            blur=replace(base.blur, **self._given("depth", "depth_scale", "near", "model")),
+            blur=replace(
+                base.blur, **self._given("depth", "depth_scale", "near", "strength", "model")
+            ),
             probability=self.probability,
             seed=self.seed,
         )

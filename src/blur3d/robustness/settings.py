@@ -22,6 +22,8 @@ RECIPES = {
 }
 """Names and titles. The last two are ours."""
 
+MAX_STRENGTH = 7
+
 PAPER_SETS = ("sharp", "L1", "L2", "L3")
 INDEPENDENT_SETS = ("kernel-L3", "handheld-L3")
 """Blur that DMBA did not make. Both kinds exist at every level."""
@@ -54,6 +56,10 @@ class Network:
     """Channels of DeepLabV3+'s decoder."""
     rates: tuple[int, int, int] = (6, 12, 18)
     """Dilations of DeepLabV3+'s pyramid."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.scale <= 4:
+            raise Blur3dError(f"the scale is above 0 and at most 4, not {self.scale}")
 
     @property
     def task(self) -> Task:
@@ -105,6 +111,14 @@ class Blur:
     """Units a metre of the depth maps in that folder."""
     near: float | None = None
     """The data set's near depth in metres, which sets the path lengths. By default each image's."""
+    strength: float = 1.0
+    """Multiplies the length of L1, L2 and L3, for every recipe and test set."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.strength <= MAX_STRENGTH:
+            raise Blur3dError(
+                f"the strength is above 0 and at most {MAX_STRENGTH}, not {self.strength}"
+            )
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from blur3d import augment
 from blur3d.errors import Blur3dError
-from blur3d.geometry.shake import LEVELS
 from blur3d.io.images import write_image
 from blur3d.robustness.datasets.base import Frame, Rgb, read_rgb
 from blur3d.robustness.datasets.survey import Survey
@@ -15,19 +13,11 @@ from blur3d.robustness.depths import Depths
 from blur3d.robustness.records import claim
 from blur3d.robustness.seeds import named_rng
 from blur3d.robustness.settings import Blur
-from blur3d.synth.noise import Noise
-
-ROTATION = 0.5
-"""The share of a handheld streak that comes from turning."""
-NOISE = Noise(shot=2e-4, read=1e-3)
+from blur3d.robustness.transforms import set_transform
 
 
 class BlurredSets:
-    """`sharp`; `L1` to `L3`, by DMBA; and two kinds of blur that DMBA did not make.
-
-    `kernel-L1` to `kernel-L3` convolve the whole image with a 2D kernel. `handheld-L1` to
-    `handheld-L3` use the other blur model, with rotation and sensor noise.
-    """
+    """The test sets with these names (see `set_transform`), kept in `folder` if one is given."""
 
     def __init__(
         self,
@@ -38,15 +28,15 @@ class BlurredSets:
         folder: Path | None,
         show: bool = True,
     ) -> None:
-        self.data, self.seed, self.folder = data, seed, folder
-        self.transforms = {name: _transform(name, blur) for name in names}
-        self.settings = {"data": data.digest, "blur": asdict(blur), "seed": seed}
         if not names:
             raise Blur3dError("name at least one test set")
+        self.data, self.seed, self.folder = data, seed, folder
+        self.transforms = {name: set_transform(name, blur) for name in names}
+        self.settings = {"data": data.digest, "blur": asdict(blur), "seed": seed}
+        self.depths = Depths(data.dataset, blur, folder / "depth" if folder else None)
         if folder:
             claim(folder, self.settings)
-        self.depths = Depths(data.dataset, blur, folder / "depth" if folder else None)
-        if any(map(_needs_depth, names)):
+        if any(transform and transform.needs_depth for transform in self.transforms.values()):
             self.depths.prepare(data.frames, show)
 
     def images(self, frame: Frame) -> dict[str, Rgb]:
@@ -65,32 +55,8 @@ class BlurredSets:
                 # The levels of one kind share a path, and differ in its length only.
                 draw = transform.draw(named_rng(self.seed, name.rpartition("-")[0], frame.name))
                 images[name] = transform.apply(
-                    draw, sharp, depth() if _needs_depth(name) else None, camera, None
+                    draw, sharp, depth() if transform.needs_depth else None, camera
                 )
                 if path:
                     write_image(path, images[name])
         return images
-
-
-def _needs_depth(name: str) -> bool:
-    return not name.startswith(("sharp", "kernel"))
-
-
-def _transform(name: str, blur: Blur) -> augment.Transform | None:
-    kind, _, level = name.rpartition("-")
-    if name == "sharp":
-        return None
-    if name in LEVELS:
-        return augment.DepthBlur(
-            level, p=1, model=blur.model, near=blur.near, rotation=0, noise=None
-        )
-    if level in LEVELS and kind == "kernel":
-        return augment.MBA(level, p=1)
-    if level in LEVELS and kind == "handheld":
-        other = "paper" if blur.model == "physical" else "physical"
-        return augment.DepthBlur(
-            level, p=1, model=other, near=blur.near, rotation=ROTATION, noise=NOISE
-        )
-    raise Blur3dError(
-        f"a test set is sharp, L1, L2 or L3, or a level after kernel- or handheld-, not {name!r}"
-    )

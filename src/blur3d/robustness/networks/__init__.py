@@ -29,4 +29,4 @@ def build(network: Network, classes: int, config: dict[str, Any] | None = None) 
             f"cannot load the backbone {network.backbone} ({str(error).splitlines()[0]}); check "
             "the name and the connection, or give another with --backbone"
         ) from None
-    return net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return net.to(memory_format=torch.channels_last)

@@ -1,6 +1,7 @@
 """Lite-Mono together with the pose network that trains it."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import torch
 from jaxtyping import Float
@@ -44,7 +45,7 @@ class PoseNet(nn.Module):
             network.backbone, network.pretrained, in_chans=6, num_classes=0, global_pool=""
         )
         self.decoder = nn.Sequential(
-            *(nn.Conv2d(self.encoder.num_features, 256, 1), nn.ReLU()),
+            *(nn.Conv2d(cast(int, self.encoder.num_features), 256, 1), nn.ReLU()),
             *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
             *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
             head := nn.Conv2d(256, 6, 1),

@@ -26,7 +26,7 @@ class Optimiser:
             else torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         )
         self.scaler = torch.amp.GradScaler(device.type, enabled=half)
-        self.names = {parameter: name for name, parameter in net.named_parameters()}
+        self.names: dict[Tensor, str] = {value: name for name, value in net.named_parameters()}
 
     def step(self, loss: Tensor, step: int) -> None:
         for group in self.inner.param_groups:

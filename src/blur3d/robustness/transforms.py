@@ -1,0 +1,57 @@
+"""The augmentation of each recipe and of each test set."""
+
+from dataclasses import replace
+from typing import Any
+
+from blur3d.augment import CCMBA, MBA, CCMBADepthBlur, DepthBlur, RandMBA, Transform
+from blur3d.errors import Blur3dError
+from blur3d.geometry.shake import LEVELS
+from blur3d.robustness.settings import Blur
+from blur3d.synth.noise import Noise
+
+ROTATION = 0.5
+"""The share of a handheld streak that comes from turning."""
+NOISE = Noise(shot=2e-4, read=1e-3)
+
+
+def recipe_transform(recipe: str, blur: Blur, p: float) -> Transform | None:
+    """None leaves all images sharp."""
+    levels = [blur.strength * size for size in LEVELS.values()]
+    return {
+        "pretrained": None,
+        "finetuning": MBA(levels, 1),
+        "mba": MBA(levels, p),
+        "randmba": RandMBA(levels, p),
+        "ccmba": CCMBA(levels, p),
+        "dmba": DepthBlur(levels, p, **_dmba(blur)),
+        "ccmba+dmba": CCMBADepthBlur(levels, p, **_dmba(blur)),
+        "dmba+rotation": DepthBlur(levels, p, **_dmba(blur, rotation=ROTATION)),
+        "dmba+noise": DepthBlur(levels, p, **_dmba(blur, noise=NOISE)),
+    }[recipe]
+
+
+def set_transform(name: str, blur: Blur) -> Transform | None:
+    """`sharp`; `L1` to `L3`, by DMBA; and two kinds of blur that DMBA did not make.
+
+    `kernel-L1` to `kernel-L3` convolve the whole image with a 2D kernel. `handheld-L1` to
+    `handheld-L3` use the other blur model, with rotation and sensor noise.
+    """
+    if name == "sharp":
+        return None
+    kind, _, level = name.rpartition("-")
+    if name not in LEVELS and not (level in LEVELS and kind in ("kernel", "handheld")):
+        raise Blur3dError(
+            f"a test set is sharp, L1, L2 or L3, or a level after kernel- or handheld-, not {name!r}"
+        )
+    size = blur.strength * LEVELS[level]
+    if kind == "kernel":
+        return MBA(size, 1)
+    if kind == "handheld":
+        other = replace(blur, model="paper" if blur.model == "physical" else "physical")
+        return DepthBlur(size, 1, **_dmba(other, ROTATION, NOISE))
+    return DepthBlur(size, 1, **_dmba(blur))
+
+
+def _dmba(blur: Blur, rotation: float = 0, noise: Noise | None = None) -> dict[str, Any]:
+    """All spelled out, so that the recipes stay the paper's whatever `DepthBlur` defaults to."""
+    return {"model": blur.model, "near": blur.near, "rotation": rotation, "noise": noise}
