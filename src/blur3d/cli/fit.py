@@ -1,0 +1,57 @@
+"""`blur3d fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from blur3d.cli._options import Input, Output
+from blur3d.deblur.options import BlurModel, FitOptions, Loss
+from blur3d.errors import Blur3dError
+
+
+def main(
+    capture: Input,
+    output: Output,
+    hold_out: Annotated[tuple[str, ...], tyro.conf.UseAppendAction] = (),
+    hold_out_every: int | None = None,
+    blur: BlurModel = "exposure",
+    frames: str | None = None,
+    scale: float = 1.0,
+    fps: float | None = None,
+    masks: Path | None = None,
+    effort: float = 1.0,
+    seed: int = 0,
+    device: str = "cpu",
+    without: Annotated[tuple[Loss, ...], tyro.conf.UseAppendAction] = (),
+) -> None:
+    """Fit a sharp scene, and its objects' 3D motion, to blurred multi-view video.
+
+    Args:
+        capture: A folder of synchronised videos or frames, with their poses.
+        output: The scene's folder. A killed fit resumes from it.
+        hold_out: A camera to leave out, so that its view can be scored; or several, with commas.
+        hold_out_every: Leave out the first camera and every Nth after it.
+        blur: How blur forms: over the exposure, by DynaMoDe-NeRF's kernel, or not at all.
+        frames: A part of the clips, as START:STOP[:STEP].
+        scale: Shrink the images by this factor.
+        fps: The rate of recording, for frame folders and for videos saved as slow motion.
+        masks: A folder with each camera's masks of what moves. Default: the capture's masks/.
+        effort: Scales the number of training steps.
+        seed: The same seed gives the same scene on the same machine.
+        device: Where gradient descent runs: cpu, cuda or cuda:N.
+        without: A loss of the kernel model to switch off, for ablations.
+    """
+    from blur3d.deblur.capture import load_capture
+
+    if hold_out_every is not None and hold_out_every < 2:
+        raise Blur3dError(f"--hold-out-every is 2 or more, not {hold_out_every}")
+    loaded = load_capture(capture, frames, scale, fps=fps, masks=masks)
+    names = [name.strip() for names in hold_out for name in names.split(",")]
+    names += [view.name for view in loaded.views[::hold_out_every]] if hold_out_every else []
+    options = FitOptions(tuple(names), blur, effort, seed, device, without)
+
+    from blur3d.deblur.fitting.findings import summary
+    from blur3d.deblur.fitting.pipeline import fit
+
+    print(summary(fit(loaded, output, options, show=True), output))

@@ -1,0 +1,31 @@
+"""Sharp novel views and 3D motion from blurred multi-view video.
+
+Names are imported on first use, so that reading a capture loads no PyTorch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from blur3d.deblur.capture import load_capture as load_capture
+    from blur3d.deblur.fitting.pipeline import fit as fit
+    from blur3d.deblur.moving_object import MovingObject as MovingObject
+    from blur3d.deblur.options import FitOptions as FitOptions
+    from blur3d.deblur.scene import Scene as Scene
+    from blur3d.deblur.viewpoint import Viewpoint as Viewpoint
+
+_MODULES = {
+    "FitOptions": "options",
+    "MovingObject": "moving_object",
+    "Scene": "scene",
+    "Viewpoint": "viewpoint",
+    "fit": "fitting.pipeline",
+    "load_capture": "capture",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

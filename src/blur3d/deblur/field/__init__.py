@@ -1,0 +1,1 @@
+"""Sparse voxel radiance fields: their storage, volume rendering and gradient descent."""

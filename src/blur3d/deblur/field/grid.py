@@ -1,0 +1,218 @@
+"""A sparse grid of log-density and colour."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from numba import njit
+from scipy import ndimage
+from torch import Tensor
+
+BRICK = 4
+"""Cells along a brick's side. Rays leap over empty bricks."""
+
+CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
+"""A cell's corners, z fastest."""
+
+_NEIGHBOURS = np.concatenate([np.eye(3, dtype=np.int64), -np.eye(3, dtype=np.int64)])
+
+_MOST_CELLS = 2**36
+
+Shape = tuple[int, int, int]
+
+
+class Tables(NamedTuple):
+    """From a position to the rows of its cell's corners."""
+
+    bricks: Int[Tensor, "x y z"]
+    """A row of `cells`, or minus the distance in bricks to the nearest brick that has one."""
+    cells: Int[Tensor, "brick 64"]
+    """The row of each cell's lowest corner; -1 for an empty cell."""
+    corners: Int[Tensor, "row 8"]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Values at the corners of the cells that exist, trilinear within them.
+
+    Density is per cell length, and colour is the square root of linear light.
+    """
+
+    shape: Shape
+    points: Int[Tensor, "row 3"]
+    filled: Bool[Tensor, " row"]
+    """Whether the cell whose lowest corner is this point exists."""
+    values: Float[Tensor, "row 4"]
+
+    @classmethod
+    def of_cells(cls, shape: Shape, cells: Int[np.ndarray, "n 3"], log_density: float) -> "Grid":
+        """Grey fog in these cells."""
+        points, filled = _corner_points(np.ascontiguousarray(cells, np.int16), _brick_shape(shape))
+        values = torch.tensor([log_density, 0.5, 0.5, 0.5]).repeat(len(points), 1)
+        return cls(shape, torch.from_numpy(points), torch.from_numpy(filled), values)
+
+    @property
+    def cells(self) -> Int[np.ndarray, "n 3"]:
+        return self.points[self.filled].cpu().numpy()
+
+    @cached_property
+    def tables(self) -> Tables:
+        bricks, slots = self._index()
+        corners = _find(bricks, slots, self.points.cpu().numpy(), CORNERS)
+        cells = np.where(np.append(self.filled.cpu().numpy(), False)[slots], slots, np.int32(-1))
+        if len(slots):
+            bricks = np.where(bricks < 0, -ndimage.distance_transform_cdt(bricks < 0), bricks)
+        return Tables(*(self._tensor(table) for table in (bricks, cells, corners)))
+
+    @cached_property
+    def neighbours(self) -> Int[Tensor, "row 6"]:
+        """The rows beside each row along the axes; -1 where there is none."""
+        return self._tensor(_find(*self._index(), self.points.cpu().numpy(), _NEIGHBOURS))
+
+    def grown(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
+        """The chosen rows and those beside them."""
+        padded = torch.cat([chosen, chosen.new_zeros(1)])
+        return chosen | padded[self.neighbours].any(dim=1)
+
+    def seen_cells(self, seen: Bool[Tensor, " row"]) -> "Grid":
+        """The same field in the cells that were seen and those beside them."""
+        return self.resampled(self.grown(seen), 1)
+
+    def resampled(self, keep: Bool[Tensor, " row"], factor: int) -> "Grid":
+        """The same field in the kept cells alone, each split `factor` times along every axis."""
+        rows = torch.nonzero(keep & self.filled)[:, 0].cpu().numpy()
+        parents = self.points.cpu().numpy()[rows]
+        offsets = np.indices((factor,) * 3, np.int16).reshape(3, -1).T
+        x, y, z = (side * factor for side in self.shape)
+        fine = Grid.of_cells((x, y, z), (parents[:, None] * factor + offsets).reshape(-1, 3), 0)
+        corners = self.tables.corners.cpu().numpy()[rows]
+        values = fine.values.numpy()
+        _interpolate(self.values.cpu().numpy(), corners, parents, factor, *fine._index(), values)
+        values[:, 0] -= np.log(factor)
+        return fine.to(self.values.device)
+
+    def check(self) -> None:
+        """The kernels do not check bounds, so a grid from a file must be proved whole first."""
+        points, rows = self.points, len(self.filled)
+        if (
+            (points.shape, self.filled.shape, self.values.shape) != ((rows, 3), (rows,), (rows, 4))
+            or (points.dtype, self.filled.dtype) != (torch.int16, torch.bool)
+            or np.prod(self.shape, dtype=float) > _MOST_CELLS
+            or (points < 0).any()
+            or (points > torch.tensor(self.shape)).any()
+            or not self.values.isfinite().all()
+            or (self.tables.corners.amin(dim=1) < 0)[self.filled].any()
+        ):
+            raise ValueError("a grid's cells do not match its shape")
+
+    def to(self, device: torch.device) -> "Grid":
+        return Grid(self.shape, *(t.to(device) for t in (self.points, self.filled, self.values)))
+
+    def _index(self) -> tuple[np.ndarray, np.ndarray]:
+        return _index(self.points.cpu().numpy(), _brick_shape(self.shape))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.values.device)
+
+
+def _brick_shape(shape: Shape) -> Shape:
+    x, y, z = (int(side) // BRICK + 1 for side in shape)
+    return x, y, z
+
+
+@njit(cache=True, inline="always")
+def slot(x: int, y: int, z: int) -> int:
+    """A point's place in its brick."""
+    return (x & 3) << 4 | (y & 3) << 2 | (z & 3)
+
+
+@njit(cache=True, nogil=True)
+def _corner_points(cells: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    """Every corner of these cells once, brick by brick, so that neighbours share cache lines."""
+    used = np.zeros(shape, np.uint64)
+    filled = np.zeros(shape, np.uint64)
+    count = 0
+    for i in range(len(cells)):
+        for corner in range(8):
+            x, y = cells[i, 0] + (corner >> 2), cells[i, 1] + (corner >> 1 & 1)
+            z = cells[i, 2] + (corner & 1)
+            brick, bit = (x >> 2, y >> 2, z >> 2), np.uint64(1) << np.uint64(slot(x, y, z))
+            count += not used[brick] & bit
+            used[brick] |= bit
+            if corner == 0:
+                filled[brick] |= bit
+    points, lowest = np.empty((count, 3), np.int16), np.empty(count, np.bool_)
+    row = 0
+    for brick in np.ndindex(shape):
+        for place in range(64 if used[brick] else 0):
+            bit = np.uint64(1) << np.uint64(place)
+            if used[brick] & bit:
+                for axis in range(3):
+                    points[row, axis] = brick[axis] * BRICK + (place >> (4 - 2 * axis) & 3)
+                lowest[row] = filled[brick] & bit != 0
+                row += 1
+    return points, lowest
+
+
+@njit(cache=True, nogil=True)
+def _index(points: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
+    bricks = np.full(shape, -1, np.int32)
+    count = 0
+    for row in range(len(points)):
+        brick = points[row, 0] >> 2, points[row, 1] >> 2, points[row, 2] >> 2
+        if bricks[brick] < 0:
+            bricks[brick] = count
+            count += 1
+    slots = np.full((count, 64), -1, np.int32)
+    for row in range(len(points)):
+        x, y, z = points[row, 0], points[row, 1], points[row, 2]
+        slots[bricks[x >> 2, y >> 2, z >> 2], slot(x, y, z)] = row
+    return bricks, slots
+
+
+@njit(cache=True, nogil=True)
+def _find(
+    bricks: np.ndarray, slots: np.ndarray, points: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    rows = np.full((len(points), len(offsets)), -1, np.int32)
+    nx, ny, nz = bricks.shape
+    for i in range(len(points)):
+        for j in range(len(offsets)):
+            x, y = points[i, 0] + offsets[j, 0], points[i, 1] + offsets[j, 1]
+            z = points[i, 2] + offsets[j, 2]
+            if 0 <= x >> 2 < nx and 0 <= y >> 2 < ny and 0 <= z >> 2 < nz:
+                brick = bricks[x >> 2, y >> 2, z >> 2]
+                if brick >= 0:
+                    rows[i, j] = slots[brick, slot(x, y, z)]
+    return rows
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _interpolate(
+    values: np.ndarray,
+    corners: np.ndarray,
+    parents: np.ndarray,
+    factor: int,
+    bricks: np.ndarray,
+    slots: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    done = np.zeros(len(out), np.bool_)
+    for i in range(len(parents)):
+        for a, b, c in np.ndindex(factor + 1, factor + 1, factor + 1):
+            x, y = parents[i, 0] * factor + a, parents[i, 1] * factor + b
+            z = parents[i, 2] * factor + c
+            row = slots[bricks[x >> 2, y >> 2, z >> 2], slot(x, y, z)]
+            if done[row]:
+                continue
+            done[row] = True
+            for channel in range(4):
+                out[row, channel] = 0
+            for corner in range(8):
+                weight = (a if corner & 4 else factor - a) * (b if corner & 2 else factor - b)
+                weight *= c if corner & 1 else factor - c
+                for channel in range(4 if weight else 0):
+                    out[row, channel] += values[corners[i, corner], channel] * weight / factor**3

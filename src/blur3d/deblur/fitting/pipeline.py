@@ -1,0 +1,257 @@
+"""The fit: its checks, its stages, and what it tells the user."""
+
+import math
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from blur3d.deblur.capture import Capture, View, load_capture
+from blur3d.deblur.fitting import background, findings, objects, stereo
+from blur3d.deblur.fitting.batches import Evidence
+from blur3d.deblur.fitting.blobs import Witnesses
+from blur3d.deblur.fitting.checkpoint import Checkpoint, claim, fingerprints
+from blur3d.deblur.fitting.footage import Footage
+from blur3d.deblur.fitting.lamps import fit_lamps
+from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
+from blur3d.deblur.fitting.remainder import fit_remainders
+from blur3d.deblur.fitting.tracking import Track, find_tracks
+from blur3d.deblur.fitting.training import Bench
+from blur3d.deblur.model.blur import MODELS
+from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.model.world import World
+from blur3d.deblur.moving_object import Clock
+from blur3d.deblur.options import FitOptions
+from blur3d.deblur.scene import Scene
+from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.errors import Blur3dError
+from blur3d.progress import progress
+
+MAX_FRAMES = 3000
+MAX_RIG_PIXELS = 200_000_000
+"""In one frame of all training cameras."""
+
+
+def fit(
+    capture: Capture | Path | str,
+    output: Path | str | None = None,
+    options: FitOptions | None = None,
+    *,
+    show: bool = False,
+) -> Scene:
+    """Fits a sharp scene to a capture.
+
+    Args:
+        capture: A folder, or what `load_capture` made of one.
+        output: Where the scene is saved, and the checkpoints from which a killed fit resumes.
+        options: The defaults suit every capture.
+        show: Whether to show progress on standard error.
+    """
+    capture = capture if isinstance(capture, Capture) else load_capture(capture)
+    job = _Job(capture, options or FitOptions(), show)
+    with tempfile.TemporaryDirectory() as spare, _serial_torch():
+        claim(folder := Path(output or spare))
+        return job.run(Checkpoint(folder, fingerprints(capture, job.training, job.options)))
+
+
+class _Job:
+    def __init__(self, capture: Capture, options: FitOptions, show: bool):
+        self.capture, self.options, self.show = capture, options, show
+        self.held_out = tuple(dict.fromkeys(capture.view(name).name for name in options.hold_out))
+        self.training = [view for view in capture.views if view.name not in self.held_out]
+        _check_size(capture, self.training)
+        self.device = _device(options.device)
+        self.cameras = {
+            v.name: Viewpoint(v.camera, v.world_from_camera, v.width, v.height)
+            for v in capture.views
+        }
+        self.world = World.of_rig([self.cameras[view.name] for view in self.training])
+
+    def run(self, checkpoint: Checkpoint) -> Scene:
+        stages = (
+            ("Following objects", lambda bench, movers: self._follow(bench, movers)),
+            ("Testing for bending", objects.settle),
+            (
+                "Refining objects",
+                lambda bench, movers: _lit(bench, objects.refine(bench, movers, objects.MIDDLE)),
+            ),
+            (
+                "Sharpening objects",
+                lambda bench, movers: _lit(bench, objects.refine(bench, movers, objects.FINE)),
+            ),
+        )
+        scene, done = checkpoint.latest() or (None, 0)
+        if done and self.show:
+            print(
+                f"Resuming from {checkpoint.folder}: {done} of {len(stages) + 2} stages are done.",
+                file=sys.stderr,
+            )
+        if scene and done > len(stages) + 1:
+            return scene
+        self.scene = scene or checkpoint.save(self._static(), 1)
+        self.footage.gains = self.scene.gains
+        if done <= 1:
+            blank = Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))
+            self.scene = replace(self.scene, movers=blank, notes=self.capture.notes)
+        for number, (title, stage) in enumerate(stages, start=2):
+            if (
+                number > done
+                and self.capture.frame_count > 1
+                and (number == 2 or self.scene.movers.bodies)
+            ):
+                with self._bench(title, number) as bench:
+                    movers = stage(bench, self.scene.movers)
+                self.scene = replace(
+                    self.scene,
+                    movers=checkpoint.save(replace(self.scene, movers=movers), number).movers,
+                )
+        checkpoint.finish(self._completed(len(stages) + 2), len(stages) + 2)
+        return Scene.load(checkpoint.folder)
+
+    @cached_property
+    def footage(self) -> Footage:
+        views = [self.world.normalised(self.cameras[view.name]) for view in self.training]
+        with progress(
+            "Reading frames", len(views) * self.capture.frame_count, show=self.show
+        ) as advance:
+            return Footage(self.training, views, advance)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        disparity = np.zeros(self.footage.valid.shape, np.float32)
+        for image, view in zip(disparity, self.footage.views, strict=True):
+            image[: view.height, : view.width] = self.scene.backdrop.render(view)[1].numpy()
+        return Evidence(self.footage, disparity)
+
+    @cached_property
+    def witnesses(self) -> Witnesses:
+        pairs = zip(self.evidence.disparity, self.footage.views, strict=True)
+        return Witnesses(
+            self.footage, [image[: view.height, : view.width] for image, view in pairs]
+        )
+
+    @cached_property
+    def tracking(self) -> tuple[list[Track], np.ndarray]:
+        witnesses = self.witnesses
+        with progress("Finding objects", self.capture.frame_count, show=self.show) as advance:
+            return find_tracks(witnesses, self.options.seed, advance)
+
+    def _static(self) -> Scene:
+        footage, options = self.footage, self.options
+        plates = [footage.plate(camera) for camera in range(len(footage.views))]
+        with progress("Matching views", stereo.steps(len(plates)), show=self.show) as advance:
+            maps = stereo.depth_maps(footage.views, plates, options.seed, advance)
+        footage.gains = stereo.brightness(maps).astype(np.float32)
+        with progress(
+            "Fitting the background", background.steps(options.effort), show=self.show
+        ) as advance:
+            rng = np.random.default_rng([options.seed, 1])
+            backdrop = background.fit_backdrop(
+                footage, maps, options.effort, self.device, rng, _with_psnr(advance)
+            )
+        clock = Clock(self.capture.frame_numbers, self.capture.fps)
+        movers = Movers(MODELS[options.blur](), torch.zeros(len(plates)))
+        path = self.capture.path.resolve()
+        return Scene(
+            self.cameras,
+            self.held_out,
+            clock,
+            self.world,
+            backdrop,
+            movers,
+            footage.gains,
+            (),
+            path,
+        )
+
+    def _follow(self, bench: Bench, movers: Movers) -> Movers:
+        movers = objects.follow(
+            bench, replace(movers, delays=torch.tensor(self.tracking[1]).float())
+        )
+        return _lit(bench, movers)
+
+    def _completed(self, stage: int) -> Scene:
+        scene, stray, misfits = self.scene, 0.0, []
+        if self.capture.frame_count > 1:
+            with (
+                self._bench("", stage) as bench,
+                progress(
+                    "Looking for other motion", self.capture.frame_count, show=self.show
+                ) as advance,
+            ):
+                movers, stray = fit_remainders(bench, self.witnesses, scene.movers, advance)
+            scene, misfits = replace(scene, movers=movers), objects.misfits(bench, movers)
+        return replace(
+            scene, notes=(*self.capture.notes, *findings.sentences(scene, stray, misfits))
+        )
+
+    @contextmanager
+    def _bench(self, title: str, stage: int) -> Iterator[Bench]:
+        options, evidence, tracks = self.options, self.evidence, self.tracking[0]
+        weights = {
+            name: weight * (name not in options.without) for name, weight in POSTER_WEIGHTS.items()
+        }
+        rng = np.random.default_rng([options.seed, stage])
+        total = objects.expected_steps(stage - 2, tracks, options.effort) if title else 0
+        with progress(title, total, show=self.show and total > 0) as advance:
+            yield Bench(
+                evidence, self.device, rng, _with_psnr(advance), options.effort, weights, tracks
+            )
+
+
+def _lit(bench: Bench, movers: Movers) -> Movers:
+    return fit_lamps(bench.evidence, movers, bench.rng) if movers.bodies else movers
+
+
+def _with_psnr(advance: Callable[..., None]) -> Callable[[float], None]:
+    """Reports a step with the PSNR of the recent batches."""
+    mean = math.nan
+
+    def report(error: float) -> None:
+        nonlocal mean
+        mean = error if math.isnan(mean) else 0.9 * mean + 0.1 * error
+        advance(1, f"{-10 * math.log10(mean + 1e-12):.1f} dB")
+
+    return report
+
+
+def _check_size(capture: Capture, training: Sequence[View]) -> None:
+    positions = np.array([view.world_from_camera[:3, 3] for view in training]).reshape(-1, 3)
+    if len(np.unique(positions, axis=0)) < 2:
+        raise Blur3dError(f"{capture.path} has fewer than two cameras left to fit; hold out fewer")
+    if capture.frame_count > MAX_FRAMES:
+        raise Blur3dError(
+            f"{capture.path} has {capture.frame_count} frames; choose up to {MAX_FRAMES} with --frames"
+        )
+    pixels = len(training) * max(v.width for v in training) * max(v.height for v in training)
+    if pixels > MAX_RIG_PIXELS:
+        raise Blur3dError(
+            f"{capture.path} has {pixels // 10**6} megapixels in a frame of all cameras; "
+            f"come under {MAX_RIG_PIXELS // 10**6} with --scale"
+        )
+
+
+def _device(name: str) -> torch.device:
+    kind, _, number = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (number or "0").isdecimal()):
+        raise Blur3dError(f"--device is cpu, cuda or cuda:N, not {name!r}")
+    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+        raise Blur3dError(f"PyTorch finds no GPU for --device {name}; leave it out to use the CPU")
+    return torch.device(name)
+
+
+@contextmanager
+def _serial_torch() -> Iterator[None]:
+    """The kernels use all cores. PyTorch's threads would only spin beside them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,179 @@
+"""Depth of the background plates by multi-view stereo, and each camera's brightness."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+from scipy import ndimage
+
+from blur3d.colour import to_linear
+from blur3d.deblur.fitting import patchmatch
+from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.threads import spread
+
+_PASSES = ((7_500, 4), (30_000, 2))
+"""Pixels an image and sweeps, coarse to fine."""
+_BASELINE = 0.45
+"""The best distance between two cameras that are matched, in the normalised world."""
+_WORST_COST = 0.6
+_AGREEMENT_PX = 0.75
+_FEWEST_MATCHES = 100
+
+
+@dataclass(frozen=True, eq=False)
+class DepthMap:
+    view: Viewpoint
+    colour: Float[np.ndarray, "height width 3"]
+    disparity: Float[np.ndarray, "height width"]
+    sure: Bool[np.ndarray, "height width"]
+    """Where other cameras agree. Elsewhere the disparity is filled in."""
+
+    def points(self) -> Float[np.ndarray, "height width 3"]:
+        rays = self.view.directions(self.view.pixels())
+        return self.view.position + rays / self.disparity.clip(min=1e-3)[..., None]
+
+
+def shrunk(view: Viewpoint, pixels: int) -> Viewpoint:
+    return view.scaled(min(np.sqrt(pixels / (view.width * view.height)), 1))
+
+
+def resize(image: np.ndarray, view: Viewpoint) -> np.ndarray:
+    return cv2.resize(image, (view.width, view.height), interpolation=cv2.INTER_AREA)
+
+
+def steps(cameras: int) -> int:
+    return cameras * len(_PASSES)
+
+
+def depth_maps(
+    views: Sequence[Viewpoint],
+    plates: Sequence[UInt8[np.ndarray, "height width 3"]],
+    seed: int,
+    advance: Callable[[], None],
+) -> list[DepthMap]:
+    """Needs no near or far: it searches from infinity to a parallax of one image width."""
+    sources = [_sources(views, index) for index in range(len(views))]
+    found: list[tuple[np.ndarray, np.ndarray] | None] = [None] * len(views)
+    for pixels, sweeps in _PASSES:
+        small = [shrunk(view, pixels) for view in views]
+        colours = [
+            resize(plate, view) / np.float32(255) for plate, view in zip(plates, small, strict=True)
+        ]
+        matcher = _Matcher(small, colours, sources, sweeps, seed, advance)
+        found = spread(matcher.match, enumerate(found))
+    raw = [
+        DepthMap(view, colour, result[0][..., 0], result[1] < _WORST_COST)
+        for view, colour, result in zip(small, colours, found, strict=True)
+        if result
+    ]
+    checked = spread(lambda i: _checked(raw[i], [raw[j] for j in sources[i]]), range(len(raw)))
+    known = np.concatenate([depth.disparity[depth.sure] for depth in checked])
+    farthest = float(np.quantile(known, 0.1)) if len(known) else 0.2
+    return [_filled(depth, farthest) for depth in checked]
+
+
+def brightness(maps: Sequence[DepthMap]) -> Float[np.ndarray, "camera 3"]:
+    """Each camera's gain in linear light, from the points that it shares with others. Median 1."""
+    views = [depth.view for depth in maps]
+    smooth = [to_linear(cv2.blur(depth.colour, (3, 3))) + 2e-3 for depth in maps]
+    rows, ratios = [1e-3 * np.eye(len(maps))], [np.zeros((len(maps), 3))]
+    for index, depth in enumerate(maps):
+        points, mine = depth.points()[depth.sure][::3], smooth[index][depth.sure][::3]
+        for other in _sources(views, index):
+            where, shared = _agreeing(points, depth, maps[other])
+            if shared.sum() >= _FEWEST_MATCHES:
+                rows.append(np.zeros((1, len(maps))))
+                rows[-1][0, [index, other]] = 1, -1
+                ratios.append(np.median(np.log(mine / smooth[other][where])[shared], axis=0)[None])
+    logs = np.linalg.lstsq(np.concatenate(rows), np.concatenate(ratios))[0]
+    return np.exp(logs - np.median(logs, axis=0))
+
+
+class _Matcher:
+    def __init__(
+        self,
+        views: list[Viewpoint],
+        colours: list[np.ndarray],
+        sources: list[np.ndarray],
+        sweeps: int,
+        seed: int,
+        advance: Callable[[], None],
+    ):
+        self.advance = advance
+        self.views, self.sources, self.sweeps, self.seed = views, sources, sweeps, seed
+        self.sizes = np.array([(view.width, view.height) for view in views])
+        self.images = np.zeros((len(views), *self.sizes.max(axis=0)[::-1], 4), np.float32)
+        for image, colour in zip(self.images, colours, strict=True):
+            image[: colour.shape[0], : colour.shape[1], :3] = colour - 0.5
+
+    def match(
+        self, job: tuple[int, tuple[np.ndarray, np.ndarray] | None]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One camera's planes and their costs, starting from coarser ones if there are any."""
+        index, coarse = job
+        view, sources = self.views[index], self.sources[index]
+        shape, rng = (view.height, view.width), np.random.default_rng([self.seed, index])
+        warps = np.array([_warp(view, self.views[source]) for source in sources], np.float32)
+        baseline = np.median(
+            [np.linalg.norm(self.views[s].position - view.position) for s in sources]
+        )
+        pixel = 1 / (view.camera.fx * max(baseline, 1e-3))
+        planes, costs = np.zeros((*shape, 3), np.float32), np.empty(shape, np.float32)
+        if coarse:
+            planes = cv2.resize(coarse[0], shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            planes[..., 1:] *= coarse[0].shape[1] / view.width
+        for sweep in range(self.sweeps):
+            trials = rng.standard_normal((*shape, 3, 3), np.float32)
+            trials *= np.float32(
+                pixel * np.array([[0, 0.2, 0.2], [1, 0.2, 0.2], [0.25, 0.05, 0.05]])
+            )
+            trials[:, :, 0, 0] = rng.random(shape) ** 1.5 * pixel * max(shape)
+            rig = self.images, self.sizes, index, sources, warps
+            patchmatch.sweep(rig, planes, costs, trials, (-1) ** sweep, patchmatch.patch_buffer())
+        self.advance()
+        return planes, costs
+
+
+def _sources(views: Sequence[Viewpoint], index: int) -> np.ndarray:
+    """The cameras to match one with: they look the same way, from neither too near nor too far."""
+    others = np.delete(np.arange(len(views)), index)
+    apart = np.array([np.linalg.norm(views[i].position - views[index].position) for i in others])
+    aligned = np.array([views[i].rotation[:, 2] @ views[index].rotation[:, 2] for i in others])
+    best = min(_BASELINE, np.sort(apart)[: 2 * patchmatch.SOURCES][-1]) + 1e-6
+    badness = np.abs(np.log((apart + 1e-6) / best)) + 2 * (1 - aligned)
+    return others[np.argsort(badness, kind="stable")[: patchmatch.SOURCES]]
+
+
+def _warp(view: Viewpoint, source: Viewpoint) -> Float[np.ndarray, "3 4"]:
+    turn = view.rotation @ np.linalg.inv(view.camera.matrix)
+    return source.camera.matrix @ source.rotation.T @ np.c_[turn, view.position - source.position]
+
+
+def _agreeing(points: np.ndarray, mine: DepthMap, other: DepthMap) -> tuple[tuple, np.ndarray]:
+    where, depths, inside = other.view.look_up(points)
+    parallax = other.view.camera.fx * np.linalg.norm(mine.view.position - other.view.position)
+    error_px = np.abs(other.disparity[where] - 1 / depths.clip(min=1e-6)) * parallax
+    return where, inside & other.sure[where] & (error_px < _AGREEMENT_PX)
+
+
+def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
+    points = depth.points()
+    votes = np.sum([_agreeing(points, depth, other)[1] for other in others], axis=0)
+    sure = depth.sure & (votes >= (2 if len(others) > 3 else 1))
+    return DepthMap(depth.view, depth.colour, depth.disparity, ndimage.binary_opening(sure))
+
+
+def _filled(depth: DepthMap, farthest: float) -> DepthMap:
+    """Holes take the farthest sure depth at their nearest edge: they are mostly hidden background."""
+    if not depth.sure.any():
+        return DepthMap(
+            depth.view, depth.colour, np.full_like(depth.disparity, farthest), depth.sure
+        )
+    behind = ndimage.minimum_filter(np.where(depth.sure, depth.disparity, np.inf), 3)
+    nearest = ndimage.distance_transform_edt(
+        ~depth.sure, return_distances=False, return_indices=True
+    )
+    filled = np.where(depth.sure, depth.disparity, ndimage.median_filter(behind[tuple(nearest)], 5))
+    return DepthMap(depth.view, depth.colour, filled, depth.sure)

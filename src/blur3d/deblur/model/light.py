@@ -1,0 +1,131 @@
+"""The shadows that bodies cast on the static scene, by shadow maps from a fitted lamp."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import grid_sample, normalize
+
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.sight import Sight
+
+_MARGIN = 1.5
+"""Half a map's width, in reaches of its body."""
+_BLURS = 5
+_WIDEST_BLUR = 0.3
+"""A map is kept at `_BLURS` degrees of softness, with σ up to this share of its half-width."""
+_FARTHEST = 200
+"""In reaches. A farther lamp would cost the rays their precision."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lamp:
+    """A light at `anchor + direction / nearness`: the sun, if its nearness is 0."""
+
+    anchor: Float[Tensor, " 3"]
+    direction: Float[Tensor, " 3"]
+    nearness: float
+    softness: float
+    """σ of a shadow's edge for each unit of distance from the body."""
+    strength: Float[Tensor, " 3"]
+    """The share of light that a full shadow takes."""
+
+    def to(self, device: torch.device) -> "Lamp":
+        anchor, direction = self.anchor.to(device), self.direction.to(device)
+        return Lamp(anchor, direction, self.nearness, self.softness, self.strength.to(device))
+
+
+class ShadowMaps:
+    """A body's outline as a lamp sees it at some times."""
+
+    @torch.no_grad()
+    def __init__(self, body: Body, lamp: Lamp, times: Float[Tensor, " time"], size: int = 64):
+        self.body, self.lamp, self.times = body, lamp, times
+        self._centres = body.motion.position(times)
+        towards = lamp.direction + lamp.nearness * (lamp.anchor - self._centres)
+        distances = towards.norm(dim=1) / max(lamp.nearness, 1e-9)
+        self._distances = distances.clamp(3 * body.reach, _FARTHEST * body.reach)
+        forward = -normalize(towards, dim=1)
+        aside = torch.eye(3).to(times)[lamp.direction.abs().argmin()].expand_as(forward)
+        right = normalize(torch.linalg.cross(aside, forward), dim=1)
+        self._axes = torch.stack([right, torch.linalg.cross(forward, right), forward], dim=-1)
+        self._half = _MARGIN * body.reach
+        self._maps = self._softened(self._outlines(size))
+
+    @torch.no_grad()
+    def cover(
+        self,
+        points: Float[Tensor, "group point 3"],
+        rows: Tensor,
+        times: Float[Tensor, "group tap"],
+    ) -> Float[Tensor, "group point"]:
+        """How much of the lamp the body hides from static points, as the mean over `times`.
+
+        Each group uses the map that `rows` names, moved along with the body.
+        """
+        axes, distances = self._axes[rows], self._distances[rows, None, None]
+        x, y, z = (axes.mT @ (points - self._centres[rows, None]).mT).unbind(dim=1)
+        moves = (self.body.motion.position(times) - self._centres[rows, None]) @ axes
+        scale = distances / (distances + z[:, None]).clamp(min=1e-6) / self._half
+        softness = (self.lamp.softness / _WIDEST_BLUR * z.clamp(min=0)[:, None] * scale).sqrt()
+        places = (
+            x[:, None] * scale - moves[..., :1] / self._half,
+            y[:, None] * scale - moves[..., 1:2] / self._half,
+        )
+        grid = torch.stack([*places, (2 * softness.clamp(max=1) - 1).expand_as(places[0])], dim=-1)
+        hidden = grid_sample(self._maps[rows], grid[:, None], align_corners=True)[:, 0, 0].mean(
+            dim=1
+        )
+        return hidden * (z > 0) * self.body.motion.exists(self.times[rows, None])
+
+    def _outlines(self, size: int) -> Float[Tensor, "time size size"]:
+        line = torch.linspace(-self._half, self._half, size).to(self.times)
+        square = torch.cartesian_prod(line, line).flip(-1) / self._distances[:, None, None]
+        directions = torch.nn.functional.pad(square, (0, 1), value=1)[:, None]
+        eyes = self._centres - self._axes[..., 2] * self._distances[:, None]
+        sight = Sight(
+            self._axes, eyes, torch.ones_like(eyes[:, :2]), directions, square[..., 0] * 0
+        )
+        return self.body.layer(sight, self.times[:, None]).opacity.view(-1, size, size)
+
+    def _softened(self, outlines: Tensor) -> Float[Tensor, "time 1 blur size size"]:
+        sigmas = _WIDEST_BLUR * outlines.shape[-1] / 2 * np.linspace(0, 1, _BLURS) ** 2 + 1e-3
+        stacks = [
+            [cv2.GaussianBlur(image, (0, 0), s, borderType=cv2.BORDER_CONSTANT) for s in sigmas]
+            for image in outlines.cpu().numpy()
+        ]
+        return torch.from_numpy(np.array(stacks))[:, None].to(outlines.device)
+
+
+class Shadows:
+    """All the shadows at some times."""
+
+    def __init__(
+        self, bodies: Sequence[Body], lamps: Sequence[Lamp], times: Tensor, size: int = 64
+    ):
+        self._maps = [[ShadowMaps(body, lamp, times, size) for body in bodies] for lamp in lamps]
+
+    def covers(
+        self, points: Tensor, rows: Tensor, times: Tensor
+    ) -> list[Float[Tensor, "group point"]]:
+        """For each lamp, how much of it all bodies together hide."""
+        clear = [
+            torch.stack([1 - m.cover(points, rows, times) for m in maps]) for maps in self._maps
+        ]
+        return [1 - each.prod(dim=0) for each in clear]
+
+    def dim(
+        self, light: Float[Tensor, "group point 3"], points: Tensor, rows: Tensor, times: Tensor
+    ) -> Float[Tensor, "group point 3"]:
+        """The light of static points, less what the shadows take."""
+        for maps, cover in zip(self._maps, self.covers(points, rows, times), strict=True):
+            light = light * (1 - cover[..., None] * maps[0].lamp.strength)
+        return light
+
+
+def shadow_instants(times: Tensor, shutter: Tensor, count: int = 5) -> Tensor:
+    return times[:, None] + shutter * ((torch.arange(count).to(times) + 0.5) / count - 0.5)

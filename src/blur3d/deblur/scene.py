@@ -1,0 +1,162 @@
+"""A fitted scene, which can be seen from anywhere at any instant."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from blur3d.colour import to_srgb
+from blur3d.deblur.capture.rig import listing
+from blur3d.deblur.model.backdrop import Backdrop
+from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.model.picture import Images, compose
+from blur3d.deblur.model.world import World
+from blur3d.deblur.moving_object import Clock, MovingObject
+from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.errors import Blur3dError
+
+MAX_RENDER_PIXELS = 40_000_000
+_LEVELS = 1 << 14
+_SRGB = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
+
+
+class Rendering(NamedTuple):
+    colour: UInt8[np.ndarray, "height width 3"]
+    depth: Float[np.ndarray, "height width"]
+    """z-depth in the capture's units; infinite where a ray meets nothing."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """All that it takes and gives is in the capture's frame and units, with time in seconds."""
+
+    cameras: dict[str, Viewpoint]
+    held_out: tuple[str, ...]
+    clock: Clock
+    world: World
+    backdrop: Backdrop
+    movers: Movers
+    gains: Float[np.ndarray, "camera 3"]
+    """The brightness of each training camera in linear light. Renders have the median's."""
+    notes: tuple[str, ...] = ()
+    """What the fit assumed, found odd or could not explain, in sentences."""
+    capture: Path | None = None
+
+    @classmethod
+    def load(cls, folder: Path | str) -> "Scene":
+        from blur3d.deblur.storage import load_scene
+
+        return load_scene(Path(folder))
+
+    def save(self, folder: Path | str) -> None:
+        from blur3d.deblur.storage import save_scene
+
+        save_scene(self, Path(folder))
+
+    @property
+    def frames(self) -> range:
+        return self.clock.frames
+
+    @property
+    def fps(self) -> float:
+        return self.clock.fps
+
+    @property
+    def times(self) -> Float[np.ndarray, " frame"]:
+        """The middle of each frame's exposure."""
+        return self.clock.seconds(range(len(self.frames)))
+
+    @property
+    def shutter(self) -> float | None:
+        """The exposure as a fraction of the recording's frame interval, if any blur shows it."""
+        fraction = self.movers.blur.shutter.item() * self.frames.step
+        return fraction if self.movers.bodies and fraction else None
+
+    @property
+    def training_cameras(self) -> list[str]:
+        return [name for name in self.cameras if name not in self.held_out]
+
+    @property
+    def delays(self) -> dict[str, float]:
+        """By how many seconds each training camera shows events later than the median one."""
+        seconds = (self.movers.delays / self.fps).tolist()
+        return dict(zip(self.training_cameras, seconds, strict=True))
+
+    @cached_property
+    def objects(self) -> tuple[MovingObject, ...]:
+        return tuple(MovingObject(body, self.world, self.clock) for body in self.movers.bodies)
+
+    @cached_property
+    def centre(self) -> Float[np.ndarray, " 3"]:
+        """Where the cameras' axes meet or, if they do not, a point at the scene's depth."""
+        eyes = np.array([view.position for view in self.cameras.values()])
+        axes = np.array([view.rotation[:, 2] for view in self.cameras.values()])
+        across = np.eye(3) - axes[:, :, None] * axes[:, None]
+        ahead = (eyes + axes * self.backdrop.distance * self.world.scale).mean(axis=0)
+        pull = (across @ eyes[..., None]).mean(axis=0)[:, 0]
+        meeting = np.linalg.solve(across.mean(axis=0) + 1e-3 * np.eye(3), pull + 1e-3 * ahead)
+        return meeting if ((meeting - eyes) * axes).sum() > 0 else ahead
+
+    @property
+    def up(self) -> Float[np.ndarray, " 3"]:
+        """The cameras' own up, levelled by their horizons."""
+        rotations = np.array([view.rotation for view in self.cameras.values()])
+        rights = rotations[:, :, 0]
+        level = rights.T @ rights / len(rights) + 1e-2 * np.eye(3)
+        up = -np.linalg.solve(level, rotations[:, :, 1].mean(axis=0) + 1e-6 * rotations[0, :, 1])
+        return up / np.linalg.norm(up)
+
+    @property
+    def distance(self) -> float:
+        """From the usual camera to the centre."""
+        gaps = [np.linalg.norm(view.position - self.centre) for view in self.cameras.values()]
+        return max(float(np.median(gaps)), self.world.scale)
+
+    def camera(self, name: str) -> Viewpoint:
+        if name not in self.cameras:
+            raise Blur3dError(
+                f"the scene has no camera {name!r}; choose from {listing([*self.cameras])}"
+            )
+        return self.cameras[name]
+
+    def render(self, view: Viewpoint | str, time: float = 0.0, blurred: bool = False) -> Rendering:
+        """The scene at an instant or, with `blurred`, as a camera would have recorded it then.
+
+        The static layer of the last view is kept, so further times from it are quick.
+        """
+        view = self.camera(view) if isinstance(view, str) else view
+        if not 0 < view.width * view.height <= MAX_RENDER_PIXELS or view.width < 0:
+            raise Blur3dError(
+                f"cannot render {view.width}×{view.height}; ask for 1 to {MAX_RENDER_PIXELS:,} pixels"
+            )
+        count = float(self.clock.counts(time)) if len(self.frames) > 1 else 0.0
+        if not -0.501 <= count <= len(self.frames) - 0.499:
+            first, last = self.times[[0, -1]]
+            raise Blur3dError(
+                f"the scene has no time {time:g} s; choose from {first:g} to {last:g}"
+            )
+        inner, static = self._static(view)
+        count = float(np.clip(count, -0.499, len(self.frames) - 0.501))
+        light, disparity = compose(inner, static, self.movers, count, blurred)
+        levels = (light.clamp(0, 1) * (_LEVELS - 1) + 0.5).short().numpy()
+        return Rendering(_SRGB.take(levels), (self.world.scale / disparity).numpy())
+
+    def depth_picture(
+        self, depth: Float[np.ndarray, "height width"]
+    ) -> UInt8[np.ndarray, "height width 3"]:
+        """Near is red and far is blue, on one scale for all views of the scene."""
+        nearness = 0.35 * self.backdrop.distance * self.world.scale / depth
+        shades = (255 * nearness.clip(0, 1)).astype(np.uint8)
+        return cv2.applyColorMap(shades, cv2.COLORMAP_TURBO)[..., ::-1].copy()
+
+    def _static(self, view: Viewpoint) -> tuple[Viewpoint, Images]:
+        key = view.camera, view.world_from_camera.tobytes(), view.width, view.height
+        last = vars(self).get("_last_view")
+        if last is None or last[0] != key:
+            inner = self.world.normalised(view)
+            last = vars(self)["_last_view"] = key, inner, self.backdrop.render(inner)
+        return last[1:]
