@@ -1,0 +1,20 @@
+from blur3d.cli._options import Input, Output
+
+
+def main(scene: Input, output: Output, points: bool = False, frame: int | None = None) -> None:
+    """Write a scene's moving objects as coloured, animated meshes, for Blender and other viewers.
+
+    Args:
+        scene: The folder that `blur3d fit` wrote.
+        output: FILE.glb or FILE.gltf for the animation with the cameras; FILE.ply for one frame;
+            or a folder, which gets a PLY for each object and frame.
+        points: Write point clouds instead of meshes.
+        frame: The frame that FILE.ply shows. Default: the middle one.
+    """
+    from blur3d.deblur.export import export_objects
+    from blur3d.deblur.scene import Scene
+
+    fitted = Scene.load(scene)
+    written = export_objects(fitted, output, points=points, frame=frame, show=True)
+    names = ", ".join(f"object{number}" for number in written)
+    print(f"Wrote {names} ({len(written)} of the scene's {len(fitted.objects)}) to {output}.")

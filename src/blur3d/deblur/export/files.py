@@ -1,0 +1,89 @@
+"""Which files an export writes."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from blur3d.deblur.export.gltf import write_gltf
+from blur3d.deblur.export.surface import Surface, surface_of
+from blur3d.deblur.scene import Scene
+from blur3d.errors import Blur3dError
+from blur3d.io.files import atomic
+from blur3d.io.images import to_uint8
+from blur3d.progress import progress
+
+_OTHER_FORMATS = (".abc", ".blend", ".fbx", ".obj", ".stl", ".usd", ".usda", ".usdc", ".usdz")
+
+
+def export_objects(
+    scene: Scene,
+    output: Path | str,
+    *,
+    points: bool = False,
+    frame: int | None = None,
+    show: bool = False,
+) -> list[int]:
+    """Writes the moving objects, in the capture's own frame and units, and returns their numbers.
+
+    Args:
+        scene: A fitted scene.
+        output: FILE.glb or FILE.gltf for the animation; FILE.ply for all objects in one frame; or
+            a folder, which gets objectK/NNN.ply for each object and frame.
+        points: Point clouds instead of meshes.
+        frame: The frame of FILE.ply. Default: the middle one.
+        show: Shows progress.
+    """
+    output = Path(output)
+    suffix = output.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
+    if frame is not None and suffix != ".ply":
+        raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")
+    found = (surface_of(body.voxels(), points=points) for body in scene.objects)
+    surfaces = {number: surface for number, surface in enumerate(found) if surface}
+    if not surfaces:
+        raise Blur3dError("the scene has no solid moving object to export; `render` draws the rest")
+    if suffix in (".glb", ".gltf"):
+        write_gltf(output, scene, surfaces)
+    elif suffix == ".ply":
+        frame = scene.frames[len(scene.frames) // 2] if frame is None else frame
+        surfaces = {
+            k: surface for k, surface in surfaces.items() if frame in scene.objects[k].frames
+        }
+        if not surfaces:
+            spans = ", ".join(f"{body.frames[0]} to {body.frames[-1]}" for body in scene.objects)
+            raise Blur3dError(f"no object is in frame {frame}; choose a --frame from {spans}")
+        _write_ply(output, scene, surfaces, frame)
+    else:
+        jobs = [(number, frame) for number in surfaces for frame in scene.objects[number].frames]
+        with progress("Writing", len(jobs), show=show) as advance:
+            for number, frame in jobs:
+                path = output / f"object{number}" / f"{frame:0{_digits(scene)}}.ply"
+                _write_ply(path, scene, {number: surfaces[number]}, frame)
+                advance()
+    return list(surfaces)
+
+
+def _digits(scene: Scene) -> int:
+    return max(3, len(str(scene.frames[-1])))
+
+
+def _write_ply(path: Path, scene: Scene, surfaces: dict[int, Surface], frame: int) -> None:
+    time = scene.times[scene.frames.index(frame)]
+    placed = [scene.objects[k].place(surface.vertices, time) for k, surface in surfaces.items()]
+    starts = np.cumsum([0, *map(len, placed)])
+    triangles = [
+        surface.triangles + start
+        for surface, start in zip(surfaces.values(), starts, strict=False)
+        if surface.triangles is not None
+    ]
+    vertices = np.vstack(placed)
+    colours = to_uint8(np.vstack([surface.colours for surface in surfaces.values()]))
+    shape = (
+        trimesh.Trimesh(vertices, np.vstack(triangles), vertex_colors=colours, process=False)
+        if triangles
+        else trimesh.PointCloud(vertices, colours)
+    )
+    with atomic(path) as partial:
+        shape.export(partial)
