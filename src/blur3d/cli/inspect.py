@@ -1,3 +1,5 @@
+"""`blur3d inspect`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -23,13 +25,14 @@ def main(
         fps: The rate of recording, where the files state none or another.
     """
     from blur3d.deblur.capture import load_capture
+    from blur3d.deblur.capture.discover import protect
     from blur3d.deblur.inspection import describe, draw_rig, inspect_capture
     from blur3d.io.images import format_of
 
     loaded = load_capture(capture, frames, scale, fps=fps)
     output = output or Path(f"{loaded.path.resolve().name}-rig.png")
     format_of(output)
-    loaded.protect(output)
+    protect(loaded.path, output)
     inspection = inspect_capture(loaded, show=True)
     print(describe(inspection))
     draw_rig(inspection, output)

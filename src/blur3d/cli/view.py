@@ -1,3 +1,5 @@
+"""`blur3d view`."""
+
 from blur3d.cli._options import Input
 
 

@@ -65,7 +65,7 @@ class Page:
         _, down, ahead = self.display.turn.apply(view.rotation.T)
         target = eye + ahead * max(-eye @ ahead, DISTANCE / 4)
         if name == WHOLE_RIG:
-            eye = eye - DISTANCE * (0.7 * ahead + 0.3 * down)
+            eye = eye - DISTANCE * (0.9 * ahead + 0.25 * down)
         camera = self.client.camera
         with self.client.atomic():
             camera.position = eye

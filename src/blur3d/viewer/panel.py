@@ -89,6 +89,7 @@ class Panel:
             ),
             legend={"show": False},
             height=200,
+            padding=(10, 16, 0, 0),
         )
 
 

@@ -126,6 +126,13 @@ def test_colmaps_own_models_give_near_and_far(studio, write):
         assert 0 < view.bounds[0] < depths.min() < depths.max() < view.bounds[1]
 
 
+def test_photographs_may_skip_numbers_in_any_folder(studio):
+    studio.names, studio.frames = ("0001", "0002", "0007"), 1
+    studio.images("rgb/{name}.png")
+    studio.transforms("rgb/{name}.png")
+    assert_is_the_studio(studio, frames=1)
+
+
 def test_strays_are_no_cameras(studio):
     studio.llff()
     studio.videos()

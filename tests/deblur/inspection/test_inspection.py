@@ -108,7 +108,7 @@ def test_the_drawing_never_lands_among_photographs(folder, capsys):
         cv2.imwrite(folder / f"images/{video.stem}.png", next(read_video(video)))
         video.unlink()
     assert main(["inspect", str(folder), "-o", str(folder / "images/cam00.png")]) == 1
-    assert "among the capture's images" in capsys.readouterr().err
+    assert "among the capture's own files" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("name", "step"), [("captures/ring", 2), ("fox", 5)])

@@ -5,9 +5,10 @@ from blur3d.colour import to_linear, to_srgb
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.metrics import psnr, read_truth
 from blur3d.deblur.synthetic import Stage, make_capture
+from blur3d.deblur.synthetic.actors import movers
 from blur3d.deblur.synthetic.film import Film
 from blur3d.deblur.synthetic.solids import Solid
-from blur3d.deblur.synthetic.stage import movers, poses, room
+from blur3d.deblur.synthetic.stage import poses, room
 
 STAGE = Stage(cameras=2, frames=8, width=80, height=60)
 
@@ -41,10 +42,41 @@ def test_the_blur_is_the_mean_of_sharp_frames_in_linear_light(filmed):
     capture, truth = filmed
     film, (block,) = Film.of(STAGE, poses(STAGE)[0], room(STAGE)), movers(STAGE)
     times = 3 + STAGE.shutter * np.linspace(-0.48, 0.48, 25)
-    sharp = np.array([film.expose([[block.at(time)]] * 4)[0] for time in times]) / 255
+    sharp = np.array([film.expose([block.parts(time)] * 4)[0] for time in times]) / 255
     (blurred,), (_, moving) = capture.views[0].frames(slice(3, 4)), truth.frame(3)
     in_light = psnr(blurred[moving], to_srgb(to_linear(sharp).mean(0))[moving])
     assert in_light > max(30, psnr(blurred[moving], sharp.mean(0)[moving]) + 3)
+
+
+def regions(folder, **options):
+    stage = Stage(cameras=1, frames=6, width=48, height=36, **options)
+    truth = read_truth(make_capture(folder, stage))
+    return np.array([truth.frame(frame)[1] for frame in range(6)]), truth
+
+
+def test_an_object_may_rest(tmp_path):
+    moving, truth = regions(tmp_path, action="rest")
+    assert (moving == moving[0]).all((1, 2)).tolist() == [True] * 3 + [False] * 3
+    assert not truth.tracks[0].velocities[:3].any()
+
+
+def test_an_object_may_enter_and_leave(tmp_path):
+    moving, _ = regions(tmp_path, action="pass", shutter=0.2)
+    assert moving.any((1, 2))[[0, 2, 3, 5]].tolist() == [False, True, True, False]
+
+
+def test_a_screen_changes_but_is_no_object(tmp_path):
+    moving, truth = regions(tmp_path, objects=0, screen=True)
+    assert not truth.tracks
+    assert psnr(truth.frame(0)[0][moving[0]], truth.frame(1)[0][moving[0]]) < 20
+
+
+def test_a_bar_bends_about_its_centroid():
+    (bar,) = movers(Stage(action="bend"))
+    chains = np.array([[part.centre for part in bar.parts(frame)] for frame in (2, 5.5)])
+    np.testing.assert_allclose(chains.mean(1), [bar.position(2), bar.position(5.5)])
+    bent, straight = np.linalg.norm(chains[:, 0] - chains[:, -1], axis=-1)
+    assert bent < 0.96 * straight
 
 
 @pytest.mark.parametrize(("shape", "slant"), [("box", 4), ("post", 4.2), ("ball", 4.2)])

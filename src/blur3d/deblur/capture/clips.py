@@ -40,6 +40,8 @@ class VideoClip:
 @dataclass(frozen=True)
 class ImageClip:
     files: tuple[Path, ...]
+    hole_after: Path | None = None
+    """A file after which the numbering skips."""
 
     @property
     def path(self) -> Path:

@@ -63,13 +63,26 @@ def clip_name(listed: str, clips: Iterable[str]) -> str | None:
 
 
 def run(files: list[Path]) -> ImageClip:
-    """Frames in order. A hole in their numbers would put every later frame at a wrong time."""
+    """Numbered frames in order."""
     numbers = [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
     steps = [after - before for before, after in pairwise(numbers)]
-    if len(numbers) == len(files) and steps and min(steps) == 1 and max(steps) > 1:
-        before = files[steps.index(max(steps))]
-        raise Blur3dError(f"the frame after {before} is missing; restore it, or export them again")
-    return ImageClip(tuple(files))
+    broken = len(numbers) == len(files) and steps and min(steps) == 1 and max(steps) > 1
+    return ImageClip(tuple(files), files[steps.index(max(steps))] if broken else None)
+
+
+def protect(root: Path | None, output: Path) -> None:
+    """Refuses an output that would replace a part of the capture in `root`, or pass for one."""
+    if root is None or not (target := output.resolve()).is_relative_to(root := root.resolve()):
+        return
+    clips = [*(find_clips(root) or find_photographs(root)).values()]
+    stills = [file for clip in clips if isinstance(clip, ImageClip) for file in clip.files]
+    folders = {file.parent for file in stills}
+    if (
+        target in {clip.path for clip in clips} | folders
+        or (target.parent in folders and target.suffix.lower() in IMAGE_SUFFIXES)
+        or any(target.is_relative_to(root / name) for name in ("truth", "masks", "valid", "sparse"))
+    ):
+        raise Blur3dError(f"{output} lies among the capture's own files; choose another with -o")
 
 
 def images_in(folder: Path) -> list[Path]:

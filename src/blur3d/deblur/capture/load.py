@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.capture.colmap import find_model, read_colmap
 from blur3d.deblur.capture.discover import clips_in, images_in
 from blur3d.deblur.capture.llff import read_llff
@@ -112,6 +112,12 @@ def _object_masks(rig: Rig, root: Path, folder: Path | None, selected: range) ->
 def _view(
     posed: Posed, frames: range, scale: float, masks: Clip | None, valid: Path | None
 ) -> View:
+    for clip in (posed.clip, masks):
+        if isinstance(clip, ImageClip) and clip.hole_after:
+            raise Blur3dError(
+                f"the frame after {clip.hole_after} is missing, which would put later ones at a "
+                "wrong time; restore it, or export them again"
+            )
     lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
     if masks is not None:
         lens.fitted(*masks.size, masks.path)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Bool, Float
 
-from blur3d.deblur.capture.clips import Clip, ImageClip
+from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Lens, Rectifier
 from blur3d.deblur.capture.masks import Mask, read_object_masks, read_valid
 from blur3d.deblur.capture.rig import listing
@@ -86,14 +86,6 @@ class Capture:
     @property
     def frame_count(self) -> int:
         return len(self.frame_numbers)
-
-    def protect(self, output: Path) -> None:
-        """Refuses a picture that would replace one of the capture's, or pass for one later."""
-        clips = [clip for view in self.views for clip in (view.clip, view.mask_clip) if clip]
-        files = [clip.path for clip in clips if isinstance(clip, ImageClip)]
-        files += [mask for view in self.views for mask in view.valid_masks]
-        if output.parent.resolve() in {file.parent.resolve() for file in files}:
-            raise Blur3dError(f"{output} lies among the capture's images; choose another with -o")
 
     def view(self, name: str) -> View:
         for view in self.views:

@@ -9,9 +9,9 @@ from skimage.measure import marching_cubes
 
 from blur3d.deblur.moving_object import Voxels
 
-_LEVEL = 0.2
+_LEVEL = 0.25
 """The smoothed opacity at which the surface lies."""
-_SMOOTHING_CELLS = 0.7
+_SMOOTHING_CELLS, _COLOUR_SMOOTHING_CELLS = 0.7, 0.4
 _LEAST_SHARE = 0.02
 """Pieces smaller than this share of the largest are haze."""
 
@@ -50,7 +50,7 @@ def _colours(voxels: Voxels, cells: Float[np.ndarray, "vertex 3"]) -> Float[np.n
     """A local mean weighted by opacity, since clear voxels have no colour of their own."""
 
     def near(values: np.ndarray) -> np.ndarray:
-        blurred = ndimage.gaussian_filter(values, _SMOOTHING_CELLS)
+        blurred = ndimage.gaussian_filter(values, _COLOUR_SMOOTHING_CELLS)
         return ndimage.map_coordinates(blurred, cells.T, order=1, mode="nearest")
 
     sums = [near(voxels.opacity * channel) for channel in np.moveaxis(voxels.colour, -1, 0)]

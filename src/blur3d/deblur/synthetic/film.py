@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from blur3d.colour import to_srgb
+from blur3d.deblur.synthetic.actors import Mover, movers, screen
 from blur3d.deblur.synthetic.solids import Solid
-from blur3d.deblur.synthetic.stage import Mover, Stage, movers, poses, room
+from blur3d.deblur.synthetic.stage import Stage, poses, room
 from blur3d.deblur.synthetic.trace import Shot
 from blur3d.io.files import atomic, write_text
 from blur3d.io.images import write_image
@@ -26,14 +27,14 @@ def make_capture(folder: Path, stage: Stage | None = None, *, show: bool = False
     solids, objects, rig = room(stage), movers(stage), poses(stage)
     frames = range(stage.frames)
     offsets = ((np.arange(_INSTANTS) + 0.5) / _INSTANTS - 0.5) * stage.shutter
-    exposures = [_instants(objects, frame + offsets) for frame in frames]
+    exposures = [_instants(stage, objects, frame, offsets) for frame in frames]
     with progress("Filming", len(rig), show=show) as advance:
         for index, pose in enumerate(rig):
             film = Film.of(stage, pose, solids)
             blurred = (film.expose(instants)[0] for instants in exposures)
             write_video(folder / f"cam{index:02}.mp4", blurred, stage.fps, crf=8, full_chroma=True)
             for frame in frames if index == 0 else ():
-                sharp, _ = film.expose(_instants(objects, np.full(len(_SUBPIXELS), frame)))
+                sharp, _ = film.expose(_instants(stage, objects, frame, np.zeros(len(_SUBPIXELS))))
                 _, moving = film.expose(exposures[frame])
                 write_image(folder / f"truth/sharp/{frame:03}.png", sharp)
                 write_image(folder / f"truth/moving/{frame:03}.png", moving * np.uint8(255))
@@ -82,15 +83,22 @@ class Film:
         return near
 
 
-def _instants(objects: list[Mover], times: np.ndarray) -> list[list[Solid]]:
-    return [[mover.at(time) for mover in objects] for time in times]
+def _instants(
+    stage: Stage, objects: list[Mover], frame: int, offsets: np.ndarray
+) -> list[list[Solid]]:
+    """What changes, at these offsets from the middle of a frame."""
+    panel = screen(stage, frame)
+    return [
+        [part for mover in objects for part in mover.parts(frame + offset)] + panel
+        for offset in offsets
+    ]
 
 
 def _write_motion(path: Path, objects: list[Mover], frames: range) -> None:
     rows = ["object,frame,x,y,z,vx,vy,vz"]
     for index, mover in enumerate(objects):
         for frame in frames:
-            numbers = (*mover.at(frame).centre, *mover.velocity(frame))
+            numbers = (*mover.position(frame), *mover.velocity(frame))
             rows.append(f"{index},{frame}," + ",".join(f"{number:.5f}" for number in numbers))
     write_text(path, "\n".join(rows) + "\n")
 

@@ -1,7 +1,7 @@
-"""The room, what flies through it, and the cameras. Metres, with z up."""
+"""The room and the cameras. Metres, with z up."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -27,6 +27,11 @@ class Stage:
     height: int = 150
     objects: int = 1
     """0: nothing moves. 1: a thrown block. 2: also a ball that crosses behind it."""
+    action: Literal["fly", "rest", "pass", "bend"] = "fly"
+    """The objects fly in full view; rest for most of the clip first; enter and leave the views;
+    or the block is a bar that bends."""
+    screen: bool = False
+    """A panel whose colours change in every frame, which no moving object explains."""
     turn_deg: float = 40.0
     """How far the objects turn during the clip."""
     pole: bool = False
@@ -52,40 +57,6 @@ class Stage:
     @property
     def bounds(self) -> tuple[float, float]:
         return 1.6, 11.0 if self.ring else 9.0
-
-
-@dataclass(frozen=True)
-class Mover:
-    """A solid whose centre is a function of progress, which runs from -1 to 1 over the clip."""
-
-    solid: Solid
-    path: Callable[[float], Vector]
-    stage: Stage
-
-    def at(self, frame: float) -> Solid:
-        progress = 2 * frame / max(self.stage.frames - 1, 1) - 1
-        axis = np.array([0.2, 0.5, 0.84])
-        turn = Rotation.from_rotvec(axis * self.stage.turn_deg * progress / 2, degrees=True)
-        rotation = turn.as_matrix() @ self.solid.rotation
-        return replace(self.solid, centre=self.path(progress), rotation=rotation)
-
-    def velocity(self, frame: float) -> Vector:
-        """In metres a second. A central difference is exact for these parabolas."""
-        return (
-            np.subtract(self.at(frame + 0.5).centre, self.at(frame - 0.5).centre) * self.stage.fps
-        )
-
-
-def movers(stage: Stage) -> list[Mover]:
-    tilt = Rotation.from_euler("zx", (25, 20), degrees=True).as_matrix()
-    block = Solid("box", (0.22, 0.22, 0.22), (0, 0, 0), paint.lettered("LUBR3D"), tilt)
-    ball = Solid(
-        "ball", (0.2, 0.2, 0.2), (0, 0, 0), paint.chequered((0.1, 0.2, 0.6), (1, 0.9, 0.2))
-    )
-    return [
-        Mover(block, lambda s: np.array([1.1 * s, -0.3 + 0.2 * s, 1.2 - 0.6 * s * s]), stage),
-        Mover(ball, lambda s: np.array([-1.1 * s, 0.55, 0.85 + 0.2 * s + 0.25 * s * s]), stage),
-    ][: stage.objects]
 
 
 def room(stage: Stage) -> list[Solid]:
