@@ -1,10 +1,20 @@
 import os
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+import cv2
+import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
+from blur3d import Camera
+from blur3d.cli import main
+
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import.
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -17,3 +27,69 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent (BLUR3D_DATA names its folder)")
     return folder
+
+
+class Scene(NamedTuple):
+    image: np.ndarray
+    depth: np.ndarray
+    camera: Camera
+
+
+@pytest.fixture
+def scene():
+    """A textured box at 1 m before a wall that slants from 3 m to 6 m. L3 streaks it by 8 px."""
+    noise = np.random.default_rng(0).random((48, 64, 3), np.float32)
+    image = (127 + 400 * (cv2.GaussianBlur(noise, (0, 0), 1) - 0.5)).clip(0, 255).astype(np.uint8)
+    depth = (1 / np.linspace(1 / 6, 1 / 3, 48, dtype=np.float32))[:, None].repeat(64, axis=1)
+    depth[14:34, 20:44] = 1
+    return Scene(image, depth, Camera(400, 390, 30, 25))
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line in this process. Returns its status and its standard error."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(list(map(str, arguments)))
+        return status, capsys.readouterr().err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_depth_model(tmp_path_factory):
+    """Saves a Depth Anything checkpoint with a few random weights, and returns its folder."""
+
+    @cache
+    def save(kind="relative"):
+        import transformers
+
+        backbone = transformers.Dinov2Config(
+            hidden_size=16,
+            num_hidden_layers=4,
+            num_attention_heads=2,
+            patch_size=14,
+            image_size=56,
+            out_indices=[1, 2, 3, 4],
+            reshape_hidden_states=False,
+        )
+        config = transformers.DepthAnythingConfig(
+            backbone_config=backbone,
+            reassemble_hidden_size=16,
+            neck_hidden_sizes=[4, 4, 8, 8],
+            fusion_hidden_size=8,
+            head_hidden_size=8,
+            initializer_range=0.1,
+            depth_estimation_type=kind,
+            max_depth=20 if kind == "metric" else 1,
+        )
+        torch.manual_seed(0)
+        folder = tmp_path_factory.mktemp(kind)
+        transformers.DepthAnythingForDepthEstimation(config).save_pretrained(folder)
+        transformers.DPTImageProcessor(
+            size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14
+        ).save_pretrained(folder)
+        return folder
+
+    return save

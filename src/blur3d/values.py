@@ -53,7 +53,8 @@ def to_unit(image: Array) -> Array:
     """Floats in 0..1, of at least 32 bits."""
     if type_name(image) in ("float32", "float64"):
         return image
-    return (image.float() if is_tensor(image) else image.astype(np.float32)) / white(image)
+    floats = image.float() if is_tensor(image) else image.astype(np.float32)
+    return floats / white(image) if white(image) > 1 else floats
 
 
 def from_unit(values: Array, like: Array) -> Array:

@@ -51,7 +51,7 @@ class DepthBlur(Transform):
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         depths, paths = [], []
         for sample in samples:
-            near = self.near or sample.near or near_depth(sample.depth)
+            near = self.near or sample.near or near_depth(sample.depth, sample.keep)
             depths.append(without_strays(sample.depth, near))
             paths.append(sample.shake.path(near, self.rotation, self.drive))
         shakes, images, cameras, _, _, keeps, _ = zip(*samples, strict=True)

@@ -73,10 +73,11 @@ class Transform(ABC):
         labels: Array | None = None,
         *,
         keep: Array | None = None,
+        near: float | None = None,
     ) -> Array:
         """Draws a blur for each image and applies it. The arguments are those of `apply`."""
         draws = [self.draw() for _ in range(count_of(image))]
-        return self.apply(draws, image, depth, camera, labels, keep=keep)
+        return self.apply(draws, image, depth, camera, labels, keep=keep, near=near)
 
     def draw(self, rng: np.random.Generator | None = None) -> Draw:
         """One image's blur, from `rng` or else from the transform's own stream."""

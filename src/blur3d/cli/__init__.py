@@ -2,6 +2,7 @@
 
 import pkgutil
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -14,6 +15,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    warnings.filterwarnings("ignore", module="PIL")  # We set our own limits, and report faults.
     try:
         if arguments and arguments[0] in names:
             name, *options = arguments

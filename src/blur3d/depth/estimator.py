@@ -1,5 +1,6 @@
 """Depth from a single image, with Depth Anything V2 through transformers."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -7,13 +8,11 @@ import cv2
 import numpy as np
 from jaxtyping import Float32
 
+from blur3d.depth import CHECKPOINT, RANGE_M
 from blur3d.errors import Blur3dError
 from blur3d.io.images import to_rgb8
 
-DEFAULT_MODEL = "depth-anything/Depth-Anything-V2-Small-hf"
-NEAR_M = 2.0
-FAR_M = 100.0
-
+_ONE_AT_A_TIME = threading.Lock()  # The network uses all cores itself.
 _MAX_ASPECT = 4  # The model enlarges the shorter side, so a sliver would exhaust memory.
 
 
@@ -28,12 +27,13 @@ class DepthEstimator:
     """
 
     def __init__(
-        self, checkpoint: str = DEFAULT_MODEL, near: float = NEAR_M, far: float = FAR_M
+        self, checkpoint: str = CHECKPOINT, near: float = RANGE_M[0], far: float = RANGE_M[1]
     ) -> None:
         if not 0 < near < far:
             raise Blur3dError(f"the depth range needs 0 < near < far, not {near} and {far}")
         self.near, self.far = near, far
-        self._processor, self._network = _load(str(checkpoint))
+        with _ONE_AT_A_TIME:
+            self._processor, self._network = _load(str(checkpoint))
 
     @property
     def metric(self) -> bool:
@@ -47,7 +47,7 @@ class DepthEstimator:
         shortest = max(max(height, width) // _MAX_ASPECT, 4)
         rgb = cv2.resize(to_rgb8(image), (max(width, shortest), max(height, shortest)))
         batch = self._processor(rgb, return_tensors="pt", input_data_format="channels_last")
-        with torch.inference_mode():
+        with _ONE_AT_A_TIME, torch.inference_mode():
             output = self._network(batch["pixel_values"].to(self._network.device))
         predicted = output.predicted_depth[0].cpu().numpy()
         if self.metric:

@@ -3,10 +3,9 @@
 import numpy as np
 from jaxtyping import Float32
 
+from blur3d.depth import CAMERA_HEIGHT_M
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-
-CAMERA_HEIGHT_M = 1.5
 
 
 def ground_depth(

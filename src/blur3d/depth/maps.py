@@ -56,8 +56,13 @@ def nearest_known(known: Bool[np.ndarray, "height width"]) -> Int[np.ndarray, "h
     return np.flatnonzero(known)[labels - 1]
 
 
-def near_depth(depth: Array) -> float:
-    """How far the nearest things are: a low percentile, so that stray pixels do not count."""
+def near_depth(depth: Array, keep: Array | None = None) -> float:
+    """How far the nearest things are: a low percentile, so that stray pixels do not count.
+
+    Nor does what a `keep` mask keeps sharp.
+    """
+    if keep is not None and not keep.all():
+        depth = np.where(to_numpy(keep), 0, dense_depth(to_numpy(depth), *keep.shape))
     coarse = max(1, int(np.sqrt(depth.shape[0] * depth.shape[1]) / 64))
     for step in (coarse, 1):  # A sparse map can slip through the grid.
         sample = to_numpy(depth[::step, ::step])

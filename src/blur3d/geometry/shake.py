@@ -1,4 +1,4 @@
-"""Random camera shake: the process of Boracchi and Foi (2012) that the paper's Eq. 1 extends to 3D."""
+"""Random camera shake: Boracchi and Foi's process (2012), which the paper's Eq. 1 takes to 3D."""
 
 import numpy as np
 from jaxtyping import Float
@@ -6,7 +6,7 @@ from numba import njit
 
 from blur3d.errors import Blur3dError
 
-ANXIETIES = {"A1": 0.002, "A2": 0.015, "A3": 0.06}
+ANXIETIES = {"A1": 0.001, "A2": 0.004, "A3": 0.01}
 """Eq. 1's A. The values are ours, chosen so that the three look different."""
 
 LEVELS = {"L1": 0.004, "L2": 0.01, "L3": 0.02}

@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.errors import Blur3dError
 
+_IDENTITY = np.eye(3)
+
 
 class Trajectory:
     """Poses of the moving camera in the sharp camera's frame (`sharp_from_moved`).
@@ -87,7 +89,7 @@ class Trajectory:
     @property
     def turns(self) -> bool:
         """Whether any pose is rotated."""
-        return bool((self.rotations != np.eye(3)).any())
+        return bool((self.rotations != _IDENTITY).any())
 
     def at(self, times: ArrayLike) -> "Trajectory":
         """The poses at rising times, where 0 opens the exposure and 1 closes it."""
@@ -119,7 +121,7 @@ class Trajectory:
 
 def _matrices(rotations: Rotation | ArrayLike | None, count: int) -> Float[np.ndarray, "n 3 3"]:
     if rotations is None:
-        return np.tile(np.eye(3), (count, 1, 1))
+        return _IDENTITY[None].repeat(count, axis=0)
     values = np.array(
         rotations.as_matrix() if isinstance(rotations, Rotation) else rotations, float
     )

@@ -30,7 +30,7 @@ class Calibration:
             if not (0 <= self.camera.cx <= width and 0 <= self.camera.cy <= height):
                 raise Blur3dError(
                     f"the calibration's principal point ({self.camera.cx:g}, {self.camera.cy:g}) "
-                    f"lies outside the {width}×{height} image; give --camera fx,fy,cx,cy at that size"
+                    f"lies outside the {width}×{height} image; give its own fx,fy,cx,cy"
                 )
             return self
         x, y = width / self.size[0], height / self.size[1]
@@ -44,7 +44,7 @@ class Calibration:
 
 
 def read_calibration(path: Path | str, kitti_camera: int = _KITTI_COLOUR_CAMERA) -> Calibration:
-    """Tells the format from the content. A KITTI file holds four cameras; 2 is the left colour one."""
+    """Tells the format from the content. Of KITTI's four cameras, 2 is the left colour one."""
     path = Path(path)
     text = read_text(path)
     try:

@@ -28,7 +28,7 @@ class DepthMap:
 
     values: Float32[np.ndarray, "rows columns"]
     needs_for_metres: str | None = None
-    """None if the values are metres. Else they lack a scale, and this is the option that gives it."""
+    """None if the values are metres, else the option that would give them their scale."""
 
 
 def read_depth(

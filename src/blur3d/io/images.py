@@ -1,10 +1,8 @@
 """Reading and writing pictures, upright, with their bit depth, alpha and colour profile."""
 
 import io
+import logging
 import math
-import struct
-import warnings
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,13 +10,16 @@ import cv2
 import imagecodecs
 import numpy as np
 import pillow_heif
-import tifffile
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from blur3d.errors import Blur3dError
 from blur3d.io.files import atomic
+from blur3d.io.png import colour_chunks, encode_png
+from blur3d.io.tiff import read_tiff, write_tiff
 
 pillow_heif.register_heif_opener()
+for _library in "imagecodecs", "tifffile":  # They log harmless quirks, and faults that we report.
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 MAX_PIXELS = 150_000_000
 
@@ -53,24 +54,14 @@ class Picture:
     icc_profile: bytes | None = None
     focal_px: float | None = None
     """From EXIF's 35 mm equivalent focal length."""
+    png_chunks: bytes = b""
+    """A PNG's gamma and primaries."""
 
 
 def read_image(path: Path | str) -> Picture:
     """The picture as a viewer shows it. Palettes and CMYK become RGB."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            _check(image, path)
-            pixels = _deep_pixels(image, Path(path))  # First: reading EXIF may discard the header.
-            exif = image.getexif()
-            focal_mm = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-            focal_px = focal_mm / _FILM_DIAGONAL_MM * math.hypot(*image.size) if focal_mm else None
-            orientation = exif.get(ExifTags.Base.Orientation, 1)
-            profile = image.info.get("icc_profile") or None
-            if pixels is None:
-                pixels, profile = _pixels(image, profile)
-                if image.format == "TIFF":  # Pillow has already turned it.
-                    orientation = 1
-            return Picture(_upright(pixels, orientation), profile, focal_px)
+        return _read(Path(path))
     except Blur3dError:
         raise
     except Image.DecompressionBombError:
@@ -82,32 +73,35 @@ def read_image(path: Path | str) -> Picture:
         raise Blur3dError(f"cannot read {path}: {cause}") from None
 
 
-def write_image(path: Path | str, pixels: np.ndarray, icc_profile: bytes | None = None) -> None:
+def read_mask(path: Path | str) -> np.ndarray:
+    """True where a picture is brighter than half its brightest, so that 0/1 and 0/255 both work."""
+    pixels = np.atleast_3d(read_image(path).pixels)
+    shade = pixels[..., : 1 if pixels.shape[2] < 3 else 3].max(axis=2).astype(np.float32)
+    if pixels.shape[2] in (2, 4):  # On a layer that is partly clear, any paint counts.
+        cover = pixels[..., -1]
+        shade = cover if np.ptp(cover) else shade
+    return shade > shade.max() / 2
+
+
+def write_image(
+    path: Path | str, pixels: np.ndarray, icc_profile: bytes | None = None, png_chunks: bytes = b""
+) -> None:
     """Writes the format that the suffix names, at the deepest bit depth it shares with `pixels`."""
     path = Path(path)
     kind = format_of(path)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     has_alpha = pixels.ndim == 3 and pixels.shape[2] in (2, 4)
-    if has_alpha and kind in ("JPEG", "PPM"):
+    if has_alpha and kind in ("JPEG", "PPM", "BMP"):
         raise Blur3dError(f"{path} cannot hold the image's alpha channel; write a .png")
     if (pixels.dtype.kind == "f") != (path.suffix.lower() == ".pfm") and kind != "TIFF":
         raise Blur3dError(f"{path} cannot hold {pixels.dtype} pixels; write a .tif")
     deep = pixels.dtype != np.uint8
     with atomic(path) as partial:
         if kind == "PNG":
-            partial.write_bytes(_png(pixels, icc_profile))
+            partial.write_bytes(encode_png(pixels, icc_profile, png_chunks))
         elif kind == "TIFF":
-            tifffile.imwrite(
-                partial,
-                pixels,
-                photometric="rgb" if pixels.ndim == 3 and pixels.shape[2] > 2 else "minisblack",
-                planarconfig="contig",
-                extrasamples=["unassalpha"] if has_alpha else None,
-                compression="zlib",
-                iccprofile=icc_profile,
-                metadata=None,
-            )
+            write_tiff(partial, pixels, icc_profile)
         elif kind == "HEIF":
             mode = Image.fromarray(to_uint8(pixels[:1, :1])).mode + (";16" if deep else "")
             heif = pillow_heif.from_bytes(mode, pixels.shape[1::-1], pixels.tobytes())
@@ -141,6 +135,31 @@ def to_uint8(pixels: np.ndarray) -> np.ndarray:
 def to_rgb8(pixels: np.ndarray) -> np.ndarray:
     """H×W×3 uint8, for networks and previews. Alpha is dropped."""
     return np.asarray(Image.fromarray(to_uint8(pixels)).convert("RGB"))
+
+
+def _read(path: Path) -> Picture:
+    if _FORMAT_OF.get(path.suffix.lower()) == "TIFF" and (tiff := read_tiff(path, MAX_PIXELS)):
+        stored, tags = tiff
+        focal_px = _focal_px(tags.get("ExifTag", {}).get("FocalLengthIn35mmFilm"), stored)
+        profile = tags.get("InterColorProfile")
+        return Picture(_upright(stored, tags.get("Orientation", 1)), profile, focal_px)
+    with Image.open(path) as image:
+        _check(image, path)
+        pixels = _deep_pixels(image, path)  # First: reading EXIF may discard the header.
+        exif = image.getexif()
+        focal_mm = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+        profile = image.info.get("icc_profile") or None
+        if pixels is None:
+            pixels, profile = _pixels(image, profile)
+        if image.format != "TIFF":  # Pillow turns those itself.
+            pixels = _upright(pixels, exif.get(ExifTags.Base.Orientation, 1))
+        chunks = colour_chunks(path) if image.format == "PNG" else b""
+        return Picture(pixels, profile, _focal_px(focal_mm, pixels), chunks)
+
+
+def _focal_px(film_focal_mm: float | None, pixels: np.ndarray) -> float | None:
+    diagonal = math.hypot(*pixels.shape[:2])
+    return film_focal_mm / _FILM_DIAGONAL_MM * diagonal if film_focal_mm else None
 
 
 def _check(image: Image.Image, path: Path | str) -> None:
@@ -177,14 +196,6 @@ def _deep_pixels(image: Image.Image, path: Path) -> np.ndarray | None:
     if image.format == "PPM" and image.tile[0].codec_name == "ppm" and image.tile[0].args[1] > 255:
         image.load()  # Reports truncation, which OpenCV does not.
         return _swap_red_and_blue(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
-    if image.format == "TIFF" and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]:
-        with tifffile.TiffFile(path) as tiff:
-            page = tiff.pages.first
-            pixels = np.moveaxis(page.asarray(), page.axes.index("S"), 2)[..., : len(image.mode)]
-        if tifffile.EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
-            straight = pixels[..., :3] * (65535 / np.maximum(pixels[..., 3:], 1))
-            pixels[..., :3] = np.rint(straight).clip(max=65535)
-        return pixels
     return None
 
 
@@ -201,14 +212,3 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., ::-1] if pixels.ndim == 3 else pixels
-
-
-def _png(pixels: np.ndarray, icc_profile: bytes | None) -> bytes:
-    """Pillow cannot write 16-bit colour and libpng's wrapper no profile, so we add the chunk."""
-    png = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2))
-    if not icc_profile:
-        return png
-    chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(icc_profile)
-    framed = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    header_end = 33
-    return png[:header_end] + framed + png[header_end:]

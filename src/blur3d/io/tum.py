@@ -15,7 +15,7 @@ _COLUMNS = "time tx ty tz qx qy qz qw"
 
 
 def read_tum(path: Path) -> Trajectory:
-    """The file's poses in its own world frame. Spaces, tabs, commas or semicolons part the values."""
+    """The file's poses in its own world frame. Blanks, commas or semicolons part the values."""
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         fields = re.findall(r'[^\s,;"]+', line.partition("#")[0])

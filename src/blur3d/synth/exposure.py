@@ -18,7 +18,7 @@ MAX_STREAK_PX = 2048
 MAX_SAMPLES = 4096
 
 SPACING_PX = 1.0
-"""Samples of a continuous exposure lie at most this far apart in x and y, so their bilinear taps touch."""
+"""A continuous exposure is sampled at most this far apart in x and y, so that taps touch."""
 CRACK_PX = 0.25
 """A surface pixel covers this much more than its own width, which closes cracks under stretch."""
 BACK_OFF_PX = 0.5
@@ -43,16 +43,18 @@ class Encoding(NamedTuple):
 class Reach(NamedTuple):
     """How an exposure moves the picture, in pixels along an axis."""
 
-    far_speed: float
+    far_speed: Float[np.ndarray, "*batch"]
     """The most that infinity moves in one exposure at the path's top speed."""
-    near_speed: float
+    near_speed: Float[np.ndarray, "*batch"]
     shift: float
     """The farthest that anything gets from its sharp place."""
 
     @property
     def samples(self) -> int:
         """How many leave no gap in the longest streak."""
-        return min(1 + int(np.ceil(max(self.far_speed, self.near_speed) / SPACING_PX)), MAX_SAMPLES)
+        return min(
+            1 + int(np.ceil(np.max([self.far_speed, self.near_speed]) / SPACING_PX)), MAX_SAMPLES
+        )
 
 
 @dataclass(frozen=True)
@@ -71,44 +73,60 @@ class Exposure:
             return self.path.evenly(self.samples)
         if len(self.path) == 1 or len(self.path) > MAX_SAMPLES:
             return self.path.evenly(min(2 * len(self.path), MAX_SAMPLES))
-        if self.path.turns and len(self.path) < _TURN_KNOTS:
+        if self.path.turns and np.diff(self.path.times).max() > 1.01 / (_TURN_KNOTS - 1):
             times = np.union1d(self.path.times.round(9), np.linspace(0, 1, _TURN_KNOTS))
             return self.path.at(times)
         return self.path
 
+    @cached_property
+    def matrices(self) -> Float[np.ndarray, "n 3 4"]:
+        """[K·(R − I)·K⁻¹ | K·t] for each knot.
+
+        It maps (x, y, 1, inverse depth) to the change in the homogeneous pixel. Working with the
+        change keeps float32 exact for a still camera and precise far from the origin.
+        """
+        k, matrices = self.camera.matrix, np.zeros((len(self.knots), 3, 4))
+        matrices[..., 3] = self.knots.positions @ k.T
+        if self.knots.turns:
+            matrices[..., :3] = k @ (self.knots.rotations - np.eye(3)) @ np.linalg.inv(k)
+        return matrices
+
     def reach(self, width: int, height: int, nearest: float) -> Reach:
         """Refuses a path that has no picture. `nearest` is the image's highest inverse depth."""
-        knots = self.knots
-        corners = np.array([(x, y) for x in (0, width - 1) for y in (0, height - 1)], float)
-        rays = self.camera.rays(corners) @ knots.rotations.mT
-        if rays[..., 2].min() < 0.05:
-            raise Blur3dError("the path turns the camera away from the picture; is it in radians?")
-        shift = knots.positions[:, None] * nearest
-        ahead = 1 - shift[..., 2:]
-        points = rays / rays[..., 2:] * ahead + shift if self.physical else rays + shift
-        if min(ahead.min(), points[..., 2].min()) < 0.01:
-            raise Blur3dError(
-                f"the path runs through the scene: it moves {np.abs(knots.positions[:, 2]).max():.3g}"
-                f" along z and the nearest depth is {1 / nearest:.3g}; are both in the same unit?"
-            )
-        seen = self.camera.project(np.concatenate([rays, points], axis=1))
-        farthest = np.abs(seen - np.tile(corners, (2, 1))).max()
-        if (streak := max(np.ptp(seen, axis=0).max(), farthest)) > MAX_STREAK_PX:
-            raise Blur3dError(
-                f"the path smears the picture over {streak:,.0f} pixels and the limit is "
-                f"{MAX_STREAK_PX:,}; is it one exposure long, and in the depth's unit?"
-            )
-        speeds = np.abs(np.diff(seen, axis=0)) / np.diff(knots.times)[:, None, None]
-        return Reach(speeds[:, :4].max(initial=0), speeds[:, 4:].max(initial=0), farthest)
+        return reach(
+            self.matrices, self.knots.times, self.physical, width, height, np.array(nearest)
+        )
 
 
-def flow_matrices(camera: Camera, path: Trajectory) -> Float[np.ndarray, "n 12"]:
-    """[K·(R − I)·K⁻¹ | K·t] for each pose, row by row, as float32.
-
-    It maps (x, y, 1, inverse depth) to the change in the homogeneous pixel. Working with the
-    change keeps float32 exact for a still camera and precise far from the origin.
-    """
-    k = camera.matrix
-    turn = k @ (path.rotations - np.eye(3)) @ np.linalg.inv(k)
-    matrices = np.concatenate([turn, k @ path.positions[..., None]], axis=2)
-    return matrices.reshape(-1, 12).astype(np.float32)
+def reach(
+    matrices: Float[np.ndarray, "*batch n 3 4"],
+    times: Float[np.ndarray, "*batch n"],
+    physical: bool,
+    width: int,
+    height: int,
+    nearest: Float[np.ndarray, "*batch"],
+) -> Reach:
+    """`Exposure.reach` for a batch. The image's corners move the most."""
+    corners = np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1], [1, 1, 1, 1]])
+    rays = corners + matrices[..., :3] @ corners
+    if rays[..., 2, :].min() < 0.05:
+        raise Blur3dError("the path turns the camera away from the picture; is it in radians?")
+    slide = matrices[..., 3:] * nearest[..., None, None, None]
+    ahead = 1 - slide[..., 2:, :]
+    far = rays / rays[..., 2:, :]
+    near = far * ahead + slide if physical else rays + slide
+    if min(ahead.min(), near[..., 2, :].min()) < 0.01:
+        raise Blur3dError(
+            f"the path runs through the scene: it moves {np.abs(matrices[..., 2, 3]).max():.3g} "
+            f"along z and the nearest depth is {1 / nearest.max():.3g}; are both in the same unit?"
+        )
+    shifts = np.stack([far, near / near[..., 2:, :]]) - corners
+    farthest = float(np.abs(shifts).max())
+    if (streak := max(np.ptp(shifts, axis=-3).max(), farthest)) > MAX_STREAK_PX:
+        raise Blur3dError(
+            f"the path smears the picture over {streak:,.0f} pixels and the limit is "
+            f"{MAX_STREAK_PX:,}; is it one exposure long, and in the depth's unit?"
+        )
+    speeds = np.abs(np.diff(shifts, axis=-3)) / np.diff(times)[..., None, None]
+    far_speed, near_speed = speeds.max(axis=(-3, -2, -1), initial=0)
+    return Reach(far_speed, near_speed, farthest)

@@ -8,7 +8,7 @@ from blur3d.depth.maps import SMALLEST
 from blur3d.errors import Blur3dError
 from blur3d.geometry.shake import ANXIETIES, LEVELS
 from blur3d.geometry.trajectory import Trajectory
-from blur3d.values import Array, library
+from blur3d.values import Array, library, to_unit, type_name
 
 MAX_LEVEL = 0.15
 """With `CLOSEST`, no drawn path can reach the scene."""
@@ -40,7 +40,7 @@ class Shake:
         return LEVELS.get(self.level, 0) if isinstance(self.level, str) else self.level
 
     def path(self, near: float, rotation: float = 0.0, drive: float = 0.0) -> Trajectory:
-        """The path that streaks things at depth `near` by up to the level's share of the focal length.
+        """The path that streaks things at depth `near` by up to `size` of the focal length.
 
         `rotation` is the share of that streak that comes from turning, and `drive` steady travel
         along z during the exposure.
@@ -76,6 +76,8 @@ def check_shake_options(near: float | None, rotation: float, drive: float) -> No
 
 def without_strays(depth: Array, near: float) -> Array:
     floor = CLOSEST * near
+    if type_name(depth) == "float16":  # NumPy is slow at it, and it is converted in any case.
+        depth = to_unit(depth)
     if depth.min() >= floor:
         return depth
     return library(depth).where((depth > SMALLEST) & (depth < floor), floor, depth)

@@ -1,5 +1,7 @@
 """The CPU back end: serial Numba kernels, spread over blocks of the image."""
 
+from itertools import pairwise, product
+
 import numpy as np
 from jaxtyping import Float32, Shaped
 
@@ -9,7 +11,7 @@ from blur3d.synth.cpu.pixels import develop, fill_light
 from blur3d.synth.cpu.simd import LANES
 from blur3d.synth.cpu.tiles import expose
 from blur3d.synth.cpu.window import aligned, empty_window, fill_depth
-from blur3d.synth.exposure import Encoding, Exposure, flow_matrices
+from blur3d.synth.exposure import Encoding, Exposure
 from blur3d.threads import spread
 
 _BLOCK = 16 * TILE  # Fixed, so that the result does not depend on the number of threads.
@@ -29,17 +31,15 @@ def blur(
     exposure.reach(width, height, float(coarse.max()))
     knots = exposure.knots
     poses = np.zeros((len(knots), LANES), np.float32)
-    poses[:, :12] = flow_matrices(exposure.camera, knots)
+    poses[:, :12] = exposure.matrices.reshape(-1, 12)
     continuous = exposure.samples is None
     motion = Motion(poses, knots.times, continuous, exposure.physical, knots.turns, width, height)
     rim = int(exposure.physical)  # Sharpening needs the neighbours.
-    side = _BLOCK - 2 * rim
     flat = np.ascontiguousarray(image).reshape(height, -1)
     out = np.empty_like(flat)
 
-    def render(corner: tuple[int, int]) -> None:
-        left, top = corner
-        columns, rows = min(side, width - left), min(side, height - top)
+    def render(spans: tuple[tuple[int, int], tuple[int, int]]) -> None:
+        (top, rows), (left, columns) = spans
         tiled_columns, tiled_rows = (-(-(n + 2 * rim) // TILE) * TILE for n in (columns, rows))
         block = left - rim, top - rim, left - rim + tiled_columns - 1, top - rim + tiled_rows - 1
         view, nearest = view_of(motion, block, coarse)
@@ -52,6 +52,11 @@ def blur(
         develop(mean, rim, encoding, box, out, aligned(channels, tiled_columns))
 
     # The bottom of a picture is usually its nearest and costliest part, so it starts first.
-    tops = reversed(range(0, height, side))
-    spread(render, [(left, top) for top in tops for left in range(0, width, side)], threads)
+    spread(render, product(_spans(height, rim)[::-1], _spans(width, rim)), threads)
     return out.reshape(image.shape)
+
+
+def _spans(size: int, rim: int) -> list[tuple[int, int]]:
+    """Each block's start and length along one axis. A sliver at the end joins the block before."""
+    starts = range(0, max(size - _BLOCK // 4, 1), _BLOCK - 2 * rim)
+    return [(start, stop - start) for start, stop in pairwise([*starts, size])]

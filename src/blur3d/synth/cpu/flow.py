@@ -1,6 +1,6 @@
 """Where a pixel looks in the sharp image under one pose, and bounds on that for a whole path.
 
-A pose is a vector of the numbers of `blur3d.synth.exposure.flow_matrices`.
+A pose is a vector of the numbers of `blur3d.synth.exposure.Exposure.matrices`, row by row.
 """
 
 import math

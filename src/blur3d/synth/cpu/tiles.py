@@ -16,10 +16,10 @@ from blur3d.synth.cpu.aim import (
     join,
     patch_corner,
     project,
-    trace,
 )
 from blur3d.synth.cpu.flow import Box, Motion, nearer_by, speeds, sweep, swept
 from blur3d.synth.cpu.simd import LANES, bits, inlined, kernel, load, store, where
+from blur3d.synth.cpu.trace import trace
 from blur3d.synth.cpu.window import Window, depth_bounds
 from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX
 
@@ -106,7 +106,7 @@ def expose(
                 else:
                     pose = load(motion.poses, sample * LANES, LANES)
                 if motion.physical:
-                    trace(window, motion, pose, left, top, bounds, work)
+                    trace(window, motion, pose, tile, bounds, work)
                 else:
                     project(window, motion, pose, work)
                 if len(window.light) == 3:  # Known to the compiler, the loop is unrolled.

@@ -25,6 +25,9 @@ from blur3d.synth.cpu.simd import (
 
 CELL = 8
 
+Bounds = tuple[Any, Any, Any]
+"""The lowest and the highest inverse depth in a box, and its steepest step between neighbours."""
+
 
 class Window(NamedTuple):
     """Where it reaches past the image, the edge repeats. Its sides are whole numbers of cells."""
@@ -106,8 +109,7 @@ def cell(position: int, side: int, count: int) -> int:
 
 
 @inlined
-def depth_bounds(window: Window, box: tuple[Any, Any, Any, Any]) -> tuple[Any, Any, Any]:
-    """The lowest and highest inverse depth in a box of the image, and the steepest step."""
+def depth_bounds(window: Window, box: tuple[Any, Any, Any, Any]) -> Bounds:
     left, top, right, bottom = box
     rows, columns, _ = window.cells.shape
     first, last = cell(left - window.left, CELL, columns), cell(right - window.left, CELL, columns)

@@ -1,0 +1,112 @@
+"""Depth and intrinsics packed as one mask, so that any geometric transform moves both.
+
+Beside its depth each pixel carries its ray (x/z, y/z). After crops, flips, resizes, turns and
+padding, the rays that remain tell the new camera. The last plane holds minus the whole picture's
+near depth: it keeps a level the same in every crop, and no fill value of a mask is that small a
+negative number, so it also marks the pixels that are not padding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float32
+
+from blur3d.augment.transform import Draw, Transform
+from blur3d.depth.maps import dense_depth, near_depth
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import Camera
+from blur3d.synth.apply import checked_depth
+from blur3d.values import Array, size_of, to_numpy
+
+PLANES = 4
+
+_GRID = 24
+_NEAR_SCALE = -1e-12
+_LOOSEST = 0.1  # Of the view. Mild warps pass, and get the nearest camera.
+
+
+class Carried(NamedTuple):
+    """What a carrier holds now."""
+
+    depth: Float32[np.ndarray, "height width"]
+    camera: Camera
+    near: float
+    padding: np.ndarray | None
+
+
+def pack(
+    depth: Array, camera: Camera | None, size: tuple[int, int] | None, axis: int
+) -> np.ndarray:
+    """The planes lie along `axis`. `size` is the image's height and width, if not the depth's."""
+    depth = to_numpy(checked_depth(depth, 1)[0])
+    height, width = size or depth.shape
+    camera = camera or Camera.from_fov(width, height)
+    shape = [height, width]
+    shape.insert(axis, PLANES)
+    carrier = np.empty(shape, np.float32)
+    planes = np.moveaxis(carrier, axis, 0)
+    planes[0] = dense_depth(depth, height, width)
+    planes[1] = ((np.arange(width) - camera.cx) / camera.fx).astype(np.float32)
+    planes[2] = ((np.arange(height)[:, None] - camera.cy) / camera.fy).astype(np.float32)
+    planes[3] = _NEAR_SCALE * near_depth(depth)
+    return carrier
+
+
+def unpack(planes: Float32[np.ndarray, "4 height width"]) -> Carried:
+    if planes.dtype != np.float32:
+        raise Blur3dError(f"the depth became {planes.dtype} on its way; keep it float32")
+    if not (real := _real(planes)).any():
+        raise Blur3dError("nothing but padding is left of the picture")
+    rows, columns = np.flatnonzero(real.any(axis=1)), np.flatnonzero(real.any(axis=0))
+    y, x = np.meshgrid(_spread(rows), _spread(columns), indexing="ij")
+    y, x = (y, x) if real[y, x].sum() > _GRID else np.nonzero(real)
+    y, x = y[real[y, x]], x[real[y, x]]
+    camera = _camera_of(np.stack([x, y], axis=1), planes[1:3, y, x].T)
+    near = float(np.median(planes[3, y, x])) / _NEAR_SCALE
+    if real.all():
+        return Carried(planes[0], camera, near, None)
+    return Carried(np.where(real, planes[0], 0), camera, near, ~real)
+
+
+def apply_carried(
+    transform: Transform, draw: Draw, image: Array, planes: Array | None, labels: Array | None
+) -> Array:
+    """`transform.apply` on one image whose depth, if it has one, came in a carrier."""
+    if planes is not None and tuple(planes.shape[1:]) != size_of(image):
+        raise Blur3dError(
+            f"the depth is {tuple(planes.shape[1:])} and the image {size_of(image)}; give the "
+            "image's size where you pack the depth"
+        )
+    if planes is None:
+        return transform.apply(draw, image, labels=labels)
+    planes = to_numpy(planes)
+    if planes.dtype == np.float32 and not (draw and _real(planes).any()):
+        return transform.apply(None, image, planes[0], labels=labels)
+    depth, camera, near, padding = unpack(planes)
+    return transform.apply(draw, image, depth, camera, labels, keep=padding, near=near)
+
+
+def _real(planes: np.ndarray) -> np.ndarray:
+    return (planes[3] < 0) & (planes[3] > _NEAR_SCALE * 1e9)
+
+
+def _spread(positions: np.ndarray) -> np.ndarray:
+    """At most `_GRID` of them, unevenly, so that they do not beat with a resize's rounding."""
+    shares = np.arange(_GRID) * (np.sqrt(5) - 1) / 2 % 1
+    return np.unique(positions[(shares * len(positions)).astype(int)])
+
+
+def _camera_of(pixels: np.ndarray, rays: np.ndarray) -> Camera:
+    """Fits ray = A·pixel + b. The focal lengths are A's scale, whatever it flips or turns."""
+    design = np.column_stack([pixels, np.ones(len(pixels))])
+    fit, _, rank, _ = np.linalg.lstsq(design, rays)
+    error = np.abs(design @ fit - rays).max()
+    scales = np.linalg.norm(fit[:2], axis=1)
+    if rank < 3 or not abs(np.linalg.det(fit[:2])) > 0.1 * scales.prod():
+        raise Blur3dError("the crop is too thin to tell its camera; blur before cropping")
+    if error > _LOOSEST * np.ptp(rays, axis=0).max() + 2 * scales.max():
+        raise Blur3dError(
+            "no pinhole camera takes this picture: blur before mirror padding, mosaics or warps"
+        )
+    centre = np.linalg.solve(fit[:2].T, -fit[2])
+    return Camera(1 / scales[0], 1 / scales[1], *centre)

@@ -1,0 +1,43 @@
+"""What the commands that work through files share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from blur3d.errors import Blur3dError
+from blur3d.jobs.settings import Estimate
+
+
+@dataclass(frozen=True)
+class Running:
+    """How the work is done. None of it changes a result."""
+
+    workers: int | None = None
+    """Threads on this machine; by default one a core."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler whose workers see the same files at the same paths."""
+    overwrite: bool = False
+    """Replace what is in the output folder, rather than resume or refuse."""
+
+
+def run(source: Path, output: Path, settings: Estimate, running: Running) -> int:
+    from blur3d.jobs.pool import open_pool
+    from blur3d.jobs.run import make_task, run_file, run_folder
+
+    task = make_task(source, settings)
+    if running.scheduler and not source.is_dir():
+        raise Blur3dError(f"--scheduler shares out a folder, and {source} is one file")
+    with open_pool(running.workers, running.scheduler) as pool:
+        if source.is_dir():
+            report = run_folder(task, output, pool, running.overwrite)
+        else:
+            report = run_file(task, source.name, output, running.workers)
+    counts = {
+        "done before": report.finished_before,
+        "failed": report.failed,
+        "other files left out": report.ignored,
+    }
+    print(f"{report.done} done", *(f"{n} {what}" for what, n in counts.items() if n), sep=", ")
+    if report.example and "camera_from" in report.example:
+        print(f"Intrinsics of {report.example['name']}: {report.example['camera_from']}")
+    print(f"Manifest: {report.manifest}")
+    return int(report.failed > 0)

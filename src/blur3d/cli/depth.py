@@ -1,0 +1,15 @@
+"""`blur3d depth`."""
+
+from blur3d.cli._jobs import Running, run
+from blur3d.cli._options import Flat, Input, Output
+from blur3d.jobs.settings import Estimate
+
+
+def main(source: Input, output: Output, settings: Flat[Estimate], running: Flat[Running]) -> int:
+    """Estimate depth once, for `blur3d blur --depth` and for training.
+
+    Args:
+        source: An image, or a folder of them.
+        output: An .npy file of metres, or a folder that gets a.jpg.npy for each a.jpg.
+    """
+    return run(source, output, settings, running)

@@ -1,0 +1,20 @@
+"""`blur3d replay`."""
+
+from blur3d.cli._options import Input, Output
+
+
+def main(manifest: Input, output: Output, only: tuple[str, ...] = ()) -> int:
+    """Make the outputs that a manifest records again, and check them byte for byte.
+
+    Args:
+        manifest: A manifest, or the folder that holds one.
+        output: The folder to write into.
+        only: The inputs to do, by relative path or pattern; by default all.
+    """
+    from blur3d.jobs.pool import open_pool
+    from blur3d.jobs.replay import replay
+
+    with open_pool() as pool:
+        report = replay(manifest, output, pool, only)
+    print(f"{report.done} reproduced exactly, {report.failed} not")
+    return int(report.failed > 0)

@@ -1,0 +1,65 @@
+"""Walking a folder tree, and telling a data set's photographs from its labels."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from blur3d.errors import Blur3dError
+from blur3d.io.images import IMAGE_SUFFIXES
+
+_LITTER = (".", "__MACOSX", "@eaDir")
+_LABEL = re.compile(
+    r"label|annot|mask|ground_?truth|depth|disp|semantic|instance|panoptic|trimap"
+    r"|(?<![a-z])(seg|gt|(anns?|normals?|flow)(?![a-z]))"
+)
+_PHOTOGRAPH = re.compile(r"image|img|rgb|photo|\.jpe?g$")
+_KITTI_LABEL = re.compile("/proj_depth/")  # Below it are folders named after the cameras.
+
+
+def walk(root: Path, outside: Path) -> Iterator[str]:
+    """The relative paths of all files, in a fixed order. Links are followed, hidden files not."""
+
+    def files(folder: Path, prefix: str, above: set[Path]) -> Iterator[str]:
+        if (real := folder.resolve()) in above:
+            return
+        with os.scandir(folder) as entries:
+            names = sorted(
+                e.name + "/" * e.is_dir() for e in entries if not e.name.startswith(_LITTER)
+            )
+        for name in names:
+            if name.endswith("/"):
+                yield from files(folder / name, prefix + name, above | {real})
+            else:
+                yield prefix + name
+
+    return files(root, "", {outside})
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """A pattern's * crosses folders, and a folder's name stands for all that it holds."""
+    return any(fnmatchcase(name, p) or fnmatchcase(name, f"{p.rstrip('/')}/*") for p in patterns)
+
+
+def is_photograph(name: str, patterns: Sequence[str]) -> bool:
+    """By the user's patterns, else by the words in its path. A label is never blurred on a guess.
+
+    >>> [is_photograph(name, ()) for name in ("leftImg8bit/val/a.png", "gtFine/val/a.png")]
+    [True, False]
+    """
+    path = Path(name)
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        return False
+    if patterns:
+        return matches(name, patterns)
+    words = name.lower()
+    label, photograph = _LABEL.search(words), _PHOTOGRAPH.search(words)
+    if bool(label) != bool(photograph):
+        return bool(photograph)
+    if _KITTI_LABEL.search(words):
+        return False
+    raise Blur3dError(
+        f"cannot tell whether {name} is a photograph or a label; name the photographs with a "
+        f"pattern, such as --images '{path.with_name('*' + path.suffix).as_posix()}'"
+    )

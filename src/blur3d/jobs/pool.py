@@ -1,0 +1,66 @@
+"""Where a job's chunks run: on this machine's threads, or on a Dask cluster."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from blur3d.errors import Blur3dError
+from blur3d.threads import cores
+
+CONNECT_TIMEOUT_S = 10
+
+Chunk = TypeVar("Chunk")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Any executor, and how many chunks it can run at once just now."""
+
+    executor: Executor
+    capacity: Callable[[], int]
+
+    def in_order(
+        self, work: Callable[[Chunk], Any], chunks: Iterable[Chunk]
+    ) -> Iterator[tuple[Chunk, Future]]:
+        """Submits only a few chunks ahead, so that memory is flat however many there are."""
+        waiting: deque[tuple[Chunk, Future]] = deque()
+        try:
+            for chunk in chunks:
+                waiting.append((chunk, self.executor.submit(work, chunk)))
+                while len(waiting) >= 4 * self.capacity():
+                    yield waiting.popleft()
+            while waiting:
+                yield waiting.popleft()
+        finally:
+            for _, future in waiting:
+                future.cancel()
+
+
+@contextmanager
+def open_pool(workers: int | None = None, scheduler: str | None = None) -> Iterator[Pool]:
+    """`workers` threads (default: one a core), or the cluster at the `scheduler` address."""
+    if workers is not None and (workers < 1 or scheduler):
+        raise Blur3dError(
+            "--workers is 1 or more, and counts this machine's threads, not a cluster's"
+        )
+    if scheduler is None:
+        count = workers or cores()
+        with ThreadPoolExecutor(count) as executor:
+            yield Pool(executor, lambda: count)
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise Blur3dError("--scheduler needs Dask: pip install distributed") from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+    except (OSError, ValueError):
+        raise Blur3dError(f"no Dask scheduler answers at {scheduler}; is it running?") from None
+    with client:
+        if not client.nthreads():
+            print(f"Waiting for a worker to join {scheduler}", file=sys.stderr)
+        yield Pool(client.get_executor(pure=False), lambda: max(sum(client.nthreads().values()), 1))

@@ -1,0 +1,74 @@
+"""One picture that shows what the settings do: sharp, depth, path, and each level."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from blur3d.depth.maps import dense_depth, near_depth
+from blur3d.geometry.shake import LEVELS
+from blur3d.geometry.trajectory import Trajectory
+from blur3d.io.images import to_rgb8, write_image
+from blur3d.jobs.settings import Shaking
+from blur3d.jobs.sources import Shot
+from blur3d.jobs.tasks import blur_shot, shake_of
+
+_PANEL_PX = 720
+_TITLE_PX = 44
+_DPI = 100
+
+
+def draw_preview(
+    output: Path, shot: Shot, name: str, settings: Shaking, measured: Trajectory | None = None
+) -> None:
+    """The blurred panels are what the file called `name` would get."""
+    height, width = shot.picture.pixels.shape[:2]
+    panel_height = int(np.clip(_PANEL_PX * height / width, _PANEL_PX / 3, _PANEL_PX * 1.5))
+    panels = {}
+    for level in ["L2"] if measured else LEVELS:
+        pixels, path, _ = blur_shot(shot, settings, shake_of(name, settings, level), measured, None)
+        panels["blurred" if measured else level] = _small(pixels)
+
+    columns = 2 if measured else 3
+    inches = np.array([columns * _PANEL_PX, 2 * (panel_height + _TITLE_PX)]) / _DPI
+    figure = Figure(tuple(inches), _DPI, layout="constrained")
+    depth = dense_depth(shot.depth.values, height, width)
+    nearness = (near_depth(depth) / depth).clip(max=1)
+    pictures = {
+        "sharp": _small(shot.picture.pixels),
+        "depth (bright is near)": _small(nearness)[..., 0],
+    }
+    for place, (title, picture) in zip((1, 2, 4, 5, 6), (pictures | panels).items(), strict=False):
+        axes = figure.add_subplot(2, columns, place)
+        axes.imshow(picture, cmap="magma", vmin=0, vmax=255)
+        axes.set_title(title, fontsize=20)
+        axes.set_axis_off()
+    axes = figure.add_subplot(2, columns, 3, projection="3d")
+    _draw_path(axes, path, metric=not shot.depth.needs_for_metres)
+    axes.set_title("camera path" if measured else "camera path at L3", fontsize=20)
+
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    write_image(output, np.asarray(canvas.buffer_rgba())[..., :3])
+
+
+def _small(pixels: np.ndarray) -> np.ndarray:
+    rgb = to_rgb8(pixels)
+    factor = min(2 * _PANEL_PX / max(rgb.shape[:2]), 1)
+    size = [max(round(side * factor), 1) for side in rgb.shape[1::-1]]
+    return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+
+
+def _draw_path(axes: Axes, path: Trajectory, metric: bool) -> None:
+    """With z into the page and y down, as the camera sees it."""
+    points = path.positions * (1000 if metric else 1)
+    x, y, z = points.T
+    axes.plot(x, z, y, linewidth=3)
+    axes.plot(x[:1], z[:1], y[:1], "o", color="C0")
+    reach, unit = np.abs(points).max() or 1, " (mm)" if metric else ""
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(reach, -reach))
+    axes.set(xlabel=f"right{unit}", ylabel=f"forward{unit}", zlabel=f"down{unit}")
+    axes.locator_params(nbins=4)

@@ -1,0 +1,144 @@
+"""Where a tile's pixels sample the sharp image in the physical model.
+
+Each ray is followed across the sharp image to the nearest surface that it meets, by the rule that
+`blur3d.synth.reference` states plainly. The rays of a tile are nearly parallel, so all take the
+middle one's whole-pixel steps, and each step is a contiguous load.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from blur3d.synth.cpu.aim import (
+    AREA,
+    PATCHES,
+    TILE,
+    Scratch,
+    patch_depth,
+    patch_pixels,
+    record,
+    tile_start,
+)
+from blur3d.synth.cpu.flow import Box, Motion, corner_shifts, ray, swept
+from blur3d.synth.cpu.simd import (
+    LANES,
+    inlined,
+    largest,
+    load,
+    maximum,
+    smallest,
+    splat,
+    store,
+    where,
+)
+from blur3d.synth.cpu.window import Bounds, Window, depth_bounds
+from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
+
+_LEVEL_PX = 0.5
+"""Surfaces that slide past each other by less than this need no search for the nearest."""
+_SMOOTH_PX = 0.1
+"""Nor does a slope so gentle that the depth at a first guess gives a shift this close."""
+
+
+@inlined
+def trace(
+    window: Window, motion: Motion, pose: Any, tile: Box, bounds: Bounds, work: Scratch
+) -> None:
+    """`bounds` holds for all that the tile meets along the whole path."""
+    x = np.float32(min(tile[0] + TILE / 2, motion.width) - 0.5)
+    y = np.float32(min(tile[1] + TILE / 2, motion.height) - 0.5)
+    middle = turn_x, turn_y, slide_x, slide_y = ray(pose, motion.turns, x, y)
+    slide = max(abs(slide_x), abs(slide_y))
+    if not _unoccluded(slide, bounds):
+        shift_x, shift_y = corner_shifts(motion, pose, tile, bounds[0], bounds[1])
+        bounds = depth_bounds(window, swept(tile, (shift_x, shift_y, shift_x, shift_y), 1))
+    if not _unoccluded(slide, bounds):
+        plan = _plan(window, motion, pose, tile, bounds, middle, work.steps)
+        _search(window, motion, pose, middle, plan, work)
+        return
+
+    guess = (bounds[0] + bounds[1]) / 2
+    step_x, step_y = round(turn_x + guess * slide_x), round(turn_y + guess * slide_y)
+    start = tile_start(window, tile[0] + step_x, tile[1] + step_y)
+    for patch in range(PATCHES):
+        columns, rows = patch_pixels(work, patch * LANES)
+        rays = ray(pose, motion.turns, columns, rows)
+        inverse = patch_depth(window, start + work.origins[patch])
+        _record(window, work, patch, rays[0] + inverse * rays[2], rays[1] + inverse * rays[3])
+
+
+@inlined
+def _unoccluded(slide: float, bounds: Bounds) -> bool:
+    low, high, steepest = bounds
+    spread = slide * (high - low)
+    return spread < _LEVEL_PX or slide * steepest * (spread / 2 + 0.5) < _SMOOTH_PX
+
+
+@inlined
+def _heading(middle: Any) -> tuple[bool, int, float]:
+    """Whether the search runs along x, which way, and how far it goes aside in one step."""
+    _, _, slide_x, slide_y = middle
+    across = abs(slide_x) >= abs(slide_y)
+    slide, aside = (slide_x, slide_y) if across else (slide_y, slide_x)
+    return across, 1 if slide > 0 else -1, aside / abs(slide)
+
+
+@inlined
+def _plan(
+    window: Window,
+    motion: Motion,
+    pose: Any,
+    tile: Box,
+    bounds: Bounds,
+    middle: Any,
+    steps: np.ndarray,
+) -> tuple[int, int]:
+    """Lists the steps from before the nearest surface to the farthest: (first distance, count)."""
+    across, sign, slope = _heading(middle)
+    turn, side_turn = (middle[0], middle[1]) if across else (middle[1], middle[0])
+    shift_x, shift_y = corner_shifts(motion, pose, tile, bounds[0], bounds[1])
+    reach = (shift_x if across else shift_y) * sign
+    first = math.floor(largest(reach) + 0.5) + 1
+    count = min(first - math.ceil(smallest(reach) - 0.5 - CRACK_PX) + 1, len(steps))
+    for i in range(count):
+        along, aside = sign * (first - i), round(side_turn + (first - i - sign * turn) * slope)
+        step_x, step_y = (along, aside) if across else (aside, along)
+        steps[np.uintp(i)] = tile_start(window, tile[0] + step_x, tile[1] + step_y)
+    return first, count
+
+
+@inlined
+def _search(
+    window: Window, motion: Motion, pose: Any, middle: Any, plan: tuple[int, int], work: Scratch
+) -> None:
+    (across, sign, slope), (first, count) = _heading(middle), plan
+    for patch in range(PATCHES):
+        columns, rows = patch_pixels(work, patch * LANES)
+        rays = ray(pose, motion.turns, columns, rows)
+        turn, side_turn, slide, side_slide = (
+            rays if across else (rays[1], rays[0], rays[3], rays[2])
+        )
+        hit, past = splat(-1, LANES), first - sign * turn
+        passed = past
+        for i in range(count):
+            inverse = patch_depth(window, work.steps[np.uintp(i)] + work.origins[patch])
+            lead = inverse * (sign * slide) - past
+            behind = lead < -0.5
+            hit = maximum(hit, where(lead > 0.5 + CRACK_PX, -1, where(behind, -1, inverse)))
+            passed = where(behind, past, passed)
+            past -= 1
+        passed += BACK_OFF_PX
+        along = turn + where(hit < 0, sign * passed, hit * slide)
+        aside = side_turn + where(hit < 0, passed * slope, hit * side_slide)
+        shift_x, shift_y = (along, aside) if across else (aside, along)
+        _record(window, work, patch, shift_x, shift_y)
+
+
+@inlined
+def _record(window: Window, work: Scratch, patch: int, shift_x: Any, shift_y: Any) -> None:
+    """The taps, and the variance that sharpening will take back out."""
+    at = patch * LANES
+    part_x, part_y = record(window, work, at, shift_x, shift_y)
+    store(work.sums, at, load(work.sums, at, LANES) + part_x * (1 - part_x))
+    store(work.sums, AREA + at, load(work.sums, AREA + at, LANES) + part_y * (1 - part_y))

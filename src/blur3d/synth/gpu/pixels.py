@@ -1,0 +1,108 @@
+"""Triton kernels between the user's pixels and linear, premultiplied floats."""
+
+import triton
+import triton.language as tl
+
+BLOCK = tl.constexpr(1024)
+
+
+@triton.jit
+def _power(x: tl.tensor, exponent: tl.constexpr) -> tl.tensor:
+    return tl.exp2(exponent * tl.log2(tl.maximum(x, 1e-30)))
+
+
+@triton.jit
+def _to_linear(encoded: tl.tensor) -> tl.tensor:
+    encoded = tl.minimum(tl.maximum(encoded, 0.0), 1.0)
+    return tl.where(encoded > 0.04045, _power((encoded + 0.055) / 1.055, 2.4), encoded / 12.92)
+
+
+@triton.jit
+def _to_srgb(linear: tl.tensor) -> tl.tensor:
+    curve = 1.055 * _power(linear, 1 / 2.4) - 0.055
+    return tl.minimum(tl.where(linear > 0.04045 / 12.92, curve, linear * 12.92), 1.0)
+
+
+@triton.jit
+def _block(area: tl.tensor) -> tl.tuple:
+    """This program's image, its pixels, and which of them exist."""
+    blocks = tl.cdiv(area, BLOCK)
+    pixel = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
+    return (tl.program_id(0) // blocks).to(tl.int64), pixel, pixel < area
+
+
+@triton.jit
+def decode(
+    images: tl.tensor,
+    light: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    channels: tl.constexpr,
+    white: tl.constexpr,
+    srgb: tl.constexpr,
+    alpha: tl.constexpr,
+) -> None:
+    area = height * width
+    image, pixel, real = _block(area)
+    if alpha:
+        cover = tl.load(images + ((image + 1) * channels - 1) * area + pixel, real)
+    for channel in tl.static_range(channels):
+        at = (image * channels + channel) * area + pixel
+        value = tl.load(images + at, real).to(tl.float32) / white
+        if channel < channels - alpha:
+            if srgb:
+                value = _to_linear(value)
+            if alpha:
+                value *= cover.to(tl.float32) / white
+        tl.store(light + at, value, real)
+
+
+@triton.jit
+def _sharpened(
+    at: tl.tensor, stride: tl.tensor, across: tl.tensor, down: tl.tensor, real: tl.tensor
+) -> tl.tensor:
+    """Takes the bilinear taps' own blur back out, short of ringing."""
+    centre, left, right = tl.load(at, real), tl.load(at - 1, real), tl.load(at + 1, real)
+    above, below = tl.load(at - stride, real), tl.load(at + stride, real)
+    value = centre + across * (centre - (left + right) / 2) + down * (centre - (above + below) / 2)
+    low = tl.minimum(tl.minimum(tl.minimum(left, right), tl.minimum(above, below)), centre)
+    high = tl.maximum(tl.maximum(tl.maximum(left, right), tl.maximum(above, below)), centre)
+    return tl.minimum(tl.maximum(value, low), high)
+
+
+@triton.jit
+def develop(
+    mean: tl.tensor,
+    images: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    channels: tl.constexpr,
+    white: tl.constexpr,
+    srgb: tl.constexpr,
+    alpha: tl.constexpr,
+    physical: tl.constexpr,
+) -> None:
+    """The inverse of `decode`, from what `expose` wrote."""
+    image, pixel, real = _block(height * width)
+    stride = width + 2
+    area = tl.cast((height + 2) * stride, tl.int64)
+    at = mean + image * (channels + 2 * physical) * area
+    at += (pixel // width + 1) * stride + pixel % width + 1
+    if physical:
+        across = tl.load(at + channels * area, real)
+        down = tl.load(at + (channels + 1) * area, real)
+    if alpha:
+        cover = _sharpened(at + (channels - 1) * area, stride, across, down, real)
+    for channel in tl.static_range(channels):
+        if physical:
+            value = _sharpened(at + channel * area, stride, across, down, real)
+        else:
+            value = tl.load(at + channel * area, real)
+        if channel < channels - alpha:
+            if alpha:
+                value = tl.where(cover > 1e-6, value / tl.maximum(cover, 1e-6), 0.0)
+            if srgb:
+                value = _to_srgb(value)
+        if white > 1:
+            value = tl.minimum(value, 1.0) * white + 0.5
+        tl.store(images + (image * channels + channel) * height * width + pixel, value, real)

@@ -1,0 +1,154 @@
+"""The fused Triton kernel. A program sums all poses of one tile in registers.
+
+A pose is the 12 numbers of `blur3d.synth.exposure.Exposure.matrices`, then its time.
+`blur3d.synth.reference` states both models plainly.
+"""
+
+import triton
+import triton.language as tl
+
+from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
+
+TILE_WIDTH = tl.constexpr(32)
+TILE_HEIGHT = tl.constexpr(8)
+
+_POSE = tl.constexpr(13)
+_BACK_OFF = tl.constexpr(BACK_OFF_PX)
+_CRACK = tl.constexpr(CRACK_PX)
+
+
+@triton.jit
+def _clamped(values: tl.tensor, size: tl.tensor) -> tl.tensor:
+    return tl.minimum(tl.maximum(values, 0), size - 1)
+
+
+@triton.jit
+def _rounded(values: tl.tensor) -> tl.tensor:
+    return tl.floor(values + 0.5)
+
+
+@triton.jit
+def _entry(pose: tl.tuple, index: tl.constexpr) -> tl.tensor:
+    """A pose is the knot before it, the knot after it, and its share of the way."""
+    before, after, share = pose
+    first = tl.load(before + index)
+    return first + share * (tl.load(after + index) - first)
+
+
+@triton.jit
+def _row(
+    pose: tl.tuple, at: tl.constexpr, x: tl.tensor, y: tl.tensor, turns: tl.constexpr
+) -> tl.tensor:
+    if turns:
+        value = _entry(pose, at) * x + _entry(pose, at + 1) * y + _entry(pose, at + 2)
+    else:
+        value = tl.zeros_like(x)
+    return value
+
+
+@triton.jit
+def _parallax(
+    inverse: tl.tensor,
+    pixel: tl.tuple,
+    size: tl.tuple,
+    turn: tl.tuple,
+    slide: tl.tuple,
+    bounds: tl.tuple,
+) -> tl.tuple:
+    """How far along `slide` each ray meets the nearest surface, or else the background."""
+    across = tl.abs(slide[0]) >= tl.abs(slide[1])
+    along = tl.where(across, slide[0], slide[1])
+    length = tl.abs(along)
+    scale = 1 / tl.maximum(length, 1e-12)
+    step_x, step_y = slide[0] * scale, slide[1] * scale
+    turned = tl.where(along > 0, 1.0, -1.0) * tl.where(across, turn[0], turn[1])
+    past = _rounded(turned + bounds[1] * length) + 1 - turned
+    hit, passed = tl.full(past.shape, -1.0, tl.float32), past
+    steps = tl.max(past - bounds[0] * length).to(tl.int32) + 2
+    for _ in range(steps):
+        x = _clamped(pixel[0] + _rounded(turn[0] + past * step_x).to(tl.int32), size[0])
+        y = _clamped(pixel[1] + _rounded(turn[1] + past * step_y).to(tl.int32), size[1])
+        surface = tl.load(inverse + y * size[0] + x)
+        lead = surface * length - past
+        hit = tl.where((lead >= -0.5) & (lead <= 0.5 + _CRACK), tl.maximum(hit, surface), hit)
+        passed = tl.where(lead < -0.5, past, passed)
+        past -= 1
+    distance = tl.where(hit < 0, passed + _BACK_OFF, hit * length)
+    return distance * step_x, distance * step_y
+
+
+@triton.jit
+def expose(
+    light: tl.tensor,
+    inverse: tl.tensor,
+    poses: tl.tensor,
+    plan: tl.tensor,
+    mean: tl.tensor,
+    knots: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    channels: tl.constexpr,
+    physical: tl.constexpr,
+    continuous: tl.constexpr,
+    turns: tl.constexpr,
+) -> None:
+    """Writes each channel's mean with a rim of one pixel, then the taps' variance in x and y."""
+    tile = tl.program_id(0)
+    columns, rows = tl.cdiv(width + 2, TILE_WIDTH), tl.cdiv(height + 2, TILE_HEIGHT)
+    image, area = (tile // (rows * columns)).to(tl.int64), tl.cast(height * width, tl.int64)
+    light += image * channels * area
+    inverse += image * area
+    lane = tl.arange(0, TILE_WIDTH * TILE_HEIGHT)
+    column = tile % columns * TILE_WIDTH + lane % TILE_WIDTH - 1
+    row = tile // columns % rows * TILE_HEIGHT + lane // TILE_WIDTH - 1
+    x, y = _clamped(column, width).to(tl.float32), _clamped(row, height).to(tl.float32)
+    own = tl.load(inverse + _clamped(row, height) * width + _clamped(column, width))
+    bounds = tl.load(plan + 3 * tile), tl.load(plan + 3 * tile + 1)
+    count = tl.load(plan + 3 * tile + 2).to(tl.int32) if continuous else knots
+
+    knot = poses + image * knots * _POSE
+    sums = (tl.zeros_like(x),) * channels
+    soft_x, soft_y = tl.zeros_like(x), tl.zeros_like(x)
+    for sample in range(count):
+        if continuous:
+            time = (sample + 0.5) / count
+            while tl.load(knot + 2 * _POSE - 1) < time:
+                knot += _POSE
+            start = tl.load(knot + _POSE - 1)
+            pose = knot, knot + _POSE, (time - start) / (tl.load(knot + 2 * _POSE - 1) - start)
+        else:
+            pose = knot + sample * _POSE, knot + sample * _POSE, 0.0
+        u, v, w = _row(pose, 0, x, y, turns), _row(pose, 4, x, y, turns), _row(pose, 8, x, y, turns)
+        t_x, t_y, t_z = _entry(pose, 3), _entry(pose, 7), _entry(pose, 11)
+        if not physical:
+            u, v, w = u + t_x * own, v + t_y * own, w + t_z * own
+        scale = 1 / (1 + w)
+        shift_x, shift_y = (u - x * w) * scale, (v - y * w) * scale
+        if physical:
+            slide = t_x - (x + shift_x) * t_z, t_y - (y + shift_y) * t_z
+            more = _parallax(
+                inverse, (column, row), (width, height), (shift_x, shift_y), slide, bounds
+            )
+            shift_x, shift_y = shift_x + more[0], shift_y + more[1]
+
+        part_x, part_y = shift_x - tl.floor(shift_x), shift_y - tl.floor(shift_y)
+        soft_x += part_x * (1 - part_x)
+        soft_y += part_y * (1 - part_y)
+        left, top = column + tl.floor(shift_x).to(tl.int32), row + tl.floor(shift_y).to(tl.int32)
+        left, right = _clamped(left, width), _clamped(left + 1, width)
+        top, bottom = _clamped(top, height) * width, _clamped(top + 1, height) * width
+        added = sums[:0]
+        for channel in tl.static_range(channels):
+            plane = light + channel * area
+            a, b = tl.load(plane + (top + left)), tl.load(plane + (top + right))
+            c, d = tl.load(plane + (bottom + left)), tl.load(plane + (bottom + right))
+            upper, lower = a + part_x * (b - a), c + part_x * (d - c)
+            added += (sums[channel] + upper + part_y * (lower - upper),)
+        sums = added
+
+    if physical:
+        sums += (soft_x, soft_y)
+    rimmed = tl.cast((height + 2) * (width + 2), tl.int64)
+    at = mean + image * len(sums) * rimmed + ((row + 1) * (width + 2) + column + 1)
+    for channel in tl.static_range(len(sums)):
+        tl.store(at + channel * rimmed, sums[channel] / count, (column <= width) & (row <= height))

@@ -1,0 +1,76 @@
+"""A real Dask cluster on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from distributed import Client, LocalCluster
+
+from blur3d.jobs import pool
+from blur3d.jobs.manifest import NAME
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_cached_depth_equals_the_local_runs(client, command, contents, tiny_depth_model):
+    arguments = "depth", "in/deep", "--depth-model", tiny_depth_model()
+    assert command(*arguments, "-o", "far", "--scheduler", client.scheduler.address)[0] == 0
+    command(*arguments, "-o", "near")
+    assert contents("far") == contents("near")
+
+
+def test_killing_a_worker_loses_nothing_and_bytes_equal_the_local_runs(client, blur, contents):
+    for index in range(400):
+        shutil.copy("in/a.png", f"in/{index}.png")
+    victim = min(client.run(os.getpid).values())
+
+    def kill_midway():
+        while not (Path("far", NAME).exists() and Path("far", NAME).read_text().count("\n") > 2):
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        os.kill(victim, signal.SIGKILL)
+        return Path("far", NAME).read_text().count("\n")
+
+    deadline = time.monotonic() + 300
+    with ThreadPoolExecutor() as watcher:
+        done_at_kill = watcher.submit(kill_midway)
+        assert (
+            blur("in", "far", "--depth", "ground", "--scheduler", client.scheduler.address)[0] == 0
+        )
+    assert done_at_kill.result() < 400
+    blur("in", "near", "--depth", "ground")
+    assert contents("far") == contents("near")
+
+
+def test_no_scheduler_is_one_line(blur, monkeypatch):
+    monkeypatch.setattr(pool, "CONNECT_TIMEOUT_S", 0.2)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        status, errors = blur("in", "out", "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}")
+    assert (status, errors.count("\n")) == (1, 1)
+    assert "no Dask scheduler" in errors
+
+
+def test_only_a_few_chunks_are_in_flight():
+    drawn = []
+    with pool.open_pool(workers=2) as threads:
+        for chunk, future in threads.in_order(abs, (drawn.append(i) or i for i in range(99))):
+            assert future.result() == chunk >= len(drawn) - 8

@@ -1,0 +1,99 @@
+"""The CPU kernels against the PyTorch twin, and the twin's gradients."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from blur3d import Camera, Noise, Trajectory, blur
+from blur3d.synth import reference
+
+
+def both(image, depth, camera, path, *arguments, **options):
+    tensor = torch.tensor(image).permute(2, 0, 1).requires_grad_()
+    twin = blur(tensor, depth, camera, path, *arguments, **options)
+    assert twin.requires_grad
+    return blur(image, depth, camera, path, *arguments, **options), twin.detach().permute(
+        1, 2, 0
+    ).numpy()
+
+
+def box_scene(seed, channels):
+    rng = np.random.default_rng(seed)
+    image = rng.uniform(0.05, 1, (*rng.integers(50, 70, 2), channels))
+    depth = np.full(image.shape[:2], 4.0)
+    depth[10:25, 8:22] = rng.uniform(1, 2)
+    return image, depth, Camera(300, 310, 20, 22)
+
+
+seeds, channel_counts = st.integers(0, 999), st.integers(1, 5)
+
+
+@given(seeds, channel_counts, st.sampled_from([0, 0.02]))
+def test_the_paper_kernel_equals_the_twin(seed, channels, rotation):
+    path = Trajectory.shake(0.05, "A3", seed, rotation_rad=rotation)
+    fast, twin = both(*box_scene(seed, channels), path, "paper", 5)
+    assert np.abs(fast - twin).max() < 1e-4
+
+
+@given(seeds, channel_counts)
+def test_the_physical_kernel_equals_the_twin_where_rays_are_parallel(seed, channels):
+    sideways = Trajectory(Trajectory.shake(0.08, "A2", seed).positions * (1, 1, 0))
+    fast, twin = both(*box_scene(seed, channels), sideways, samples=4)
+    assert np.abs(fast - twin).max() < 1e-4
+
+
+@given(seeds, st.sampled_from([0, 0.02]))
+def test_under_any_pose_it_differs_only_in_a_few_pixels_at_edges(seed, rotation):
+    """The rays of a tile share their steps, which may round to another pixel than their own."""
+    path = Trajectory.shake(0.05, "A3", seed, rotation_rad=rotation)
+    fast, twin = both(*box_scene(seed, 1), path, samples=5)
+    flipped = np.abs(fast - twin) > 1e-4
+    assert flipped.mean() < 0.03
+    assert not flipped[36:].any()
+    assert not flipped[:, 33:].any()
+
+
+def test_blocks_join_without_a_seam(scene):
+    image, depth = np.tile(scene.image / 255, (7, 6, 1)), np.tile(scene.depth == 1, (7, 6))
+    path = Trajectory([[-0.021, 0.013, 0], [0.017, -0.009, 0]])
+    fast, twin = both(image, np.where(depth, 1, 5.0), scene.camera, path, samples=2)
+    assert np.abs(fast - twin).max() < 1e-4
+
+
+@pytest.mark.parametrize("model", ["paper", "physical"])
+def test_the_twin_takes_holes_small_depth_and_a_keep_mask(scene, model):
+    depth, keep = scene.depth[::2, ::2].copy(), np.indices((48, 64))[0] > 40
+    depth[2:5, 3:9] = np.nan
+    path = Trajectory.shake(0.03, seed=0)
+    fast, twin = both(scene.image / 255, depth, scene.camera, path, model, keep=keep)
+    assert np.abs(fast - twin).mean() < 2e-3
+    assert (twin[keep] == scene.image[keep] / 255).all()
+
+
+@pytest.mark.parametrize("model", [reference.paper, reference.physical])
+def test_gradients_reach_image_depth_and_poses(model):
+    rng = np.random.default_rng(0)
+    path = Trajectory.shake(0.2, seed=0, rotation_rad=0.05).evenly(2)
+    inputs = (
+        rng.uniform(0.2, 0.8, (2, 4, 5)),
+        rng.uniform(0.4, 0.6, (4, 5)),
+        path.rotations,
+        path.positions,
+    )
+    inputs = [torch.tensor(values, requires_grad=True) for values in inputs]
+
+    def run(image, inverse, rotations, positions):
+        return model(image, inverse, Camera(20, 20, 2, 2), rotations, positions)
+
+    assert torch.autograd.gradcheck(run, inputs, fast_mode=True)
+    assert all(grad.abs().sum() > 0 for grad in torch.autograd.grad(run(*inputs).sum(), inputs))
+
+
+@pytest.mark.parametrize("model", ["paper", "physical"])
+def test_gradients_are_finite_at_rest_on_black_and_in_holes(model):
+    image = torch.zeros(4, 3, 3, requires_grad=True)
+    depth = torch.tensor([[0, torch.inf, 1], [1, torch.nan, 1], [1, 1, 1]], requires_grad=True)
+    out = blur(image, depth, Camera(9, 9, 1, 1), Trajectory([[0, 0, 0]]), model, noise=Noise(0, 0))
+    assert all(grad.isfinite().all() for grad in torch.autograd.grad(out.sum(), [image, depth]))
