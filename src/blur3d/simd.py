@@ -12,15 +12,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
 # Without reference counts, threads that share an array do not fight over its counter.
 kernel: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 inlined: Callable[..., Any] = njit(forceinline=True, error_model="numpy", _nrt=False)
+intrinsic: Callable[..., Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
