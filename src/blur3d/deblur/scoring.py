@@ -8,6 +8,7 @@ import numpy as np
 
 from blur3d.deblur import metrics
 from blur3d.deblur.capture import load_capture
+from blur3d.deblur.capture.load import has_poses
 from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.metrics.images import DistanceMap
 from blur3d.deblur.scene import Scene
@@ -24,10 +25,17 @@ class Score:
     """By true object. None if no fitted one is left for it."""
     shutter: float | None = None
     true_shutter: float | None = None
+    against_footage: bool = False
+    """Whether re-blurred renders were compared with the cameras' own frames."""
 
 
 def score(
-    scene: Scene, truth: Path | str, camera: str | None = None, *, lpips: DistanceMap | None = None, show: bool = False
+    scene: Scene,
+    truth: Path | str,
+    camera: str | None = None,
+    *,
+    lpips: DistanceMap | None = None,
+    show: bool = False,
 ) -> Score:
     """Compares sharp renders and motion with a truth folder.
 
@@ -37,10 +45,10 @@ def score(
     folder = Path(truth)
     if not folder.is_dir():
         raise Blur3dError(f"{folder} is no folder; name a truth folder or the capture")
-    if not any((folder / name).exists() for name in ("truth", "sharp", "motion.csv")):
+    if has_poses(folder) and not (folder / "truth").is_dir():
         return _score_footage(scene, folder, (camera,) if camera else scene.held_out, lpips, show)
     known = metrics.read_truth(folder)
-    camera = camera or _truth_camera(scene)
+    camera = camera or (_truth_camera(scene) if known.sharp else next(iter(scene.cameras)))
     view, frames = scene.camera(camera), scene.frames if known.sharp else range(0)
 
     def triples(advance: Callable[[], None]) -> Iterator[tuple]:
@@ -51,10 +59,14 @@ def score(
     with progress("Scoring", len(frames), show=show) as advance:
         images = metrics.score_images(triples(advance), lpips)
     tracks = {
-        index: metrics.Track(np.array(each.frames), each.position(each.times), each.velocity(each.times))
+        index: metrics.Track(
+            np.array(each.frames), each.position(each.times), each.velocity(each.times)
+        )
         for index, each in enumerate(scene.objects)
     }
-    return Score((camera,), images, metrics.score_motion(tracks, known.tracks), scene.shutter, known.shutter)
+    return Score(
+        (camera,), images, metrics.score_motion(tracks, known.tracks), scene.shutter, known.shutter
+    )
 
 
 def _truth_camera(scene: Scene) -> str:
@@ -71,7 +83,9 @@ def _score_footage(
     frames = slice(scene.frames.start, scene.frames.stop, scene.frames.step)
     capture = load_capture(folder, frames)
     if not names:
-        raise Blur3dError(f"{folder} has no truth, and the fit held no camera out; fit with --hold-out")
+        raise Blur3dError(
+            f"{folder} has no truth, and the fit held no camera out; fit with --hold-out"
+        )
     if (scale := scene.camera(names[0]).width / capture.view(names[0]).width) < 1:
         capture = load_capture(folder, frames, scale)
 
@@ -84,8 +98,12 @@ def _score_footage(
 
     first = capture.view(names[0])
     if any((v.width, v.height) != (first.width, first.height) for v in map(capture.view, names)):
-        raise Blur3dError(f"the held-out cameras of {folder} differ in size; score each with --camera")
+        raise Blur3dError(
+            f"the held-out cameras of {folder} differ in size; score each with --camera"
+        )
     valid = [view.valid for view in map(capture.view, names) if view.valid is not None]
     with progress("Scoring", len(names) * len(scene.frames), show=show) as advance:
-        images = metrics.score_images(triples(advance), lpips, np.all(valid, axis=0) if valid else None)
-    return Score(names, images, shutter=scene.shutter)
+        images = metrics.score_images(
+            triples(advance), lpips, np.all(valid, axis=0) if valid else None
+        )
+    return Score(names, images, shutter=scene.shutter, against_footage=True)

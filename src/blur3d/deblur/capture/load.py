@@ -53,6 +53,11 @@ def load_capture(
     return Capture(root, rig.layout, views, rate, tuple(rig.unregistered), tuple(rig.notes))
 
 
+def has_poses(folder: Path) -> bool:
+    found = (folder / "poses_bounds.npy").exists() or find_transforms(folder) or find_model(folder)
+    return bool(found)
+
+
 def _read_rig(path: Path) -> tuple[Path, Rig]:
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; name the folder that holds the capture")

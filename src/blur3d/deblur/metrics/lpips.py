@@ -20,13 +20,13 @@ class LpipsUnavailable(Blur3dError):
     """The network's weights are neither on this machine nor to be downloaded."""
 
 
-def load_lpips(weights: Path | None = None, *, download: bool = True) -> DistanceMap:
+def load_lpips(weights: Path | None = None) -> DistanceMap:
     """Loads VGG-16 from a safetensors file, or else from Hugging Face's cache or hub (550 MB)."""
     import torch
     from safetensors import SafetensorError, safe_open
     from torch.nn.functional import conv2d, interpolate, max_pool2d, normalize
 
-    weights = weights or _fetch(download)
+    weights = weights or _fetch()
     try:
         with safe_open(weights, "pt") as file:
             layers = {
@@ -58,14 +58,12 @@ def load_lpips(weights: Path | None = None, *, download: bool = True) -> Distanc
     return distance
 
 
-def _fetch(download: bool) -> Path:
+def _fetch() -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(VGG_MODEL, "model.safetensors")
     if isinstance(cached, str):
         return Path(cached)
-    if not download:
-        raise LpipsUnavailable(f"LPIPS needs {VGG_MODEL} (550 MB), which is not downloaded yet")
     try:
         return Path(hf_hub_download(VGG_MODEL, "model.safetensors"))
     except (OSError, RuntimeError) as error:

@@ -1,0 +1,72 @@
+"""Objects' paths and velocities as a table, as TUM trajectories, as a plot and in words."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from blur3d.deblur.capture.discover import protect
+from blur3d.deblur.moving_object import MovingObject
+from blur3d.deblur.outputs.plot import plot_motion
+from blur3d.deblur.scene import Scene
+from blur3d.errors import Blur3dError
+from blur3d.io.files import write_text
+
+_COLUMNS = "object,frame,time,x,y,z,vx,vy,vz,speed"
+
+
+def write_motion(scene: Scene, output: Path | str) -> list[Path]:
+    """Writes what the suffix names: .csv, .tum or .txt, or a plot as .png, .svg or .pdf.
+
+    A TUM file holds one trajectory, so several objects get NAME-object0.tum, NAME-object1.tum, ….
+    Returns the files that were written.
+    """
+    output = Path(output)
+    protect(scene.capture, output)
+    suffix = output.suffix.lower()
+    if suffix == ".csv":
+        rows = [row for number, body in enumerate(scene.objects) for row in _rows(number, body)]
+        write_text(output, _table(_COLUMNS, rows, ","))
+    elif suffix in (".tum", ".txt"):
+        files = [output.with_stem(f"{output.stem}-object{n}") for n in range(len(scene.objects))]
+        files = [output] if len(files) == 1 else files
+        for file, body in zip(files, scene.objects, strict=True):
+            write_text(file, _table("# time tx ty tz qx qy qz qw", _poses(body).tolist(), " "))
+        return files
+    elif suffix in (".png", ".svg", ".pdf"):
+        plot_motion(scene, output)
+    else:
+        raise Blur3dError(
+            f"cannot write {output}; end its name with .csv, .tum, .png, .svg or .pdf"
+        )
+    return [output]
+
+
+def describe_motion(scene: Scene) -> str:
+    lines = []
+    for number, body in enumerate(scene.objects):
+        speeds = np.linalg.norm(body.velocity(body.times), axis=-1)
+        lines.append(
+            f"Object {number}, frames {body.frames[0]} to {body.frames[-1]}: travels "
+            f"{np.trapezoid(speeds, body.times):.3g} units, at {speeds.mean():.3g} a second on "
+            f"average and {speeds.max():.3g} at most (frame {body.frames[int(speeds.argmax())]})."
+        )
+    return "\n".join(lines) or "The scene has no moving object."
+
+
+def _rows(number: int, body: MovingObject) -> list[list[float]]:
+    velocities = body.velocity(body.times)
+    columns = body.times, body.position(body.times), velocities, np.linalg.norm(velocities, axis=1)
+    return np.column_stack([np.full(len(body.frames), number), body.frames, *columns]).tolist()
+
+
+def _poses(body: MovingObject) -> np.ndarray:
+    """The rotation is the turn since the object's first frame, about the world's axes."""
+    poses = body.pose(body.times)
+    turns = Rotation.from_matrix(poses[:, :3, :3] @ poses[0, :3, :3].T)
+    return np.column_stack([body.times, poses[:, :3, 3], turns.as_quat(canonical=True)])
+
+
+def _table(header: str, rows: list[list[float]], separator: str) -> str:
+    """Eleven digits keep the millimetres of a georeferenced capture."""
+    return "\n".join([header, *(separator.join(f"{x:.11g}" for x in row) for row in rows)]) + "\n"
