@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: test lint demo
 
-test: lint
+test: lint .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
@@ -12,10 +12,15 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-demo: .venv/installed
+demo: .venv/kernels
 	$(BIN)/blur3d demo
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --editable ".[dev]"
+	touch $@
+
+# Numba's cache does not notice a change to a helper or constant in another file.
+.venv/kernels: .venv/installed $(shell grep -rlE 'numba|simd|kernel' src --include='*.py')
+	find src -name '*.nb[ic]' -delete
 	touch $@

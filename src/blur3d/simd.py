@@ -3,8 +3,6 @@
 A `Vector` lowers to a generic LLVM vector, so it becomes AVX2, AVX-512 or NEON as the processor
 allows. Arithmetic and comparisons work lane by lane, and a scalar stands for all lanes. Loads
 and stores index the flat data of a contiguous float32 array, and check no bounds.
-
-Numba's cache does not notice changes to this file: delete the `__pycache__` beside it.
 """
 
 import operator
@@ -19,8 +17,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 LANES = 16
 
 # Without reference counts, threads that share an array do not fight over its counter.
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-inlined: Callable[..., Any] = njit(forceinline=True, error_model="numpy", _nrt=False)
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+kernel: Callable[..., Any] = njit(cache=True, nogil=True, **_OPTIONS)
+inlined: Callable[..., Any] = njit(forceinline=True, **_OPTIONS)
 intrinsic: Callable[..., Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -65,7 +64,11 @@ def _lanewise(name: Any, arity: int, emit: Callable[..., Any], *, mask: bool = F
         pairs = zip(values, signature.args, strict=True)
         return emit(builder, *(_widened(context, builder, *pair, lanes) for pair in pairs))
 
-    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
+    typers: list[Any] = [
+        lambda a: result(a),
+        lambda a, b: result(a, b),
+        lambda a, b, c: result(a, b, c),
+    ]
     type_callable(name)(lambda context: typers[arity - 1])
     lower_builtin(name, Vector, *[types.Any] * (arity - 1))(lower)
     if arity == 2:
@@ -126,7 +129,9 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     vector = Vector(lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, *values[:2], vector.lanes), align=4)
+        return builder.load(
+            _pointer(context, builder, array, values[0], values[1], vector.lanes), align=4
+        )
 
     return vector(array, types.intp, lanes), emit
 
@@ -136,7 +141,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Writes from `index` on."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _pointer(context, builder, array, *values[:2], vector.lanes)
+        pointer = _pointer(context, builder, array, values[0], values[1], vector.lanes)
         builder.store(values[2], pointer, align=4)
 
     return types.void(array, types.intp, vector), emit
@@ -156,6 +161,16 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def first_bit(_: Any, number: Any) -> Any:
+    """The place of the lowest bit that is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(True))
+
+    return types.int64(types.int64), emit
 
 
 def shuffle(*order: int) -> Callable[..., Any]:

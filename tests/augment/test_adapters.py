@@ -62,12 +62,12 @@ CROPS = [
 @pytest.mark.parametrize(("through", "crop"), CROPS)
 def test_blurring_after_a_crop_agrees_with_cropping_after_the_blur(big, through, crop):
     before, after = (
-        through(steps, *big, DepthBlur("L3", 1, seed=0, drive=0.04))[0].astype(int)
+        through(steps, *big, DepthBlur(0.06, 1, seed=0, drive=0.04))[0].astype(int)
         for steps in (["blur", crop], [crop, "blur"])
     )
     sharp, depth, _ = through([crop], *big)
-    inner = np.s_[8:-8, 8:-8] if depth.all() else np.s_[:]
-    assert np.abs(before - after)[inner].mean() < 0.3 < 3 < np.abs(before - sharp)[inner].mean()
+    inner = np.s_[14:-14, 14:-14] if depth.all() else np.s_[:]
+    assert np.abs(before - after)[inner].mean() < 0.2 < 2 < np.abs(before - sharp)[inner].mean()
     assert not after[depth == 0].any()
 
 

@@ -59,14 +59,14 @@ def test_gradients_flow(kind, sample):
 
 def test_nothing_shifts_against_its_labels(kind):
     image, depth = np.zeros((121, 241), np.float32), np.ones((121, 241))
-    image[46:55, 136:145] = 1  # In the middle of a patch.
+    image[56:65, 136:145] = 1  # In the middle of a patch.
     arguments = image, depth, Camera(1000, 1000, 120, 60), np.zeros(image.shape, int)
     transform = kind("L3", 1, seed=0)
     for _ in range(8):
         out = transform(*arguments)
         light = to_linear(out) if kind is DepthBlur else out
         centre = (np.indices(image.shape) * light).sum(axis=(1, 2)) / light.sum()
-        assert centre == pytest.approx((50, 140), abs=1 if kind is CCMBADepthBlur else 0.15)
+        assert centre == pytest.approx((60, 140), abs=1 if kind is CCMBADepthBlur else 0.15)
 
 
 @pytest.mark.parametrize("shade", [1, 128, 255])

@@ -9,13 +9,14 @@ from blur3d import DepthBlur
 
 PROGRAM = """
 import sys, albumentations as A, numpy as np, torch
+from torch.utils.data import DataLoader
 from blur3d import DepthBlur
 from blur3d.augment import MBA, albumentations
 
 class Draws(torch.utils.data.Dataset):
     def __init__(self):
         self.plain = DepthBlur(p=1, seed=5), DepthBlur(p=1)
-        self.pipelines = [A.Compose([albumentations.Blur(MBA(p=1))], seed=s) for s in (5, None)]
+        self.pipelines = [A.Compose([albumentations.Blur(MBA(p=1))], seed=s) for s in (6, None)]
     def __len__(self):
         return 4
     def __getitem__(self, index):
@@ -28,7 +29,7 @@ if __name__ == "__main__":
     for context in sys.argv[1:]:
         draws = Draws()
         first = draws[0]
-        loader = torch.utils.data.DataLoader(draws, 2, num_workers=2, multiprocessing_context=context)
+        loader = DataLoader(draws, 2, num_workers=2, multiprocessing_context=context)
         print(*torch.cat([first[None], *loader, *loader]).T.flatten().tolist())
 """
 

@@ -8,7 +8,7 @@ from blur3d.io.images import write_image
 
 @pytest.fixture(autouse=True)
 def photos(tmp_path, monkeypatch, scene):
-    """The working folder has three images under in/, and their depth in millimetres under depth/."""
+    """The working folder has three images in in/, and their depth in millimetres in depth/."""
     monkeypatch.chdir(tmp_path)
     for name in "a.png", "b.jpg", "deep/ü c.png":
         write_image(Path("in", name), scene.image)

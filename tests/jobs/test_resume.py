@@ -109,11 +109,24 @@ def test_replay_reproduces_any_output_exactly(blur, command, contents):
 
 def test_a_manifest_of_format_1_keeps_opening(command, contents):
     settings = {
-        "depth_model": "depth-anything/Depth-Anything-V2-Small-hf", "depth_range": [2.0, 100.0],
-        "depth": "ground", "depth_scale": None, "depth_kind": None, "camera": "400,400,30,99",
-        "camera_height": 1.5, "keep": None, "model": "physical", "seed": 0, "anxiety": None,
-        "near": None, "rotation": 0.0, "drive": 0.0, "noise": None, "level": None, "trajectory": None,
-    }  # fmt: skip
+        "depth_model": "depth-anything/Depth-Anything-V2-Small-hf",
+        "depth_range": [2.0, 100.0],
+        "depth": "ground",
+        "depth_scale": None,
+        "depth_kind": None,
+        "camera": "400,400,30,99",
+        "camera_height": 1.5,
+        "keep": None,
+        "model": "physical",
+        "seed": 0,
+        "anxiety": None,
+        "near": None,
+        "rotation": 0.0,
+        "drive": 0.0,
+        "noise": None,
+        "level": None,
+        "trajectory": None,
+    }
     header = {
         "blur3d_manifest": 1,
         "command": "blur",

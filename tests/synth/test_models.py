@@ -119,7 +119,7 @@ def test_clear_pixels_lend_no_colour(scene):
 
 
 def test_light_is_conserved(scene):
-    image, depth, camera = scene
+    image, _, camera = scene
     padded = np.pad(image / 255, ((12, 12), (12, 12), (0, 0)))
     out = blur(padded, np.ones(padded.shape[:2]), camera, Trajectory.shake(0.03, seed=0))
     assert to_linear(out).sum() == pytest.approx(to_linear(padded).sum(), rel=2e-3)

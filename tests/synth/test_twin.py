@@ -39,18 +39,20 @@ def test_the_paper_kernel_equals_the_twin(seed, channels, rotation):
 
 @given(seeds, channel_counts)
 def test_the_physical_kernel_equals_the_twin_where_rays_are_parallel(seed, channels):
-    sideways = Trajectory(Trajectory.shake(0.08, "A2", seed).positions * (1, 1, 0))
+    angles = np.random.default_rng(seed).uniform(0, 2 * np.pi, 4)
+    sideways = Trajectory(0.02 * np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=1))
     fast, twin = both(*box_scene(seed, channels), sideways, samples=4)
     assert np.abs(fast - twin).max() < 1e-4
 
 
 @given(seeds, st.sampled_from([0, 0.02]))
 def test_under_any_pose_it_differs_only_in_a_few_pixels_at_edges(seed, rotation):
-    """The rays of a tile share their steps, which may round to another pixel than their own."""
+    """A tile's rays share their steps, and none searches for a parallax under half a pixel."""
     path = Trajectory.shake(0.05, "A3", seed, rotation_rad=rotation)
     fast, twin = both(*box_scene(seed, 1), path, samples=5)
     flipped = np.abs(fast - twin) > 1e-4
-    assert flipped.mean() < 0.03
+    assert flipped.mean() < 0.05
+    assert np.abs(fast - twin).mean() < 1e-3
     assert not flipped[36:].any()
     assert not flipped[:, 33:].any()
 

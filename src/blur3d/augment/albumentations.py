@@ -50,7 +50,7 @@ class Blur(BasicTransform):
 
     @property
     def targets(self) -> dict[str, Callable[..., Any]]:
-        return {"image": _unchanged, "mask": _unchanged}
+        return dict.fromkeys(["image", "mask", "bboxes", "keypoints"], _unchanged)
 
     def set_random_seed(self, seed: int | None) -> None:
         super().set_random_seed(seed)

@@ -86,7 +86,7 @@ class Blur(torch.nn.Module):
 
     def _blurred(self, image: Any, depth: Array | None, labels: Array | None) -> Any:
         seeded = self.transform.seed is not None
-        rng = None if seeded else np.random.default_rng(torch.randint(2**62, ()).item())
+        rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
         if isinstance(image, PIL.Image.Image):
             if image.mode not in ("L", "LA", "RGB", "RGBA"):
                 raise Blur3dError(f"the image's mode is {image.mode}; convert it to RGB first")

@@ -9,6 +9,7 @@ from importlib import import_module
 import tyro
 
 from blur3d.errors import Blur3dError
+from blur3d.progress import note_compiling
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -20,7 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in names:
             name, *options = arguments
             command = import_module(f"{__name__}.{name}").main
-            return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
+            with note_compiling():
+                return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
         tyro.extras.subcommand_cli_from_dict(
             {name: import_module(f"{__name__}.{name}").main for name in names},
             args=arguments or ["--help"],

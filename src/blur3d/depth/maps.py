@@ -53,7 +53,7 @@ def nearest_known(known: Bool[np.ndarray, "height width"]) -> Int[np.ndarray, "h
     _, labels = cv2.distanceTransformWithLabels(
         np.ascontiguousarray(~known).view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return np.flatnonzero(known)[labels - 1]
+    return np.flatnonzero(known)[np.asarray(labels, np.int32) - 1]
 
 
 def near_depth(depth: Array, keep: Array | None = None) -> float:

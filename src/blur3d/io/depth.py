@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import OpenEXR
 from jaxtyping import Float32
 
 from blur3d.errors import Blur3dError
 from blur3d.io.calibration import Calibration
+from blur3d.io.exr import read_exr
 from blur3d.io.files import atomic
 from blur3d.io.images import MAX_PIXELS, read_image
 
@@ -108,8 +108,9 @@ def _kind(path: Path, stored: np.ndarray, calibration: Calibration | None) -> Ki
 def _read_plane(path: Path) -> np.ndarray:
     if path.suffix.lower() in (".npy", ".exr"):
         try:
-            path.stat()
-            values = _read_exr(path) if path.suffix.lower() == ".exr" else np.load(path, "r")
+            values = read_exr(path) if path.suffix.lower() == ".exr" else np.load(path, "r")
+        except Blur3dError:
+            raise
         except (OSError, ValueError, RuntimeError, EOFError) as error:
             cause = (
                 getattr(error, "strerror", None) or "it is truncated, or not an array of numbers"
@@ -130,14 +131,3 @@ def _read_plane(path: Path) -> np.ndarray:
             f"at most {MAX_PIXELS:,}"
         )
     return np.asarray(values)
-
-
-def _read_exr(path: Path) -> np.ndarray:
-    with OpenEXR.File(str(path), separate_channels=True) as exr:
-        planes = {name: channel.pixels for name, channel in exr.channels().items()}
-    named = [name for name in planes if re.search(r"^z$|depth(\.[zvr])?$", name, re.IGNORECASE)]
-    if len(named) == 1 or len(planes) == 1:
-        return planes[(named or list(planes))[0]]
-    if not named and {"R", "G", "B"} <= planes.keys():
-        return np.stack([planes[name] for name in "RGB"], axis=2)
-    raise Blur3dError(f"{path} has the channels {', '.join(planes)}; save the depth alone, or as Z")

@@ -10,7 +10,7 @@ import cv2
 import imagecodecs
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from blur3d.errors import Blur3dError
 from blur3d.io.files import atomic
@@ -143,7 +143,7 @@ def _read(path: Path) -> Picture:
         focal_px = _focal_px(tags.get("ExifTag", {}).get("FocalLengthIn35mmFilm"), stored)
         profile = tags.get("InterColorProfile")
         return Picture(_upright(stored, tags.get("Orientation", 1)), profile, focal_px)
-    with Image.open(path) as image:
+    with path.open("rb") as file, Image.open(file) as image:  # Given a name, it mis-turns TIFFs.
         _check(image, path)
         pixels = _deep_pixels(image, path)  # First: reading EXIF may discard the header.
         exif = image.getexif()
@@ -185,17 +185,18 @@ def _pixels(image: Image.Image, profile: bytes | None) -> tuple[np.ndarray, byte
     return np.asarray(image.convert(colour + "A" * image.has_transparency_data)), profile
 
 
-def _deep_pixels(image: Image.Image, path: Path) -> np.ndarray | None:
+def _deep_pixels(image: ImageFile.ImageFile, path: Path) -> np.ndarray | None:
     """The pixels of a file that Pillow would cut to 8 bits; None for any other."""
     if image.format == "PNG" and str(image.tile[0].args).endswith("16B"):
         return imagecodecs.png_decode(path.read_bytes())
     if image.format == "HEIF" and image.info["bit_depth"] > 8:
         return np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))
-    if image.mode not in ("RGB", "RGBA"):
-        return None
-    if image.format == "PPM" and image.tile[0].codec_name == "ppm" and image.tile[0].args[1] > 255:
-        image.load()  # Reports truncation, which OpenCV does not.
-        return _swap_red_and_blue(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+    if image.format == "PPM" and image.mode == "RGB":
+        codec, *_, arguments = image.tile[0]
+        if codec == "ppm" and (white := np.asarray(arguments)[-1].astype(int)) > 255:
+            image.load()  # Reports truncation, which OpenCV does not.
+            stored = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
+            return np.rint(_swap_red_and_blue(stored) * (65535 / white)).astype(np.uint16)
     return None
 
 

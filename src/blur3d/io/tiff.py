@@ -10,7 +10,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from blur3d.errors import Blur3dError
 from blur3d.values import from_unit, to_unit
 
-_COLOURS = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
+_COLOURS: dict[int, int] = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 
 
 def read_tiff(path: Path, max_pixels: int) -> tuple[np.ndarray, dict[str, Any]] | None:

@@ -68,7 +68,7 @@ def read_task(path: Path) -> Task:
         header = json.loads(next(_lines(path)))
         if header["blur3d_manifest"] <= FORMAT:
             task, settings = TASKS[header["command"]]
-            fields = {
+            fields: dict[str, Any] = {
                 k: tuple(v) if isinstance(v, list) else v for k, v in header["settings"].items()
             }
             return task(Path(header["root"]), settings(**fields))

@@ -74,9 +74,9 @@ def _on_device(
         jobs = zip(images, inverse, exposures, strict=True)
         out = torch.stack([_twin(*job, encoding) for job in jobs])
     else:
-        from blur3d.synth import gpu
+        from blur3d.synth.gpu import blur
 
-        out = gpu.blur(images, inverse, exposures, encoding.under(exposures[0]))
+        out = blur(images, inverse, exposures, encoding.under(exposures[0]))
     if any(noises):
         colours, cover = to_unit(out).tensor_split([channels - encoding.alpha], dim=1)
         pairs = zip(noises, colours, strict=True)

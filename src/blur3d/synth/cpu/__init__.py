@@ -5,10 +5,10 @@ from itertools import pairwise, product
 import numpy as np
 from jaxtyping import Float32, Shaped
 
+from blur3d.simd import LANES
 from blur3d.synth.cpu.aim import TILE, scratch
 from blur3d.synth.cpu.flow import COARSE, Motion, view_of
 from blur3d.synth.cpu.pixels import develop, fill_light
-from blur3d.synth.cpu.simd import LANES
 from blur3d.synth.cpu.tiles import expose
 from blur3d.synth.cpu.window import aligned, empty_window, fill_depth
 from blur3d.synth.exposure import Encoding, Exposure
@@ -36,7 +36,8 @@ def blur(
     motion = Motion(poses, knots.times, continuous, exposure.physical, knots.turns, width, height)
     rim = int(exposure.physical)  # Sharpening needs the neighbours.
     flat = np.ascontiguousarray(image).reshape(height, -1)
-    out = np.empty_like(flat)
+    out, depth = np.empty_like(flat), depth.view()
+    flat.flags.writeable = depth.flags.writeable = False  # Else Numba compiles for both kinds.
 
     def render(spans: tuple[tuple[int, int], tuple[int, int]]) -> None:
         (top, rows), (left, columns) = spans

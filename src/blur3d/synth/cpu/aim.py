@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blur3d.synth.cpu.flow import Motion, inside, paper_shift
-from blur3d.synth.cpu.simd import (
+from blur3d.simd import (
     LANES,
     floor,
     inlined,
@@ -18,6 +17,7 @@ from blur3d.synth.cpu.simd import (
     splat,
     store,
 )
+from blur3d.synth.cpu.flow import Motion, inside, paper_shift
 from blur3d.synth.cpu.window import Window, aligned
 from blur3d.synth.exposure import MAX_STREAK_PX
 

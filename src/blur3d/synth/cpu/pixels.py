@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from blur3d.synth.cpu.simd import (
+from blur3d.simd import (
     LANES,
     inlined,
     kernel,
@@ -24,7 +24,7 @@ from blur3d.synth.exposure import Encoding
 def _power(exponent: float, start: float) -> tuple[float, ...]:
     """Coefficients, highest first, of a polynomial within 1e-6 of x^exponent on start..1."""
     fit = Chebyshev.interpolate(lambda x: x**exponent, 7, domain=[start, 1])
-    return tuple(np.float32(fit.convert(kind=Polynomial).coef[::-1]))
+    return tuple(fit.convert(kind=Polynomial).coef[::-1].astype(np.float32))
 
 
 _DECODE = _power(0.8, 0.3)  # x^2.4 = x² · (√x)^0.8

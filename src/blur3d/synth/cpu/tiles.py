@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
+from blur3d.simd import LANES, bits, first_bit, inlined, kernel, load, store, where
 from blur3d.synth.cpu.aim import (
     AREA,
     PATCH,
@@ -18,7 +18,6 @@ from blur3d.synth.cpu.aim import (
     project,
 )
 from blur3d.synth.cpu.flow import Box, Motion, nearer_by, speeds, sweep, swept
-from blur3d.synth.cpu.simd import LANES, bits, inlined, kernel, load, store, where
 from blur3d.synth.cpu.trace import trace
 from blur3d.synth.cpu.window import Window, depth_bounds
 from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX
@@ -62,7 +61,7 @@ def _gather(window: Window, channels: int, start: int, work: Scratch) -> None:
             waiting &= ~bits(served) & (waiting - 1)
             if not waiting:
                 break
-            offset = work.taps[np.uintp(at + trailing_zeros(waiting))]
+            offset = work.taps[np.uintp(at + first_bit(waiting))]
 
 
 @inlined

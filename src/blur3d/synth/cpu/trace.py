@@ -10,6 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from blur3d.simd import (
+    LANES,
+    inlined,
+    largest,
+    load,
+    maximum,
+    smallest,
+    splat,
+    store,
+    where,
+)
 from blur3d.synth.cpu.aim import (
     AREA,
     PATCHES,
@@ -21,17 +32,6 @@ from blur3d.synth.cpu.aim import (
     tile_start,
 )
 from blur3d.synth.cpu.flow import Box, Motion, corner_shifts, ray, swept
-from blur3d.synth.cpu.simd import (
-    LANES,
-    inlined,
-    largest,
-    load,
-    maximum,
-    smallest,
-    splat,
-    store,
-    where,
-)
 from blur3d.synth.cpu.window import Bounds, Window, depth_bounds
 from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blur3d.synth.cpu.simd import (
+from blur3d.simd import (
     LANES,
     absolute,
     inlined,
