@@ -1,5 +1,4 @@
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -149,11 +148,10 @@ def test_every_ordinary_file_keeps_its_kind(blur, data):
         ("nyu/rgb", "nyu/depth", ("--depth-scale", 1000)),
         ("arkit/image.jpg", "arkit/depth.png", ("--depth-scale", 1000)),
         ("kitti_sparse/image.png", "kitti_sparse/depth.png", ("--depth-scale", 256)),
-        ("middlebury/Pipes/im0.png", "middlebury/Pipes/disp0GT.pfm", ("--camera", "calib.txt")),
+        ("middlebury/Pipes/im0.png", "middlebury/Pipes/disp0GT.pfm", ()),
     ],
 )
 def test_real_depth_is_read_in_metres(command, data, image, depth, options):
-    shutil.copy(data / "rgbd/middlebury/Pipes/calib.txt", ".")
     assert (
         command(
             "blur", data / "rgbd" / image, "-o", "out", "--depth", data / "rgbd" / depth, *options

@@ -12,7 +12,7 @@ from blur3d.depth.ground import ground_depth
 from blur3d.depth.maps import check_aspect
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
-from blur3d.io.calibration import Calibration, kitti_camera_of, read_calibration
+from blur3d.io.calibration import kitti_camera_of, read_calibration
 from blur3d.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
 from blur3d.io.images import Picture, read_image, read_mask
 from blur3d.jobs.settings import Estimate, Scene
@@ -36,40 +36,32 @@ class Shot:
 
 
 def read_shot(root: Path, name: str, scene: Scene) -> Shot:
-    image = root / name
-    picture = read_image(image)
+    picture = read_image(root / name)
     height, width = picture.pixels.shape[:2]
-    files = [image]
+    depth_file, camera_file = _files_of(root, name, scene)
+    calibration = camera_file and read_calibration(camera_file, kitti_camera_of(root / name))
 
-    calibration = None
-    if scene.camera is None:
-        focal = picture.focal_px
-        camera = Camera.centred(width, height, focal) if focal else Camera.from_fov(width, height)
-        source = "EXIF" if focal else f"a default view of {DEFAULT_FOV_DEG:g}°"
-    elif given := _numbers(scene.camera):
+    if scene.camera and (given := _numbers(scene.camera)):
         camera, source = given, "the numbers given"
+    elif camera_file and calibration:
+        camera, source = calibration.for_image(width, height).camera, camera_file.name
+    elif picture.focal_px:
+        camera, source = Camera.centred(width, height, picture.focal_px), "EXIF"
     else:
-        files.append(companion(Path(scene.camera), root, name, ("camera",), (".json", ".txt")))
-        calibration = read_calibration(files[-1], kitti_camera_of(image))
-        camera, source = calibration.for_image(width, height).camera, files[-1].name
+        camera, source = Camera.from_fov(width, height), f"a default view of {DEFAULT_FOV_DEG:g}°"
 
-    if scene.depth == "ground":
+    if depth_file:
+        depth = read_depth(depth_file, scene.depth_scale, scene.depth_kind, calibration)
+        check_aspect(depth.values.shape, height, width, f"depth map {depth_file.name}")
+    elif scene.depth == "ground":
         depth = DepthMap(ground_depth(camera, width, height, scene.camera_height))
-    elif scene.depth == "model":
-        depth = DepthMap(estimate(picture, scene).astype(np.float32))
-        files += model_files(scene)
     else:
-        files.append(companion(Path(scene.depth), root, name, DEPTH_WORDS, DEPTH_SUFFIXES))
-        depth = _read_depth(files[-1], scene, calibration, height, width)
+        depth = DepthMap(estimate(picture, scene).astype(np.float32))
 
-    keep = None
-    if scene.keep:
-        files.append(Path(scene.keep))
-        mask = read_mask(files[-1])
-        check_aspect(mask.shape, height, width, f"mask {files[-1].name}")
-        keep = cv2.resize(
-            mask.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT
-        )
+    keep_file = Path(scene.keep) if scene.keep else None
+    keep = _read_keep(keep_file, height, width) if keep_file else None
+    weights = model_files(scene) if scene.depth == "model" else []
+    files = filter(None, (root / name, depth_file, camera_file, keep_file, *weights))
     return Shot(picture, depth, camera, source, keep, tuple(files))
 
 
@@ -127,12 +119,23 @@ def _numbers(text: str) -> Camera | None:
     return Camera(fx, fy, cx, cy)
 
 
-def _read_depth(
-    file: Path, scene: Scene, calibration: Calibration | None, height: int, width: int
-) -> DepthMap:
-    depth = read_depth(file, scene.depth_scale, scene.depth_kind, calibration)
-    check_aspect(depth.values.shape, height, width, f"depth map {file.name}")
-    return depth
+def _files_of(root: Path, name: str, scene: Scene) -> tuple[Path | None, Path | None]:
+    """The image's depth file and calibration file, if it has them."""
+    depth = None
+    if scene.depth not in ("model", "ground"):
+        depth = companion(Path(scene.depth), root, name, DEPTH_WORDS, DEPTH_SUFFIXES)
+    if scene.camera and not _numbers(scene.camera):
+        return depth, companion(Path(scene.camera), root, name, ("camera",), (".json", ".txt"))
+    # Middlebury's disparity is not inverse depth without the offset in the file beside it.
+    if depth and depth.suffix == ".pfm" and depth.with_name("calib.txt").exists():
+        return depth, depth.with_name("calib.txt")
+    return depth, None
+
+
+def _read_keep(file: Path, height: int, width: int) -> np.ndarray:
+    mask = read_mask(file).view(np.uint8)
+    check_aspect(mask.shape, height, width, f"mask {file.name}")
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def companion(
