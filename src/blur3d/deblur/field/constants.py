@@ -1,4 +1,7 @@
-"""Numbers that define the field, for the kernels and their twins alike."""
+"""Numbers that define the field, for the kernels and their twins alike.
+
+Numba's cache does not notice a change here: delete this folder's __pycache__ after one.
+"""
 
 STEP = 0.8
 """Cells between samples along a ray."""

@@ -91,7 +91,7 @@ def monomials(points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch term"]
 
 def cast(
     poses: Float[Tensor, "group tap 3 4"],
-    directions: Float[Tensor, "group #tap pixel 3"],
+    directions: Float[Tensor, "group taps_or_1 pixel 3"],
     bends: Float[Tensor, "group tap term 4"],
     far: Float[Tensor, "group pixel"],
     box: Float[Tensor, "2 3"],

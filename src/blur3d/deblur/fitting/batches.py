@@ -99,7 +99,7 @@ class Windows:
         table = np.concatenate(found)
         self.owners, self.rows, self.cameras, self.frames = table[:, :4].T
         self._low, self._high = table[:, None, 4:6], table[:, None, 6:]
-        self.streak_px = float(np.quantile(np.concatenate(streaks), 0.8)) if len(table) else 0.0
+        self.streaks_px = np.concatenate(streaks)
 
     def __len__(self) -> int:
         return len(self.owners)

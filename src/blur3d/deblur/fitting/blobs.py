@@ -28,6 +28,10 @@ class Blob:
     def touches(self, other: "Blob") -> bool:
         return bool(np.linalg.norm(self.centre - other.centre) < 1.2 * (self.radius + other.radius))
 
+    def is_corner_of(self, other: "Blob") -> bool:
+        near = np.linalg.norm(self.centre - other.centre) < 3 * other.radius
+        return bool(near and self.radius < 0.4 * other.radius)
+
 
 class Witnesses:
     """The small cameras, with the static depth that each sees."""
@@ -102,9 +106,9 @@ class Witnesses:
             return []
         points = points[self._radii(points, inwards, cameras) > 0]
         blobs: list[Blob] = []
-        while len(points) and len(blobs) < _MOST_BLOBS:
+        for _ in range(_MOST_BLOBS):
             radii = self._radii(points, inwards, cameras)
-            if radii.max() <= 0:
+            if not radii.any():
                 break
             blob = Blob(points[radii.argmax()], radii.max())
             for spread in (0.5, 0.2):
@@ -114,7 +118,8 @@ class Witnesses:
                 )
                 fits = self._radii(tries, inwards, cameras)
                 blob = Blob(tries[fits.argmax()], fits.max())
-            blobs.append(blob)
+            if not any(blob.is_corner_of(larger) for larger in blobs):
+                blobs.append(blob)
             for camera in cameras:
                 np.minimum(inwards[camera], outside(blob, self.views[camera]), out=inwards[camera])
             points = points[radii > 0]

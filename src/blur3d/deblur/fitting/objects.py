@@ -17,10 +17,12 @@ from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.sight import Sight
 from blur3d.deblur.viewpoint import Viewpoint
 
-FOLLOW = Level(4, 1536, (1, 1), (1, 1), 1e-4, 1e-3, tolerance=0.1)
-COARSE = Level(5, 1536, (1, 0.5), (1, 0.4), 1e-4, 1e-3, tolerance=0.1)
-MIDDLE = Level(10, 2304, (1, 0.4), (0.8, 0.15), 2e-5, 2e-4, detail=True)
-FINE = Level(20, 3072, (0.7, 0.05), (0.2, 0.01), 2e-6, 2e-5, tap_spacing=2.5, detail=True)
+FOLLOW = Level(4, 10_000, (1, 1), (1, 1), 1e-4, 1e-3, tolerance=0.1)
+COARSE = Level(5, 10_000, (1, 0.5), (1, 0.4), 1e-4, 1e-3, tolerance=0.1)
+MIDDLE = Level(10, 22_000, (1, 0.4), (0.8, 0.15), 2e-5, 2e-4, bands=2, detail=True)
+FINE = Level(
+    20, 28_000, (0.7, 0.05), (0.2, 0.01), 3e-7, 2e-6, tap_spacing=2, bands=3, focus=1, detail=True
+)
 
 _FINEST_CELL_PX = 0.85
 _REACH_CELLS = 7, 22
@@ -57,7 +59,8 @@ def follow(bench: Bench, movers: Movers) -> Movers:
                 times, steps, np.r_[[len(times) / 3] * len(new), np.ones(len(times) - len(new))]
             )
         result = trainer.result()
-        movers = replace(result, bodies=(*movers.bodies, *result.bodies))
+        blur = (movers if movers.bodies else result).blur  # The largest object knows it best.
+        movers = replace(movers, blur=blur, bodies=(*movers.bodies, *result.bodies))
     return centred(bench, movers)
 
 

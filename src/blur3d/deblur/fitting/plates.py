@@ -1,6 +1,7 @@
 """What a camera would see if nothing moved, and how each frame differs from it. On small frames."""
 
 import warnings
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -36,7 +37,9 @@ def background(
     differences = np.array([difference(sample, plate) for sample in samples])
     threshold = max(_LEAST_CHANGE, 4 * float(np.median(differences[:, ::3, ::3])))
     if masks is None and len(samples) >= 5:
-        plate = _without_resting_objects(plate, samples, differences > threshold, threshold)
+        busy = (differences > threshold / 2).mean(axis=0) > 0.35
+        plate[busy] = _commonest(samples[:, busy], threshold / 3)
+        plate = _without_resting_objects(plate, samples, threshold)
     return plate, threshold
 
 
@@ -51,16 +54,21 @@ def marks(frame: Image, plate: Image, changed: Bool[np.ndarray, "height width"])
     return result
 
 
-def _without_resting_objects(
-    plate: Image, samples: Samples, changed: np.ndarray, threshold: float
-) -> Image:
+def _commonest(values: UInt8[np.ndarray, "frame pixel 3"], tolerance: float) -> np.ndarray:
+    """Where objects pass in half of the frames, the median is theirs, but the mode is not."""
+    wide = values.astype(np.int16)
+    votes = [(np.abs(wide - value).max(axis=-1) <= tolerance).sum(axis=0) for value in wide]
+    return values[np.argmax(votes, axis=0), np.arange(values.shape[1])]
+
+
+def _without_resting_objects(plate: Image, samples: Samples, threshold: float) -> Image:
     """An object that rests for most of the clip is in the median, and what it hides is not.
 
     Where pixels hold a second value for three samples running, the true background is the one that
     joins its surroundings with the weaker seam.
     """
-    pairs = zip(samples[:-1], samples[1:], strict=True)
-    held = np.array([difference(a, b) < threshold / 2 for a, b in pairs])
+    changed = np.array([difference(sample, plate) > threshold for sample in samples])
+    held = np.array([difference(a, b) < threshold / 2 for a, b in pairwise(samples)])
     steady = changed[1:-1] & held[:-1] & held[1:]
     middle = (steady.cumsum(axis=0, dtype=np.uint8) * 2 > steady.sum(axis=0)).argmax(axis=0)
     other = np.take_along_axis(samples[1:-1], middle[None, ..., None], axis=0)[0]

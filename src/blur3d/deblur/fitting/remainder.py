@@ -18,8 +18,8 @@ from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.movers import Movers
 
 _LEVELS = (
-    Level(2, 3072, (2, 1), (0, 0), 1e-4, 1e-3),
-    Level(3, 3072, (1, 0.2), (0, 0), 2e-5, 3e-4),
+    Level(2, 12_000, (2, 1), (0, 0), 1e-4, 1e-3),
+    Level(3, 12_000, (1, 0.2), (0, 0), 2e-5, 3e-4),
 )
 _FEWEST_PIXELS = 12
 """Of a small frame. Less is noise."""

@@ -27,6 +27,8 @@ ROUND_STEPS = 25
 ROUND_FRAMES = 32
 MOST_TAPS = 24
 _GROUPS = 48
+_PIXEL_COST = 2
+"""Of fetching and shading a pixel, in rays."""
 _SHUTTERS = 0.01, 1.0
 
 
@@ -35,7 +37,7 @@ class Level:
     """The settings of one stretch of training."""
 
     rounds: int
-    pixels: int
+    rays: int
     """A step, for each body."""
     paces: tuple[float, float]
     """The grids' step sizes at the start and at the end, as shares of the full ones."""
@@ -44,7 +46,11 @@ class Level:
     colour_smoothing: float
     tap_spacing: float = 1.5
     """In cells."""
-    distortion: float = 2e-4
+    bands: int = 1
+    """Steps take turns at this many bands of blur, so that sharp frames need few taps."""
+    focus: float = 0
+    """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
+    distortion: float = 1e-4
     detail: bool = False
     """Whether paths may change within a frame, and cameras' delays by parts of one."""
     tolerance: float | None = None
@@ -77,6 +83,7 @@ class Trainer:
         self.descents = [
             GridDescent(b.grid, level.density_smoothing, level.colour_smoothing) for b in bodies
         ]
+        self._steps = 0
         self.known = [body.motion.frames for body in bodies]
         """The frames of each body that have a pose worth training."""
         detailed = level.detail and isinstance(blur, Exposure)
@@ -134,25 +141,21 @@ class Trainer:
             return
         shadows = _shadows(self.context or self.movers, times)
         finest_px = min(body.cell / pixel for body, pixel in zip(bodies, self.pixels, strict=True))
-        count = int(np.clip(windows.streak_px / (level.tap_spacing * finest_px) + 1, 3, MOST_TAPS))
-        odds = np.ones(len(windows)) if emphasis is None else emphasis[windows.rows]
+        needed = windows.streaks_px / (level.tap_spacing * finest_px) + 1
+        odds = needed**-level.focus * (1 if emphasis is None else emphasis[windows.rows])
+        order = np.argsort(needed)
+        labels = ((odds[order].cumsum() - odds[order] / 2) / odds.sum() * level.bands).astype(int)
+        bands = [order[labels == label] for label in np.unique(labels)]
         self._choose_rows(times)
         for share in progress:
-            groups = _GROUPS * len(bodies)
-            order = rng.permutation(len(windows))
-            ladder = odds[order].cumsum() / odds.sum()
-            chosen = order[
-                np.searchsorted(ladder, (np.arange(groups) + rng.random()) / groups).clip(
-                    max=len(order) - 1
-                )
-            ]
-            batch = windows.batch(chosen, level.pixels // _GROUPS, rng, self.bench.device)
-            self._loss(
-                batch,
-                behind(self.context or self.movers, shadows, batch, windows.rows[chosen]),
-                Taps(count, rng),
-                len(times),
-            ).backward()
+            self._steps += 1
+            band = rng.permutation(bands[self._steps % len(bands)])
+            chosen = band[_spread_draw(odds[band], _GROUPS * len(bodies), rng)]
+            taps = Taps(int(np.clip(np.quantile(needed[chosen], 0.8) + 0.5, 3, MOST_TAPS)), rng)
+            pixels = level.rays // (_GROUPS * (taps.count + _PIXEL_COST))
+            batch = windows.batch(chosen, pixels, rng, self.bench.device)
+            static = behind(self.context or self.movers, shadows, batch, windows.rows[chosen])
+            self._loss(batch, static, taps, len(times)).backward()
             self._step(share)
 
     def _loss(self, batch: Batch, static: Tensor, taps: Taps, frames: int) -> Tensor:
@@ -210,6 +213,13 @@ class Trainer:
                 nearest = frames.clip(known[0], known[-1])
                 rows = np.isin(nearest, times) & (np.abs(frames - nearest) <= 1)
                 learned.rows = torch.from_numpy(rows).to(self.bench.device)
+
+
+def _spread_draw(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: each index comes within one of its expected number of times."""
+    return np.searchsorted(
+        odds.cumsum()[:-1], (np.arange(count) + rng.random()) / count * odds.sum()
+    )
 
 
 def _learned(body: Body, pixel: float, detailed: bool) -> list[tuple[Learned, int]]:

@@ -22,7 +22,7 @@ class Sight:
     """World from camera."""
     position: Float[Tensor, "group 3"]
     focal: Float[Tensor, "group 2"]
-    directions: Float[Tensor, "group #tap pixel 3"]
+    directions: Float[Tensor, "group taps_or_1 pixel 3"]
     """In the camera's frame, with z = 1."""
     disparity: Float[Tensor, "group pixel"]
     """Of the static surface, at which a ray ends."""

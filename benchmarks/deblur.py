@@ -1,0 +1,134 @@
+"""The figures of docs/deblur-method.md: python benchmarks/deblur.py DATA WORK [CASE ...]
+
+DATA holds captures/ and fox/. Each case is one `blur3d fit`. Its result is kept in WORK, so a
+second run only prints it.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import deblur_captures as altered
+import numpy as np
+import torch
+
+from blur3d.deblur import Scene, score
+from blur3d.deblur.options import Loss
+
+COLUMNS = (
+    "case",
+    "dynamic dB",
+    "static dB",
+    "path",
+    "velocity",
+    "shutter",
+    "CPU s",
+    "wall s",
+    "GB",
+    "view ms",
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    capture: str = "captures/slide"
+    options: tuple[str, ...] = ("--hold-out", "cam00")
+    alter: Callable[[Path, Path], Path] | None = None
+    static_from: str | None = None
+    """A case whose static field this one takes over. Its cost then leaves that stage out."""
+
+
+def with_cameras(*kept: int) -> Case:
+    return Case(options=("--hold-out", ",".join(f"cam{i:02}" for i in range(17) if i not in kept)))
+
+
+def with_blur(*options: str) -> Case:
+    return Case(options=("--hold-out", "cam00", "--blur", *options), static_from="slide")
+
+
+CASES = {
+    **{
+        n: Case(f"captures/{n}")
+        for n in ("slide", "bounce", "helix", "spin", "pair", "flex", "ring")
+    },
+    "kernel": with_blur("kernel"),
+    "none": with_blur("none"),
+    **{f"without-{loss}": with_blur("kernel", "--without", loss) for loss in get_args(Loss)},
+    "world-0.01": Case(alter=partial(altered.transformed, scale=0.01)),
+    "world-100": Case(alter=partial(altered.transformed, scale=100)),
+    "late-and-dark": Case(alter=altered.late_and_dark),
+    "8-cameras": with_cameras(1, 3, 6, 8, 9, 11, 14, 16),
+    "4-cameras": with_cameras(2, 7, 10, 15),
+    "10x-frames": Case(alter=altered.longer),
+    "10x-pixels": Case(alter=altered.larger),
+    "fox": Case("fox", ("--hold-out-every", "8")),
+}
+
+
+def measure(case: Case, data: Path, folder: Path) -> list[str]:
+    capture, output = data / case.capture, folder / "scene"
+    shutil.rmtree(folder, ignore_errors=True)
+    if case.alter:
+        capture = case.alter(capture, folder / "capture")
+    if case.static_from and (lender := folder.parent / case.static_from / "scene").exists():
+        shutil.copytree(lender, output)
+    command = [
+        Path(sys.executable).with_name("blur3d"),
+        "fit",
+        capture,
+        "-o",
+        output,
+        *case.options,
+    ]
+    start = time.monotonic()
+    with subprocess.Popen(command, stdout=sys.stderr) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"the fit of {folder.name} failed")
+    cost = usage.ru_utime + usage.ru_stime, time.monotonic() - start
+    scene = Scene.load(output)
+    result = score(scene, capture)
+    regions = result.images.get("dynamic"), result.images.get("static") or result.images["whole"]
+    motions = result.motion.values()
+    return [
+        *(f"{region.psnr:.1f}" if region else "" for region in regions),
+        ", ".join(f"{m.relative_path_error:.2%}" if m else "lost" for m in motions),
+        ", ".join(f"{m.relative_velocity_error:.1%}" if m else "lost" for m in motions),
+        f"{result.shutter:.3f}" if result.shutter else "",
+        *(f"{seconds:.0f}" for seconds in cost),
+        f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
+        f"{1000 * view_seconds(scene):.0f}",
+    ]
+
+
+def view_seconds(scene: Scene) -> float:
+    """The median CPU time of a sharp image, each from another camera so that nothing is reused."""
+    costs = []
+    for name in list(scene.cameras)[1:6]:
+        start = time.process_time()
+        scene.render(name, np.median(scene.times))
+        costs.append(time.process_time() - start)
+    return float(np.median(costs))
+
+
+def main(data: str, work: str, *names: str) -> None:
+    torch.set_num_threads(1)
+    print("|", " | ".join(COLUMNS), "|\n" + "| --- " * len(COLUMNS) + "|")
+    for name in names or CASES:
+        row = Path(work, name, "row.md")
+        if not row.exists():
+            row.write_text(
+                f"| {name} | {' | '.join(measure(CASES[name], Path(data), row.parent))} |"
+            )
+        print(row.read_text(), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
