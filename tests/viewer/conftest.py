@@ -1,4 +1,6 @@
+import runpy
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -52,11 +54,24 @@ class DotScene:
         return np.where(np.isfinite(depth)[..., None], (255, 0, 0), 0).astype(np.uint8)
 
 
-@pytest.fixture(scope="module")
-def viewer():
-    viewer = Viewer(DotScene(), port=0)
+toy_scene = runpy.run_path(Path(__file__).parents[1] / "deblur/conftest.py")["toy_scene"]
+
+
+def serve(scene):
+    viewer = Viewer(scene, port=0)
     thread = threading.Thread(target=viewer.run)
     thread.start()
     yield viewer
     viewer.stop()
     thread.join()
+
+
+@pytest.fixture(scope="module")
+def viewer():
+    yield from serve(DotScene())
+
+
+@pytest.fixture
+def toy_viewer(toy_scene):
+    toy_scene.render("cam00", 0.3)  # Compiles the kernels before the browser starts to wait.
+    yield from serve(toy_scene)

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 GREEN, CYAN, RED, CAMERA_BLUE = (0, 255, 0), (0, 255, 255), (255, 0, 0), (130, 195, 225)
 SLOW_MAGENTA, FAST_YELLOW = (180, 20, 160), (220, 215, 90)
+BALL_RED = (232, 56, 56)
 PATIENCE_S = 90
 FEW_FRAMES = """
 window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 120);
@@ -20,7 +21,7 @@ window.cancelAnimationFrame = clearTimeout;
 
 
 @pytest.fixture(scope="module")
-def page(viewer):
+def page():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if not chromium:
         pytest.skip("no chromium on the PATH, so the viewer is not tested in a browser")
@@ -30,7 +31,6 @@ def page(viewer):
         page.set_default_timeout(1000 * PATIENCE_S)
         expect.set_options(timeout=1000 * PATIENCE_S)
         page.add_init_script(FEW_FRAMES)  # WebGL in software would take both cores.
-        page.goto(f"{viewer.url}?fixedDpr=1")
         yield page
         browser.close()
 
@@ -66,7 +66,17 @@ def choose(page, label, option):
     page.get_by_role("option", name=option, exact=True).click()
 
 
+def test_a_real_scene_is_shown(page, toy_viewer):
+    page.goto(f"{toy_viewer.url}?fixedDpr=1")
+    expect(page.get_by_text(re.compile("0.350 s, sharp, .* refined"))).to_be_visible()
+    box = page.locator("canvas").first.bounding_box()
+    middle = np.array([box["width"], box["height"]]) / 2
+    ball = middle + np.array([-0.37, 0.06]) / 4 * 70 * box["height"] / 48
+    eventually(lambda: len(red := where(page, BALL_RED)) and np.abs(red.mean(0) - ball).max() < 6)
+
+
 def test_a_visit(page, viewer):
+    page.goto(f"{viewer.url}?fixedDpr=1")
     expect(page.get_by_text(re.compile("0.800 s, sharp, .* refined"))).to_be_visible()
     assert viewer.scene.widths[0] < viewer.scene.widths[-1] / 2
     expect(page.get_by_text("object 0: 160 units/s")).to_be_visible()

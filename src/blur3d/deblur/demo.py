@@ -21,10 +21,10 @@ from blur3d.io.files import atomic
 _CAMERA = "cam00"
 
 
-def run(output: Path) -> Path:
+def run(output: Path, stage: Stage | None = None, effort: float = 1.0) -> Path:
     """Writes capture/, scene/, motion.csv, slow-motion.mp4 and the picture that it returns."""
-    capture = make_capture(output / "capture", Stage(), show=True)
-    scene = fit(capture, output / "scene", FitOptions((_CAMERA,)), show=True)
+    capture = make_capture(output / "capture", stage, show=True)
+    scene = fit(capture, output / "scene", FitOptions((_CAMERA,), effort=effort), show=True)
     write_motion(scene, output / "motion.csv")
     render(scene, output / "slow-motion.mp4", RenderOptions(_CAMERA, slow=8, scale=2), show=True)
     return draw_comparison(scene, capture, output / "comparison.png")
