@@ -1,7 +1,8 @@
 """Motion blur from 3D geometry: add it to photographs, take it out of multi-view video."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from blur3d.lazy import exports
 
 if TYPE_CHECKING:
     from blur3d.augment import DepthBlur
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
 
 __all__ = ["Blur3dError", "Camera", "DepthBlur", "Noise", "Trajectory", "blur"]
 
-# Loaded on first use, so that the command line starts at once.
 _HOMES = {
     "Blur3dError": "errors",
     "Camera": "geometry.camera",
@@ -22,12 +22,7 @@ _HOMES = {
     "Trajectory": "geometry.trajectory",
     "blur": "synth.apply",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'blur3d' has no attribute {name!r}")
-    return getattr(import_module(f"blur3d.{_HOMES[name]}"), name)
+__getattr__ = exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -17,9 +17,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 LANES = 16
 
 # Without reference counts, threads that share an array do not fight over its counter.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, **_OPTIONS)
-inlined: Callable[..., Any] = njit(forceinline=True, **_OPTIONS)
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+kernel: Callable[..., Any] = njit(cache=True, nogil=True, **OPTIONS)
+inlined: Callable[..., Any] = njit(forceinline=True, **OPTIONS)
 intrinsic: Callable[..., Any] = extending.intrinsic
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
@@ -117,6 +117,10 @@ sqrt = _function(1, _call("sqrt"))
 absolute = _function(1, _call("fabs"))
 
 
+def _is_flat(array: Any) -> bool:
+    return array.dtype == types.float32 and array.layout == "C"
+
+
 def _pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     vector = ir.VectorType(_FLOAT, lanes)
@@ -133,7 +137,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
             _pointer(context, builder, array, values[0], values[1], vector.lanes), align=4
         )
 
-    return vector(array, types.intp, lanes), emit
+    return (vector(array, types.intp, lanes), emit) if _is_flat(array) else None
 
 
 @intrinsic
@@ -144,7 +148,20 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         pointer = _pointer(context, builder, array, values[0], values[1], vector.lanes)
         builder.store(values[2], pointer, align=4)
 
-    return types.void(array, types.intp, vector), emit
+    return (types.void(array, types.intp, vector), emit) if _is_flat(array) else None
+
+
+@intrinsic
+def pack(_: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four numbers as one vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = signature.return_type.llvm(ir.Undefined)
+        for index, value in enumerate(values):
+            vector = builder.insert_element(vector, value, _INT(index))
+        return vector
+
+    return Vector(4)(*[types.float32] * 4), emit
 
 
 @intrinsic
