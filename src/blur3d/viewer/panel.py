@@ -4,6 +4,7 @@ import html
 
 import numpy as np
 import viser
+from matplotlib.ticker import MaxNLocator
 from viser import uplot
 
 from blur3d.deblur.scene import Scene
@@ -55,11 +56,11 @@ class Panel:
         """Says what the picture shows, and marks its instant in the plot."""
         now = int(np.abs(self._speeds.times - time).argmin())
         speeds = (
-            f"object {number}: {speed:.3g} units/s"
+            _paragraph(f"object {number}: {speed:.3g} units/s", _stroke(number))
             for number, speed in enumerate(self._speeds.values[:, now])
             if np.isfinite(speed)
         )
-        self._status.content = _paragraph(f"{time:.3f} s, {picture}", *speeds)
+        self._status.content = _paragraph(f"{time:.3f} s, {picture}") + "".join(speeds)
         if self._plot:
             self._plot.data = self._plot_data(now)
 
@@ -73,18 +74,27 @@ class Panel:
         ramp = ",".join(f"rgb({r},{g},{b})" for r, g, b in speed_colours(np.linspace(0, 1, 9)))
         bar = f'<div style="height:8px;margin:10px;background:linear-gradient(90deg,{ramp})"></div>'
         gui.add_html(_paragraph(f"Speed, from 0 to {top:.3g} units a second:") + bar)
-        strokes = [_STROKES[number % len(_STROKES)] for number in range(len(self._speeds.values))]
+        strokes = [_stroke(number) for number in range(len(self._speeds.values))]
         lines = (uplot.Series(stroke=ink, width=2, points={"show": False}) for ink in strokes)
         marks = (
             uplot.Series(stroke=ink, points={"show": True, "size": 9, "fill": "white"})
             for ink in strokes
         )
+        ticks = MaxNLocator(4).tick_values(*self._speeds.times[[0, -1]])
+        step = float(f"{ticks[1] - ticks[0]:.3g}")  # uPlot finds none for some spans.
         return gui.add_uplot(
             self._plot_data(0),
             (uplot.Series(), *lines, *marks),
             scales={"x": {"time": False}, "y": {"range": (0, 1.1 * top)}},
             axes=(
-                uplot.Axis(label="seconds", stroke=_INK, grid={"stroke": _GRID}, size=30),
+                uplot.Axis(
+                    label="seconds",
+                    incrs=(step,),
+                    space=20,
+                    stroke=_INK,
+                    grid={"stroke": _GRID},
+                    size=30,
+                ),
                 uplot.Axis(stroke=_INK, grid={"stroke": _GRID}, size=40),
             ),
             legend={"show": False},
@@ -93,6 +103,9 @@ class Panel:
         )
 
 
-def _paragraph(*lines: str) -> str:
-    text = "<br>".join(map(html.escape, lines))
-    return f'<p style="font-size:0.8em;margin:6px 10px">{text}</p>'
+def _stroke(number: int) -> str:
+    return _STROKES[number % len(_STROKES)]
+
+
+def _paragraph(text: str, ink: str = _INK) -> str:
+    return f'<p style="font-size:0.8em;margin:6px 10px;color:{ink}">{html.escape(text)}</p>'

@@ -36,7 +36,7 @@ def export_objects(
     """
     output = Path(output)
     suffix = output.suffix.lower()
-    if suffix in _OTHER_FORMATS:
+    if suffix in _OTHER_FORMATS or (output.is_file() and suffix not in (".glb", ".gltf", ".ply")):
         raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
     if frame is not None and suffix != ".ply":
         raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")

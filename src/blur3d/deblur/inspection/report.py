@@ -59,8 +59,8 @@ def _findings(inspection: Inspection) -> list[str]:
             "or camera to world) and the focal length."
         ]
     lines += [
-        f"{check.name} looks moving: its picture slides by {check.drift_px:.1f} px. Leave it out, "
-        "or choose --frames in which it stands still."
+        f"{check.name} looks moving: its picture slides by {check.drift_px:.1f} px. Fit with "
+        f"--hold-out {check.name}, or choose --frames in which it stands still."
         for check in checks
         if check.moving
     ]

@@ -83,6 +83,8 @@ def _files(output: Path, count: int) -> list[Path]:
     """Numbered pictures from a longer render would pass for the end of this one."""
     if output.suffix.lower() in IMAGE_SUFFIXES:
         return [output]
+    if output.is_file():
+        raise Blur3dError(f"{output} is a file; name a folder, an .mp4 or a .png")
     files = [output / f"{index:0{max(3, len(str(count - 1)))}}.png" for index in range(count)]
     others = set(output.glob("*.png")) - set(files)
     if stale := sorted(file.name for file in others if re.fullmatch(r"\d+", file.stem)):
