@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 from skimage.metrics import structural_similarity
 
@@ -53,12 +54,23 @@ def test_segformer_loads_an_imagenet_encoder_and_its_checkpoint_needs_no_downloa
     torch.testing.assert_close(net.net.segformer.state_dict(), published.segformer.state_dict())
 
     header = {"network": vars(network), "classes": list("abc"), "config": net.config}
-    save(tmp_path / "model.safetensors", header, net=net.state_dict())
-    (tmp_path / "mit" / "model.safetensors").unlink()
+    save(tmp_path / "model.safetensors", header, net=net.weights())
+    assert "segformer.encoder.block.0.0.attention.self.query.weight" in net.weights()
+    save_file({"other": torch.ones(1)}, tmp_path / "mit" / "model.safetensors")
     image = torch.rand(1, 3, 32, 32)
     assert torch.equal(Checkpoint.open(tmp_path).net().eval()(image), net(image))
-    with pytest.raises(Blur3dError, match=r"cannot load the backbone .*mit"):
+    with pytest.raises(Blur3dError, match=r"cannot load the backbone .*mit .it lacks"):
         build(network, 3)
+
+
+def test_a_quick_start_has_no_saturation_and_drives_ahead(tiny):
+    net, images = build(tiny("depth").network, 0), torch.rand(2, 3, 32, 64)
+    for head in net.depth.decoder.heads:
+        torch.nn.init.constant_(head.bias, 30)
+    for disparity in net.depth(images):
+        assert disparity.mean(dim=(1, 2, 3)).tolist() == pytest.approx([1, 1], abs=1e-4)
+        assert disparity.std() > 1e-3
+    assert net.pose(images, images)[0].tolist() == pytest.approx([0, 0, 0, 0, 0, -0.005])
 
 
 def test_warping_matches_projection():

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,17 +49,21 @@ def test_segmentation_learns(streets, tiny, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "optimiser", "half"),
-    [("segmentation", "adamw", False), ("segmentation", "sgd", True), ("depth", "adamw", False)],
+    ("task", "network", "optimiser", "half"),
+    [
+        ("segmentation", "segformer", "adamw", False),
+        ("segmentation", "deeplabv3plus", "sgd", True),
+        ("depth", "litemono", "adamw", False),
+    ],
 )
 def test_an_interrupted_run_resumes_exactly(
-    streets, kitti, tiny, tmp_path, monkeypatch, task, optimiser, half
+    streets, kitti, tiny, tmp_path, monkeypatch, task, network, optimiser, half
 ):
     data, machine = (
         frames(kitti if task == "depth" else streets),
         replace(CPU, mixed_precision=half),
     )
-    job = tiny(task).job("dmba", False)
+    job = tiny(task, network=network).job("dmba", False)
     job = replace(job, schedule=replace(job.schedule, optimiser=optimiser, crop=32))
     whole = train(job, data, tmp_path / "whole", machine=machine)
 
@@ -118,6 +123,12 @@ def test_foreign_and_newer_checkpoints_are_refused(tmp_path, metadata, message):
     save_file({"weight": torch.ones(1)}, tmp_path / MODEL, metadata)
     with pytest.raises(Blur3dError, match=message):
         Predictor(tmp_path)
+
+
+def test_a_checkpoint_of_format_1_still_opens(streets):
+    model = Predictor(Path(__file__).with_name("format1.safetensors"))
+    assert model.classes == ("sky", "road", "car", "tree")
+    assert evaluate(model, streets, test_sets=["sharp"])["sharp"].summary()["mIoU"] > 70
 
 
 def test_each_recipe_changes_the_image_in_its_own_way_and_nothing_else(streets, tiny):

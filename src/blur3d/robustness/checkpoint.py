@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
+from safetensors.torch import save as serialise
 from torch import Tensor
 
 from blur3d.errors import Blur3dError
@@ -72,7 +73,7 @@ class Checkpoint:
         network = replace(self.network, pretrained=False)
         net = build(network, len(self.classes), self.header["config"])
         try:
-            net.load_state_dict(self.tensors("net"))
+            net.restore(self.tensors("net"))
         except RuntimeError as error:
             raise Blur3dError(f"{self.path} does not fit its network: {error!s:.300}") from None
         return net
@@ -84,5 +85,5 @@ def save(path: Path, header: dict[str, Any], **groups: dict[str, Tensor]) -> Non
         for group, named in groups.items()
         for name, tensor in named.items()
     }
-    with atomic(path) as partial:
-        save_file(tensors, partial, {_KEY: json.dumps({"version": VERSION, **header})})
+    with atomic(path) as partial:  # safetensors' own writer makes files that only we can read.
+        partial.write_bytes(serialise(tensors, {_KEY: json.dumps({"version": VERSION, **header})}))

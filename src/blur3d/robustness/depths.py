@@ -11,6 +11,7 @@ from blur3d.depth.ground import ground_depth
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.io.depth import DEPTH_SUFFIXES, read_depth, write_depth
+from blur3d.jobs.sources import DEPTH_WORDS, companion
 from blur3d.progress import progress
 from blur3d.robustness.datasets.base import DataSet, Depth, Frame, Rgb, read_rgb
 from blur3d.robustness.label_depth import GROUND, ground_classes, label_depth
@@ -103,11 +104,12 @@ class Depths:
 
     def _read(self, frame: Frame) -> Depth:
         """The folder mirrors the data set's, as `blur3d depth DATA -o FOLDER` writes it."""
-        twin = Path(self.source) / frame.name
-        paths = [twin.with_name(f"{twin.name}.npy"), *map(twin.with_suffix, DEPTH_SUFFIXES)]
-        path = next(filter(Path.is_file, paths), None)
-        if path is None:
-            raise Blur3dError(f"{paths[0]} is missing; the folder must mirror {self.dataset.root}")
+        try:
+            path = companion(
+                Path(self.source), self.dataset.root, frame.name, DEPTH_WORDS, DEPTH_SUFFIXES
+            )
+        except Blur3dError as error:
+            raise Blur3dError(f"{frame.image}: {error}") from None
         depth = read_depth(path, self.blur.depth_scale)
         if depth.needs_for_metres and self.blur.near:
             raise Blur3dError(f"--near is in metres and {path} has no unit; give --depth-scale")

@@ -53,8 +53,8 @@ def _smoke(preset: Preset, network: Network) -> Preset:
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
 # At these small sizes the usual levels cost a sharp model next to nothing. These were chosen on
-# CamVid's validation images, where DMBA's L3 and a 2D kernel's then do the same harm.
-_CPU_BLUR = Blur(depth="prior", near=20.0, strength=3.0)
+# CamVid's validation images, where DMBA's L3 and a 2D kernel's then both cost a fifth of the mIoU.
+_CPU_BLUR = Blur(depth="prior", near=20.0, strength=2.0)
 _CROPS = Schedule(1600, 4, 2e-3, 0.5, warm_up=20, crop=160, zoom=(0.8, 1.3), balance=0.5)
 
 _PAPER = (
@@ -85,10 +85,10 @@ _CPU = (
         rate=5e-4,
     ),
     _cpu(
-        Network("litemono", _RESNET18, scale=0.5, size=(96, 320)),
-        Schedule(600, 4, 5e-4, decay="cosine", warm_up=20),
-        steps=100,
-        rate=2e-4,
+        Network("litemono", _RESNET18, scale=0.5, size=(64, 208), quick_start=True),
+        Schedule(1000, 4, 1e-3, 0.3, decay="cosine", warm_up=20),
+        steps=150,
+        rate=4e-4,
     ),
 )
 _SMOKE = tuple(
@@ -124,7 +124,8 @@ class Setup:
     depth_scale: float | None = None
     """Units a metre of the depth maps in that folder."""
     near: float | None = None
-    """The data set's near depth in metres, which sets the path lengths. In the paper preset, each image's."""
+    """The data set's near depth in metres, which sets the path lengths.
+    By default each image's own in the paper preset, else 20."""
     strength: float | None = None
     """Multiplies the length of L1, L2 and L3. It is 1 in the paper preset."""
     model: BlurModel | None = None

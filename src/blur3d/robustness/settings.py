@@ -50,6 +50,9 @@ class Network:
     """Segmentation: images are resized by this. Lite-Mono: the pose network's input is."""
     size: tuple[int, int] = (320, 1024)
     """Lite-Mono's input, height and width."""
+    quick_start: bool = False
+    """Ours, for training Lite-Mono in a few hundred steps: disparity has a mean of 1 in place of a
+    sigmoid, which saturates at a high learning rate; and the pose starts as driving ahead."""
     stages: int = 5
     """How many of the backbone's five stages DeepLabV3+ keeps."""
     width: int = 256

@@ -41,7 +41,7 @@ def set_transform(name: str, blur: Blur) -> Transform | None:
     kind, _, level = name.rpartition("-")
     if name not in LEVELS and not (level in LEVELS and kind in ("kernel", "handheld")):
         raise Blur3dError(
-            f"a test set is sharp, L1, L2 or L3, or a level after kernel- or handheld-, not {name!r}"
+            f"a test set is sharp, L1, L2, L3, or a level after kernel- or handheld-, not {name!r}"
         )
     size = blur.strength * LEVELS[level]
     if kind == "kernel":

@@ -5,11 +5,10 @@ from typing import Any
 import torch
 
 from blur3d.errors import Blur3dError
+from blur3d.robustness.networks.base import Net
 from blur3d.robustness.networks.monodepth import MonoDepth
-from blur3d.robustness.networks.segmenters import DeepLab, SegFormer, Segmenter
+from blur3d.robustness.networks.segmenters import DeepLab, SegFormer
 from blur3d.robustness.settings import Network
-
-Net = Segmenter | MonoDepth
 
 
 def build(network: Network, classes: int, config: dict[str, Any] | None = None) -> Net:

@@ -31,10 +31,10 @@ def inverse_depth(disparity: Disparity) -> Tensor:
 class LiteMono(nn.Module):
     """RGB in 0..1, with sides that 16 divides, to disparity at full, half and quarter size."""
 
-    def __init__(self, height: int) -> None:
+    def __init__(self, height: int, unit_mean: bool = False) -> None:
         super().__init__()
         self.encoder = Encoder(widest=5 if height >= 320 else 3)
-        self.decoder = Decoder()
+        self.decoder = Decoder(unit_mean)
 
     def forward(self, images: Float[Tensor, "batch 3 height width"]) -> list[Disparity]:
         images = images.contiguous(memory_format=torch.channels_last)
@@ -130,8 +130,9 @@ class Branch(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, unit_mean: bool) -> None:
         super().__init__()
+        self.activation = _unit_mean if unit_mean else torch.sigmoid
         widths = [width // 2 for width in reversed(WIDTHS)]
         inputs, skips = [WIDTHS[2], *widths[:2]], [WIDTHS[1], WIDTHS[0], 0]
         self.before = nn.ModuleList(map(_reflecting, inputs, widths))
@@ -151,7 +152,7 @@ class Decoder(nn.Module):
             x = _doubled(functional.elu(before(x)))
             x = functional.elu(after(torch.cat([x, skips.pop()], dim=1) if skips else x))
             with torch.autocast(x.device.type, enabled=False):  # Half precision terraces depth.
-                disparities.append(_doubled(head(x.float())).sigmoid())
+                disparities.append(self.activation(_doubled(head(x.float()))))
         return disparities[::-1]
 
 
@@ -163,6 +164,10 @@ def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
 
 def _reflecting(inputs: int, outputs: int) -> nn.Module:
     return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="reflect")
+
+
+def _unit_mean(x: Features) -> Disparity:
+    return x.flatten(2).softmax(dim=2).view(x.shape) * x[0, 0].numel()
 
 
 def _doubled(x: Features) -> Features:

@@ -9,21 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from blur3d.errors import Blur3dError
+from blur3d.robustness.networks.base import Images, Net
 from blur3d.robustness.networks.litemono import LiteMono, inverse_depth
-from blur3d.robustness.networks.segmenters import Images
 from blur3d.robustness.settings import Network
 
 
-class MonoDepth(nn.Module):
+class MonoDepth(Net):
     """Images to inverse depth. Only training uses `pose`."""
-
-    config = None
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         if any(side % 16 or side < 32 for side in network.size):
             raise Blur3dError(f"Lite-Mono's sides are multiples of 16 from 32, not {network.size}")
-        self.depth = LiteMono(network.size[0])
+        self.depth = LiteMono(network.size[0], unit_mean=network.quick_start)
         self.pose = PoseNet(network)
 
     def forward(self, images: Images) -> Float[Tensor, "batch 1 height width"]:
@@ -50,9 +48,9 @@ class PoseNet(nn.Module):
             *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
             head := nn.Conv2d(256, 6, 1),
         )
-        # Ours. From random weights it spends hundreds of steps on one random direction of motion.
-        for parameter in head.parameters():
-            nn.init.zeros_(parameter)
+        if network.quick_start:
+            nn.init.zeros_(head.weight)
+            head.bias = nn.Parameter(torch.tensor([0, 0, 0, 0, 0, -0.5]))
 
     def forward(self, earlier: Images, later: Images) -> Float[Tensor, "batch 6"]:
         """Axis-angle and translation of `later_from_earlier`."""

@@ -1,25 +1,25 @@
 """DeepLabV3+ and SegFormer, from their libraries."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from jaxtyping import Float
+from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional
 
+from blur3d.robustness.networks.base import Images, Net
 from blur3d.robustness.settings import Network
 
-Images = Float[Tensor, "batch 3 height width"]
-"""RGB in 0..1."""
 
-
-class Segmenter(nn.Module):
+class Segmenter(Net):
     """Images of any size to logits of that size."""
 
     multiple: int
-    config: dict[str, Any] | None = None
-    """What, beside the `Network`, rebuilds it without a download."""
 
     def forward(self, images: Images) -> Float[Tensor, "batch classes height width"]:
         height, width = images.shape[-2:]
@@ -31,11 +31,8 @@ class Segmenter(nn.Module):
         logits = functional.interpolate(logits, padded.shape[-2:], mode="bilinear")
         return logits[..., :height, :width]
 
-    def logits(self, images: Tensor) -> Float[Tensor, "batch classes rows columns"]:
-        raise NotImplementedError
-
-    def backbone_parameters(self) -> Iterator[nn.Parameter]:
-        raise NotImplementedError
+    @abstractmethod
+    def logits(self, images: Tensor) -> Float[Tensor, "batch classes rows columns"]: ...
 
 
 class DeepLab(Segmenter):
@@ -73,10 +70,16 @@ class SegFormer(Segmenter):
     multiple = 32
 
     def __init__(self, network: Network, classes: int, config: dict[str, Any] | None) -> None:
-        from transformers import SegformerConfig, SegformerForSemanticSegmentation, SegformerModel
+        from transformers import (
+            SegformerConfig,
+            SegformerForSemanticSegmentation,
+            SegformerModel,
+            logging,
+        )
 
         super().__init__()
-        encoder = SegformerModel.from_pretrained(network.backbone) if network.pretrained else None
+        logging.disable_progress_bar()
+        encoder = _whole(SegformerModel, network.backbone) if network.pretrained else None
         settings = encoder.config if encoder else SegformerConfig(**config or {})
         settings.num_labels = classes
         self.net = SegformerForSemanticSegmentation(settings)
@@ -89,6 +92,24 @@ class SegFormer(Segmenter):
 
     def backbone_parameters(self) -> Iterator[nn.Parameter]:
         return self.net.segformer.parameters()
+
+    def weights(self) -> dict[str, Tensor]:
+        """Under the hub's names: transformers renames its modules, but keeps reading those."""
+        with TemporaryDirectory() as folder:
+            self.net.save_pretrained(folder)
+            return load(Path(folder, "model.safetensors").read_bytes())
+
+    def restore(self, weights: dict[str, Tensor]) -> None:
+        stored = _whole(type(self.net), None, config=self.net.config, state_dict=weights)
+        self.net.load_state_dict(stored.state_dict())
+
+
+def _whole(kind: Any, source: str | None, **options: Any) -> Any:
+    """`from_pretrained`, which by itself leaves the weights that it does not find random."""
+    model, report = kind.from_pretrained(source, output_loading_info=True, **options)
+    if report["missing_keys"]:
+        raise RuntimeError(f"it lacks weights, such as {min(report['missing_keys'])}")
+    return model
 
 
 _SEGFORMER_SHAPE = (

@@ -125,13 +125,13 @@ def _fit(
                 if time.monotonic() - saved_s >= machine.save_every_s:
                     log.flush()
                     state = header | {"step": step + 1, "scaler": optimiser.scaler.state_dict()}
-                    save(folder / STATE, state, net=net.state_dict(), optimiser=optimiser.tensors())
+                    save(folder / STATE, state, net=net.weights(), optimiser=optimiser.tensors())
                     saved_s = time.monotonic()
     finally:
         if log:
             log.close()
     if team.first:
-        save(folder / MODEL, header | {"step": job.schedule.steps}, net=net.state_dict())
+        save(folder / MODEL, header | {"step": job.schedule.steps}, net=net.weights())
         (folder / STATE).unlink(missing_ok=True)
 
 

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from blur3d.robustness.datasets.base import IGNORE
+from blur3d.robustness.networks.base import Net
 from blur3d.robustness.networks.monodepth import MonoDepth
-from blur3d.robustness.networks.segmenters import Segmenter
 from blur3d.robustness.training.photometric import photometric_loss, pose_matrix
 
 _RAREST = 1e-3  # Rarer classes weigh no more than one of this frequency.
@@ -18,7 +18,7 @@ class SegmentationLoss(nn.Module):
 
     weights: Tensor
 
-    def __init__(self, net: Segmenter, class_pixels: np.ndarray, balance: float) -> None:
+    def __init__(self, net: Net, class_pixels: np.ndarray, balance: float) -> None:
         super().__init__()
         self.net = net
         weights = np.maximum(class_pixels / class_pixels.sum(), _RAREST) ** -balance

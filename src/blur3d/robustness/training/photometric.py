@@ -8,8 +8,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
+from blur3d.robustness.networks.base import Images
 from blur3d.robustness.networks.litemono import Disparity, inverse_depth
-from blur3d.robustness.networks.segmenters import Images
 
 SSIM_SHARE = 0.85
 SMOOTHNESS = 1e-3
