@@ -78,8 +78,13 @@ class Grid:
         return chosen | padded[self.neighbours].any(dim=1)
 
     def seen_cells(self, seen: Bool[Tensor, " row"]) -> "Grid":
-        """The same field in the cells that were seen and those beside them."""
-        return self.resampled(self.grown(seen), 1)
+        """The same field in the cells that were seen and those beside them.
+
+        Values are rounded as a scene's file rounds them, so a resumed fit equals an unbroken one.
+        """
+        grid = self.resampled(self.grown(seen), 1)
+        grid.values.copy_(grid.values.half())
+        return grid
 
     def resampled(self, keep: Bool[Tensor, " row"], factor: int) -> "Grid":
         """The same field in the kept cells alone, each split `factor` times along every axis."""

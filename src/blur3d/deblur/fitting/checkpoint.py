@@ -70,10 +70,8 @@ class Checkpoint:
         except Blur3dError:
             return None
 
-    def save(self, scene: Scene, stages: int) -> Scene:
-        """Returns the scene as it reads back, so that a resumed fit equals an unbroken one."""
+    def save(self, scene: Scene, stages: int) -> None:
         storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
-        return storage.load_scene(self.folder / storage.CHECKPOINT)
 
     def finish(self, scene: Scene, stages: int) -> None:
         storage.save_scene(scene, self.folder, self.keys | {"stages": stages})

@@ -79,7 +79,8 @@ class Footage:
         self.valid[camera, : view.height, : view.width] = valid
         if self.frame_count == 1:
             self.plate(camera)[:] = next(source.frames())
-            return advance()
+            advance()
+            return
         usable = resize(valid * np.uint8(255), small) == 255
         background, threshold = _background(source, small)
         total = np.zeros((view.height, view.width, 3), np.float32)

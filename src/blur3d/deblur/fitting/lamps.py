@@ -45,8 +45,7 @@ class _Shade:
 
     def __init__(self, evidence: Evidence, movers: Movers, rng: np.random.Generator):
         self.bodies = movers.bodies
-        frames = np.unique([frame for body in movers.bodies for frame in body.motion.frames])
-        frames = frames[:: -(-len(frames) // _FRAMES)]
+        frames = movers.frames[:: -(-len(movers.frames) // _FRAMES)]
         rows = np.arange(len(frames)).repeat(_CAMERAS)
         cameras = rng.permutation(len(rows) * len(evidence.footage.views))[: len(rows)] % len(
             evidence.footage.views

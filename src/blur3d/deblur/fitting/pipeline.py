@@ -18,9 +18,9 @@ from blur3d.deblur.fitting.batches import Evidence
 from blur3d.deblur.fitting.blobs import Witnesses
 from blur3d.deblur.fitting.checkpoint import Checkpoint, claim, fingerprints
 from blur3d.deblur.fitting.footage import Footage
-from blur3d.deblur.fitting.lamps import fit_lamps
 from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
 from blur3d.deblur.fitting.remainder import fit_remainders
+from blur3d.deblur.fitting.stages import STAGES
 from blur3d.deblur.fitting.tracking import Track, find_tracks
 from blur3d.deblur.fitting.training import Bench
 from blur3d.deblur.model.blur import MODELS
@@ -74,45 +74,35 @@ class _Job:
         self.world = World.of_rig([self.cameras[view.name] for view in self.training])
 
     def run(self, checkpoint: Checkpoint) -> Scene:
-        stages = (
-            ("Following objects", lambda bench, movers: self._follow(bench, movers)),
-            ("Testing for bending", objects.settle),
-            (
-                "Refining objects",
-                lambda bench, movers: _lit(bench, objects.refine(bench, movers, objects.MIDDLE)),
-            ),
-            (
-                "Sharpening objects",
-                lambda bench, movers: _lit(bench, objects.refine(bench, movers, objects.FINE)),
-            ),
-        )
+        """Stage 1 is the static field, then come `STAGES`, and last all other motion."""
+        last = len(STAGES) + 2
         scene, done = checkpoint.latest() or (None, 0)
         if done and self.show:
-            print(
-                f"Resuming from {checkpoint.folder}: {done} of {len(stages) + 2} stages are done.",
-                file=sys.stderr,
-            )
-        if scene and done > len(stages) + 1:
+            print(f"Resuming {checkpoint.folder} after stage {done} of {last}", file=sys.stderr)
+        if scene and done == last:
             return scene
-        self.scene = scene or checkpoint.save(self._static(), 1)
-        self.footage.gains = self.scene.gains
-        if done <= 1:
-            blank = Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))
-            self.scene = replace(self.scene, movers=blank, notes=self.capture.notes)
-        for number, (title, stage) in enumerate(stages, start=2):
-            if (
-                number > done
-                and self.capture.frame_count > 1
-                and (number == 2 or self.scene.movers.bodies)
-            ):
-                with self._bench(title, number) as bench:
-                    movers = stage(bench, self.scene.movers)
-                self.scene = replace(
-                    self.scene,
-                    movers=checkpoint.save(replace(self.scene, movers=movers), number).movers,
-                )
-        checkpoint.finish(self._completed(len(stages) + 2), len(stages) + 2)
-        return Scene.load(checkpoint.folder)
+        if scene is None:
+            checkpoint.save(scene := self._static(), 1)
+        self.backdrop, self.footage.gains = scene.backdrop, scene.gains
+        movers, notes = scene.movers if done > 1 else self._no_movers(), list(self.capture.notes)
+        stray, misfits = 0.0, []
+        if self.capture.frame_count > 1:
+            tracks, delays = self.tracking
+            if done <= 1:
+                movers = replace(movers, delays=torch.tensor(delays, dtype=torch.float32))
+            for number, stage in enumerate(STAGES, start=2):
+                if number > done and (steps := stage.steps(tracks, movers, self.options.effort)):
+                    with progress(stage.title, steps, show=self.show) as advance:
+                        movers = stage.run(self._bench(number, _with_psnr(advance)), movers)
+                    checkpoint.save(replace(scene, movers=movers), number)
+            bench = self._bench(last, lambda error: None)
+            with progress("Other motion", self.capture.frame_count, show=self.show) as advance:
+                movers, stray = fit_remainders(bench, self.witnesses, movers, advance)
+            misfits = objects.misfits(bench, movers)
+        scene = replace(scene, movers=movers)
+        scene = replace(scene, notes=(*notes, *findings.sentences(scene, stray, misfits)))
+        checkpoint.finish(scene, last)
+        return scene
 
     @cached_property
     def footage(self) -> Footage:
@@ -126,7 +116,7 @@ class _Job:
     def evidence(self) -> Evidence:
         disparity = np.zeros(self.footage.valid.shape, np.float32)
         for image, view in zip(disparity, self.footage.views, strict=True):
-            image[: view.height, : view.width] = self.scene.backdrop.render(view)[1].numpy()
+            image[: view.height, : view.width] = self.backdrop.render(view)[1].numpy()
         return Evidence(self.footage, disparity)
 
     @cached_property
@@ -156,7 +146,7 @@ class _Job:
                 footage, maps, options.effort, self.device, rng, _with_psnr(advance)
             )
         clock = Clock(self.capture.frame_numbers, self.capture.fps)
-        movers = Movers(MODELS[options.blur](), torch.zeros(len(plates)))
+        movers = self._no_movers()
         path = self.capture.path.resolve()
         return Scene(
             self.cameras,
@@ -170,43 +160,15 @@ class _Job:
             path,
         )
 
-    def _follow(self, bench: Bench, movers: Movers) -> Movers:
-        movers = objects.follow(
-            bench, replace(movers, delays=torch.tensor(self.tracking[1]).float())
-        )
-        return _lit(bench, movers)
+    def _no_movers(self) -> Movers:
+        return Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))
 
-    def _completed(self, stage: int) -> Scene:
-        scene, stray, misfits = self.scene, 0.0, []
-        if self.capture.frame_count > 1:
-            with (
-                self._bench("", stage) as bench,
-                progress(
-                    "Looking for other motion", self.capture.frame_count, show=self.show
-                ) as advance,
-            ):
-                movers, stray = fit_remainders(bench, self.witnesses, scene.movers, advance)
-            scene, misfits = replace(scene, movers=movers), objects.misfits(bench, movers)
-        return replace(
-            scene, notes=(*self.capture.notes, *findings.sentences(scene, stray, misfits))
-        )
-
-    @contextmanager
-    def _bench(self, title: str, stage: int) -> Iterator[Bench]:
-        options, evidence, tracks = self.options, self.evidence, self.tracking[0]
-        weights = {
-            name: weight * (name not in options.without) for name, weight in POSTER_WEIGHTS.items()
-        }
+    def _bench(self, stage: int, report: Callable[[float], None]) -> Bench:
+        """Each stage has its own random numbers, so it does not matter where a fit resumed."""
+        options, tracks = self.options, self.tracking[0]
+        weights = POSTER_WEIGHTS | dict.fromkeys(options.without, 0.0)
         rng = np.random.default_rng([options.seed, stage])
-        total = objects.expected_steps(stage - 2, tracks, options.effort) if title else 0
-        with progress(title, total, show=self.show and total > 0) as advance:
-            yield Bench(
-                evidence, self.device, rng, _with_psnr(advance), options.effort, weights, tracks
-            )
-
-
-def _lit(bench: Bench, movers: Movers) -> Movers:
-    return fit_lamps(bench.evidence, movers, bench.rng) if movers.bodies else movers
+        return Bench(self.evidence, self.device, rng, report, options.effort, weights, tracks)
 
 
 def _with_psnr(advance: Callable[..., None]) -> Callable[[float], None]:

@@ -25,7 +25,7 @@ POSTER_WEIGHTS = {
 }
 """The poster gives no weights; these are ours."""
 
-_JERK, _DETAIL, _TURN, _BEND, _BEND_RATE = 2e-5, 2e-5, 4e-5, 1e-6, 1e-5
+_JERK, _DETAIL, _TURN, _BEND, _BEND_RATE = 2e-5, 2e-5, 1e-4, 1e-4, 1e-4
 
 
 def _robust(vectors: Tensor, scale: float) -> Tensor:

@@ -3,6 +3,7 @@
 Training runs in rounds. A round takes a few dozen frames, so its cost is the same in any clip.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -29,6 +30,7 @@ MOST_TAPS = 24
 _GROUPS = 48
 _PIXEL_COST = 2
 """Of fetching and shading a pixel, in rays."""
+_USUAL_REACH_PX = 45
 _SHUTTERS = 0.01, 1.0
 
 
@@ -38,7 +40,7 @@ class Level:
 
     rounds: int
     rays: int
-    """A step, for each body."""
+    """A step, for each body of the usual size."""
     paces: tuple[float, float]
     """The grids' step sizes at the start and at the end, as shares of the full ones."""
     motion_paces: tuple[float, float]
@@ -46,8 +48,6 @@ class Level:
     colour_smoothing: float
     tap_spacing: float = 1.5
     """In cells."""
-    bands: int = 1
-    """Steps take turns at this many bands of blur, so that sharp frames need few taps."""
     focus: float = 0
     """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
     distortion: float = 1e-4
@@ -55,6 +55,13 @@ class Level:
     """Whether paths may change within a frame, and cameras' delays by parts of one."""
     tolerance: float | None = None
     """Errors far above this count for less."""
+
+    def schedule(self, frames: int, effort: float) -> tuple[int, int]:
+        """How often the clip is gone through, and in how many rounds each time."""
+        return max(round(self.rounds * effort), 2), -(-frames // ROUND_FRAMES)
+
+    def steps(self, frames: int, effort: float) -> int:
+        return ROUND_STEPS * math.prod(self.schedule(frames, effort))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +90,8 @@ class Trainer:
         self.descents = [
             GridDescent(b.grid, level.density_smoothing, level.colour_smoothing) for b in bodies
         ]
-        self._steps = 0
+        reaches_px = np.array([body.reach for body in bodies]) / self.pixels
+        self._size = np.clip((reaches_px / _USUAL_REACH_PX) ** 2, 0.3, 2).mean()
         self.known = [body.motion.frames for body in bodies]
         """The frames of each body that have a pose worth training."""
         detailed = level.detail and isinstance(blur, Exposure)
@@ -102,9 +110,8 @@ class Trainer:
 
     def run(self) -> Movers:
         """All the level's rounds. A long clip gets more, so that each frame gets as many."""
-        frames = np.unique([frame for known in self.known for frame in known])
-        parts = -(-len(frames) // ROUND_FRAMES)
-        rounds = max(round(self.level.rounds * self.bench.effort), 2)
+        frames = self.movers.frames
+        rounds, parts = self.level.schedule(len(frames), self.bench.effort)
         shares = np.linspace(0, 1, rounds * parts * ROUND_STEPS).reshape(rounds, parts, -1)
         for index, epoch in enumerate(shares):
             if index == rounds - max(rounds // 3, 2):
@@ -143,19 +150,16 @@ class Trainer:
         finest_px = min(body.cell / pixel for body, pixel in zip(bodies, self.pixels, strict=True))
         needed = windows.streaks_px / (level.tap_spacing * finest_px) + 1
         odds = needed**-level.focus * (1 if emphasis is None else emphasis[windows.rows])
-        order = np.argsort(needed)
-        labels = ((odds[order].cumsum() - odds[order] / 2) / odds.sum() * level.bands).astype(int)
-        bands = [order[labels == label] for label in np.unique(labels)]
+        usual = np.quantile(needed, 0.8, weights=odds, method="inverted_cdf")
+        count = int(np.clip(usual + 0.5, 3, MOST_TAPS))
+        pixels = int(level.rays * self._size / _GROUPS / (count + _PIXEL_COST))
         self._choose_rows(times)
         for share in progress:
-            self._steps += 1
-            band = rng.permutation(bands[self._steps % len(bands)])
-            chosen = band[_spread_draw(odds[band], _GROUPS * len(bodies), rng)]
-            taps = Taps(int(np.clip(np.quantile(needed[chosen], 0.8) + 0.5, 3, MOST_TAPS)), rng)
-            pixels = level.rays // (_GROUPS * (taps.count + _PIXEL_COST))
+            order = rng.permutation(len(windows))
+            chosen = order[_spread_draw(odds[order], _GROUPS * len(bodies), rng)]
             batch = windows.batch(chosen, pixels, rng, self.bench.device)
             static = behind(self.context or self.movers, shadows, batch, windows.rows[chosen])
-            self._loss(batch, static, taps, len(times)).backward()
+            self._loss(batch, static, Taps(count, rng), len(times)).backward()
             self._step(share)
 
     def _loss(self, batch: Batch, static: Tensor, taps: Taps, frames: int) -> Tensor:

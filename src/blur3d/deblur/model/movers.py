@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -20,6 +21,11 @@ class Movers:
     lamps: tuple[Lamp, ...] = ()
     remainders: tuple[Body, ...] = ()
     """What moved and fitted no body, as it was recorded. Each lasts one frame."""
+
+    @property
+    def frames(self) -> np.ndarray:
+        """Those that hold a body."""
+        return np.unique([frame for body in self.bodies for frame in body.motion.frames])
 
     def to(self, device: torch.device) -> "Movers":
         """A copy whose motion, blur and delays can be trained without changing this one's."""
