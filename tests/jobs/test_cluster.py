@@ -11,20 +11,22 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
+from blur3d import Blur3dError
 from blur3d.jobs import pool
 from blur3d.jobs.manifest import NAME
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         Client(cluster) as client,
     ):
         yield client
@@ -67,6 +69,17 @@ def test_no_scheduler_is_one_line(blur, monkeypatch):
         status, errors = blur("in", "out", "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}")
     assert (status, errors.count("\n")) == (1, 1)
     assert "no Dask scheduler" in errors
+
+
+def test_a_lost_scheduler_is_one_line():
+    def work(cluster):
+        with pool.open_pool(scheduler=cluster.scheduler_address) as remote:
+            for _, future in remote.in_order(abs, [1]):
+                cluster.close()
+                future.result(timeout=60)
+
+    with pytest.raises(Blur3dError, match="lost the Dask scheduler"):
+        work(LocalCluster(n_workers=0, **LOOPBACK))
 
 
 def test_only_a_few_chunks_are_in_flight():

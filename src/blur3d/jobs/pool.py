@@ -3,7 +3,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -63,4 +63,12 @@ def open_pool(workers: int | None = None, scheduler: str | None = None) -> Itera
     with client:
         if not client.nthreads():
             print(f"Waiting for a worker to join {scheduler}", file=sys.stderr)
-        yield Pool(client.get_executor(pure=False), lambda: max(sum(client.nthreads().values()), 1))
+        executor = client.get_executor(pure=False)
+        try:
+            yield Pool(executor, lambda: max(sum(client.nthreads().values()), 1))
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise Blur3dError(
+                f"lost the Dask scheduler at {scheduler}; the same command finishes the rest"
+            ) from None
