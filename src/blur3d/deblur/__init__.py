@@ -3,8 +3,9 @@
 Names are imported on first use, so that reading a capture loads no PyTorch.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from blur3d.lazy import exports
 
 if TYPE_CHECKING:
     from blur3d.deblur.capture import load_capture as load_capture
@@ -35,9 +36,4 @@ _MODULES = {
     "write_motion": "outputs.motion",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = exports(__name__, _MODULES)

@@ -74,8 +74,12 @@ class Grid:
 
     def grown(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
         """The chosen rows and those beside them."""
-        padded = torch.cat([chosen, chosen.new_zeros(1)])
-        return chosen | padded[self.neighbours].any(dim=1)
+        return chosen | self._beside(chosen).any(dim=0)
+
+    def bridged(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
+        """The chosen rows and those between two of them."""
+        ahead, behind = self._beside(chosen).chunk(2)
+        return chosen | (ahead & behind).any(dim=0)
 
     def seen_cells(self, seen: Bool[Tensor, " row"]) -> "Grid":
         """The same field in the cells that were seen and those beside them.
@@ -115,6 +119,10 @@ class Grid:
 
     def to(self, device: torch.device) -> "Grid":
         return Grid(self.shape, *(t.to(device) for t in (self.points, self.filled, self.values)))
+
+    def _beside(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, "6 row"]:
+        padded = np.append(chosen.cpu().numpy(), False)
+        return self._tensor(np.array([padded[side] for side in self.neighbours.cpu().numpy().T]))
 
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         return _index(self.points.cpu().numpy(), _brick_shape(self.shape))

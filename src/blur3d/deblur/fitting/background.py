@@ -39,7 +39,7 @@ LEVELS = (
 _CELL_PX = 0.8
 _SMALLEST_ANGLE = 1 / 1400
 """Of the finest cells, whatever the size of the images."""
-_SURFACE_CELLS = 90_000
+_SURFACE_CELLS = 55_000
 """The most coarse cells on stereo's surfaces for every two million pixels: a bound on memory."""
 _DISTORTION = 2e-4
 _OPACITY = 0.02
@@ -86,7 +86,7 @@ def _surfaces(footage: Footage, maps: Sequence[DepthMap]) -> tuple[Atlas, np.nda
     points = np.concatenate([_plausible_points(depth, maps) for depth in maps])
     focal = np.median([view.camera.fx for view in footage.views])
     angle = max(_CELL_PX / focal, _SMALLEST_ANGLE) * np.prod([level.split for level in LEVELS])
-    budget = _SURFACE_CELLS * np.clip(footage.valid.sum() / 2e6, 1, 4)
+    budget = _SURFACE_CELLS * np.clip(footage.valid.sum() / 2e6, 1, 5)
     while True:
         atlas = Atlas.around(points, footage.views, angle)
         filled = np.zeros(atlas.shape, bool)
@@ -103,7 +103,7 @@ def _plausible_points(depth: DepthMap, maps: Sequence[DepthMap]) -> np.ndarray:
     guesses = points[~depth.sure]
     for other in maps[:: -(-len(maps) // 32)]:
         where, depths, inside = other.view.look_up(guesses)
-        guesses = guesses[~(inside & other.sure[where] & (depths * other.disparity[where] < 0.9))]
+        guesses = guesses[~(inside & other.sure[where] & (depths * other.disparity[where] < 0.96))]
     return np.concatenate([points[depth.sure], guesses])
 
 
@@ -187,4 +187,5 @@ def _descend(
         loss.backward()
         descent.step(pace)
         report(error.item() / max(light.numel(), 1))
-    return descent.sink.seen
+    # Where one camera alone sees a surface, its rays pass between some of the cells.
+    return grid.bridged(grid.bridged(descent.sink.seen))

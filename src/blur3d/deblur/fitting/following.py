@@ -36,7 +36,7 @@ def follow(bench: Bench, movers: Movers) -> Movers:
             wider = range(max(known.start - 1, track.first), min(known.stop + 1, track.frames.stop))
             new = np.setdiff1d(wider, known)
             for frame in new:
-                _predict(trainer.movers.bodies[0].motion, body.motion, frame, known)
+                _predict(trainer.movers.bodies[0].motion, track, frame, known)
             trainer.known = [known := wider]
             old = np.setdiff1d(known, new)
             recent = old[np.argsort(np.abs(old[:, None] - new).min(axis=1), kind="stable")]
@@ -89,16 +89,22 @@ def _easiest_frame(track: Track, tracks: Sequence[Track]) -> int:
 
 
 @torch.no_grad()
-def _predict(motion: Motion, rough: Motion, frame: int, known: range) -> None:
-    """Starts a frame beside the known ones: it keeps their spin, and their gap to the track."""
+def _predict(motion: Motion, track: Track, frame: int, known: range) -> None:
+    """Starts a frame beside the known ones: it keeps their spin, and follows the track or coasts."""
     side = 1 if frame > known[-1] else -1
     edge = frame - side - motion.first + 1
     back = min(2, len(known) - 1)
     last, earlier = Rotation.from_quat(motion.turn[[edge, edge - side * back]].cpu().numpy())
     spin = (last * earlier.inv()) ** (1 / max(back, 1))
-    gap = motion.path[edge] - rough.path[edge].to(motion.path)
     for ahead in (1, 2):
-        row = edge + side * ahead
+        row, time = edge + side * ahead, frame + side * (ahead - 1)
         turn = motion.turn.new_tensor((spin**ahead * last).as_quat())
         motion.turn[row] = turn * torch.sign(turn @ motion.turn[row - side])
-        motion.path[row] = rough.path[row].to(gap) + gap / 2
+        motion.path[row] = 2 * motion.path[row - side] - motion.path[row - 2 * side]
+        if track.trusted(time):
+            rough = motion.path.new_tensor(
+                track.positions[np.array([time, frame - side]) - track.first]
+            )
+            motion.path[row] = rough[0] + (motion.path[edge] - rough[1]) / 2 * track.trusted(
+                frame - side
+            )

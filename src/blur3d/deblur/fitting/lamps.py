@@ -32,7 +32,6 @@ def fit_lamps(evidence: Evidence, movers: Movers, rng: np.random.Generator) -> M
         if shade.fitted(start)[1] < _LEAST_GAIN / 2:
             break
         lamp, gain = shade.refined(start)
-        print("lamp", lamp, gain)  # DEBUG
         if gain < _LEAST_GAIN:
             break
         lamps.append(lamp)

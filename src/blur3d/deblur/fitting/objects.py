@@ -17,7 +17,18 @@ from blur3d.deblur.viewpoint import Viewpoint
 
 COARSE = Level(5, 10_000, (1, 0.5), (1, 0.4), 1e-4, 1e-3, tolerance=0.1)
 MIDDLE = Level(10, 22_000, (1, 0.4), (0.8, 0.15), 2e-5, 2e-4, detail=True)
-FINE = Level(20, 32_000, (0.7, 0.05), (0.2, 0.01), 3e-7, 2e-6, tap_spacing=2, focus=1, detail=True)
+FINE = Level(
+    34,
+    40_000,
+    (0.9, 0.04),
+    (0.2, 0.01),
+    2e-7,
+    1e-6,
+    tap_spacing=2,
+    focus=1,
+    stiffness=0.25,
+    detail=True,
+)
 
 _BEND_GAIN = 0.75
 """A body bends if that leaves less than this share of its error."""
@@ -33,7 +44,6 @@ def settle(bench: Bench, movers: Movers) -> Movers:
     bodies = []
     for index in range(len(movers.bodies)):
         errors = [frame_errors(bench, each, index)[0].sum() for each in (bent, rigid)]
-        print("bend", errors)  # DEBUG
         bends = errors[0] < _BEND_GAIN * errors[1]
         bodies.append(_fogged(bent.bodies[index]) if bends else rigid.bodies[index])
     movers = replace(rigid, bodies=tuple(bodies))
@@ -53,7 +63,6 @@ def confirmed(bench: Bench, movers: Movers) -> Movers:
     bodies = []
     for index, body in enumerate(movers.bodies):
         left, without = frame_errors(bench, movers, index)
-        print("left", (left / without).round(2))  # DEBUG
         helped = np.flatnonzero(left < 0.9 * without)
         if len(helped) and left[helped].sum() < _MOST_ERROR_LEFT * without[helped].sum():
             frames = body.motion.frames[helped[0] : helped[-1] + 1]

@@ -55,6 +55,8 @@ def fit(
     """
     capture = capture if isinstance(capture, Capture) else load_capture(capture)
     job = _Job(capture, options or FitOptions(), show)
+    if output and Path(output).resolve() == capture.path.resolve():
+        raise Blur3dError(f"{output} is the capture itself; name a folder of its own for the scene")
     with tempfile.TemporaryDirectory() as spare, _serial_torch():
         claim(folder := Path(output or spare))
         return job.run(Checkpoint(folder, fingerprints(capture, job.training, job.options)))

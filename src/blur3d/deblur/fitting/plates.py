@@ -64,7 +64,7 @@ def _commonest(values: UInt8[np.ndarray, "frame pixel 3"], tolerance: float) -> 
 def _without_resting_objects(plate: Image, samples: Samples, threshold: float) -> Image:
     """An object that rests for most of the clip is in the median, and what it hides is not.
 
-    Where pixels hold a second value for three samples running, the true background is the one that
+    Where pixels hold a second value for four samples running, the true background is the one that
     joins its surroundings with the weaker seam.
     """
     changed = np.array([difference(sample, plate) > threshold for sample in samples])
@@ -86,5 +86,7 @@ def _without_resting_objects(plate: Image, samples: Samples, threshold: float) -
         )
         for image in (plate, other)
     )
-    ghosts = (theirs < 0.85 * mine) & (np.bincount(labels.ravel()) >= _SMALLEST_GHOST_PX)
+    sizes = np.bincount(labels.ravel())
+    lasting = np.bincount(labels.ravel(), steady.sum(axis=0).ravel()) >= 2 * sizes
+    ghosts = (theirs < 0.75 * mine) & (sizes >= _SMALLEST_GHOST_PX) & lasting
     return np.where((ghosts[labels] & (labels > 0))[..., None], other, plate)

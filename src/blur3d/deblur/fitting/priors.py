@@ -25,7 +25,7 @@ POSTER_WEIGHTS = {
 }
 """The poster gives no weights; these are ours."""
 
-_JERK, _DETAIL, _TURN, _BEND, _BEND_RATE = 2e-5, 2e-5, 1e-4, 1e-4, 1e-4
+_JERK, _DETAIL, _TURN, _BEND, _BEND_RATE = 8e-5, 3e-5, 1e-4, 1e-4, 1e-4
 
 
 def _robust(vectors: Tensor, scale: float) -> Tensor:
@@ -33,10 +33,10 @@ def _robust(vectors: Tensor, scale: float) -> Tensor:
     return (vectors.square().sum(dim=-1) / scale**2).log1p().sum() * scale
 
 
-def smooth_path(motion: Motion, pixel: float) -> Tensor:
+def smooth_path(motion: Motion, pixel: float, stiffness: float) -> Tensor:
     """Little jerk, and no detail but where the footage insists."""
     jerk, detail = motion.path.diff(n=3, dim=0) / pixel, motion.detail / pixel
-    return _JERK * _robust(jerk, 2) + _DETAIL * (
+    return stiffness * _JERK * _robust(jerk, 2) + _DETAIL * (
         _robust(detail, 0.3) + 2 * _robust(detail.diff(n=3, dim=0), 0.3)
     )
 

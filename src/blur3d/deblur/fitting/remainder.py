@@ -18,11 +18,13 @@ from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.movers import Movers
 
 _LEVELS = (
-    Level(2, 12_000, (2, 1), (0, 0), 1e-4, 1e-3),
-    Level(3, 12_000, (1, 0.2), (0, 0), 2e-5, 3e-4),
+    Level(2, 7_000, (2, 1), (0, 0), 1e-4, 1e-3),
+    Level(3, 7_000, (1, 0.2), (0, 0), 2e-5, 3e-4),
 )
 _FEWEST_PIXELS = 12
 """Of a small frame. Less is noise."""
+_NOISE = 0.02
+"""Of all moving pixels, the share that may be stray without the cameras agreeing on a place."""
 _CELL_PX = 3
 _MOST_CELLS = 40_000
 _WIDEST_CELLS = 256
@@ -45,7 +47,10 @@ def fit_remainders(
             if body := _hull(bench, witnesses, left, masks, cameras, time):
                 remainders.append(_trained(bench, body, movers))
         advance()
-    return replace(movers, remainders=tuple(remainders)), stray / max(moving, 1)
+    share = stray / max(moving, 1)
+    return replace(movers, remainders=tuple(remainders)), share * (
+        bool(remainders) or share > _NOISE
+    )
 
 
 def _uncovered(

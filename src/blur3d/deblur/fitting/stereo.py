@@ -1,7 +1,7 @@
 """Depth of the background plates by multi-view stereo, and each camera's brightness."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -18,8 +18,9 @@ _PASSES = ((7_500, 4), (30_000, 2))
 _BASELINE = 0.45
 """The best distance between two cameras that are matched, in the normalised world."""
 _WORST_COST = 0.6
-_AGREEMENT_PX = 0.75
+_AGREEMENT_PX = 1.0
 _FEWEST_MATCHES = 100
+_MOST_LENT_POINTS = 400_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,9 @@ def depth_maps(
     checked = spread(lambda i: _checked(raw[i], [raw[j] for j in sources[i]]), range(len(raw)))
     known = np.concatenate([depth.disparity[depth.sure] for depth in checked])
     farthest = float(np.quantile(known, 0.1)) if len(known) else 0.2
-    return [_filled(depth, farthest) for depth in checked]
+    points = np.concatenate([depth.points()[depth.sure] for depth in checked])
+    points = points[:: len(points) // _MOST_LENT_POINTS + 1]
+    return spread(lambda depth: _filled(depth, points, farthest), checked)
 
 
 def brightness(maps: Sequence[DepthMap]) -> Float[np.ndarray, "camera 3"]:
@@ -165,15 +168,18 @@ def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
     return DepthMap(depth.view, depth.colour, depth.disparity, ndimage.binary_opening(sure))
 
 
-def _filled(depth: DepthMap, farthest: float) -> DepthMap:
-    """Holes take the farthest sure depth at their nearest edge: they are mostly hidden background."""
-    if not depth.sure.any():
-        return DepthMap(
-            depth.view, depth.colour, np.full_like(depth.disparity, farthest), depth.sure
-        )
-    behind = ndimage.minimum_filter(np.where(depth.sure, depth.disparity, np.inf), 3)
-    nearest = ndimage.distance_transform_edt(
-        ~depth.sure, return_distances=False, return_indices=True
-    )
-    filled = np.where(depth.sure, depth.disparity, ndimage.median_filter(behind[tuple(nearest)], 5))
-    return DepthMap(depth.view, depth.colour, filled, depth.sure)
+def _filled(depth: DepthMap, points: np.ndarray, farthest: float) -> DepthMap:
+    """Holes take the points that other cameras are sure of, and else the depth at their edge.
+
+    That is the farthest depth there, since most holes are background that other cameras miss.
+    """
+    where, depths, inside = depth.view.look_up(points)
+    lent = np.zeros_like(depth.disparity)
+    np.maximum.at(lent, (where[0][inside], where[1][inside]), np.float32(1 / depths[inside]))
+    disparity = np.where(depth.sure, depth.disparity, ndimage.median_filter(lent, 3))
+    if not (known := disparity > 0).any():
+        return replace(depth, disparity=np.full_like(disparity, farthest))
+    behind = ndimage.minimum_filter(np.where(known, disparity, np.inf), 3)
+    nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
+    edge = ndimage.median_filter(behind[tuple(nearest)], 5)
+    return replace(depth, disparity=np.where(known, disparity, edge))

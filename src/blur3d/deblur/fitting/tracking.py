@@ -35,6 +35,11 @@ class Track:
     def frames(self) -> range:
         return range(self.first, self.first + len(self.positions))
 
+    def trusted(self, frame: int) -> bool:
+        """Whether enough cameras saw all of it. Masks cut off by an image's edge mislead."""
+        whole = np.isfinite(self.centroids[..., 0]).sum(axis=1)
+        return frame in self.frames and bool(whole[frame - self.first] >= 0.6 * whole.max())
+
 
 @dataclass
 class _Chain:

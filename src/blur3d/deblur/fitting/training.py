@@ -50,6 +50,8 @@ class Level:
     """In cells."""
     focus: float = 0
     """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
+    stiffness: float = 1
+    """Of the path. A sharp model pins the path by itself, and smoothing only biases it."""
     distortion: float = 1e-4
     detail: bool = False
     """Whether paths may change within a frame, and cameras' delays by parts of one."""
@@ -57,8 +59,12 @@ class Level:
     """Errors far above this count for less."""
 
     def schedule(self, frames: int, effort: float) -> tuple[int, int]:
-        """How often the clip is gone through, and in how many rounds each time."""
-        return max(round(self.rounds * effort), 2), -(-frames // ROUND_FRAMES)
+        """How often the clip is gone through, and in how many rounds each time.
+
+        A long clip is gone through less often, since all its frames teach the same grids.
+        """
+        parts = -(-frames // ROUND_FRAMES)
+        return max(round(self.rounds * effort / max(parts, 1) ** (1 / 3)), 2), parts
 
     def steps(self, frames: int, effort: float) -> int:
         return ROUND_STEPS * math.prod(self.schedule(frames, effort))
@@ -91,7 +97,7 @@ class Trainer:
             GridDescent(b.grid, level.density_smoothing, level.colour_smoothing) for b in bodies
         ]
         reaches_px = np.array([body.reach for body in bodies]) / self.pixels
-        self._size = np.clip((reaches_px / _USUAL_REACH_PX) ** 2, 0.3, 2).mean()
+        self._size = np.clip((reaches_px / _USUAL_REACH_PX) ** 2, 0.5, 1.6).mean()
         self.known = [body.motion.frames for body in bodies]
         """The frames of each body that have a pose worth training."""
         detailed = level.detail and isinstance(blur, Exposure)
@@ -109,7 +115,7 @@ class Trainer:
         ]
 
     def run(self) -> Movers:
-        """All the level's rounds. A long clip gets more, so that each frame gets as many."""
+        """All the level's rounds."""
         frames = self.movers.frames
         rounds, parts = self.level.schedule(len(frames), self.bench.effort)
         shares = np.linspace(0, 1, rounds * parts * ROUND_STEPS).reshape(rounds, parts, -1)
@@ -170,7 +176,7 @@ class Trainer:
         if self.context:
             with torch.no_grad():
                 others = self.context.blur(
-                    self.context.bodies, batch.sight, times, Taps(max(taps.count, 7))
+                    self.context.bodies, batch.sight, times, Taps(max(taps.count, 5))
                 )
             layer = stacked([own, others])
         seen, observed = (losses.perceived(light) for light in (layer.over(static), batch.observed))
@@ -192,7 +198,7 @@ class Trainer:
                 )
                 loss = loss + sum(self.bench.weights[name] * term for name, term in terms.items())
             else:
-                loss = loss + priors.smooth_path(motion, pixel) / frames
+                loss = loss + priors.smooth_path(motion, pixel, level.stiffness) / frames
         return loss * batch.valid.numel() / 2
 
     def _step(self, share: float) -> None:

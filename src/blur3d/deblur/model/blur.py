@@ -100,7 +100,7 @@ class Kernel(Blur):
         offsets = moved - pixels[:, None]
         weights = self.net(places, offsets.detach(), depths, velocities.detach())
         taps.offsets_px.append(offsets * sight.focal[:, None, None])
-        taps.weights.append(weights)
+        taps.weights.append(weights / kernel.tap_shares(places))
         directions = nn.functional.pad(moved, (0, 1), value=1)
         sharp = render(sight.along(directions), times.expand(-1, len(places)))
         return Layer((sharp.sums * weights[..., None]).sum(dim=1, keepdim=True))

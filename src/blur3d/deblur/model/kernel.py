@@ -16,6 +16,11 @@ def tap_places(half_width: int) -> Float[Tensor, " tap"]:
     return torch.arange(-half_width, half_width + 1) / (2 * half_width)
 
 
+def tap_shares(places: Float[Tensor, " tap"]) -> Float[Tensor, "tap 1"]:
+    """An end tap stands for half as much of the exposure as the others."""
+    return torch.where(places.abs() == 0.5, 0.5, 1.0)[:, None]
+
+
 def locations(
     pixels: Float[Tensor, "group pixel 2"],
     depths: Float[Tensor, "group pixel"],
@@ -68,5 +73,4 @@ class BlurKernelNet(nn.Module):
             (10 * velocities[:, None] / depths[..., None])[:, None].expand(*shape, 3),
         ]
         scores = self.mlp(torch.cat(features, dim=-1))[..., 0]
-        # An end tap stands for half as much of the exposure as the others.
-        return (scores - math.log(2) * (places.abs() == 0.5)[:, None]).softmax(dim=1)
+        return (scores + tap_shares(places).log()).softmax(dim=1)

@@ -1,0 +1,168 @@
+"""Whole fits of small ray-traced captures, scored against their truth."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from blur3d.cli import main
+from blur3d.deblur import FitOptions, Scene, fit, load_capture, score
+from blur3d.deblur.field import backend
+from blur3d.deblur.fitting import pipeline
+from blur3d.deblur.fitting.checkpoint import Checkpoint
+from blur3d.deblur.metrics import read_truth, score_images
+from blur3d.deblur.synthetic import Stage, make_capture
+from blur3d.errors import Blur3dError
+from blur3d.io.video import read_video, write_video
+
+STAGE = Stage(cameras=7, frames=8, width=112, height=84)
+QUICK = FitOptions(hold_out=("cam00",), effort=0.25)
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    return make_capture(tmp_path_factory.mktemp("capture"), STAGE)
+
+
+@pytest.fixture(scope="module")
+def fitted(capture, tmp_path_factory):
+    """The scene's folder, with a copy of the checkpoint that preceded the last training stage."""
+    folder, save = tmp_path_factory.mktemp("fit"), Checkpoint.save
+
+    def keeping(self, scene, stages):
+        save(self, scene, stages)
+        if stages == len(pipeline.STAGES):
+            shutil.copytree(self.folder, folder / "killed")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Checkpoint, "save", keeping)
+        command = ["fit", capture, "-o", folder / "scene", "--hold-out", "cam00", "--effort", 0.25]
+        assert main(list(map(str, command))) == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def video_psnr(capture):
+    truth = read_truth(capture)
+    frames = enumerate(read_video(capture / "cam00.mp4"))
+    return score_images((frame, *truth.frame(index)) for index, frame in frames)["dynamic"].psnr
+
+
+def refit(fitted, capture, folder, **changes):
+    """Another model on the same static field."""
+    return fit(
+        capture, shutil.copytree(fitted / "scene", folder / "scene"), replace(QUICK, **changes)
+    )
+
+
+def test_the_held_out_view_is_sharp_and_the_motion_true(fitted, capture, video_psnr):
+    scene = Scene.load(fitted / "scene")
+    result = score(scene, capture)
+    assert result.images["dynamic"].psnr > video_psnr + 5
+    assert result.images["static"].psnr > 32
+    assert result.motion[0].relative_path_error < 0.01
+    assert result.motion[0].relative_velocity_error < 0.05
+    assert result.motion[0].offset < 0.04
+    assert scene.shutter == pytest.approx(STAGE.shutter, abs=0.06)
+    assert (len(scene.objects), len(scene.movers.lamps), scene.notes) == (1, 1, ())
+    assert not scene.objects[0].bends
+
+
+def test_the_kernel_model_beats_no_blur_model(fitted, capture, tmp_path):
+    kernel, none = (
+        score(refit(fitted, capture, tmp_path / b, blur=b), capture) for b in ("kernel", "none")
+    )
+    assert kernel.images["dynamic"].psnr > none.images["dynamic"].psnr + 3
+    assert kernel.motion[0].speed_cosine > 0.98
+    assert none.shutter is None
+
+
+def test_a_killed_fit_resumes_to_the_same_scene(fitted, capture, capsys):
+    with pytest.raises(Blur3dError, match="not finished"):
+        Scene.load(fitted / "killed")
+    fit(capture, fitted / "killed", QUICK, show=True)
+    assert "after stage 4 of 6" in capsys.readouterr().err
+    resumed, unbroken = (
+        {f.name: f.read_bytes() for f in (fitted / n).iterdir()} for n in ("killed", "scene")
+    )
+    assert resumed == unbroken
+
+
+@pytest.mark.parametrize(
+    "change", [{"seed": 1}, {"effort": 0.3}, {"hold_out": ("cam01",)}, "video"]
+)
+def test_nothing_is_reused_after_a_change(fitted, capture, tmp_path, monkeypatch, change):
+    def afresh(_):
+        raise InterruptedError
+
+    monkeypatch.setattr(pipeline._Job, "_static", afresh)
+    copy = shutil.copytree(capture, tmp_path / "capture")
+    assert refit(fitted, copy, tmp_path / "same").objects
+    if change == "video":
+        write_video(copy / "cam02.mp4", read_video(capture / "cam03.mp4"), STAGE.fps)
+    with pytest.raises(InterruptedError):
+        refit(fitted, copy, tmp_path, **({} if change == "video" else change))
+
+
+def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch):
+    """The code that `--device cuda` runs, on the CPU."""
+    scene, job = Scene.load(fitted / "scene"), pipeline._Job(load_capture(capture), QUICK, False)
+    job.backdrop = scene.backdrop
+
+    def errors():
+        from blur3d.deblur.fitting.training import Level, Trainer
+
+        found, body = [], scene.movers.bodies[0]
+        grey = replace(body.grid, values=body.grid.values * torch.tensor([1, 0, 0, 0]) + 0.5)
+        movers = replace(scene.movers, bodies=(replace(body, grid=grey),))
+        trainer = Trainer(
+            job._bench(2, found.append), movers, Level(1, 10_000, (2, 2), (0.1, 0.1), 0, 0)
+        )
+        trainer.round(movers.frames, np.zeros(6))
+        return found
+
+    compiled = errors()
+    monkeypatch.setattr(backend, "compiled", lambda tensor: False)
+    assert errors() == pytest.approx(compiled, rel=0.01)
+    assert compiled[-1] < 0.7 * compiled[0]
+
+
+def test_a_clip_in_which_nothing_moves_gives_a_static_scene(tmp_path, capsys):
+    still = make_capture(
+        tmp_path / "still", replace(STAGE, objects=0, frames=4, cameras=4, width=64, height=48)
+    )
+    assert main(["fit", str(still), "-o", str(tmp_path / "scene"), "--effort", "0.1"]) == 0
+    assert "nothing moves" in capsys.readouterr().out
+    scene = Scene.load(tmp_path / "scene")
+    assert (scene.objects, scene.movers.remainders, scene.shutter) == ((), (), None)
+    assert score(scene, still).images["whole"].psnr > 28
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--hold-out", "cam99"], "no camera 'cam99'"),
+        (["--hold-out", "cam00,cam01,cam02", "--hold-out", "cam03,cam04,cam05"], "fewer than two"),
+        (["--hold-out-every", "1"], "2 or more"),
+        (["--device", "cuda:99"], "no GPU"),
+        (["--device", "tpu"], "cpu, cuda or cuda:N"),
+        (["--effort", "0"], "above 0"),
+        (["--seed", "-1"], "0 or more"),
+        (["--without", "kernel"], "needs --blur kernel"),
+    ],
+)
+def test_bad_options_are_refused_before_any_work(capture, tmp_path, capsys, options, message):
+    assert main(["fit", str(capture), "-o", str(tmp_path / "scene"), *options]) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "scene").exists()
+
+
+@pytest.mark.parametrize("name", ["scene.json", "checkpoint/weights.pt"])
+def test_other_files_in_the_output_are_not_lost(capture, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(Blur3dError, match="name a"):
+        fit(capture, tmp_path)
+    assert (tmp_path / name).read_text() == "{}"
