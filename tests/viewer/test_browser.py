@@ -81,7 +81,10 @@ def test_a_visit(page, viewer):
     assert viewer.scene.widths[0] < viewer.scene.widths[-1] / 2
     expect(page.get_by_text("object 0: 160 units/s")).to_be_visible()
     expect(page.get_by_text("<b>bold</b> stays text")).to_be_visible()
-    expect(page.locator(".uplot canvas")).to_be_visible()
+    plot = page.get_by_label("speed plot")
+    expect(plot.get_by_text("200", exact=True)).to_be_visible()
+    dot, tick = (part.bounding_box() for part in (plot.locator("circle"), plot.get_by_text("0.8")))
+    assert dot["x"] + dot["width"] / 2 == pytest.approx(tick["x"] + tick["width"] / 2, abs=1)
     expect(page.get_by_role("button", name="Share")).to_have_count(0)
     expect_dot(page, GREEN, 0)
     slow, now, fast = (where(page, ink)[:, 0].mean() for ink in (SLOW_MAGENTA, GREEN, FAST_YELLOW))
