@@ -34,12 +34,14 @@ COLUMNS = (
     "GB",
     "view ms",
 )
+HOLD_OUT = "--hold-out", "cam00"
+QUICK = *HOLD_OUT, "--effort", "0.25"
 
 
 @dataclass(frozen=True)
 class Case:
     capture: str = "captures/slide"
-    options: tuple[str, ...] = ("--hold-out", "cam00")
+    options: tuple[str, ...] = HOLD_OUT
     alter: Callable[[Path, Path], Path] | None = None
     static_from: str | None = None
     """A case whose static field this one takes over. Its cost then leaves that stage out."""
@@ -49,26 +51,30 @@ def with_cameras(*kept: int) -> Case:
     return Case(options=("--hold-out", ",".join(f"cam{i:02}" for i in range(17) if i not in kept)))
 
 
-def with_blur(*options: str) -> Case:
-    return Case(options=("--hold-out", "cam00", "--blur", *options), static_from="slide")
+def with_blur(model: str) -> Case:
+    return Case(options=(*HOLD_OUT, "--blur", model), static_from="slide")
 
 
+def quick_kernel(*options: str) -> Case:
+    return Case(options=(*QUICK, "--blur", "kernel", *options), static_from="quick")
+
+
+CAPTURES = "slide", "bounce", "helix", "spin", "pair", "flex", "ring"
 CASES = {
-    **{
-        n: Case(f"captures/{n}")
-        for n in ("slide", "bounce", "helix", "spin", "pair", "flex", "ring")
-    },
+    **{name: Case(f"captures/{name}") for name in CAPTURES},
     "kernel": with_blur("kernel"),
     "none": with_blur("none"),
-    **{f"without-{loss}": with_blur("kernel", "--without", loss) for loss in get_args(Loss)},
-    "world-0.01": Case(alter=partial(altered.transformed, scale=0.01)),
-    "world-100": Case(alter=partial(altered.transformed, scale=100)),
     "late-and-dark": Case(alter=altered.late_and_dark),
     "8-cameras": with_cameras(1, 3, 6, 8, 9, 11, 14, 16),
     "4-cameras": with_cameras(2, 7, 10, 15),
-    "10x-frames": Case(alter=altered.longer),
-    "10x-pixels": Case(alter=altered.larger),
     "fox": Case("fox", ("--hold-out-every", "8")),
+    "quick": Case(options=QUICK),
+    "quick-kernel": quick_kernel(),
+    **{f"without-{loss}": quick_kernel("--without", loss) for loss in get_args(Loss)},
+    "world-0.01": Case(options=QUICK, alter=partial(altered.transformed, scale=0.01)),
+    "world-100": Case(options=QUICK, alter=partial(altered.transformed, scale=100)),
+    "10x-frames": Case(options=QUICK, alter=altered.longer),
+    "10x-pixels": Case(options=QUICK, alter=altered.larger),
 }
 
 

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from blur3d import deblur
 from blur3d.deblur import Scene
 from blur3d.deblur.moving_object import Clock
 from blur3d.errors import Blur3dError
+from blur3d.io.images import read_image
 
 
 @pytest.fixture
@@ -100,5 +102,14 @@ def test_truncated_tensors_are_named(saved):
 
 def test_the_public_names_load_pytorch_only_when_used():
     assert all(hasattr(deblur, name) for name in deblur.__all__)
-    code = "import sys; from blur3d.deblur import FitOptions, load_capture; print('torch' in sys.modules)"
+    code = "import sys; from blur3d.deblur import load_capture; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_a_scene_of_format_1_still_opens_and_looks_the_same():
+    """It has a bent object, a lamp, a remainder and a trained kernel. Never write it anew."""
+    folder = Path(__file__).parent / "format_1"
+    scene = Scene.load(folder)
+    pictures = [scene.render("cam00", 0.35, blurred).colour for blurred in (False, True)]
+    difference = np.hstack(pictures).astype(int) - read_image(folder / "expected.png").pixels
+    assert np.abs(difference).max() <= 2

@@ -131,7 +131,8 @@ class Scene:
         view = self.camera(view) if isinstance(view, str) else view
         if not 0 < view.width * view.height <= MAX_RENDER_PIXELS or view.width < 0:
             raise Blur3dError(
-                f"cannot render {view.width}×{view.height}; ask for 1 to {MAX_RENDER_PIXELS:,} pixels"
+                f"cannot render {view.width}×{view.height}; "
+                f"ask for 1 to {MAX_RENDER_PIXELS:,} pixels"
             )
         count = float(self.clock.counts(time)) if len(self.frames) > 1 else 0.0
         if not -0.501 <= count <= len(self.frames) - 0.499:

@@ -1,4 +1,4 @@
-"""A scene on disk: scene.json, and the safetensors file that it names. See docs/deblur-method.md."""
+"""A scene on disk: scene.json, and the safetensors file that it names."""
 
 import hashlib
 from dataclasses import asdict
@@ -37,7 +37,8 @@ Tensors = dict[str, Tensor]
 def save_scene(scene: Scene, folder: Path, fit: dict[str, Any] | None = None) -> None:
     """The tensors' file is named by its content, so an old scene is whole until the new one is."""
     tensors: Tensors = {}
-    index = _describe(scene, tensors) | {"fit": fit or {}}
+    index = _describe(scene, tensors)
+    index["fit"] = fit or {}
     content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
     index["tensors"] = _file_name(content)
     with atomic(folder / index["tensors"]) as partial:

@@ -11,7 +11,9 @@ from blur3d.cli import main
 from blur3d.deblur import FitOptions, Scene, fit, load_capture, score
 from blur3d.deblur.field import backend
 from blur3d.deblur.fitting import pipeline
+from blur3d.deblur.fitting.bench import Level
 from blur3d.deblur.fitting.checkpoint import Checkpoint
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.metrics import read_truth, score_images
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.errors import Blur3dError
@@ -112,13 +114,11 @@ def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch)
     job.backdrop = scene.backdrop
 
     def errors():
-        from blur3d.deblur.fitting.training import Level, Trainer
-
         found, body = [], scene.movers.bodies[0]
         grey = replace(body.grid, values=body.grid.values * torch.tensor([1, 0, 0, 0]) + 0.5)
         movers = replace(scene.movers, bodies=(replace(body, grid=grey),))
         trainer = Trainer(
-            job._bench(2, found.append), movers, Level(1, 10_000, (2, 2), (0.1, 0.1), 0, 0)
+            job._bench(2, found.append), movers, Level(1, 10_000, (2, 2), (0.1, 0.1), (0, 0))
         )
         trainer.round(movers.frames, np.zeros(6))
         return found

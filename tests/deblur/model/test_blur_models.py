@@ -85,3 +85,13 @@ def test_a_shadow_has_the_size_that_its_lamp_gives_it(ball, nearness, radius):
     )[0]
     assert below.sum() / 200 == pytest.approx(radius, rel=0.1)
     assert not above.any()
+
+
+def test_placing_points_inverts_a_strong_bend(ball):
+    body = ball()
+    modes = torch.eye(len(POWERS))[:, [POWERS.index((1, 0, 0))]]
+    squeeze = torch.tensor([0.75, 0, 0]).expand(7, 1, 3)  # x takes its look from 2.5 x.
+    body = replace(body, modes=modes, motion=replace(body.motion, bend=squeeze))
+    points = body.surface()[::50]
+    placed = body.place(points, torch.full((2,), 2.0)) - torch.tensor([0, 0, 4])
+    assert (placed - points / torch.tensor([2.5, 1, 1])).abs().max() < 1e-3

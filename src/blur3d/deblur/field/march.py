@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from blur3d.deblur.field.grid import Grid
 from blur3d.threads import spread
 
 _NO_SINK = np.empty((0, 4), np.float32), np.empty(0, bool), np.empty(0, bool)
+_TWIN_RAYS = 1 << 14
+"""The twin holds every sample of its rays at once, so it takes this many at a time."""
 
 
 class Rays(NamedTuple):
@@ -109,7 +112,9 @@ class _March(torch.autograd.Function):
                 shares(len(knots), backend.lanes()),
             )
         else:
-            sums = twin.march(grid.tables, grid.values, knots, ratios, jitter, stride)[0]
+            parts = zip(*(tensor.split(_TWIN_RAYS) for tensor in ctx.rays), strict=True)
+            plain = partial(twin.march, grid.tables, grid.values, stride=stride)
+            sums = torch.cat([plain(*part)[0] for part in parts])
         ctx.save_for_backward(sums)
         return sums
 
@@ -139,12 +144,15 @@ def _compiled_backward(ctx: Any, d_sums: Tensor) -> Tensor:
 
 
 def _plain_backward(ctx: Any, d_sums: Tensor) -> Tensor:
-    knots, ratios, jitter = ctx.rays
-    values, knots = (tensor.detach().requires_grad_() for tensor in (ctx.grid.values, knots))
-    with torch.enable_grad():
-        sums, touched, seen = twin.march(ctx.grid.tables, values, knots, ratios, jitter, ctx.stride)
-    d_values, d_knots = torch.autograd.grad(sums, (values, knots), d_sums)
-    if ctx.sink:
-        ctx.sink.gradient[0].add_(d_values)
-        ctx.sink.touched[touched], ctx.sink.seen[seen] = True, True
-    return d_knots
+    tables, values, d_knots = ctx.grid.tables, ctx.grid.values.detach().requires_grad_(), []
+    parts = zip(*(tensor.split(_TWIN_RAYS) for tensor in (*ctx.rays, d_sums)), strict=True)
+    for knots, ratios, jitter, upstream in parts:
+        with torch.enable_grad():
+            knots = knots.detach().requires_grad_()
+            sums, touched, seen = twin.march(tables, values, knots, ratios, jitter, ctx.stride)
+        d_values, d_part = torch.autograd.grad(sums, (values, knots), upstream)
+        d_knots.append(d_part)
+        if ctx.sink:
+            ctx.sink.gradient[0].add_(d_values)
+            ctx.sink.touched[touched], ctx.sink.seen[seen] = True, True
+    return torch.cat(d_knots)

@@ -86,7 +86,8 @@ def descend(
 
 
 def monomials(points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch term"]:
-    return (points[..., None, :] ** points.new_tensor(constants.POWERS)).prod(dim=-1)
+    x, y, z = ([axis**power for power in range(constants.DEGREE + 1)] for axis in points.unbind(-1))
+    return torch.stack([x[i] * y[j] * z[k] for i, j, k in constants.POWERS], dim=-1)
 
 
 def cast(

@@ -64,7 +64,7 @@ class Evidence:
 def swept(body: Body, times: np.ndarray, shutter: float) -> Float[np.ndarray, "time tap point 3"]:
     """The body's outline at the start, middle and end of exposures."""
     instants = body.origin.new_tensor(times[:, None] + np.array([-0.5, 0, 0.5]) * shutter)
-    return body.place(body.outline, instants, rounds=4).cpu().numpy()
+    return body.place(body.outline, instants, rounds=5).cpu().numpy()
 
 
 class Windows:

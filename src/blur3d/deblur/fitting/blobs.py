@@ -70,7 +70,11 @@ class Witnesses:
             where, _, seen = self.see(camera, points)
             mark = marks[camera][where]
             asked += seen & (mark != plates.CHANGED)
-            agreed += seen & (cv2.dilate(marks[camera], None)[where] > 0) & (mark != plates.CHANGED)
+            agreed += (
+                seen
+                & (cv2.dilate(marks[camera], np.ones((3, 3), np.uint8))[where] > 0)
+                & (mark != plates.CHANGED)
+            )
         shadows = np.split(agreed >= 0.7 * asked, np.cumsum([len(y) for y, _ in dimmed])[:-1])
         masks = [mark == plates.CHANGED for mark in marks]
         for mask, at, shadow in zip(masks, dimmed, shadows, strict=True):
@@ -99,7 +103,7 @@ class Witnesses:
     def blobs(
         self, masks: Sequence[Mask], cameras: Sequence[int], rng: np.random.Generator
     ) -> list[Blob]:
-        """Greedily, the largest sphere that most masks hold and that no earlier one accounts for."""
+        """Greedily, the largest sphere that most masks hold beside the earlier ones."""
         inwards = [inward_distance(mask) for mask in masks]
         points = self.candidates(masks, rng)
         if not len(points):
@@ -128,7 +132,7 @@ class Witnesses:
     def _radii(
         self, points: np.ndarray, inwards: Sequence[np.ndarray], cameras: Sequence[int]
     ) -> np.ndarray:
-        """The radius that three in four of the cameras that see a point allow it; 0 if too small."""
+        """The radius that three in four of the cameras that see a point allow it, or 0."""
         allowed = np.full((len(points), len(cameras)), np.inf)
         for column, camera in enumerate(cameras):
             where, depths, seen = self.see(camera, points)
@@ -161,9 +165,7 @@ def inward_distance(mask: Mask) -> Float[np.ndarray, "height width"]:
 def outside(blob: Blob, view: Viewpoint) -> Float[np.ndarray, "height width"]:
     """Pixels from the blob's outline; negative within."""
     (x, y), depth = view.project(blob.centre)
-    across, down = (
-        np.float32(np.arange(side) - at) ** 2 for side, at in ((view.width, x), (view.height, y))
-    )
-    return np.sqrt(across + down[:, None]) - np.float32(
-        blob.radius * view.camera.fx / max(depth, 1e-6)
-    )
+    across = (np.arange(view.width) - x).astype(np.float32) ** 2
+    down = (np.arange(view.height) - y).astype(np.float32) ** 2
+    radius_px = float(blob.radius * view.camera.fx / max(float(depth), 1e-6))
+    return np.sqrt(across + down[:, None]) - radius_px

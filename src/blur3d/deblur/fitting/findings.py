@@ -11,7 +11,7 @@ _NOTABLE_DELAY, _NOTABLE_GAIN, _NOTABLE_MISFIT = 0.2, 0.1, 0.15
 
 
 def sentences(scene: Scene, stray: float, misfits: Sequence[float]) -> Iterator[str]:
-    """`stray` is the share of moving pixels beside all objects; a misfit, the error that one leaves."""
+    """`stray` is the share of moving pixels beside all objects, and a misfit an object's error."""
     if not scene.objects and not stray:
         yield "nothing moves in this capture, so the scene is static"
     if stray:
@@ -21,7 +21,10 @@ def sentences(scene: Scene, stray: float, misfits: Sequence[float]) -> Iterator[
             if count
             else "the cameras do not agree on where it is, so renders lack it"
         )
-        yield f"something moves that no object explains ({max(stray, 0.01):.0%} of the moving pixels); {fate}"
+        yield (
+            f"something moves that no object explains ({max(stray, 0.01):.0%} of the moving "
+            f"pixels); {fate}"
+        )
     for index, misfit in enumerate(misfits):
         if misfit > _NOTABLE_MISFIT:
             yield (
@@ -32,7 +35,8 @@ def sentences(scene: Scene, stray: float, misfits: Sequence[float]) -> Iterator[
         return
     for (name, delay), gain in zip(scene.delays.items(), scene.gains.mean(axis=1), strict=True):
         if abs(frames := delay * scene.fps * scene.frames.step) > _NOTABLE_DELAY:
-            yield f"{name} is {abs(frames):.1f} frames {'late' if frames > 0 else 'early'}; the fit allows for that"
+            side = "late" if frames > 0 else "early"
+            yield f"{name} is {abs(frames):.1f} frames {side}; the fit allows for that"
         if abs(np.log(gain)) > _NOTABLE_GAIN:
             yield f"{name} records {gain:.0%} of the others' light; the fit allows for that"
 

@@ -7,13 +7,16 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
+from blur3d.deblur.fitting.bench import ROUND_STEPS, Bench, Level
 from blur3d.deblur.fitting.tracking import Track
-from blur3d.deblur.fitting.training import ROUND_STEPS, Bench, Level, Trainer
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.movers import Movers
 
-FOLLOW = Level(4, 10_000, (1, 1), (1, 1), 1e-4, 1e-3, tolerance=0.1)
+FOLLOW = Level(
+    rounds=4, rays=10_000, paces=(1, 1), motion_paces=(1, 1), smoothing=(1e-4, 1e-3), tolerance=0.1
+)
 """Its rounds are those of the first three frames; one more follows for each step outwards."""
 
 _CELL_PX = 3.4
@@ -90,7 +93,7 @@ def _easiest_frame(track: Track, tracks: Sequence[Track]) -> int:
 
 @torch.no_grad()
 def _predict(motion: Motion, track: Track, frame: int, known: range) -> None:
-    """Starts a frame beside the known ones: it keeps their spin, and follows the track or coasts."""
+    """Starts a frame beside the known ones: with their spin, and on the track or coasting."""
     side = 1 if frame > known[-1] else -1
     edge = frame - side - motion.first + 1
     back = min(2, len(known) - 1)

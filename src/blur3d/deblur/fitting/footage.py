@@ -3,7 +3,6 @@
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from itertools import repeat
 
 import cv2
 import numpy as np
@@ -85,17 +84,19 @@ class Footage:
         background, threshold = _background(source, small)
         total = np.zeros((view.height, view.width, 3), np.float32)
         weights = np.zeros((small.height, small.width), np.float32)
-        masks = source.object_masks() or repeat(None)
-        for index, (frame, mask) in enumerate(zip(source.frames(), masks, strict=False)):
+        masks = source.object_masks()
+        for index, frame in enumerate(source.frames()):
             little = resize(frame, small)
             change = plates.difference(little, background) * usable
             marks = plates.marks(little, background, change > threshold)
-            if mask is not None:
+            if masks:
                 marks = np.where(
-                    _small_mask(mask, small), plates.CHANGED, np.minimum(marks, plates.DIMMED)
+                    _small_mask(next(masks), small),
+                    plates.CHANGED,
+                    np.minimum(marks, plates.DIMMED),
                 )
             self.marks(camera, index)[:] = marks
-            near = cv2.dilate(np.uint8(marks > 0), np.ones((7, 7), np.uint8)) > 0
+            near = cv2.dilate(marks.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
             self._keep(camera, index, frame, near)
             weight = np.where(
                 near, 1e-2 / (1 + (change * np.float32(2 / threshold)) ** 4), np.float32(1)
@@ -126,7 +127,8 @@ def _background(source: View, small: Viewpoint) -> tuple[np.ndarray, float]:
     part = slice(None, None, -(-len(source.frame_numbers) // _PLATE_SAMPLES))
     samples = np.array([resize(frame, small) for frame in source.frames(part)])
     masks = source.object_masks(part)
-    return plates.background(samples, masks and np.array([_small_mask(m, small) for m in masks]))
+    marked = np.array([_small_mask(mask, small) for mask in masks]) if masks else None
+    return plates.background(samples, marked)
 
 
 def _small_mask(mask: np.ndarray, small: Viewpoint) -> np.ndarray:

@@ -135,7 +135,7 @@ def _draw(
     footage, pixels, odds = evidence.footage, [], []
     for camera, frame in zip(cameras, frames, strict=True):
         view, small = footage.views[camera], footage.small[camera]
-        dimmed = cv2.medianBlur(np.uint8(footage.marks(camera, frame) == plates.DIMMED), 3)
+        dimmed = cv2.medianBlur((footage.marks(camera, frame) == plates.DIMMED).astype(np.uint8), 3)
         chance = 1 + 100.0 * cv2.dilate(dimmed, np.ones((7, 7), np.uint8)).ravel()
         drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
         places = np.c_[drawn % small.width, drawn // small.width] + rng.random((_PIXELS, 2))

@@ -8,22 +8,37 @@ import torch
 from torch import Tensor
 
 from blur3d.deblur.field.twin import monomials
+from blur3d.deblur.fitting.bench import Bench, Level
+from blur3d.deblur.fitting.residuals import frame_errors
 from blur3d.deblur.fitting.tracking import triangulate
-from blur3d.deblur.fitting.training import Bench, Level, Trainer, frame_errors
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.sight import Sight
 from blur3d.deblur.viewpoint import Viewpoint
 
-COARSE = Level(5, 10_000, (1, 0.5), (1, 0.4), 1e-4, 1e-3, tolerance=0.1)
-MIDDLE = Level(10, 22_000, (1, 0.4), (0.8, 0.15), 2e-5, 2e-4, detail=True)
+COARSE = Level(
+    rounds=5,
+    rays=10_000,
+    paces=(1, 0.5),
+    motion_paces=(1, 0.4),
+    smoothing=(1e-4, 1e-3),
+    tolerance=0.1,
+)
+MIDDLE = Level(
+    rounds=10,
+    rays=22_000,
+    paces=(1, 0.4),
+    motion_paces=(0.8, 0.15),
+    smoothing=(2e-5, 2e-4),
+    detail=True,
+)
 FINE = Level(
-    34,
-    40_000,
-    (0.9, 0.04),
-    (0.2, 0.01),
-    2e-7,
-    1e-6,
+    rounds=34,
+    rays=40_000,
+    paces=(0.9, 0.04),
+    motion_paces=(0.2, 0.01),
+    smoothing=(2e-7, 1e-6),
     tap_spacing=2,
     focus=1,
     stiffness=0.25,
@@ -43,7 +58,7 @@ def settle(bench: Bench, movers: Movers) -> Movers:
     rigid = Trainer(bench, movers, COARSE).run()
     bodies = []
     for index in range(len(movers.bodies)):
-        errors = [frame_errors(bench, each, index)[0].sum() for each in (bent, rigid)]
+        errors = [frame_errors(bench.evidence, each, index)[0].sum() for each in (bent, rigid)]
         bends = errors[0] < _BEND_GAIN * errors[1]
         bodies.append(_fogged(bent.bodies[index]) if bends else rigid.bodies[index])
     movers = replace(rigid, bodies=tuple(bodies))
@@ -59,10 +74,10 @@ def refine(bench: Bench, movers: Movers, level: Level) -> Movers:
 
 
 def confirmed(bench: Bench, movers: Movers) -> Movers:
-    """Drops the bodies that explain little, and the first and last frames in which one is absent."""
+    """Drops the bodies that explain little, and the end frames in which one is absent."""
     bodies = []
     for index, body in enumerate(movers.bodies):
-        left, without = frame_errors(bench, movers, index)
+        left, without = frame_errors(bench.evidence, movers, index)
         helped = np.flatnonzero(left < 0.9 * without)
         if len(helped) and left[helped].sum() < _MOST_ERROR_LEFT * without[helped].sum():
             frames = body.motion.frames[helped[0] : helped[-1] + 1]
@@ -72,7 +87,7 @@ def confirmed(bench: Bench, movers: Movers) -> Movers:
 
 def misfits(bench: Bench, movers: Movers) -> list[float]:
     """For each body, the share of the error without it that is left with it."""
-    errors = [frame_errors(bench, movers, index) for index in range(len(movers.bodies))]
+    errors = [frame_errors(bench.evidence, movers, index) for index in range(len(movers.bodies))]
     return [float(left.sum() / (without.sum() + 1e-9)) for left, without in errors]
 
 

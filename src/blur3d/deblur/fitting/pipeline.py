@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 from blur3d.deblur.capture import Capture, View, load_capture
 from blur3d.deblur.fitting import background, findings, objects, stereo
 from blur3d.deblur.fitting.batches import Evidence
+from blur3d.deblur.fitting.bench import Bench
 from blur3d.deblur.fitting.blobs import Witnesses
 from blur3d.deblur.fitting.checkpoint import Checkpoint, claim, fingerprints
 from blur3d.deblur.fitting.footage import Footage
@@ -22,7 +23,6 @@ from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
 from blur3d.deblur.fitting.remainder import fit_remainders
 from blur3d.deblur.fitting.stages import STAGES
 from blur3d.deblur.fitting.tracking import Track, find_tracks
-from blur3d.deblur.fitting.training import Bench
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
@@ -36,6 +36,8 @@ from blur3d.progress import progress
 MAX_FRAMES = 3000
 MAX_RIG_PIXELS = 200_000_000
 """In one frame of all training cameras."""
+_LAST = len(STAGES) + 2
+"""Stage 1 is the static field, then come `STAGES`, and last all other motion."""
 
 
 def fit(
@@ -65,6 +67,7 @@ def fit(
 class _Job:
     def __init__(self, capture: Capture, options: FitOptions, show: bool):
         self.capture, self.options, self.show = capture, options, show
+        self._progress = partial(progress, show=show)
         self.held_out = tuple(dict.fromkeys(capture.view(name).name for name in options.hold_out))
         self.training = [view for view in capture.views if view.name not in self.held_out]
         _check_size(capture, self.training)
@@ -76,49 +79,51 @@ class _Job:
         self.world = World.of_rig([self.cameras[view.name] for view in self.training])
 
     def run(self, checkpoint: Checkpoint) -> Scene:
-        """Stage 1 is the static field, then come `STAGES`, and last all other motion."""
-        last = len(STAGES) + 2
         scene, done = checkpoint.latest() or (None, 0)
         if done and self.show:
-            print(f"Resuming {checkpoint.folder} after stage {done} of {last}", file=sys.stderr)
-        if scene and done == last:
+            print(f"Resuming {checkpoint.folder} after stage {done} of {_LAST}", file=sys.stderr)
+        if scene and done == _LAST:
             return scene
         if scene is None:
             checkpoint.save(scene := self._static(), 1)
-        self.backdrop, self.footage.gains = scene.backdrop, scene.gains
-        movers, notes = scene.movers if done > 1 else self._no_movers(), list(self.capture.notes)
+        if done <= 1:
+            scene = replace(scene, movers=self._no_movers())
         stray, misfits = 0.0, []
         if self.capture.frame_count > 1:
-            tracks, delays = self.tracking
-            if done <= 1:
-                movers = replace(movers, delays=torch.tensor(delays, dtype=torch.float32))
-            for number, stage in enumerate(STAGES, start=2):
-                if number > done and (steps := stage.steps(tracks, movers, self.options.effort)):
-                    with progress(stage.title, steps, show=self.show) as advance:
-                        movers = stage.run(self._bench(number, _with_psnr(advance)), movers)
-                    checkpoint.save(replace(scene, movers=movers), number)
-            bench = self._bench(last, lambda error: None)
-            with progress("Other motion", self.capture.frame_count, show=self.show) as advance:
+            self.backdrop, self.footage.gains = scene.backdrop, scene.gains
+            movers, bench = (
+                self._objects(scene, done, checkpoint),
+                self._bench(_LAST, lambda _: None),
+            )
+            with self._progress("Other motion", self.capture.frame_count) as advance:
                 movers, stray = fit_remainders(bench, self.witnesses, movers, advance)
-            misfits = objects.misfits(bench, movers)
-        scene = replace(scene, movers=movers)
-        scene = replace(scene, notes=(*notes, *findings.sentences(scene, stray, misfits)))
-        checkpoint.finish(scene, last)
+            scene, misfits = replace(scene, movers=movers), objects.misfits(bench, movers)
+        notes = *self.capture.notes, *findings.sentences(scene, stray, misfits)
+        checkpoint.finish(scene := replace(scene, notes=notes), _LAST)
         return scene
+
+    def _objects(self, scene: Scene, done: int, checkpoint: Checkpoint) -> Movers:
+        movers, (tracks, delays) = scene.movers, self.tracking
+        if done <= 1:
+            movers = replace(movers, delays=torch.tensor(delays, dtype=torch.float32))
+        for number, stage in enumerate(STAGES, start=2):
+            if number > done and (steps := stage.steps(tracks, movers, self.options.effort)):
+                with self._progress(stage.title, steps) as advance:
+                    movers = stage.run(self._bench(number, _with_psnr(advance, steps)), movers)
+                checkpoint.save(replace(scene, movers=movers), number)
+        return movers
 
     @cached_property
     def footage(self) -> Footage:
         views = [self.world.normalised(self.cameras[view.name]) for view in self.training]
-        with progress(
-            "Reading frames", len(views) * self.capture.frame_count, show=self.show
-        ) as advance:
+        with self._progress("Reading frames", len(views) * self.capture.frame_count) as advance:
             return Footage(self.training, views, advance)
 
     @cached_property
     def evidence(self) -> Evidence:
         disparity = np.zeros(self.footage.valid.shape, np.float32)
-        for image, view in zip(disparity, self.footage.views, strict=True):
-            image[: view.height, : view.width] = self.backdrop.render(view)[1].numpy()
+        for camera, view in enumerate(self.footage.views):
+            disparity[camera, : view.height, : view.width] = self.backdrop.render(view)[1].numpy()
         return Evidence(self.footage, disparity)
 
     @cached_property
@@ -131,36 +136,22 @@ class _Job:
     @cached_property
     def tracking(self) -> tuple[list[Track], np.ndarray]:
         witnesses = self.witnesses
-        with progress("Finding objects", self.capture.frame_count, show=self.show) as advance:
+        with self._progress("Finding objects", self.capture.frame_count) as advance:
             return find_tracks(witnesses, self.options.seed, advance)
 
     def _static(self) -> Scene:
         footage, options = self.footage, self.options
         plates = [footage.plate(camera) for camera in range(len(footage.views))]
-        with progress("Matching views", stereo.steps(len(plates)), show=self.show) as advance:
+        with self._progress("Matching views", stereo.steps(len(plates))) as advance:
             maps = stereo.depth_maps(footage.views, plates, options.seed, advance)
         footage.gains = stereo.brightness(maps).astype(np.float32)
-        with progress(
-            "Fitting the background", background.steps(options.effort), show=self.show
-        ) as advance:
-            rng = np.random.default_rng([options.seed, 1])
-            backdrop = background.fit_backdrop(
-                footage, maps, options.effort, self.device, rng, _with_psnr(advance)
-            )
+        steps, rng = background.steps(options.effort), np.random.default_rng([options.seed, 1])
+        with self._progress("Fitting the background", steps) as advance:
+            report = _with_psnr(advance, steps)
+            field = background.fit_backdrop(footage, maps, options.effort, self.device, rng, report)
         clock = Clock(self.capture.frame_numbers, self.capture.fps)
-        movers = self._no_movers()
-        path = self.capture.path.resolve()
-        return Scene(
-            self.cameras,
-            self.held_out,
-            clock,
-            self.world,
-            backdrop,
-            movers,
-            footage.gains,
-            (),
-            path,
-        )
+        parts = self.cameras, self.held_out, clock, self.world, field, self._no_movers()
+        return Scene(*parts, footage.gains, capture=self.capture.path.resolve())
 
     def _no_movers(self) -> Movers:
         return Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))
@@ -173,14 +164,15 @@ class _Job:
         return Bench(self.evidence, self.device, rng, report, options.effort, weights, tracks)
 
 
-def _with_psnr(advance: Callable[..., None]) -> Callable[[float], None]:
-    """Reports a step with the PSNR of the recent batches."""
-    mean = math.nan
+def _with_psnr(advance: Callable[..., None], steps: int) -> Callable[[float], None]:
+    """Reports a step with the PSNR of the recent batches. Steps beyond `steps` only update that."""
+    mean, left = math.nan, steps
 
     def report(error: float) -> None:
-        nonlocal mean
+        nonlocal mean, left
         mean = error if math.isnan(mean) else 0.9 * mean + 0.1 * error
-        advance(1, f"{-10 * math.log10(mean + 1e-12):.1f} dB")
+        left -= 1
+        advance(int(left >= 0), f"{-10 * math.log10(mean + 1e-12):.1f} dB")
 
     return report
 
@@ -191,7 +183,8 @@ def _check_size(capture: Capture, training: Sequence[View]) -> None:
         raise Blur3dError(f"{capture.path} has fewer than two cameras left to fit; hold out fewer")
     if capture.frame_count > MAX_FRAMES:
         raise Blur3dError(
-            f"{capture.path} has {capture.frame_count} frames; choose up to {MAX_FRAMES} with --frames"
+            f"{capture.path} has {capture.frame_count} frames; "
+            f"choose up to {MAX_FRAMES} with --frames"
         )
     pixels = len(training) * max(v.width for v in training) * max(v.height for v in training)
     if pixels > MAX_RIG_PIXELS:

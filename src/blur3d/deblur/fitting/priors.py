@@ -1,6 +1,6 @@
-"""What is asked of motion besides matching the pixels. Lengths are in pixels, and time in frames."""
+"""What is asked of motion besides matching the footage, in pixels and frames."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from blur3d.deblur.fitting.batches import Batch
+from blur3d.deblur.fitting.bench import Bench
 from blur3d.deblur.fitting.tracking import Track
 from blur3d.deblur.model import losses
 from blur3d.deblur.model.blur import Taps
@@ -61,11 +62,24 @@ class MaskMotion:
     velocities: Float[Tensor, "time camera 2"]
 
     @classmethod
-    def of(cls, track: Track, frame_count: int, device: torch.device) -> "MaskMotion":
+    def of(cls, body: Body, bench: Bench) -> "MaskMotion":
+        track, frame_count = _nearest(bench.tracks, body), bench.evidence.footage.frame_count
         centroids = np.full((frame_count + 2, *track.centroids.shape[1:]), np.nan, np.float32)
         centroids[1 + track.first :][: len(track.centroids)] = track.centroids
         parts = centroids[1:-1], (centroids[2:] - centroids[:-2]) / 2
-        return cls(*(torch.from_numpy(part).to(device) for part in parts))
+        return cls(*(torch.from_numpy(part).to(bench.device) for part in parts))
+
+
+def _nearest(tracks: Sequence[Track], body: Body) -> Track:
+    """The track that a body was made from."""
+
+    def distance(track: Track) -> float:
+        frames = np.intersect1d(track.frames, body.motion.frames)
+        path = body.motion.position(torch.tensor(frames, dtype=torch.float32)).numpy()
+        gaps = np.linalg.norm(track.positions[frames - track.first] - path, axis=1)
+        return float(np.median(gaps)) if len(frames) else np.inf
+
+    return min(tracks, key=distance)
 
 
 def poster_terms(

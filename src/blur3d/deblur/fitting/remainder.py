@@ -9,17 +9,18 @@ import torch
 
 from blur3d.deblur.field.grid import CORNERS
 from blur3d.deblur.fitting.batches import swept
+from blur3d.deblur.fitting.bench import Bench, Level
 from blur3d.deblur.fitting.blobs import Mask, Witnesses
 from blur3d.deblur.fitting.tracking import frames_at
-from blur3d.deblur.fitting.training import Bench, Level, Trainer
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.movers import Movers
 
 _LEVELS = (
-    Level(2, 7_000, (2, 1), (0, 0), 1e-4, 1e-3),
-    Level(3, 7_000, (1, 0.2), (0, 0), 2e-5, 3e-4),
+    Level(rounds=2, rays=7_000, paces=(2, 1), motion_paces=(0, 0), smoothing=(1e-4, 1e-3)),
+    Level(rounds=3, rays=7_000, paces=(1, 0.2), motion_paces=(0, 0), smoothing=(2e-5, 3e-4)),
 )
 _FEWEST_PIXELS = 12
 """Of a small frame. Less is noise."""
@@ -33,7 +34,7 @@ _WIDEST_CELLS = 256
 def fit_remainders(
     bench: Bench, witnesses: Witnesses, movers: Movers, advance: Callable[[], None]
 ) -> tuple[Movers, float]:
-    """The movers with their remainders, and the share of moving pixels that no body accounts for."""
+    """The movers with their remainders, and the share of moving pixels beside all bodies."""
     count, delays = witnesses.footage.frame_count, movers.delays.round().long().numpy()
     remainders, moving, stray = [], 0, 0
     for time in range(count):

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from blur3d.deblur.fitting import objects
+from blur3d.deblur.fitting.bench import Bench, Level
 from blur3d.deblur.fitting.following import follow, following_steps
 from blur3d.deblur.fitting.lamps import fit_lamps
 from blur3d.deblur.fitting.tracking import Track
-from blur3d.deblur.fitting.training import Bench, Level
 from blur3d.deblur.model.movers import Movers
 
 

@@ -125,7 +125,7 @@ class _Matcher:
         pixel = 1 / (view.camera.fx * max(baseline, 1e-3))
         planes, costs = np.zeros((*shape, 3), np.float32), np.empty(shape, np.float32)
         if coarse:
-            planes = cv2.resize(coarse[0], shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+            planes[:] = cv2.resize(coarse[0], shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             planes[..., 1:] *= coarse[0].shape[1] / view.width
         for sweep in range(self.sweeps):
             trials = rng.standard_normal((*shape, 3, 3), np.float32)
@@ -142,8 +142,12 @@ class _Matcher:
 def _sources(views: Sequence[Viewpoint], index: int) -> np.ndarray:
     """The cameras to match one with: they look the same way, from neither too near nor too far."""
     others = np.delete(np.arange(len(views)), index)
-    apart = np.array([np.linalg.norm(views[i].position - views[index].position) for i in others])
-    aligned = np.array([views[i].rotation[:, 2] @ views[index].rotation[:, 2] for i in others])
+    apart = np.array(
+        [np.linalg.norm(views[i].position - views[index].position) for i in others.tolist()]
+    )
+    aligned = np.array(
+        [views[i].rotation[:, 2] @ views[index].rotation[:, 2] for i in others.tolist()]
+    )
     best = min(_BASELINE, np.sort(apart)[: 2 * patchmatch.SOURCES][-1]) + 1e-6
     badness = np.abs(np.log((apart + 1e-6) / best)) + 2 * (1 - aligned)
     return others[np.argsort(badness, kind="stable")[: patchmatch.SOURCES]]

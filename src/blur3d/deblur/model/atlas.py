@@ -20,6 +20,8 @@ from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 
 _WIDEST_TANGENT = 2.5
+_LEAST_ALIGNMENT = 0.75
+"""The cosine with the mean direction below which a camera does not look the same way."""
 _MARGIN_CELLS = 4
 _FAR = 1e-4
 """The disparity at which rays end."""
@@ -38,7 +40,7 @@ class Atlas:
     ) -> "Atlas":
         """Charts that hold these points, in cells that the cameras see under about this angle."""
         ahead = np.abs(points[:, :2]).max(axis=1) < _WIDEST_TANGENT * points[:, 2]
-        if ahead.mean() > 0.99 and min(view.rotation[2, 2] for view in views) > 0.3:
+        if ahead.mean() > 0.99 and min(view.rotation[2, 2] for view in views) > _LEAST_ALIGNMENT:
             nearest = np.quantile(points[ahead, 2], 0.001) * 0.8
             regions = [_frustum(np.eye(3), nearest, _WIDEST_TANGENT, angle, angle)]
         else:

@@ -90,21 +90,37 @@ class Body:
         return march(self.grid, rays, sink, rng)
 
     def place(
-        self, points: Float[Tensor, "n 3"], times: Float[Tensor, "*batch"], rounds: int = 12
+        self, points: Float[Tensor, "n 3"], times: Float[Tensor, "*batch"], rounds: int = 8
     ) -> Float[Tensor, "*batch n 3"]:
         """Where points of the unbent object lie in the world.
 
         The bend says where a place takes its look from, so `rounds` of iteration invert it.
         """
         bent = points
-        if self.bends:
-            bends = self.modes @ self.motion.bending(times)
-            for _ in range(rounds):
-                bent = points - monomials(self.in_box(bent).clamp(-1, 1)) @ bends
+        if self.bends and rounds:
+            bent = self._bent(points, self.modes @ self.motion.bending(times), rounds)
         return bent @ self.motion.rotation(times).mT + self.motion.position(times)[..., None, :]
 
     def in_box(self, points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
         return (points - self.box[0]) / (self.box[1] - self.box[0]) * 2 - 1
+
+    def _bent(self, points: Tensor, bends: Tensor, rounds: int) -> Tensor:
+        """Solves x + bend(x) = point by damped Gauss-Newton. Plain iteration can diverge."""
+
+        def miss(x: Tensor) -> Tensor:
+            return x + monomials(self.in_box(x).clamp(-1, 1)) @ bends - points
+
+        bent, error, step = points, miss(points), self.cell / 4
+        damping, axes = torch.ones_like(error[..., :1]), torch.eye(3, device=points.device)
+        for _ in range(rounds):
+            slope = torch.stack([miss(bent + step * axis) - error for axis in axes], dim=-1) / step
+            normal = slope.mT @ slope + damping[..., None] * axes
+            tried = bent - torch.linalg.solve(normal, slope.mT @ error[..., None])[..., 0]
+            left = miss(tried)
+            better = left.norm(dim=-1, keepdim=True) < error.norm(dim=-1, keepdim=True)
+            bent, error = tried.where(better, bent), left.where(better, error)
+            damping = torch.where(better, damping / 3, damping * 4)
+        return bent
 
     def with_grid(self, grid: Grid) -> "Body":
         """The body with a pruned or subdivided grid. A rigid body's box shrinks to it."""

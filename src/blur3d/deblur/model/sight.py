@@ -11,7 +11,7 @@ from torch import Tensor
 from blur3d.deblur.viewpoint import Viewpoint
 
 _SLACK = 1.02
-"""Rays run this far past the static surface, whose depth is not exact where an object touches it."""
+"""Rays run this far past the static surface, since its depth is not exact."""
 
 
 @dataclass(frozen=True, eq=False)
