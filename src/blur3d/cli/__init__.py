@@ -29,6 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             prog="blur3d",
             description="Motion blur from 3D geometry: add it, or take it away.",
         )
+    except BrokenPipeError:  # As under `| head`.
+        return 141
     except (Blur3dError, OSError) as error:
         print("blur3d:", *str(error).split(), file=sys.stderr)
         return 1
