@@ -63,8 +63,9 @@ def test_segformer_loads_an_imagenet_encoder_and_its_checkpoint_needs_no_downloa
         build(network, 3)
 
 
-def test_a_quick_start_has_no_saturation_and_drives_ahead(tiny):
-    net, images = build(tiny("depth").network, 0), torch.rand(2, 3, 32, 64)
+@pytest.mark.parametrize("architecture", ["litemono", "resnetmono"])
+def test_a_quick_start_has_no_saturation_and_drives_ahead(tiny, architecture):
+    net, images = build(tiny("depth", network=architecture).network, 0), torch.rand(2, 3, 32, 64)
     for head in net.depth.decoder.heads:
         torch.nn.init.constant_(head.bias, 30)
     for disparity in net.depth(images):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -168,6 +169,19 @@ def test_only_the_depth_network_sees_blur(kitti, tiny, monkeypatch, recipe):
     assert not torch.equal(blurred["depth"][0], sharp["depth"][0])
     for part in ("pose", "loss"):
         torch.testing.assert_close(blurred[part], sharp[part], rtol=0, atol=0)
+
+
+def test_the_intrinsics_follow_a_depth_examples_zoom_crop_and_flip(kitti, tiny):
+    y, x = np.mgrid[:96, :160]
+    ramps = np.stack([x, 2 * y, 0 * x], axis=-1).astype(np.uint8)
+    for path in kitti.rglob("*.png"):
+        Image.fromarray(ramps).save(path)
+    batch = batch_of(frames(kitti), tiny("depth", network="resnetmono").job("pretrained", False), 8)
+    assert len(set(batch["intrinsics"][:, 0, 0].tolist())) > 4
+    for (_, middle, _), k in zip(255 * batch["frames"], batch["intrinsics"], strict=True):
+        ray = np.linalg.solve(k.numpy(), [10, 20, 1])
+        x, y = middle[0, 20, 10].item(), middle[1, 20, 10].item() / 2
+        assert (abs(x - 80), y - 40) == pytest.approx((150 * abs(ray[0]), 150 * ray[1]), abs=0.7)
 
 
 WORKER = """

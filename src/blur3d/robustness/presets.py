@@ -85,6 +85,12 @@ _CPU = (
         rate=5e-4,
     ),
     _cpu(
+        Network("resnetmono", _RESNET18, scale=0.5, size=(80, 256), quick_start=True),
+        Schedule(1000, 4, 1e-3, 0.3, decay="cosine", warm_up=20, zoom=(1.0, 1.4)),
+        steps=100,
+        rate=4e-4,
+    ),
+    _cpu(
         Network("litemono", _RESNET18, scale=0.5, size=(64, 208), quick_start=True),
         Schedule(1000, 4, 1e-3, 0.3, decay="cosine", warm_up=20),
         steps=150,
@@ -92,7 +98,8 @@ _CPU = (
     ),
 )
 _SMOKE = tuple(
-    _smoke(cpu, replace(cpu.network, pretrained=False, scale=0.5, size=(48, 160))) for cpu in _CPU
+    _smoke(cpu, replace(cpu.network, pretrained=False, scale=0.5, size=(48, 160)))
+    for cpu in sorted(_CPU, key=lambda cpu: cpu.network.architecture == "resnetmono")
 )
 
 
@@ -104,7 +111,7 @@ class Setup:
     """paper: the paper's settings, for a GPU. cpu: a small network, for two cores. smoke: a few
     steps on four images, to try the machinery."""
     network: Architecture | None = None
-    """By default deeplabv3plus for segmentation, litemono for depth."""
+    """By default deeplabv3plus for segmentation, litemono for depth (cpu preset: resnetmono)."""
     backbone: str | None = None
     """Another timm ResNet; for SegFormer, another hub name or a folder. NVIDIA's MiT weights, its
     default, are for non-commercial use only."""

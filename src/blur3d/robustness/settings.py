@@ -6,7 +6,7 @@ from typing import Literal
 from blur3d.errors import Blur3dError
 
 Task = Literal["segmentation", "depth"]
-Architecture = Literal["deeplabv3plus", "segformer", "litemono"]
+Architecture = Literal["deeplabv3plus", "segformer", "litemono", "resnetmono"]
 BlurModel = Literal["physical", "paper"]
 
 RECIPES = {
@@ -47,11 +47,11 @@ class Network:
     pretrained: bool = True
     """Whether the backbone starts from its published weights."""
     scale: float = 1.0
-    """Segmentation: images are resized by this. Lite-Mono: the pose network's input is."""
+    """Segmentation: images are resized by this. Depth: the pose network's input is."""
     size: tuple[int, int] = (320, 1024)
-    """Lite-Mono's input, height and width."""
+    """A depth network's input, height and width."""
     quick_start: bool = False
-    """Ours, for training Lite-Mono in a few hundred steps: disparity has a mean of 1 in place of a
+    """Ours, for training depth in a few hundred steps: disparity has a mean of 1 in place of a
     sigmoid, which saturates at a high learning rate; and the pose starts as driving ahead."""
     stages: int = 5
     """How many of the backbone's five stages DeepLabV3+ keeps."""
@@ -66,7 +66,7 @@ class Network:
 
     @property
     def task(self) -> Task:
-        return "depth" if self.architecture == "litemono" else "segmentation"
+        return "depth" if self.architecture in ("litemono", "resnetmono") else "segmentation"
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Schedule:
     crop: int = 768
     """Segmentation: the side of the square crops."""
     zoom: tuple[float, float] = (1.0, 1.0)
-    """Segmentation: the range of random resizing before the crop."""
+    """The range of random resizing before the crop. For depth it starts at 1 or more."""
     balance: float = 0.0
     """Segmentation: a class's weight in the loss is its frequency to the power of minus this."""
     jitter: float = 0.2

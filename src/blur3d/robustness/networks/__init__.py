@@ -1,4 +1,4 @@
-"""The paper's three networks."""
+"""The paper's three networks, and a depth network for small runs."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ def build(network: Network, classes: int, config: dict[str, Any] | None = None) 
     """A new network. A pretrained backbone is downloaded on first use."""
     net: Net
     try:
-        if network.architecture == "litemono":
+        if network.task == "depth":
             net = MonoDepth(network)
         elif network.architecture == "segformer":
             net = SegFormer(network, classes, config)

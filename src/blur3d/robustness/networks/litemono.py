@@ -1,6 +1,7 @@
 """Lite-Mono's depth network (Zhang, Nex, Vosselman and Kerle 2023), in its base size."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float
@@ -130,11 +131,13 @@ class Branch(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, unit_mean: bool) -> None:
+    """From features at a quarter, an eighth and a sixteenth of the image's size."""
+
+    def __init__(self, unit_mean: bool, channels: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         self.activation = _unit_mean if unit_mean else torch.sigmoid
         widths = [width // 2 for width in reversed(WIDTHS)]
-        inputs, skips = [WIDTHS[2], *widths[:2]], [WIDTHS[1], WIDTHS[0], 0]
+        inputs, skips = [channels[2], *widths[:2]], [channels[1], channels[0], 0]
         self.before = nn.ModuleList(map(_reflecting, inputs, widths))
         self.after = nn.ModuleList(
             _reflecting(width + skip, width) for width, skip in zip(widths, skips, strict=True)

@@ -1,8 +1,9 @@
-"""Lite-Mono together with the pose network that trains it."""
+"""A depth network together with the pose network that trains it."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
+import timm
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from torch.nn import functional
 
 from blur3d.errors import Blur3dError
 from blur3d.robustness.networks.base import Images, Net
-from blur3d.robustness.networks.litemono import LiteMono, inverse_depth
+from blur3d.robustness.networks.litemono import Decoder, Disparity, LiteMono, inverse_depth
 from blur3d.robustness.settings import Network
 
 
@@ -21,22 +22,41 @@ class MonoDepth(Net):
         super().__init__()
         if any(side % 16 or side < 32 for side in network.size):
             raise Blur3dError(f"Lite-Mono's sides are multiples of 16 from 32, not {network.size}")
-        self.depth = LiteMono(network.size[0], unit_mean=network.quick_start)
+        self.depth = (
+            LiteMono(network.size[0], unit_mean=network.quick_start)
+            if network.architecture == "litemono"
+            else ResNetMono(network)
+        )
         self.pose = PoseNet(network)
 
     def forward(self, images: Images) -> Float[Tensor, "batch 1 height width"]:
         return inverse_depth(self.depth(images)[0])
 
     def backbone_parameters(self) -> Iterator[nn.Parameter]:
-        return self.pose.encoder.parameters()
+        yield from self.pose.encoder.parameters()
+        if isinstance(self.depth, ResNetMono):
+            yield from self.depth.encoder.parameters()
+
+
+class ResNetMono(nn.Module):
+    """Lite-Mono's decoder on an ImageNet ResNet, for data too scarce to teach an encoder."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.encoder: Any = timm.create_model(
+            network.backbone, network.pretrained, features_only=True, out_indices=(1, 2, 3)
+        )
+        self.decoder = Decoder(network.quick_start, self.encoder.feature_info.channels())
+
+    def forward(self, images: Images) -> list[Disparity]:
+        images = images.contiguous(memory_format=torch.channels_last)
+        return self.decoder(self.encoder((images - 0.45) / 0.225))
 
 
 class PoseNet(nn.Module):
     """The camera's motion between two frames, from a ResNet that sees both."""
 
     def __init__(self, network: Network) -> None:
-        import timm
-
         super().__init__()
         self.scale = network.scale
         self.encoder = timm.create_model(

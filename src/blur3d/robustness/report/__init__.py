@@ -50,7 +50,9 @@ def write_report(
     pages = Environment(
         loader=PackageLoader(__name__, ""), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters.update(jpeg=_jpeg, png=_png, recipe=title_of)
+    pages.filters.update(
+        jpeg=_jpeg, png=_png, recipe=title_of, basename=lambda name: Path(name).name
+    )
     html = pages.get_template("report.html").render(
         dataset=dataset,
         preset=preset,

@@ -59,11 +59,19 @@ class Examples(Dataset):
     ) -> dict[str, Tensor]:
         height, width = self.job.network.size
         rows, columns = sharp.shape[:2]
-        camera = self.data.dataset.camera(frame, columns, rows).scaled(
-            width / columns, height / rows
-        )
+        camera = self.data.dataset.camera(frame, columns, rows)
+        size, left, top = (width, height), 0, 0
+        if self.job.schedule.zoom != (1, 1):
+            zoom = rng.uniform(*self.job.schedule.zoom)
+            size = round(zoom * width), round(zoom * height)
+            left, top = (
+                int(rng.integers(size[0] - width + 1)),
+                int(rng.integers(size[1] - height + 1)),
+            )
+        camera = camera.scaled(size[0] / columns, size[1] / rows).cropped(left, top)
         before, after = map(read_rgb, frame.neighbours)
-        images = np.stack([resized(image, width, height) for image in (before, sharp, after, seen)])
+        images = np.stack([resized(image, *size) for image in (before, sharp, after, seen)])
+        images = images[:, top : top + height, left : left + width]
         if rng.random() < 0.5:
             images, camera = images[:, :, ::-1], camera.mirrored(width)
         plain = as_tensor(images)
