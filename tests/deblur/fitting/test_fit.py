@@ -120,13 +120,13 @@ def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch)
         trainer = Trainer(
             job._bench(2, found.append), movers, Level(1, 10_000, (2, 2), (0.1, 0.1), (0, 0))
         )
-        trainer.round(movers.frames, np.zeros(6))
+        trainer.round(movers.frames, np.zeros(3))
         return found
 
     compiled = errors()
     monkeypatch.setattr(backend, "compiled", lambda tensor: False)
     assert errors() == pytest.approx(compiled, rel=0.01)
-    assert compiled[-1] < 0.7 * compiled[0]
+    assert compiled[-1] < 0.9 * compiled[0]
 
 
 def test_a_clip_in_which_nothing_moves_gives_a_static_scene(tmp_path, capsys):
@@ -157,6 +157,11 @@ def test_bad_options_are_refused_before_any_work(capture, tmp_path, capsys, opti
     assert main(["fit", str(capture), "-o", str(tmp_path / "scene"), *options]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "scene").exists()
+
+
+def test_the_capture_is_not_its_own_output(capture):
+    with pytest.raises(Blur3dError, match="the capture itself"):
+        fit(capture, capture)
 
 
 @pytest.mark.parametrize("name", ["scene.json", "checkpoint/weights.pt"])

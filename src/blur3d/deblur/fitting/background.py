@@ -86,7 +86,7 @@ def _surfaces(footage: Footage, maps: Sequence[DepthMap]) -> tuple[Atlas, np.nda
     points = np.concatenate([_plausible_points(depth, maps) for depth in maps])
     focal = np.median([view.camera.fx for view in footage.views])
     angle = max(_CELL_PX / focal, _SMALLEST_ANGLE) * np.prod([level.split for level in LEVELS])
-    budget = _SURFACE_CELLS * np.clip(footage.valid.sum() / 2e6, 1, 5)
+    budget = _SURFACE_CELLS * np.clip(footage.valid.sum() / 2e6, 1, 3)
     while True:
         atlas = Atlas.around(points, footage.views, angle)
         filled = np.zeros(atlas.shape, bool)

@@ -45,7 +45,7 @@ FINE = Level(
     detail=True,
 )
 
-_BEND_GAIN = 0.75
+_BEND_GAIN = 0.85
 """A body bends if that leaves less than this share of its error."""
 _MOST_ERROR_LEFT = 0.6
 """A body is dropped if it leaves more than this share of the error that there is without it."""

@@ -1,0 +1,10 @@
+import pytest
+
+from blur3d.deblur.fitting.pipeline import _serial_torch
+
+
+@pytest.fixture(autouse=True)
+def serial_torch():
+    """As in a whole fit, for the tests that run only a part of one."""
+    with _serial_torch():
+        yield
