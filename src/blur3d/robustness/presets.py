@@ -113,8 +113,8 @@ class Setup:
     network: Architecture | None = None
     """By default deeplabv3plus for segmentation, litemono for depth (cpu preset: resnetmono)."""
     backbone: str | None = None
-    """Another timm ResNet; for SegFormer, another hub name or a folder. NVIDIA's MiT weights, its
-    default, are for non-commercial use only."""
+    """Another timm ResNet; for SegFormer, another hub name or a folder. Its default, NVIDIA's
+    MiT-B0, is for non-commercial use only."""
     scale: float | None = None
     """Segmentation networks see images resized by this. The cpu preset suits 480×360 images."""
     steps: int | None = None

@@ -43,10 +43,11 @@ class ResNetMono(nn.Module):
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.encoder: Any = timm.create_model(
+        encoder: Any = timm.create_model(
             network.backbone, network.pretrained, features_only=True, out_indices=(1, 2, 3)
         )
-        self.decoder = Decoder(network.quick_start, self.encoder.feature_info.channels())
+        self.encoder = encoder
+        self.decoder = Decoder(network.quick_start, encoder.feature_info.channels())
 
     def forward(self, images: Images) -> list[Disparity]:
         images = images.contiguous(memory_format=torch.channels_last)
