@@ -39,7 +39,8 @@ def read_shot(root: Path, name: str, scene: Scene) -> Shot:
     picture = read_image(root / name)
     height, width = picture.pixels.shape[:2]
     depth_file, camera_file = _files_of(root, name, scene)
-    calibration = camera_file and read_calibration(camera_file, kitti_camera_of(root / name))
+    kitti_camera = kitti_camera_of(root / name)
+    calibration = read_calibration(camera_file, kitti_camera) if camera_file else None
 
     if scene.camera and (given := _numbers(scene.camera)):
         camera, source = given, "the numbers given"
