@@ -28,9 +28,9 @@ def tracked(capture, effort=0.1):
     return job, *job.tracking
 
 
-def coarse_bodies(job):
+def followed(job):
     bench = job._bench(2, lambda error: None)
-    return objects.settle(bench, follow(bench, job._no_movers())).bodies
+    return bench, follow(bench, job._no_movers())
 
 
 def gap(job, track, truth):
@@ -95,14 +95,17 @@ def test_users_masks_choose_what_counts_as_an_object(tmp_path):
 
 def test_an_object_exists_only_from_entering_to_leaving(tmp_path):
     job, *_ = tracked(make_capture(tmp_path, replace(STAGE, cameras=5, frames=20, action="pass")))
-    (block,) = coarse_bodies(job)
+    (block,) = objects.confirmed(*followed(job)).bodies
     assert 2 <= block.motion.first <= 6 < 13 <= block.motion.last <= 17
 
 
 def test_a_bar_that_bends_is_fitted_with_a_bend(tmp_path):
     stage = Stage(cameras=5, frames=10, width=160, height=120, action="bend")
-    job, *_ = tracked(make_capture(tmp_path, stage), effort=0.8)
-    assert [body.bends for body in coarse_bodies(job)] == [True]
+    job, *_ = tracked(make_capture(tmp_path, stage), effort=0.5)
+    bench, movers = followed(job)
+    assert [b.bends for b in objects.bent_or_rigid(replace(bench, effort=2), movers).bodies] == [
+        True
+    ]
 
 
 def test_motion_that_fits_no_object_is_rendered_and_reported(tmp_path):

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from blur3d.deblur.field.twin import monomials
 from blur3d.deblur.fitting.bench import Bench, Level
+from blur3d.deblur.fitting.knocks import with_corners
 from blur3d.deblur.fitting.residuals import frame_errors
 from blur3d.deblur.fitting.tracking import triangulate
 from blur3d.deblur.fitting.training import Trainer
+from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.sight import Sight
@@ -52,6 +54,14 @@ _MOST_ERROR_LEFT = 0.6
 
 
 def settle(bench: Bench, movers: Movers) -> Movers:
+    """Decides which bodies bend and which are real."""
+    movers = bent_or_rigid(bench, movers)
+    if any(body.bends for body in movers.bodies):
+        movers = Trainer(bench, movers, replace(COARSE, rounds=3 * COARSE.rounds)).run()
+    return centred(bench, confirmed(bench, movers))
+
+
+def bent_or_rigid(bench: Bench, movers: Movers) -> Movers:
     """Trains all bodies together twice, rigid and bending, and keeps what suits each."""
     copies = [replace(b, grid=replace(b.grid, values=b.grid.values.clone())) for b in movers.bodies]
     bent = Trainer(bench, replace(movers, bodies=tuple(map(_bendable, copies))), COARSE).run()
@@ -61,16 +71,21 @@ def settle(bench: Bench, movers: Movers) -> Movers:
         errors = [frame_errors(bench.evidence, each, index)[0].sum() for each in (bent, rigid)]
         bends = errors[0] < _BEND_GAIN * errors[1]
         bodies.append(_fogged(bent.bodies[index]) if bends else rigid.bodies[index])
-    movers = replace(rigid, bodies=tuple(bodies))
-    if any(body.bends for body in bodies):
-        movers = Trainer(bench, movers, replace(COARSE, rounds=3 * COARSE.rounds)).run()
-    return centred(bench, confirmed(bench, movers))
+    return replace(rigid, bodies=tuple(bodies))
 
 
 def refine(bench: Bench, movers: Movers, level: Level) -> Movers:
-    """Halves the cells, and trains all bodies together."""
+    """Halves the cells, and trains all bodies together.
+
+    A level that favours sharp frames would neglect bounces, so it redraws and favours those too.
+    """
     bodies = tuple(_subdivided(bench, body) for body in movers.bodies)
-    return Trainer(bench, replace(movers, bodies=bodies), level).run()
+    bounces: list[float] = []
+    if level.focus and isinstance(movers.blur, Exposure):
+        redrawn = [with_corners(body.motion, body.cell) for body in bodies]
+        bodies = tuple(replace(b, motion=m) for b, (m, _) in zip(bodies, redrawn, strict=True))
+        bounces = [time for _, times in redrawn for time in times]
+    return Trainer(bench, replace(movers, bodies=bodies), level).run(bounces)
 
 
 def confirmed(bench: Bench, movers: Movers) -> Movers:

@@ -3,6 +3,7 @@
 Training runs in rounds. A round takes a few dozen frames, so its cost is the same in any clip.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,7 @@ _GROUPS = 48
 _PIXEL_COST = 2
 """Of fetching and shading a pixel, in rays."""
 _USUAL_REACH_PX = 45
+_BOUNCE_EMPHASIS = 4
 _SHUTTERS = 0.01, 1.0
 
 
@@ -55,7 +57,7 @@ class Trainer:
             priors.MaskMotion.of(body, bench) for body in movers.bodies if isinstance(blur, Kernel)
         ]
 
-    def run(self) -> Movers:
+    def run(self, bounces: Sequence[float] = ()) -> Movers:
         """All the level's rounds, each on four runs of frames."""
         frames = self.movers.frames
         rounds, parts = self.level.schedule(len(frames), self.bench.effort)
@@ -67,7 +69,9 @@ class Trainer:
             runs = np.array_split(np.roll(frames, self.bench.rng.integers(len(frames))), 4 * parts)
             deals = self.bench.rng.permutation(4 * parts).reshape(-1, 4)
             for deal, progress in zip(deals, epoch, strict=True):
-                self.round(np.sort(np.concatenate([runs[run] for run in deal])), progress)
+                times = np.sort(np.concatenate([runs[run] for run in deal]))
+                bouncing = (np.abs(times[:, None] - np.array(bounces)) < 0.8).any(axis=1)
+                self.round(times, progress, np.where(bouncing, _BOUNCE_EMPHASIS, 1))
         return self.result()
 
     def result(self) -> Movers:
