@@ -100,10 +100,10 @@ def test_an_object_exists_only_from_entering_to_leaving(tmp_path):
 
 
 def test_a_bar_that_bends_is_fitted_with_a_bend(tmp_path):
-    stage = Stage(cameras=5, frames=10, width=160, height=120, action="bend")
-    job, *_ = tracked(make_capture(tmp_path, stage), effort=0.5)
+    stage = Stage(cameras=5, frames=12, width=256, height=192, shutter=0.4, action="bend")
+    job, *_ = tracked(make_capture(tmp_path, stage), effort=0.3)
     bench, movers = followed(job)
-    assert [b.bends for b in objects.bent_or_rigid(replace(bench, effort=2), movers).bodies] == [
+    assert [b.bends for b in objects.bent_or_rigid(replace(bench, effort=1.4), movers).bodies] == [
         True
     ]
 
