@@ -47,6 +47,15 @@ def test_the_paper_model_is_equation_2(seed, height, width, samples, turn, trave
     assert np.abs(blur(image, depth, camera, path, "paper", samples) - expected).max() < 2e-3
 
 
+@pytest.mark.parametrize("turn", [(0.1, 0, 0), (-0.1, 0, 0), (0, 0.1, 0), (0, -0.1, 0)])
+def test_a_path_far_from_the_sharp_pose_still_uses_each_pixels_own_depth(turn):
+    rng = np.random.default_rng(0)
+    image, depth = rng.random((90, 400)), rng.uniform(1, 9, (90, 400))
+    camera, path = Camera(300, 300, 200, 45), Trajectory([[0.02, 0.02, 0]], [turn])
+    expected = equation_2(image, depth, camera, path)
+    assert np.abs(blur(image, depth, camera, path, "paper") - expected).max() < 2e-3
+
+
 @models
 @pytest.mark.parametrize("rotation", [0, 0.02])
 def test_the_default_is_the_continuous_exposure(scene, model, rotation):

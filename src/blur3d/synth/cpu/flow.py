@@ -174,5 +174,8 @@ def view_of(motion: Motion, block: Box, coarse: np.ndarray) -> tuple[Box, float]
         for row in range(cell(view[1], COARSE, rows), cell(view[3], COARSE, rows) + 1):
             for column in range(cell(view[0], COARSE, columns), cell(view[2], COARSE, columns) + 1):
                 nearest = max(nearest, coarse[row, column])
-        view = swept(block, sweep(motion, block, nearest)[0], 4)
+        left, top, right, bottom = sweep(motion, block, nearest)[0]
+        # Eq. 2 reads each pixel's own depth, even if the path never comes near the sharp pose.
+        shifts = minimum(left, 0), minimum(top, 0), maximum(right, 0), maximum(bottom, 0)
+        view = swept(block, shifts, 4)
     return view, nearest
