@@ -45,16 +45,20 @@ def test_the_physical_kernel_equals_the_twin_where_rays_are_parallel(seed, chann
     assert np.abs(fast - twin).max() < 1e-4
 
 
-@given(seeds, st.sampled_from([0, 0.02]))
-def test_under_any_pose_it_differs_only_in_a_few_pixels_at_edges(seed, rotation):
-    """A tile's rays share their steps, and none searches for a parallax under half a pixel."""
-    path = Trajectory.shake(0.05, "A3", seed, rotation_rad=rotation)
-    fast, twin = both(*box_scene(seed, 1), path, samples=5)
-    flipped = np.abs(fast - twin) > 1e-4
-    assert flipped.mean() < 0.05
-    assert np.abs(fast - twin).mean() < 1e-3
-    assert not flipped[36:].any()
-    assert not flipped[:, 33:].any()
+@pytest.mark.parametrize("rotation", [0, 0.02])
+def test_under_any_pose_it_differs_only_in_a_few_pixels_at_edges(rotation):
+    """A tile's rays share their steps, and none searches for a parallax under half a pixel.
+
+    One rounding can flip a whole side of the box, so the share is bounded over many paths.
+    """
+    errors = []
+    for seed in range(40):
+        path = Trajectory.shake(0.05, "A3", seed, rotation_rad=rotation)
+        error = np.abs(np.subtract(*both(*box_scene(seed, 1), path, samples=5)))
+        assert max(error[36:].max(), error[:, 33:].max()) < 1e-4
+        errors.append(error.ravel())
+    assert (np.concatenate(errors) > 1e-4).mean() < 0.03
+    assert np.concatenate(errors).mean() < 2e-4
 
 
 def test_blocks_join_without_a_seam(scene):
