@@ -6,9 +6,7 @@ from typing import ClassVar
 
 from blur3d.augment.transform import Sample, Transform, threads
 from blur3d.depth.maps import near_depth
-from blur3d.errors import Blur3dError
-from blur3d.synth.apply import blur
-from blur3d.synth.exposure import MODELS
+from blur3d.synth.apply import blur, check_model
 from blur3d.synth.noise import Noise
 from blur3d.synth.shake import check_shake_options, without_strays
 from blur3d.values import Array, is_tensor, library
@@ -45,8 +43,7 @@ class DepthBlur(Transform):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_shake_options(self.near, self.rotation, self.drive)
-        if self.model not in MODELS:
-            raise Blur3dError(f"the model is {' or '.join(map(repr, MODELS))}, not {self.model!r}")
+        check_model(self.model)
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         depths, paths = [], []

@@ -66,8 +66,7 @@ def blur(
     array([[ 0,  0, 85, 85, 85,  0,  0]], dtype=uint8)
     """
     size = size_of(image)
-    if model not in MODELS:
-        raise Blur3dError(f"the model is {' or '.join(map(repr, MODELS))}, not {model!r}")
+    check_model(model)
     if samples is not None and not (isinstance(samples, Integral) and 1 <= samples <= MAX_SAMPLES):
         raise Blur3dError(f"samples is a whole number from 1 to {MAX_SAMPLES}, not {samples!r}")
     if threads is not None and threads < 1:
@@ -100,6 +99,11 @@ def blur(
         return blur_tensor(image, depths, exposures, encoding, noises, keeps, threads)
     mask = None if keeps is None else keeps[0]
     return blur_array(image, to_numpy(depths[0]), exposures[0], encoding, noises[0], mask, threads)
+
+
+def check_model(model: str) -> None:
+    if model not in MODELS:
+        raise Blur3dError(f"the model is {' or '.join(map(repr, MODELS))}, not {model!r}")
 
 
 def each(given: Item | Sequence[Item], kind: type[Item], count: int) -> list[Item]:
