@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import torchvision
 from safetensors.torch import save_file
 from scipy.spatial.transform import Rotation
 from skimage.metrics import structural_similarity
@@ -12,6 +13,7 @@ from blur3d.geometry.camera import Camera
 from blur3d.robustness.checkpoint import Checkpoint, save
 from blur3d.robustness.networks import build
 from blur3d.robustness.networks.litemono import FAR, NEAR, LiteMono
+from blur3d.robustness.networks.monodepth import PoseNet
 from blur3d.robustness.presets import Setup
 from blur3d.robustness.settings import Network
 from blur3d.robustness.training import photometric
@@ -72,6 +74,15 @@ def test_a_quick_start_has_no_saturation_and_drives_ahead(tiny, architecture):
         assert disparity.mean(dim=(1, 2, 3)).tolist() == pytest.approx([1, 1], abs=1e-4)
         assert disparity.std() > 1e-3
     assert net.pose(images, images)[0].tolist() == pytest.approx([0, 0, 0, 0, 0, -0.005])
+
+
+def test_the_pose_network_stores_a_whole_resnet_unless_it_is_cut_short():
+    network = replace(Setup("paper").resolve("depth").network, pretrained=False)
+    names = {name for name in torchvision.models.resnet18().state_dict() if name[:2] != "fc"}
+    assert set(PoseNet(network).encoder.state_dict()) == names
+    short = PoseNet(replace(network, stages=2, width=8))
+    assert {name[:6] for name in short.encoder.state_dict() if "layer" in name} == {"layer1"}
+    assert short(*torch.rand(2, 3, 3, 32, 64)).shape == (3, 6)
 
 
 def test_warping_matches_projection():

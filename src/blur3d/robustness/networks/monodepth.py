@@ -1,7 +1,7 @@
 """A depth network together with the pose network that trains it."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
 
 import timm
 import torch
@@ -60,14 +60,15 @@ class PoseNet(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.scale = network.scale
-        self.encoder = timm.create_model(
-            network.backbone, network.pretrained, in_chans=6, num_classes=0, global_pool=""
-        )
+        last, width = network.stages - 1, network.width
+        encoder: Any = timm.create_model(network.backbone, network.pretrained, in_chans=6)
+        encoder.prune_intermediate_layers([last], prune_head=True)
+        self.encoder = encoder
         self.decoder = nn.Sequential(
-            *(nn.Conv2d(cast(int, self.encoder.num_features), 256, 1), nn.ReLU()),
-            *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
-            *(nn.Conv2d(256, 256, 3, padding=1), nn.ReLU()),
-            head := nn.Conv2d(256, 6, 1),
+            *(nn.Conv2d(encoder.feature_info[last]["num_chs"], width, 1), nn.ReLU()),
+            *(nn.Conv2d(width, width, 3, padding=1), nn.ReLU()),
+            *(nn.Conv2d(width, width, 3, padding=1), nn.ReLU()),
+            head := nn.Conv2d(width, 6, 1),
         )
         if network.quick_start:
             nn.init.zeros_(head.weight)

@@ -8,6 +8,7 @@ from torch.nn import functional
 from blur3d.robustness.datasets.base import IGNORE
 from blur3d.robustness.networks.base import Net
 from blur3d.robustness.networks.monodepth import MonoDepth
+from blur3d.robustness.training.alignment import aligned_loss
 from blur3d.robustness.training.photometric import photometric_loss, pose_matrix
 
 _RAREST = 1e-3  # Rarer classes weigh no more than one of this frequency.
@@ -36,9 +37,10 @@ class SegmentationLoss(nn.Module):
 class DepthLoss(nn.Module):
     """The depth network gets `input`, which may be blurred. All else sees sharp frames."""
 
-    def __init__(self, net: MonoDepth) -> None:
+    def __init__(self, net: MonoDepth, align: bool = False) -> None:
         super().__init__()
         self.net = net
+        self.loss = aligned_loss if align else photometric_loss
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         disparities = self.net.depth(batch["input"])
@@ -48,6 +50,4 @@ class DepthLoss(nn.Module):
             arriving, leaving = motions.chunk(2)
             poses = [pose_matrix(arriving, inverse=True), pose_matrix(leaving)]
             before, middle, after = batch["frames"].unbind(dim=1)
-            return photometric_loss(
-                disparities, middle, [before, after], poses, batch["intrinsics"]
-            )
+            return self.loss(disparities, middle, [before, after], poses, batch["intrinsics"])

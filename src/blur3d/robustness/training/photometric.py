@@ -59,13 +59,17 @@ def pose_matrix(motion: Float[Tensor, "batch 6"], inverse: bool = False) -> Pose
 def warp(source: Images, inverse_depths: Map, source_from_target: Poses, k: Intrinsics) -> Images:
     """The source frame as the target camera would see it: x′ ~ K R K⁻¹ x + K t / Z."""
     batch, _, height, width = source.shape
-    y, x = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    pixels = torch.stack([x, y, torch.ones_like(x)]).flatten(1).to(source)
     rotation, translation = (k @ source_from_target).split([3, 1], dim=2)
-    seen = rotation @ k.inverse() @ pixels + translation * inverse_depths.flatten(2)
+    seen = rotation @ k.inverse() @ pixel_grid(source) + translation * inverse_depths.flatten(2)
     places = (seen[:, :2] / seen[:, 2:].clamp(min=1e-4)).mT.reshape(batch, height, width, 2)
     grid = 2 * places / source.new_tensor([width - 1, height - 1]) - 1
     return functional.grid_sample(source, grid, padding_mode="border", align_corners=True)
+
+
+def pixel_grid(images: Images) -> Float[Tensor, "3 pixels"]:
+    """(x, y, 1) of each pixel, row by row."""
+    y, x = torch.meshgrid(*map(torch.arange, images.shape[-2:]), indexing="ij")
+    return torch.stack([x, y, torch.ones_like(x)]).flatten(1).to(images)
 
 
 def photometric_error(a: Images, b: Images) -> Map:
