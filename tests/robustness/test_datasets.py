@@ -11,7 +11,7 @@ from blur3d.robustness.datasets.base import IGNORE
 from blur3d.robustness.datasets.kitti import project_scan
 from blur3d.robustness.datasets.pairs import find_pairs
 from blur3d.robustness.datasets.survey import survey
-from blur3d.robustness.label_depth import FARTHEST_M, label_depth
+from blur3d.robustness.priors import FARTHEST_M, label_depth
 
 
 def check(root, split="train"):

@@ -26,6 +26,12 @@ def test_the_prior_uses_labels_where_they_name_a_ground(streets):
         depth_of(streets, Blur(depth="labels"))
 
 
+def test_the_street_is_the_ground_plane_between_walls(kitti):
+    street, ground = (depth_of(kitti, Blur(depth=name)) for name in ("street", "ground"))
+    assert (street[60:] == ground[60:]).all()
+    assert street[0, [0, 80]] == pytest.approx([8 * 150 / 80, 30])
+
+
 def test_lidar_is_made_dense(kitti):
     depth = depth_of(kitti, Blur(depth="sensor"))
     assert depth.min() >= 4

@@ -91,7 +91,25 @@ def test_the_depth_experiment_takes_a_model_that_train_made(kitti, tmp_path):
     assert distinct(results, "recipe") == [name for name in RECIPES if "ccmba" not in name]
     assert distinct(results, "metric") == ["abs_rel", "rmse", "delta1"]
     assert len(results) == 5 * len(SETS) * 3
-    assert "A constant depth scores" in (run / "report.html").read_text(encoding="utf-8")
+    page = (run / "report.html").read_text(encoding="utf-8")
+    assert "A constant depth scores" in page
+    assert "Pretrained's Abs Rel differs from that" in page
+
+
+def test_validation_scores_the_same_models_and_never_reads_the_test_set(streets, tmp_path):
+    run = tmp_path / "run"
+    for kind in ("images", "labels"):
+        (streets / kind / "val").mkdir()
+        (streets / kind / "test/4.png").rename(streets / kind / "val/4.png")
+    command = ["experiment", "segmentation", "--data", streets, "-o", run, *SMOKE]
+    command += ["--recipes", "dmba", "--test-sets", "sharp", "L1"]
+    assert blur3d(*command) == 0
+    written = {path: path.stat().st_mtime_ns for path in run.rglob("*.*")}
+    (streets / "images/test/5.png").write_bytes(b"")
+    assert blur3d(*command, "--split", "val") == 0
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    assert rows(run / "val/results.csv") != rows(run / "results.csv")
+    assert "1 validation images" in (run / "val/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

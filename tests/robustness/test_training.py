@@ -97,12 +97,71 @@ def test_a_run_is_never_passed_off_as_one_with_other_settings(streets, tiny, tmp
         train(replace(job, probability=1), data, run, machine=CPU)
     with pytest.raises(Blur3dError, match="another data"):
         train(job, replace(data, digest="other"), run, machine=CPU)
+    with pytest.raises(Blur3dError, match="another calibration"):
+        train(job, replace(data, calibration="other"), run, machine=CPU)
     with pytest.raises(Blur3dError, match="already holds other files"):
         train(job, data, streets, machine=CPU)
     with pytest.raises(Blur3dError, match="--start"):
         train(preset.job("finetuning", False), data, tmp_path / "other", machine=CPU)
     with pytest.raises(Blur3dError, match="another network"):
         train(replace(job, network=replace(job.network, width=8)), data, tmp_path / "b", run, CPU)
+
+
+def test_a_depth_model_continues_with_its_own_pose_network(kitti, tiny, tmp_path):
+    job, data = tiny("depth", steps=1).job("pretrained", False), frames(kitti)
+    other = replace(job.network, stages=5, width=8, scale=0.5)
+    start = train(replace(job, network=other), data, tmp_path / "a", machine=CPU)
+    assert Predictor(train(job, data, tmp_path / "b", start, CPU)).network == other
+
+
+def test_the_papers_depth_loss_trains_the_pose_network(kitti, tiny, tmp_path):
+    job, data = tiny("depth", steps=1).job("pretrained", False), frames(kitti)
+    job = replace(job, network=replace(job.network, quick_start=False))
+    first = train(job, data, tmp_path / "a", machine=CPU)
+    second = train(job, data, tmp_path / "b", first, CPU)
+    for name in ("net/pose.decoder.6.bias", "net/depth.decoder.heads.0.weight"):
+        assert (load_file(first)[name] - load_file(second)[name]).abs().max() > 1e-4
+
+
+def test_a_record_that_lacks_a_setting_is_held_to_those_it_has(streets, tiny, tmp_path):
+    job, data = tiny("segmentation", steps=1).job("mba", False), frames(streets)
+    model = train(job, data, tmp_path / "run", machine=CPU)
+    record = json.loads(model.with_name("settings.json").read_text())
+    del record["calibration"]
+    model.with_name("settings.json").write_text(json.dumps(record))
+    assert train(job, data, model.parent, machine=CPU) == model
+    with pytest.raises(Blur3dError, match="another seed"):
+        train(replace(job, seed=1), data, model.parent, machine=CPU)
+
+
+def test_changed_depth_maps_are_noticed_in_training_and_in_cached_test_sets(
+    streets, tiny, tmp_path
+):
+    def write_maps(metres):
+        for image in (streets / "images").rglob("*.png"):
+            path = tmp_path / "depth" / image.relative_to(streets).with_suffix(".npy")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, np.full((96, 160), metres, np.float32))
+
+    preset = tiny("segmentation", steps=1, depth=str(tmp_path / "depth"), depth_scale=1)
+    runs = (
+        lambda: train(preset.job("dmba", False), frames(streets), tmp_path / "run", machine=CPU),
+        lambda: evaluate(lambda x: 0 * x[..., 0], streets, blur=preset.blur, cache=tmp_path / "s"),
+    )
+    for run in runs:
+        write_maps(30)
+        run()
+        run()
+        write_maps(10)
+        with pytest.raises(Blur3dError, match=r"another \S*depth_maps"):
+            run()
+
+
+def test_the_survey_notices_another_calibration(cityscapes):
+    before = frames(cityscapes)
+    (cityscapes / "camera").rename(cityscapes / "unused")
+    after = frames(cityscapes)
+    assert (after.digest, after.calibration != before.calibration) == (before.digest, True)
 
 
 def test_a_diverged_run_leaves_no_model_and_its_folder_takes_a_lower_rate(streets, tiny, tmp_path):
@@ -149,20 +208,21 @@ def test_only_finetuning_sees_one_fixed_copy(streets, tiny, recipe, fixed):
     assert (first == second).all() == fixed
 
 
+@pytest.mark.parametrize("loss", ["photometric_loss", "aligned_loss"])
 @pytest.mark.parametrize("recipe", ["finetuning", "mba", "randmba", "dmba"])
-def test_only_the_depth_network_sees_blur(kitti, tiny, monkeypatch, recipe):
+def test_only_the_depth_network_sees_blur(kitti, tiny, monkeypatch, recipe, loss):
     data, preset = frames(kitti), tiny("depth", probability=1)
     net, seen = build(preset.network, 0), {}
     net.depth.register_forward_pre_hook(lambda _, inputs: seen.update(depth=inputs))
     net.pose.register_forward_pre_hook(lambda _, inputs: seen.update(pose=inputs))
     monkeypatch.setattr(
         objectives,
-        "photometric_loss",
+        loss,
         lambda _, target, neighbours, poses, k: seen.update(loss=(target, *neighbours, k)),
     )
 
     def inputs(recipe):
-        objectives.DepthLoss(net)(batch_of(data, preset.job(recipe, False)))
+        objectives.DepthLoss(net, loss == "aligned_loss")(batch_of(data, preset.job(recipe, False)))
         return dict(seen)
 
     sharp, blurred = inputs("pretrained"), inputs(recipe)

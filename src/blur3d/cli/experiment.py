@@ -1,6 +1,7 @@
 """`blur3d experiment`."""
 
 from pathlib import Path
+from typing import Literal
 
 from tyro.conf import OmitArgPrefixes, Positional
 
@@ -18,6 +19,7 @@ def main(
     recipes: tuple[str, ...] = (),
     sweep: tuple[float, ...] = (),
     test_sets: tuple[str, ...] = PAPER_SETS + INDEPENDENT_SETS,
+    split: Literal["val", "test"] = "test",
     setup: OmitArgPrefixes[Setup],
     machine: OmitArgPrefixes[Machine],
 ) -> None:
@@ -34,6 +36,7 @@ def main(
             for depth without CCMBA. There are also dmba+rotation and dmba+noise.
         sweep: Also train DMBA at each of these blur probabilities.
         test_sets: sharp, L1, L2, L3, and a level after kernel- or handheld-.
+        split: The images to score. Choose settings on val, which reports into OUTPUT/val.
     """
     preset = setup.resolve(task)
     from blur3d.robustness.experiment import run_experiment
@@ -46,8 +49,9 @@ def main(
         recipes=[recipe.lower() for recipe in recipes],
         sweep=sweep,
         test_sets=test_sets,
+        split=split,
         pairs=pairs,
         machine=machine,
     )
     print_results(results)
-    print(output / "report.html")
+    print((output if split == "test" else output / split) / "report.html")

@@ -14,13 +14,15 @@ from blur3d.io.depth import DEPTH_SUFFIXES, read_depth, write_depth
 from blur3d.jobs.sources import DEPTH_WORDS, companion
 from blur3d.progress import progress
 from blur3d.robustness.datasets.base import DataSet, Depth, Frame, Rgb, read_rgb
-from blur3d.robustness.label_depth import GROUND, ground_classes, label_depth
+from blur3d.robustness.datasets.survey import digest_of
+from blur3d.robustness.priors import GROUND, ground_classes, label_depth, street_depth
 from blur3d.robustness.resizing import resized, scaled_size
 from blur3d.robustness.settings import Blur
 
 _ORIGINS = {
     "labels": "the labels and a ground plane",
     "ground": "a flat ground plane",
+    "street": "one fixed shape, an empty street between walls",
     "sensor": "the data set's stereo or lidar",
 }
 _CACHED_HEIGHT = 518  # What Depth Anything sees; more would only fill the disk.
@@ -44,7 +46,8 @@ class Depths:
             )
         elif self.source not in _ORIGINS and not Path(self.source).is_dir():
             raise Blur3dError(
-                f"--depth {self.source} is no folder, nor model, prior, labels, ground or sensor"
+                f"--depth {self.source} is no folder, nor model, prior, labels, ground, street "
+                "or sensor"
             )
 
     @property
@@ -52,9 +55,15 @@ class Depths:
         """In words, for a report."""
         return _ORIGINS.get(self.source) or Path(self.model or self.source).name
 
+    def settings(self, frames: list[Frame]) -> dict[str, str]:
+        """What these frames' depth depends on beside `blur`: a folder's content."""
+        if self.model or self.source in _ORIGINS:
+            return {}
+        return {"depth_maps": digest_of(*map(self._file, frames))}
+
     def prepare(self, frames: list[Frame], show: bool) -> None:
         """Fills the cache or reads each file, so that nothing can fail in the middle of a run."""
-        if self.source in ("labels", "ground") or (self.model and not self.cache):
+        if self.source in ("labels", "ground", "street") or (self.model and not self.cache):
             return
         frames = [f for f in frames if not (self.model and self._cached(f).exists())]
         with progress("Preparing depth", len(frames), show=show) as advance:
@@ -68,6 +77,8 @@ class Depths:
         camera = dataset.camera(frame, width, height)
         if self.source == "ground":
             return ground_depth(camera, width, height, dataset.camera_height_m)
+        if self.source == "street":
+            return street_depth(camera, width, height, dataset.camera_height_m)
         if self.source == "labels":
             labels = dataset.truth(frame)
             return label_depth(labels, dataset.classes, camera.fy, dataset.camera_height_m)
@@ -103,14 +114,17 @@ class Depths:
         return self.cache / f"{frame.name}.{key:08x}.npy"
 
     def _read(self, frame: Frame) -> Depth:
-        """The folder mirrors the data set's, as `blur3d depth DATA -o FOLDER` writes it."""
-        try:
-            path = companion(
-                Path(self.source), self.dataset.root, frame.name, DEPTH_WORDS, DEPTH_SUFFIXES
-            )
-        except Blur3dError as error:
-            raise Blur3dError(f"{frame.image}: {error}") from None
+        path = self._file(frame)
         depth = read_depth(path, self.blur.depth_scale)
         if depth.needs_for_metres and self.blur.near:
             raise Blur3dError(f"--near is in metres and {path} has no unit; give --depth-scale")
         return depth.values
+
+    def _file(self, frame: Frame) -> Path:
+        """The folder mirrors the data set's, as `blur3d depth DATA -o FOLDER` writes it."""
+        try:
+            return companion(
+                Path(self.source), self.dataset.root, frame.name, DEPTH_WORDS, DEPTH_SUFFIXES
+            )
+        except Blur3dError as error:
+            raise Blur3dError(f"{frame.image}: {error}") from None

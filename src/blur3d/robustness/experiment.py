@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -39,13 +40,15 @@ def run_experiment(
     recipes: Sequence[str] = (),
     sweep: Sequence[float] = (),
     test_sets: Sequence[str] = PAPER_SETS + INDEPENDENT_SETS,
+    split: Literal["val", "test"] = "test",
     pairs: Path | None = None,
     machine: Machine = DEFAULT_MACHINE,
 ) -> Results:
     """Writes results.csv, differences.csv and report.html into `folder`.
 
     `recipes` defaults to the paper's, and `sweep` adds DMBA at other probabilities. A second call
-    does only what is missing, so it can resume, or add recipes and test sets.
+    does only what is missing, so it can resume, or add recipes and test sets. With
+    `split="val"` the same models are scored on the validation images, into `folder`/val.
     """
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise Blur3dError(
@@ -55,12 +58,13 @@ def run_experiment(
     arms = _arms(preset, recipes or paper_recipes(preset.network.task), sweep)
     dataset = open_dataset(data, preset.network.task)
     real = evenly(find_pairs(pairs), preset.limit) if pairs else []
-    training, testing = (survey(dataset, s, preset.limit, machine.show) for s in ("train", "test"))
+    training, testing = (survey(dataset, s, preset.limit, machine.show) for s in ("train", split))
     pairs_digest = _checked_digest(real)
     # The first `blur3d train -o RUN/models/RECIPE` may come before the experiment.
     claim(folder, {"task": dataset.task}, adopt="models")
+    output = folder if split == "test" else folder / split
     sets = BlurredSets(
-        testing, test_sets, preset.blur, preset.seed, folder / "test_sets", machine.show
+        testing, test_sets, preset.blur, preset.seed, output / "test_sets", machine.show
     )
     depth_cache = folder / "depth"
     if needy := [arm.job for arm in arms if Recipe(arm.job, dataset, depth_cache).depths]:
@@ -77,9 +81,9 @@ def run_experiment(
         sharp = trained(name, preset.job("pretrained", continued=False), None)
     for arm in arms:
         model = models[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None)
-        results[arm.name] = _scores(model, sets, real, pairs_digest, folder, machine)
-    write_tables(folder, results)
-    write_report(folder / "report.html", results, models, preset, training, sets, real, machine)
+        results[arm.name] = _scores(model, sets, real, pairs_digest, output, machine)
+    write_tables(output, results)
+    write_report(output / "report.html", results, models, preset, training, sets, real, machine)
     return results
 
 
@@ -113,12 +117,12 @@ def _scores(
     sets: BlurredSets,
     pairs: list[Pair],
     pairs_digest: str,
-    run: Path,
+    output: Path,
     machine: Machine,
 ) -> dict[str, Scores]:
     """The model's scores, from its file if that was made from the same model and images."""
     name = model.parent.name
-    path = run / "scores" / f"{name}.json"
+    path = output / "scores" / f"{name}.json"
     inputs = {
         "model": digest_of(model),
         "test_sets": list(sets.transforms),

@@ -41,7 +41,7 @@ def _paper(network: Network, schedule: Schedule) -> Preset:
 
 def _cpu(network: Network, schedule: Schedule, steps: int, rate: float) -> Preset:
     second = replace(schedule, steps=steps, rate=rate)
-    return Preset(network, schedule, second, shared=True, blur=_CPU_BLUR)
+    return Preset(network, schedule, second, shared=True, blur=_CPU_BLUR[network.task])
 
 
 def _smoke(preset: Preset, network: Network) -> Preset:
@@ -52,10 +52,17 @@ def _smoke(preset: Preset, network: Network) -> Preset:
 
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
-# At these small sizes the usual levels cost a sharp model next to nothing. These were chosen on
-# CamVid's validation images, where DMBA's L3 and a 2D kernel's then both cost a fifth of the mIoU.
-_CPU_BLUR = Blur(depth="prior", near=20.0, strength=2.0)
-_CROPS = Schedule(1600, 4, 2e-3, 0.5, warm_up=20, crop=160, zoom=(0.8, 1.3), balance=0.5)
+# At these small sizes the usual levels cost a sharp model next to nothing. These settings were
+# chosen on validation images: see docs/experiments.md.
+_CPU_BLUR = {
+    "segmentation": Blur(depth="prior", near=20.0, strength=2.0),
+    "depth": Blur(depth="street", near=20.0, strength=4.0),
+}
+_CROPS = Schedule(4000, 4, 2e-3, 0.5, warm_up=20, crop=160, zoom=(0.8, 1.3), balance=0.5)
+_TRIPLETS = Schedule(2400, 4, 1e-3, decay="cosine", warm_up=20, zoom=(1.0, 1.4))
+_MONO = Network(
+    "resnetmono", _RESNET18, scale=0.25, size=(80, 256), quick_start=True, stages=2, width=64
+)
 
 _PAPER = (
     _paper(
@@ -75,27 +82,17 @@ _CPU = (
     _cpu(
         Network("deeplabv3plus", _RESNET18, scale=0.75, stages=4, width=64, rates=(2, 4, 6)),
         _CROPS,
-        steps=300,
+        steps=1200,
         rate=1e-3,
     ),
     _cpu(
         Network("segformer", _MIT_B0, scale=0.75),
         replace(_CROPS, rate=1e-3, backbone_share=0.2),
-        steps=300,
+        steps=1200,
         rate=5e-4,
     ),
-    _cpu(
-        Network("resnetmono", _RESNET18, scale=0.5, size=(80, 256), quick_start=True),
-        Schedule(1000, 4, 1e-3, 0.3, decay="cosine", warm_up=20, zoom=(1.0, 1.4)),
-        steps=100,
-        rate=4e-4,
-    ),
-    _cpu(
-        Network("litemono", _RESNET18, scale=0.5, size=(64, 208), quick_start=True),
-        Schedule(1000, 4, 1e-3, 0.3, decay="cosine", warm_up=20),
-        steps=150,
-        rate=4e-4,
-    ),
+    _cpu(_MONO, _TRIPLETS, steps=800, rate=4e-4),
+    _cpu(replace(_MONO, architecture="litemono", size=(64, 208)), _TRIPLETS, steps=800, rate=4e-4),
 )
 _SMOKE = tuple(
     _smoke(cpu, replace(cpu.network, pretrained=False, scale=0.5, size=(48, 160)))
@@ -126,8 +123,9 @@ class Setup:
     probability: float = 0.5
     """The share of training images that are blurred."""
     depth: str | None = None
-    """Depth for DMBA: model (Depth Anything V2), model:NAME, prior, labels, ground, sensor, or a
-    folder of depth maps. By default model in the paper preset, else prior."""
+    """Depth for DMBA: model (Depth Anything V2), model:NAME, prior, labels, ground, street,
+    sensor, or a folder of depth maps. By default model in the paper preset; else prior, or street
+    for the depth task."""
     depth_scale: float | None = None
     """Units a metre of the depth maps in that folder."""
     near: float | None = None

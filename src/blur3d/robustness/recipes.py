@@ -22,12 +22,14 @@ class Recipe:
         needs_depth = self.transform and self.transform.needs_depth
         self.depths = Depths(dataset, job.blur, depth_cache) if needs_depth else None
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self, frames: list[Frame]) -> dict[str, Any]:
         """What this recipe's result depends on."""
         settings: dict[str, Any] = {"name": self.job.recipe}
         if self.transform:
             settings |= {"probability": self.transform.p, "strength": self.job.blur.strength}
-        return settings | (asdict(self.job.blur) if self.depths else {})
+        if self.depths:
+            settings |= asdict(self.job.blur) | self.depths.settings(frames)
+        return settings
 
     def prepare(self, frames: list[Frame], show: bool) -> None:
         if self.depths:

@@ -14,7 +14,7 @@ _KEY = "blur3d.robustness"
 
 
 def claim(folder: Path, settings: dict[str, Any], adopt: str | None = None) -> None:
-    """Records the settings of a folder's work, or checks that they are the recorded ones.
+    """Records the settings of a folder's work, or checks that the recorded ones still hold.
 
     A folder whose run failed before it made anything takes new settings. So does one whose only
     work is in the subfolder `adopt`, which keeps its own records.
@@ -30,10 +30,10 @@ def claim(folder: Path, settings: dict[str, Any], adopt: str | None = None) -> N
     if stored is None:
         raise Blur3dError(f"{folder} already holds other files; give a new or empty folder")
     old, new = _flat(stored), _flat(json.loads(json.dumps(settings)))
-    for key in {**new, **old}:
-        if old.get(key) != new.get(key):
+    for key, value in old.items():
+        if value != new.get(key):
             raise Blur3dError(
-                f"{folder} was made with another {key} ({old.get(key)!s:.40}, now "
+                f"{folder} was made with another {key} ({value!s:.40}, now "
                 f"{new.get(key)!s:.40}); use the same, or give a new folder"
             )
 

@@ -52,11 +52,12 @@ class Network:
     """A depth network's input, height and width."""
     quick_start: bool = False
     """Ours, for training depth in a few hundred steps: disparity has a mean of 1 in place of a
-    sigmoid, which saturates at a high learning rate; and the pose starts as driving ahead."""
+    sigmoid, which saturates at a high learning rate; and the pose starts as driving ahead, and is
+    corrected by aligning the frames."""
     stages: int = 5
-    """How many of the backbone's five stages DeepLabV3+ keeps."""
+    """How many of the backbone's five stages DeepLabV3+ or the pose network keeps."""
     width: int = 256
-    """Channels of DeepLabV3+'s decoder."""
+    """Channels of DeepLabV3+'s or the pose network's decoder."""
     rates: tuple[int, int, int] = (6, 12, 18)
     """Dilations of DeepLabV3+'s pyramid."""
 
@@ -108,8 +109,8 @@ class Blur:
     model: BlurModel = "physical"
     """The blur model."""
     depth: str = "model"
-    """model (Depth Anything V2), model:NAME, prior, labels, ground, sensor, or a folder of depth
-    maps."""
+    """model (Depth Anything V2), model:NAME, prior, labels, ground, street, sensor, or a folder of
+    depth maps."""
     depth_scale: float | None = None
     """Units a metre of the depth maps in that folder."""
     near: float | None = None

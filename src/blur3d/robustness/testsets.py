@@ -32,9 +32,15 @@ class BlurredSets:
             raise Blur3dError("name at least one test set")
         self.data, self.seed, self.folder = data, seed, folder
         self.transforms = {name: set_transform(name, blur) for name in names}
-        self.settings = {"data": data.digest, "blur": asdict(blur), "seed": seed}
+        self.settings = {
+            "data": data.digest,
+            "calibration": data.calibration,
+            "blur": asdict(blur),
+            "seed": seed,
+        }
         self.depths = Depths(data.dataset, blur, folder / "depth" if folder else None)
         if folder:
+            self.settings |= self.depths.settings(data.frames)
             claim(folder, self.settings)
         if any(transform and transform.needs_depth for transform in self.transforms.values()):
             self.depths.prepare(data.frames, show)

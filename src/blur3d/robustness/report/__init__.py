@@ -16,7 +16,7 @@ from blur3d.robustness.datasets.pairs import Pair
 from blur3d.robustness.datasets.survey import Survey
 from blur3d.robustness.evaluation import score
 from blur3d.robustness.judge import Judge
-from blur3d.robustness.metrics import HEADLINE, LOWER_IS_BETTER, RESAMPLES
+from blur3d.robustness.metrics import HEADLINE, LOWER_IS_BETTER, RESAMPLES, Scores, difference
 from blur3d.robustness.predictor import Predictor
 from blur3d.robustness.presets import Preset
 from blur3d.robustness.report import gallery, plots
@@ -47,6 +47,8 @@ def write_report(
         for example, panel in zip(examples, panels, strict=True):
             panel[title_of(recipe)] = gallery.predictions(judge, example)
 
+    constant = _constant(sets) if dataset.task == "depth" else None
+    sharp = results.get("pretrained", {}).get("sharp")
     pages = Environment(
         loader=PackageLoader(__name__, ""), autoescape=True, undefined=StrictUndefined
     )
@@ -62,7 +64,8 @@ def write_report(
         headline=HEADLINE[dataset.task],
         digits=3 if dataset.task == "depth" else 1,
         tables=_tables(results),
-        constant=_constant(sets) if dataset.task == "depth" else None,
+        constant=constant,
+        learned=difference(sharp, constant, "abs_rel") if sharp and constant else None,
         comparisons=comparisons(results),
         resamples=RESAMPLES,
         level_plot=plots.level_plot(results),
@@ -85,10 +88,10 @@ def _tables(results: Results) -> dict[str, dict[str, dict[str, tuple[float, bool
     return tables
 
 
-def _constant(sets: BlurredSets) -> dict[str, float]:
+def _constant(sets: BlurredSets) -> Scores:
     """The scores of a model that has learned nothing."""
     sharp = BlurredSets(sets.data, ["sharp"], sets.depths.blur, sets.seed, None)
-    return score(lambda _: np.ones((2, 2)), sharp, [], show=False)["sharp"].summary()
+    return score(lambda _: np.ones((2, 2)), sharp, [], show=False)["sharp"]
 
 
 def _jpeg(image: Rgb) -> str:

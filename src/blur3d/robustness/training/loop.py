@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,13 +44,15 @@ def train(
         raise Blur3dError("finetuning continues from a sharp model; name its folder with --start")
     recipe = Recipe(job, data.dataset, depth_cache or folder / "depth")
     parent = _parent(start, job, data) if start else None
+    job = replace(job, network=parent.network) if parent else job
     run = {
         "network": asdict(job.network),
         "schedule": asdict(job.schedule),
-        "recipe": recipe.settings(),
+        "recipe": recipe.settings(data.frames),
         "seed": job.seed,
         "classes": data.dataset.classes,
         "data": data.digest,
+        "calibration": data.calibration,
         "start": digest_of(parent.path) if parent else None,
     }
     with processes(machine.device) as team:
@@ -137,7 +139,7 @@ def _fit(
 
 def _objective(net: Net, examples: Examples) -> nn.Module:
     if isinstance(net, MonoDepth):
-        return DepthLoss(net)
+        return DepthLoss(net, align=examples.job.network.quick_start)
     return SegmentationLoss(net, examples.data.class_pixels, examples.job.schedule.balance)
 
 
@@ -159,7 +161,10 @@ def _batches(
 
 def _parent(start: Path, job: Job, data: Survey) -> Checkpoint:
     parent = Checkpoint.open(start)
-    if (parent.network, parent.classes) != (job.network, data.dataset.classes):
+    wanted, stored = job.network, parent.network
+    if wanted.task == "depth":  # These shape its pose network, which it brings along.
+        wanted = replace(wanted, scale=stored.scale, stages=stored.stages, width=stored.width)
+    if (stored, parent.classes) != (wanted, data.dataset.classes):
         raise Blur3dError(
             f"{parent.path} has another network or other classes than this run; give the "
             "--preset, --network and --backbone that it was trained with"

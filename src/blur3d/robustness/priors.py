@@ -1,4 +1,4 @@
-"""Rough depth for a street scene from its labels alone."""
+"""Rough depth for a street scene: from its labels, or from its camera alone."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import label as connected
 
+from blur3d.depth.ground import ground_depth
 from blur3d.depth.maps import nearest_known
+from blur3d.geometry.camera import Camera
 from blur3d.robustness.datasets.base import IGNORE, Depth, Labels
 
 GROUND = frozenset({"road", "pavement", "sidewalk", "terrain", "ground", "floor", "parking"})
@@ -14,6 +16,20 @@ GROUND = frozenset({"road", "pavement", "sidewalk", "terrain", "ground", "floor"
 
 FARTHEST_M = 80.0
 """The depth of the farthest visible ground, which fixes the horizon."""
+
+WALLS_M, END_M = 8.0, 30.0
+"""How far to each side a street's walls stand, and how far ahead it ends."""
+
+
+def street_depth(camera: Camera, width: int, height: int, camera_height_m: float) -> Depth:
+    """An empty street, seen along its middle: flat ground, two side walls and an end wall.
+
+    >>> street_depth(Camera(1, 1, 0, 0), 3, 2, camera_height_m=5).round(3).tolist()
+    [[30.0, 8.0, 4.0], [5.0, 5.0, 4.0]]
+    """
+    sideways = abs(np.arange(width, dtype=np.float32) - camera.cx) / camera.fx
+    walls = WALLS_M / np.maximum(sideways, WALLS_M / END_M)
+    return np.minimum(ground_depth(camera, width, height, camera_height_m), walls, dtype=np.float32)
 
 
 def ground_classes(classes: Sequence[str]) -> list[int]:
