@@ -1,12 +1,15 @@
 import csv
 import re
 
+import numpy as np
 import pytest
 
 from blur3d.cli import main
-from blur3d.robustness import experiment
+from blur3d.robustness import experiment, settings
 from blur3d.robustness.checkpoint import Checkpoint
+from blur3d.robustness.metrics import Scores
 from blur3d.robustness.presets import Setup
+from blur3d.robustness.report.plots import level_plot
 
 SMOKE = ["--preset", "smoke", "--backbone", "test_resnet", "--steps", "1", "--device", "cpu"]
 SETS = ["sharp", "L1", "L2", "L3", "kernel-L3", "handheld-L3"]
@@ -138,6 +141,13 @@ def test_a_mistake_stops_the_run_before_training(
     )
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_no_two_lines_of_the_level_plot_look_alike():
+    names = [*settings.RECIPES, "dmba@0.25", "dmba@0.75", "dmba@1"]
+    plot = level_plot({name: {"sharp": Scores("depth", np.ones((1, 3)))} for name in names})
+    colours = [line.get_color() for line in plot.axes[0].lines]
+    assert len(set(colours)) == len(colours) == len(settings.RECIPES)
 
 
 def test_in_the_paper_preset_only_finetuning_continues_from_a_sharp_model():

@@ -12,6 +12,7 @@ _MARKERS = "osD^vPX*<>"
 
 def level_plot(results: Results) -> Figure:
     """The headline metric against DMBA's blur level, and beside it on the other blur."""
+    results = {name: scores for name, scores in results.items() if "@" not in name}  # No sweep.
     sets = next(iter(results.values()))
     metric = HEADLINE[next(iter(sets.values())).task]
     levels = [name for name in PAPER_SETS if name in sets]
