@@ -53,7 +53,7 @@ def _smoke(preset: Preset, network: Network) -> Preset:
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
 # At these small sizes the usual levels cost a sharp model next to nothing. These settings were
-# chosen on validation images: see docs/experiments.md.
+# chosen on validation images: see docs/experiment-results.md.
 _CPU_BLUR = {
     "segmentation": Blur(depth="prior", near=20.0, strength=2.0),
     "depth": Blur(depth="street", near=20.0, strength=4.0),
