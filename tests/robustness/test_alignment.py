@@ -66,3 +66,9 @@ def test_the_aligned_loss_tells_right_depth_from_wrong_despite_a_missed_turn():
 def test_a_still_camera_costs_nothing(loss):
     pyramid = [torch.full((1, 1, HEIGHT >> scale, WIDTH >> scale), 0.1) for scale in range(3)]
     assert loss(pyramid, view(STILL), [view(STILL)] * 2, [STILL] * 2, K) < 1e-4
+
+
+@pytest.mark.parametrize("loss", [aligned_loss, photometric_loss])
+def test_a_diverged_pose_shows_in_the_loss(loss):
+    pyramid = [torch.full((1, 1, HEIGHT >> scale, WIDTH >> scale), 0.1) for scale in range(3)]
+    assert loss(pyramid, view(STILL), [view(STILL)] * 2, [STILL, STILL * torch.nan], K).isnan()

@@ -63,7 +63,9 @@ def warp(source: Images, inverse_depths: Map, source_from_target: Poses, k: Intr
     seen = rotation @ k.inverse() @ pixel_grid(source) + translation * inverse_depths.flatten(2)
     places = (seen[:, :2] / seen[:, 2:].clamp(min=1e-4)).mT.reshape(batch, height, width, 2)
     grid = 2 * places / source.new_tensor([width - 1, height - 1]) - 1
-    return functional.grid_sample(source, grid, padding_mode="border", align_corners=True)
+    warped = functional.grid_sample(source, grid, padding_mode="border", align_corners=True)
+    # grid_sample hides a NaN place, and its backward pass then crashes. Let the loss show it.
+    return warped.masked_fill(grid.isnan().any(dim=3)[:, None], torch.nan)
 
 
 def pixel_grid(images: Images) -> Float[Tensor, "3 pixels"]:
