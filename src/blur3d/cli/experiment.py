@@ -39,7 +39,7 @@ def main(
         split: The images to score. Choose settings on val, which reports into OUTPUT/val.
     """
     preset = setup.resolve(task)
-    from blur3d.robustness.experiment import run_experiment
+    from blur3d.robustness.experiment import report_folder, run_experiment
     from blur3d.robustness.results import print_results
 
     results = run_experiment(
@@ -54,4 +54,4 @@ def main(
         machine=machine,
     )
     print_results(results)
-    print((output if split == "test" else output / split) / "report.html")
+    print(report_folder(output, split) / "report.html")

@@ -62,7 +62,7 @@ def run_experiment(
     pairs_digest = _checked_digest(real)
     # The first `blur3d train -o RUN/models/RECIPE` may come before the experiment.
     claim(folder, {"task": dataset.task}, adopt="models")
-    output = folder if split == "test" else folder / split
+    output = report_folder(folder, split)
     sets = BlurredSets(
         testing, test_sets, preset.blur, preset.seed, output / "test_sets", machine.show
     )
@@ -85,6 +85,11 @@ def run_experiment(
     write_tables(output, results)
     write_report(output / "report.html", results, models, preset, training, sets, real, machine)
     return results
+
+
+def report_folder(run: Path, split: str) -> Path:
+    """Where a run keeps one split's test sets, scores, tables and report."""
+    return run if split == "test" else run / split
 
 
 @dataclass(frozen=True)

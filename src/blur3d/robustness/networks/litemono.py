@@ -29,6 +29,11 @@ def inverse_depth(disparity: Disparity) -> Tensor:
     return 1 / FAR + (1 / NEAR - 1 / FAR) * disparity
 
 
+def standardised(images: Tensor) -> Tensor:
+    """From 0..1, by the one mean and deviation that Lite-Mono uses for all channels."""
+    return (images - 0.45) / 0.225
+
+
 class LiteMono(nn.Module):
     """RGB in 0..1, with sides that 16 divides, to disparity at full, half and quarter size."""
 
@@ -39,7 +44,7 @@ class LiteMono(nn.Module):
 
     def forward(self, images: Float[Tensor, "batch 3 height width"]) -> list[Disparity]:
         images = images.contiguous(memory_format=torch.channels_last)
-        return self.decoder(self.encoder((images - 0.45) / 0.225))
+        return self.decoder(self.encoder(standardised(images)))
 
 
 class Encoder(nn.Module):

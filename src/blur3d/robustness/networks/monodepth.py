@@ -11,7 +11,13 @@ from torch.nn import functional
 
 from blur3d.errors import Blur3dError
 from blur3d.robustness.networks.base import Images, Net
-from blur3d.robustness.networks.litemono import Decoder, Disparity, LiteMono, inverse_depth
+from blur3d.robustness.networks.litemono import (
+    Decoder,
+    Disparity,
+    LiteMono,
+    inverse_depth,
+    standardised,
+)
 from blur3d.robustness.settings import Network
 
 
@@ -51,7 +57,7 @@ class ResNetMono(nn.Module):
 
     def forward(self, images: Images) -> list[Disparity]:
         images = images.contiguous(memory_format=torch.channels_last)
-        return self.decoder(self.encoder((images - 0.45) / 0.225))
+        return self.decoder(self.encoder(standardised(images)))
 
 
 class PoseNet(nn.Module):
@@ -76,7 +82,7 @@ class PoseNet(nn.Module):
 
     def forward(self, earlier: Images, later: Images) -> Float[Tensor, "batch 6"]:
         """Axis-angle and translation of `later_from_earlier`."""
-        pair = (torch.cat([earlier, later], dim=1) - 0.45) / 0.225
+        pair = standardised(torch.cat([earlier, later], dim=1))
         if self.scale != 1:
             pair = functional.interpolate(pair, scale_factor=self.scale, mode="area")
         motion = self.decoder(self.encoder(pair.contiguous(memory_format=torch.channels_last)))

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
+from blur3d.geometry.camera import Camera
 from blur3d.robustness.networks.base import Images
 from blur3d.robustness.networks.litemono import Disparity, inverse_depth
 from blur3d.robustness.training.photometric import (
@@ -81,5 +82,4 @@ def _motion(
 
 
 def _shrunk(k: Intrinsics, factor: int) -> Intrinsics:
-    shift = (1 / factor - 1) / 2
-    return k.new_tensor([[1 / factor, 0, shift], [0, 1 / factor, shift], [0, 0, 1]]) @ k
+    return k.new_tensor(Camera(1, 1, 0, 0).scaled(1 / factor, 1 / factor).matrix) @ k
