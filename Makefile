@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint demo
+.PHONY: test quick lint demo
 
 test: lint .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: .venv/kernels
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
