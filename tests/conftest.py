@@ -1,22 +1,24 @@
 import os
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from hypothesis import settings
 
 from blur3d import Camera
 from blur3d.cli import main
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-if not torch.cuda.is_available():
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import.
+if find_spec("torch"):  # `make bounds` runs without it.
+    import torch
 
-torch.set_num_threads(1)  # Test processes run side by side, where idle threads would spin.
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import.
+    torch.set_num_threads(1)  # Test processes run side by side, where idle threads would spin.
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -62,11 +64,10 @@ def command(capsys):
 @pytest.fixture(scope="session")
 def tiny_depth_model(tmp_path_factory):
     """Saves a Depth Anything checkpoint with a few random weights, and returns its folder."""
+    transformers = pytest.importorskip("transformers")
 
     @cache
     def save(kind="relative"):
-        import transformers
-
         backbone = transformers.Dinov2Config(
             hidden_size=16,
             num_hidden_layers=4,

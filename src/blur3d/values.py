@@ -1,8 +1,10 @@
 """What NumPy arrays and tensors have in common, without importing PyTorch."""
 
 import sys
+from collections.abc import Callable
+from functools import wraps
 from types import ModuleType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -11,11 +13,26 @@ from blur3d.errors import Blur3dError
 Array = Any
 """A NumPy array or a tensor."""
 
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
 _WHITES = {"uint8": 255, "uint16": 65535, "float16": 1, "bfloat16": 1, "float32": 1, "float64": 1}
 
 
 def is_tensor(values: object) -> bool:
     return "torch" in sys.modules and isinstance(values, sys.modules["torch"].Tensor)
+
+
+def uncompiled(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Keeps `torch.compile` out of a function: it cannot trace Numba or NumPy's generators."""
+
+    @wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        if "torch._dynamo" in sys.modules:
+            return sys.modules["torch"].compiler.disable(function)(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
 
 
 def library(values: Array) -> ModuleType:

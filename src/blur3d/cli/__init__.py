@@ -1,5 +1,6 @@
 """The command line. Each public module here is a command, whose `main` tyro turns into options."""
 
+import io
 import pkgutil
 import sys
 import warnings
@@ -9,7 +10,15 @@ from importlib import import_module
 import tyro
 
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.progress import note_compiling
+
+_EXTRAS = {
+    **dict.fromkeys(["demo", "export", "fit", "inspect", "motion", "render", "score"], "deblur"),
+    **dict.fromkeys(["evaluate", "experiment", "train"], "experiments"),
+    "view": "viewer",
+}
+"""What a command needs as a whole. Options and file formats name their own extras."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,11 +26,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
     warnings.filterwarnings("ignore", module="PIL")  # We set our own limits, and report faults.
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A file's name may be in any encoding.
     try:
         if arguments and arguments[0] in names:
             name, *options = arguments
             command = import_module(f"{__name__}.{name}").main
-            with note_compiling():
+            with note_compiling(), needs(_EXTRAS.get(name, "all")):
                 return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
         tyro.extras.subcommand_cli_from_dict(
             {name: import_module(f"{__name__}.{name}").main for name in names},

@@ -3,7 +3,10 @@
 It shares no rendering code with the fit, so that neither can hide the other's mistakes.
 """
 
-from blur3d.deblur.synthetic.film import make_capture
-from blur3d.deblur.synthetic.stage import Stage
+from blur3d.extras import needs
+
+with needs("deblur"):
+    from blur3d.deblur.synthetic.film import make_capture
+    from blur3d.deblur.synthetic.stage import Stage
 
 __all__ = ["Stage", "make_capture"]

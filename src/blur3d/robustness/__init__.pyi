@@ -1,0 +1,5 @@
+from .evaluation import evaluate as evaluate
+from .evaluation import evaluate_pairs as evaluate_pairs
+from .metrics import difference as difference
+from .predictor import Predictor as Predictor
+from .settings import Blur as Blur
