@@ -46,9 +46,9 @@ def _cpu(network: Network, schedule: Schedule, steps: int, rate: float) -> Prese
 
 def _smoke(preset: Preset, network: Network) -> Preset:
     schedule = replace(preset.first, steps=4, batch=2, crop=64, warm_up=0)
-    return replace(
-        preset, network=network, first=schedule, second=replace(schedule, steps=3), limit=4
-    )
+    second = replace(schedule, steps=3)
+    # It blurs every image: by chance, none of so few might be.
+    return replace(preset, network=network, first=schedule, second=second, limit=4, probability=1.0)
 
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
@@ -120,8 +120,8 @@ class Setup:
     """Images a step, over all processes."""
     rate: float | None = None
     """The learning rate."""
-    probability: float = 0.5
-    """The share of training images that are blurred."""
+    probability: float | None = None
+    """The share of training images that are blurred: 0.5, or all in the smoke preset."""
     depth: str | None = None
     """Depth for DMBA: model (Depth Anything V2), model:NAME, prior, labels, ground, street,
     sensor, or a folder of depth maps. By default model in the paper preset; else prior, or street
@@ -157,8 +157,8 @@ class Setup:
             blur=replace(
                 base.blur, **self._given("depth", "depth_scale", "near", "strength", "model")
             ),
-            probability=self.probability,
             seed=self.seed,
+            **self._given("probability"),
         )
 
     def _given(self, *names: str) -> dict[str, Any]:

@@ -60,14 +60,9 @@ class Examples(Dataset):
         height, width = self.job.network.size
         rows, columns = sharp.shape[:2]
         camera = self.data.dataset.camera(frame, columns, rows)
-        size, left, top = (width, height), 0, 0
-        if self.job.schedule.zoom != (1, 1):
-            zoom = rng.uniform(*self.job.schedule.zoom)
-            size = round(zoom * width), round(zoom * height)
-            left, top = (
-                int(rng.integers(size[0] - width + 1)),
-                int(rng.integers(size[1] - height + 1)),
-            )
+        zoom = rng.uniform(*self.job.schedule.zoom)
+        size = round(zoom * width), round(zoom * height)
+        left, top = int(rng.integers(size[0] - width + 1)), int(rng.integers(size[1] - height + 1))
         camera = camera.scaled(size[0] / columns, size[1] / rows).cropped(left, top)
         before, after = map(read_rgb, frame.neighbours)
         images = np.stack([resized(image, *size) for image in (before, sharp, after, seen)])
