@@ -1,26 +1,17 @@
 """What every transform promises."""
 
 import copy
+import json
 import pickle
 
 import numpy as np
 import pytest
-import torch
+import yaml
 
 from blur3d import Blur3dError, Camera, Noise
-from blur3d.augment import CCMBA, MBA, CCMBADepthBlur, DepthBlur, RandMBA, Shake
+from blur3d.augment import CCMBA, CCMBADepthBlur, DepthBlur, Shake, Transform
 from blur3d.colour import to_linear
-from blur3d.values import from_unit, to_unit
-
-
-@pytest.fixture(params=[DepthBlur, MBA, RandMBA, CCMBA, CCMBADepthBlur])
-def kind(request):
-    return request.param
-
-
-@pytest.fixture
-def sample(scene):
-    return *scene, (scene.depth == 1).astype(np.uint8)
+from blur3d.values import from_unit
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
@@ -35,26 +26,6 @@ def test_the_input_is_untouched_and_its_type_kept(kind, sample, dtype, grey):
         assert not np.shares_memory(out, image)
         assert (out != image).any() == p
     np.testing.assert_equal(given, before)
-
-
-@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16])
-def test_a_batch_equals_its_images_and_each_has_its_own_draw(kind, sample, device, dtype):
-    image = from_unit(torch.tensor(sample[0] / 255), torch.zeros(1, dtype=dtype)).to(device)
-    batch = kind("L3", 0.7, seed=0)(image.permute(2, 0, 1).expand(6, -1, -1, -1), *sample[1:])
-    assert (batch.dtype, batch.device) == (dtype, image.device)
-    alone = kind("L3", 0.7, seed=0)
-    for out in batch:
-        assert (
-            np.abs(255 * to_unit(out).permute(1, 2, 0).cpu().numpy() - alone(*sample)).mean() < 0.6
-        )
-    assert len({out.cpu().numpy().tobytes() for out in batch}) > 3
-
-
-def test_gradients_flow(kind, sample):
-    image = torch.tensor(sample[0] / 255).permute(2, 0, 1).requires_grad_()
-    kind("L1", 1, seed=0)(image, *sample[1:]).sum().backward()
-    assert image.grad.mean().item() == pytest.approx(1, abs=0.1)
 
 
 def test_nothing_shifts_against_its_labels(kind):
@@ -98,7 +69,12 @@ def test_p_levels_and_anxieties_are_drawn_evenly(kind):
 
 @pytest.mark.parametrize(
     "options",
-    [{"level": "L4"}, {"level": 3}, {"level": ()}, {"p": 2}, {"anxiety": "B"}, {"seed": -1}],
+    [
+        *({"level": level} for level in ("L4", 3, (), None, [(0.01, 0.02)])),
+        *({"p": p} for p in (2, (0, 1), None)),
+        *({"seed": seed} for seed in (-1, 0.5, (0, 1))),
+        {"anxiety": "B"},
+    ],
 )
 def test_bad_options_are_refused_at_once(kind, options):
     with pytest.raises(Blur3dError, match=next(iter(options))):
@@ -130,3 +106,61 @@ def test_depth_blur_streaks_near_things_in_any_unit(scene):
 def test_a_stray_near_pixel_does_not_stop_training(scene):
     scene.depth[0, 0] = 1e-6
     assert DepthBlur("L3", 1, seed=0)(*scene).std() > 10
+
+
+@pytest.mark.parametrize(
+    ("option", "ends"), [("drive", (0, 0.1)), ("rotation", [0, 1]), ("near", np.array([1.0, 4]))]
+)
+def test_a_pair_is_a_range_that_each_draw_fixes(scene, option, ends):
+    transform, values = DepthBlur(**{option: ends}), []
+    for draw in (Shake("L3", "A1", seed) for seed in range(12)):
+        values.append(draw.stream(option).uniform(*ends))
+        fixed = DepthBlur(**{option: values[-1]})
+        assert (transform.apply(draw, *scene) == fixed.apply(draw, *scene)).all()
+    assert np.ptp(values) > np.ptp(ends) / 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"drive": drive} for drive in ((1, 0), (0, 1, 2), "fast", (0, np.inf))),
+        {"rotation": (0, 2)},
+        {"near": (0, 5)},
+        {"noise": 0.01},
+        {"noise": {"shot": (0, 1)}},
+    ],
+)
+def test_bad_ranges_are_refused_at_once(options):
+    with pytest.raises(Blur3dError, match=next(iter(options))):
+        DepthBlur(**options)
+
+
+@pytest.mark.parametrize("kind", [DepthBlur, CCMBADepthBlur])
+def test_the_advice_on_a_misread_image_comes_at_once_and_can_be_followed(kind, sample):
+    band = np.where(np.arange(64) > 32, sample[0][..., 0], 0)
+    for image, advice in (
+        (np.dstack([sample[0], band]), {"alpha": False}),
+        (sample[0].astype(np.float32), {"linear": True}),
+    ):
+        with pytest.raises(Blur3dError, match="{}={}".format(*next(iter(advice.items())))):
+            kind(p=0)(image, *sample[1:])
+        out = kind("L3", 1, seed=0, **advice)(image, *sample[1:])
+        assert out[:, :24, :3].mean() == pytest.approx(sample[0][:, :24].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("form", [json, yaml])
+def test_a_transform_is_rebuilt_from_plain_values(kind, sample, form):
+    more = {"drive": (0, np.float32(0.1)), "noise": Noise(1e-5)} if kind.needs_depth else {}
+    transform = kind(np.array([0.01, 0.03]), 1, np.int64(4), anxiety="A3", **more)
+    dump, load = (json.dumps, json.loads) if form is json else (yaml.safe_dump, yaml.safe_load)
+    rebuilt = Transform.from_dict(load(dump(transform.to_dict())))
+    assert type(rebuilt) is kind
+    assert (rebuilt(*sample) == transform(*sample)).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"type": "Smear"}, "one of .*MBA"), ({"type": "MBA", "px": 3}, "px")]
+)
+def test_a_wrong_dict_is_named(options, cause):
+    with pytest.raises(Blur3dError, match=cause):
+        Transform.from_dict(options)

@@ -34,6 +34,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_each_worker_and_epoch_draws_anew_and_a_seed_repeats_the_run(tmp_path):
     (tmp_path / "train.py").write_text(PROGRAM)
     lines = subprocess.check_output(

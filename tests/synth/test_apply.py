@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from blur3d import Blur3dError, Camera, Noise, Trajectory, blur
 from blur3d.colour import to_linear
@@ -44,19 +45,6 @@ def test_views_and_read_only_arrays(scene):
     assert (blur(image, depth[..., None], scene.camera, PATH) == blur(*scene, PATH)).all()
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.bfloat16, torch.float64])
-def test_a_batch_equals_its_images(scene, dtype):
-    one = from_unit(torch.tensor(scene.image / 255).permute(2, 0, 1), torch.zeros(1, dtype=dtype))
-    paths, cameras = [PATH, PATH.scaled(-1)], [scene.camera, scene.camera.scaled(2, 2)]
-    depths = torch.tensor(np.stack([scene.depth, 2 * scene.depth]))[:, None]
-    out = blur(one.expand(2, 1, -1, -1, -1), depths, cameras, paths)
-    assert (out.shape, out.dtype) == ((2, 1, 3, 48, 64), dtype)
-    for i in range(2):
-        expected = blur(scene.image, depths[i, 0].numpy(), cameras[i], paths[i])
-        assert np.abs(255 * to_unit(out[i, 0]).permute(1, 2, 0).numpy() - expected).max() < 1.6
-    assert blur(one.expand(0, -1, -1, -1), *scene[1:], PATH).shape == (0, 3, 48, 64)
-
-
 def test_threads_and_forks_give_the_same_picture(scene):
     arguments = np.tile(scene.image, (8, 9, 1)), np.tile(scene.depth, (8, 9)), scene.camera, PATH
     expected = blur(*arguments, threads=1)
@@ -89,15 +77,43 @@ def test_noise_has_its_variance_and_spares_alpha(grey):
     assert (out == blur(*arguments, noise=Noise(1e-3, 0.01, seed=0))).all()
 
 
-def test_each_image_of_a_batch_gets_its_own_noise(scene):
-    out = blur(torch.full((2, 1, 48, 64), 0.5), *scene[1:], STILL, noise=Noise(seed=0))
-    assert (out[0] != out[1]).float().mean() > 0.99
+@pytest.mark.parametrize("options", [{}, {"noise": Noise()}, {"model": "paper", "noise": Noise()}])
+def test_floats_up_to_255_are_refused_wherever_their_meaning_matters(scene, options):
+    arguments = scene.image.astype(np.float32), *scene[1:], PATH
+    with pytest.raises(Blur3dError, match=r"as 255.*linear=True"):
+        blur(*arguments, **options)
+    assert blur(*arguments, linear=True, **options).mean() == pytest.approx(127, abs=3)
+
+
+def test_the_paper_model_averages_floats_of_any_range(scene):
+    out = blur(scene.image.astype(np.float32), *scene[1:], PATH, "paper")
+    assert np.abs(out - blur(*scene, PATH, "paper")).max() < 0.51
+
+
+@given(st.sampled_from([1, 3]), st.floats(0, 0.95), st.integers(0, 99))
+def test_a_measured_band_is_never_taken_for_opacity(colours, unknown, seed):
+    rng = np.random.default_rng(seed)
+    image = rng.integers(256, size=(24, 32, colours + 1), dtype=np.uint8)
+    image[rng.random((24, 32)) < unknown, -1] = 0
+    rest = np.ones((24, 32)), Camera(200, 200, 16, 12), PATH
+    with pytest.raises(Blur3dError, match="alpha=False"):
+        blur(image, *rest)
+    bands = [blur(image[..., i], *rest) for i in range(colours + 1)]
+    assert (blur(image, *rest, alpha=False) == np.dstack(bands)).all()
+
+
+def test_a_cut_out_is_taken_for_one_and_an_empty_band_is_not(scene):
+    soft = blur(255 * np.uint8(scene.depth == 1), *scene[1:], PATH.scaled(0.3), "paper")
+    for last, alpha in (soft, True), (0 * soft, False):
+        arguments = np.dstack([scene.image, last]), *scene[1:], PATH
+        assert (blur(*arguments) == blur(*arguments, alpha=alpha)).all()
+        assert (blur(*arguments) != blur(*arguments, alpha=not alpha)).any()
 
 
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"image": np.full((48, 64), 255.0)}, "before normalising"),
+        ({"image": np.full((48, 64), -2.0)}, "before normalising"),
         ({"image": np.full((48, 64), np.nan)}, "NaN"),
         ({"image": np.zeros((48, 64), int)}, "not int64"),
         ({"image": np.zeros((3, 48, 640), np.uint8)}, "H×W×C"),

@@ -35,6 +35,7 @@ def batch(channels, dtype, size=(11, 36)):
 
 
 def error(images, depths, *arguments, **options):
+    options["alpha"] = images.shape[1] in (2, 4)
     out = blur(images, depths, *arguments, **options)
     assert (out.dtype, out.device) == (images.dtype, images.device)
     twin = blur(to_unit(images).double().requires_grad_(), depths, *arguments, **options)
@@ -88,6 +89,7 @@ for on, ones in (True, {}), (False, {"height": 1, "width": 1, "knots": 1}):
 """
 
 
+@pytest.mark.slow
 def test_the_kernels_compile_for_a_real_card(tmp_path):
     """The interpreter accepts Python that the compiler does not."""
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}

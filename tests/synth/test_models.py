@@ -136,7 +136,7 @@ def test_light_is_conserved(scene):
 
 def test_physical_leads_the_paper_against_path_traced_blur(data):
     leads = []
-    for folder in (data / "shake").iterdir():
+    for folder in (data / "shake" / name for name in ("sideways", "forward", "handheld")):
         arguments = (
             read_image(folder / "sharp.png").pixels,
             read_depth(folder / "depth.png", 256).values,

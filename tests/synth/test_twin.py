@@ -12,6 +12,7 @@ from blur3d.synth import reference
 
 def both(image, depth, camera, path, *arguments, **options):
     tensor = torch.tensor(image).permute(2, 0, 1).requires_grad_()
+    options["alpha"] = image.shape[2] in (2, 4)
     twin = blur(tensor, depth, camera, path, *arguments, **options)
     assert twin.requires_grad
     return blur(image, depth, camera, path, *arguments, **options), twin.detach().permute(

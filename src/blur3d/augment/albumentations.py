@@ -10,18 +10,25 @@
 """
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from albumentations import BasicTransform
 
 from blur3d.augment import carrier
 from blur3d.augment.streams import Streams
 from blur3d.augment.transform import Transform
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
 from blur3d.values import Array
+
+with needs("albumentations"):
+    from albumentations import BasicTransform
+
+_LEADING_AXES = {"image": 0, "images": 1, "volume": 1, "volumes": 2}
+_MASKS = ("mask", "masks", "mask3d", "masks3d")
 
 
 def with_camera(
@@ -30,27 +37,46 @@ def with_camera(
     """The `depth` target: H×W×4, of which channel 0 is the depth and the rest carry the camera.
 
     Args:
-        depth: z-depth in metres.
+        depth: z-depth in metres. A clip may have a map for each frame, and gives N×H×W×4.
         camera: the intrinsics at the image's size; by default a 65° view.
         size: the image's height and width, if the depth has another.
     """
-    return carrier.pack(depth, camera, size, axis=2)
+    return carrier.pack(depth, camera, size, axis=-1)
 
 
 class Blur(BasicTransform):
-    """Applies a blur3d transform to `image`, with `depth` and, for CCMBA, `mask`.
+    """Applies one draw of a blur3d transform to every image target, with `depth` and `mask`.
 
-    The transform's own `p` decides how often. With no seed of its own it takes the pipeline's,
-    and unlike albumentations' transforms it still draws anew in each worker and epoch.
+    With no seed of its own the transform takes the pipeline's, and unlike albumentations'
+    transforms it still draws anew in each worker and epoch.
+
+    Args:
+        transform: a transform, or its `to_dict()`.
+        p: takes the place of the transform's own.
     """
 
-    def __init__(self, transform: Transform, p: float = 1.0) -> None:
-        self.transform = transform
-        super().__init__(p=p)
+    def __init__(self, transform: Transform | Mapping[str, Any], p: float | None = None) -> None:
+        if isinstance(transform, Mapping):
+            transform = Transform.from_dict(transform)
+        self.transform = transform if p is None else replace(transform, p=p)
+        super().__init__(p=self.transform.p)
+
+    @property
+    def p(self) -> float:
+        return self.transform.p
+
+    @p.setter
+    def p(self, value: float) -> None:
+        self.transform.p = value
 
     @property
     def targets(self) -> dict[str, Callable[..., Any]]:
-        return dict.fromkeys(["image", "mask", "bboxes", "keypoints"], _unchanged)
+        return dict.fromkeys([*_LEADING_AXES, *_MASKS, "bboxes", "keypoints"], _unchanged)
+
+    def get_transform_init_args(self) -> dict[str, Any]:
+        options = self.transform.to_dict()
+        del options["p"]  # Albumentations stores it beside them.
+        return {"transform": options}
 
     def set_random_seed(self, seed: int | None) -> None:
         super().set_random_seed(seed)
@@ -62,21 +88,35 @@ class Blur(BasicTransform):
         super().set_random_state(random_generator, py_random)
         self._streams = Streams(int(random_generator.spawn(1)[0].integers(2**63)))
 
+    def __call__(self, *args: Any, force_apply: bool = False, **data: Any) -> dict[str, Any]:
+        out = super().__call__(*args, force_apply=force_apply, **data)
+        # Mistakes in the input are reported even when no blur is drawn.
+        return out if self.params else self.apply_with_params({"draw": None}, **out)
+
+    def should_apply(self, force_apply: bool = False) -> bool:
+        return force_apply or self._generator().random() < self.p
+
     def get_params(self) -> dict[str, Any]:
-        seeded = self.transform.seed is not None
-        return {"draw": self.transform.draw(None if seeded else self._streams.generator)}
+        return {"draw": self.transform.shake(self._generator())}
 
     def apply_with_params(self, params: dict[str, Any], *_: Any, **data: Any) -> dict[str, Any]:
-        if "image" not in data or {"images", "volume", "volumes"} & data.keys():
-            raise Blur3dError("Blur takes one picture, as image=")
         planes = self._planes(data.get("depth"))
-        image = carrier.apply_carried(
-            self.transform, params["draw"], data["image"], planes, data.get("mask")
-        )
-        return data | {"image": image}
+        for name, images in data.items():
+            axes = _LEADING_AXES.get(self._additional_targets.get(name, name))
+            if axes is None or images is None:
+                continue
+            images = np.asarray(images)
+            frames = list(images.reshape(-1, *images.shape[axes:]))
+            labels = _labels(data, clip=axes > 0)
+            out = carrier.apply_carried(self.transform, params["draw"], frames, planes, labels)
+            data[name] = np.stack(out).reshape(images.shape) if axes else out[0]
+        return data
+
+    def _generator(self) -> np.random.Generator:
+        return (self._streams if self.transform.seed is None else self.transform.streams).generator
 
     def _planes(self, depth: np.ndarray | None) -> np.ndarray | None:
-        packed = depth is not None and depth.shape[2:] == (carrier.PLANES,)
+        packed = np.ndim(depth) in (3, 4) and np.shape(depth)[-1] == carrier.PLANES
         if not (packed or self.transform.needs_depth):
             return None
         if depth is None or not packed:
@@ -84,12 +124,19 @@ class Blur(BasicTransform):
                 "the depth is missing, or lacks its camera; pass "
                 "depth=blur3d.augment.albumentations.with_camera(depth, camera)"
             )
-        if self._additional_targets.get("depth") != "mask" and not self.replay_mode:
+        kind = "mask" if np.ndim(depth) == 3 else "masks"
+        if self._additional_targets.get("depth") != kind and not self.replay_mode:
             raise Blur3dError(
                 "the depth would not follow the image; give Compose "
-                'additional_targets={"depth": "mask"}'
+                f'additional_targets={{"depth": "{kind}"}}'
             )
-        return np.moveaxis(depth, 2, 0)
+        return np.moveaxis(depth, -1, -3)
+
+
+def _labels(data: dict[str, Any], clip: bool) -> np.ndarray | None:
+    """Beside one image, `masks` are its instances and no label maps."""
+    names = _MASKS if clip else _MASKS[:1]
+    return next((data[name] for name in names if data.get(name) is not None), None)
 
 
 def _unchanged(values: np.ndarray, **_: Any) -> np.ndarray:

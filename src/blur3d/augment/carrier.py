@@ -6,13 +6,15 @@ near depth: it keeps a level the same in every crop, and no fill value of a mask
 negative number, so it also marks the pixels that are not padding.
 """
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32
 
-from blur3d.augment.transform import Draw, Transform
-from blur3d.depth.maps import dense_depth, near_depth
+from blur3d.augment.transform import Draw, Transform, of_image
+from blur3d.depth.maps import as_planes, dense_depth, near_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import checked_depth
@@ -37,19 +39,24 @@ class Carried(NamedTuple):
 def pack(
     depth: Array, camera: Camera | None, size: tuple[int, int] | None, axis: int
 ) -> np.ndarray:
-    """The planes lie along `axis`. `size` is the image's height and width, if not the depth's."""
-    depth = to_numpy(checked_depth(depth, 1)[0])
-    height, width = size or depth.shape
+    """The planes lie along `axis`, -3 or -1. `size` is the image's, if not the depth's.
+
+    A clip's maps, one for each frame, keep their leading axis and share one near depth.
+    """
+    shape = np.shape(depth)
+    frames = 1 if shape[2:] == (1,) else math.prod(shape[:-2])
+    depths = to_numpy(checked_depth(depth, frames))
+    height, width = size or depths.shape[1:]
     camera = camera or Camera.from_fov(width, height)
-    shape = [height, width]
-    shape.insert(axis, PLANES)
-    carrier = np.empty(shape, np.float32)
+    layout = (height, width, PLANES) if axis == -1 else (PLANES, height, width)
+    carrier = np.empty((frames, *layout), np.float32)
     planes = np.moveaxis(carrier, axis, 0)
-    planes[0] = dense_depth(depth, height, width)
+    for plane, own in zip(planes[0], depths, strict=True):
+        plane[:] = dense_depth(own, height, width)
     planes[1] = ((np.arange(width) - camera.cx) / camera.fx).astype(np.float32)
     planes[2] = ((np.arange(height)[:, None] - camera.cy) / camera.fy).astype(np.float32)
-    planes[3] = _NEAR_SCALE * near_depth(depth)
-    return carrier
+    planes[3] = _NEAR_SCALE * min(map(near_depth, depths))
+    return carrier if frames > 1 else carrier[0]
 
 
 def unpack(planes: Float32[np.ndarray, "4 height width"]) -> Carried:
@@ -69,21 +76,44 @@ def unpack(planes: Float32[np.ndarray, "4 height width"]) -> Carried:
 
 
 def apply_carried(
-    transform: Transform, draw: Draw, image: Array, planes: Array | None, labels: Array | None
+    transform: Transform,
+    draw: Draw,
+    frames: Sequence[Array],
+    planes: Float32[np.ndarray, "*frames 4 height width"] | None,
+    labels: Array | None,
+) -> list[Array]:
+    """One draw on a clip or a lone image. Frames share a carrier and labels or have their own."""
+    if planes is not None:
+        planes = planes.reshape(-1, *planes.shape[-3:])
+        if len(planes) not in (1, len(frames)):
+            raise Blur3dError(f"the depth has {len(planes)} frames and the image {len(frames)}")
+    if labels is not None:
+        labels = as_planes(labels, len(frames), "label map") if transform.needs_labels else None
+    return [
+        _applied(transform, draw, image, of_image(planes, i), of_image(labels, i), i)
+        for i, image in enumerate(frames)
+    ]
+
+
+def _applied(
+    transform: Transform,
+    draw: Draw,
+    image: Array,
+    planes: np.ndarray | None,
+    labels: Array | None,
+    frame: int,
 ) -> Array:
-    """`transform.apply` on one image whose depth, if it has one, came in a carrier."""
     if planes is not None and tuple(planes.shape[1:]) != size_of(image):
         raise Blur3dError(
             f"the depth is {tuple(planes.shape[1:])} and the image {size_of(image)}; give the "
             "image's size where you pack the depth"
         )
     if planes is None:
-        return transform.apply(draw, image, labels=labels)
-    planes = to_numpy(planes)
+        return transform.apply(draw, image, labels=labels, frame=frame)
     if planes.dtype == np.float32 and not (draw and _real(planes).any()):
         return transform.apply(None, image, planes[0], labels=labels)
     depth, camera, near, padding = unpack(planes)
-    return transform.apply(draw, image, depth, camera, labels, keep=padding, near=near)
+    return transform.apply(draw, image, depth, camera, labels, keep=padding, near=near, frame=frame)
 
 
 def _real(planes: np.ndarray) -> np.ndarray:

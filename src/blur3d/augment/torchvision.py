@@ -11,26 +11,31 @@
 ((3, 32, 32), (32, 32))
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import PIL.Image
-import torch
-from torch.utils._pytree import tree_flatten, tree_unflatten
-from torchvision import tv_tensors
 
 from blur3d.augment import carrier
-from blur3d.augment.transform import Transform
+from blur3d.augment.depth_blur import DepthBlur
+from blur3d.augment.transform import Draw, Transform
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
-from blur3d.values import Array
+from blur3d.values import Array, to_numpy, uncompiled
+
+with needs("torchvision"):
+    import torch
+    from torch.utils._pytree import tree_flatten, tree_unflatten
+    from torchvision import tv_tensors
 
 
 class Depth(tv_tensors.Mask):
     """One image's depth and camera, which follow its crops, flips, resizes and padding.
 
     Args:
-        depth: z-depth in metres.
+        depth: z-depth in metres. A video may have a map for each frame.
         camera: the intrinsics at the image's size; by default a 65° view.
         size: the image's height and width, if the depth has another.
     """
@@ -38,27 +43,35 @@ class Depth(tv_tensors.Mask):
     def __new__(
         cls, depth: Array, camera: Camera | None = None, size: tuple[int, int] | None = None
     ) -> "Depth":
-        return torch.from_numpy(carrier.pack(depth, camera, size, axis=0)).as_subclass(cls)
+        return torch.from_numpy(carrier.pack(depth, camera, size, axis=-3)).as_subclass(cls)
+
+    def __getitem__(self, index: Any) -> torch.Tensor:
+        # SanitizeBoundingBoxes picks among every mask's planes, and spares a mask that refuses.
+        if isinstance(index, torch.Tensor) and index.dtype == torch.bool and index.ndim == 1:
+            raise IndexError("a Depth's planes belong together; index its .metres")
+        return super().__getitem__(index)
 
     @property
     def metres(self) -> torch.Tensor:
-        """The depth as it is now, H×W, with 0 in padding."""
-        return torch.from_numpy(self._carried().depth).to(self.device)
+        """The depth as it is now, H×W or T×H×W, with 0 in padding."""
+        depths = np.stack([carrier.unpack(planes).depth for planes in self._frames()])
+        return torch.from_numpy(depths if self.ndim > 3 else depths[0]).to(self.device)
 
     @property
     def camera(self) -> Camera:
         """The intrinsics as they are now."""
-        return self._carried().camera
+        return carrier.unpack(self._frames()[0]).camera
 
-    def _carried(self) -> carrier.Carried:
-        return carrier.unpack(self.numpy(force=True))
+    def _frames(self) -> np.ndarray:
+        return self.numpy(force=True).reshape(-1, *self.shape[-3:])
 
 
 class Blur(torch.nn.Module):
-    """Applies a blur3d transform to the image of a sample, and passes all else through.
+    """Applies one draw of a blur3d transform to a sample's images, and passes all else through.
 
-    The sample may be any tuple, list or dict. Its image is the one `tv_tensors.Image` or PIL
-    image, its depth the one `Depth`, and its labels, for CCMBA, the one other `tv_tensors.Mask`.
+    The sample may be any tuple, list or dict. Its images are all `tv_tensors.Image`s, `Video`s and
+    PIL images or, if it has none, the one plain tensor that has an image's axes. Its depth is the
+    one `Depth`, and its labels, for CCMBA, the one other `tv_tensors.Mask`.
     A transform with no seed draws from PyTorch's generator, as torchvision's own do.
     """
 
@@ -69,47 +82,49 @@ class Blur(torch.nn.Module):
     def extra_repr(self) -> str:
         return repr(self.transform)
 
+    @uncompiled
     def forward(self, *inputs: Any) -> Any:
-        sample = inputs if len(inputs) > 1 else inputs[0]
-        items, structure = tree_flatten(sample)
-        kinds = [_kind(item) for item in items]
-        if len(items) == 1 and type(items[0]) is torch.Tensor:
-            kinds = ["image"]
-        place = _only(kinds, "image", "a tv_tensors.Image or a PIL image")
-        depth = labels = None
-        if self.transform.needs_depth or "depth" in kinds:
-            depth = items[_only(kinds, "depth", "wrap it as blur3d.augment.torchvision.Depth")]
+        items, structure = tree_flatten(inputs if len(inputs) > 1 else inputs[0])
+        depths = [item for item in items if isinstance(item, Depth)]
+        masks = [m for m in items if isinstance(m, tv_tensors.Mask) and not isinstance(m, Depth)]
+        planes = labels = None
+        if self.transform.needs_depth or depths:
+            planes = to_numpy(_only(depths, "depth", "wrap it as blur3d.augment.torchvision.Depth"))
         if self.transform.needs_labels:
-            labels = items[_only(kinds, "label map", "a tv_tensors.Mask")]
-        items[place] = self._blurred(items[place], depth, labels)
-        return tree_unflatten(items, structure)
-
-    def _blurred(self, image: Any, depth: Array | None, labels: Array | None) -> Any:
+            labels = _only(masks, "label map", "a tv_tensors.Mask")
         seeded = self.transform.seed is not None
         rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
+        draw = self.transform.draw(rng)
+        for place in _images(items):
+            items[place] = self._blurred(items[place], draw, planes, labels)
+        return tree_unflatten(items, structure)
+
+    def _blurred(self, image: Any, draw: Draw, planes: Array | None, labels: Array | None) -> Any:
+        transform = self.transform
         if isinstance(image, PIL.Image.Image):
             if image.mode not in ("L", "LA", "RGB", "RGBA"):
                 raise Blur3dError(f"the image's mode is {image.mode}; convert it to RGB first")
-            draw = self.transform.draw(rng)
-            out = carrier.apply_carried(self.transform, draw, np.asarray(image), depth, labels)
+            if image.mode[-1] == "A" and isinstance(transform, DepthBlur):
+                transform = replace(transform, alpha=transform.alpha is not False)
+            (out,) = carrier.apply_carried(transform, draw, [np.asarray(image)], planes, labels)
             return PIL.Image.fromarray(out)
-        if image.ndim > 3:
-            raise Blur3dError("Blur takes one image; for a batch, call the blur3d transform itself")
-        plain = image.as_subclass(torch.Tensor)
-        out = carrier.apply_carried(self.transform, self.transform.draw(rng), plain, depth, labels)
-        return out.as_subclass(type(image))
+        frames = list(image.as_subclass(torch.Tensor).reshape(-1, *image.shape[-3:]))
+        outs = carrier.apply_carried(transform, draw, frames, planes, labels)
+        return torch.stack(outs).view(image.shape).as_subclass(type(image))
 
 
-def _kind(item: Any) -> str | None:
-    kinds = {
-        tv_tensors.Image | PIL.Image.Image: "image",
-        Depth: "depth",
-        tv_tensors.Mask: "label map",
-    }
-    return next((name for kind, name in kinds.items() if isinstance(item, kind)), None)
+def _images(items: list[Any]) -> list[int]:
+    """Their places. Plain labels, boxes and masks have too few axes to pass for an image."""
+    kinds = tv_tensors.Image | tv_tensors.Video | PIL.Image.Image
+    if typed := [place for place, item in enumerate(items) if isinstance(item, kinds)]:
+        return typed
+    plain = [place for place, item in enumerate(items) if type(item) is torch.Tensor]
+    if len(plain) > 1:
+        plain = [place for place in plain if items[place].ndim >= 3]
+    return [_only(plain, "image", "wrap each as tv_tensors.Image")]
 
 
-def _only(kinds: list[str | None], kind: str, hint: str) -> int:
-    if kinds.count(kind) != 1:
-        raise Blur3dError(f"Blur needs one {kind} in the sample ({hint}), not {kinds.count(kind)}")
-    return kinds.index(kind)
+def _only(found: list[Any], kind: str, hint: str) -> Any:
+    if len(found) != 1:
+        raise Blur3dError(f"Blur needs one {kind} in the sample ({hint}), not {len(found)}")
+    return found[0]

@@ -12,15 +12,15 @@ from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.arrays import blur_array
-from blur3d.synth.exposure import MAX_CHANNELS, MAX_SAMPLES, MODELS, Encoding, Exposure
+from blur3d.synth.encoding import encoding_of
+from blur3d.synth.exposure import MAX_SAMPLES, MODELS, Exposure
 from blur3d.synth.noise import Noise
-from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, white
+from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, uncompiled
 
 Item = TypeVar("Item")
 
-_OVERSHOOT = 0.3  # Bicubic resizing leaves floats a little outside 0..1.
 
-
+@uncompiled
 def blur(
     image: Array,
     depth: Array,
@@ -54,7 +54,8 @@ def blur(
         noise: sensor noise to add after the average.
         keep: H×W, true where things move with the camera and so stay sharp, as a bonnet does.
         linear: the values are linear light already, of any range, rather than sRGB.
-        alpha: whether the last channel is opacity. By default it is, with two or four channels.
+        alpha: whether the last channel is opacity. By default the last of two or four is, if it
+            looks like a cut-out's; any other is refused, since it may be infrared or depth.
 
     Returns:
         A new image of the input's type, dtype and device.
@@ -72,17 +73,7 @@ def blur(
     if threads is not None and threads < 1:
         raise Blur3dError(f"threads is 1 or more, not {threads}")
     count = math.prod(image.shape[:-3]) if is_tensor(image) else 1
-    channels = 1 if image.ndim == 2 else image.shape[-3 if is_tensor(image) else 2]
-    if channels > MAX_CHANNELS:
-        raise Blur3dError(
-            f"the image has {channels} channels and the limit is {MAX_CHANNELS}; an array is H×W×C "
-            "and a tensor (…, C, H, W)"
-        )
-    encoding = Encoding(
-        float(white(image)), not linear, channels in (2, 4) if alpha is None else bool(alpha)
-    )
-    if count:
-        _check_range(image, model == "physical" and not linear)
+    encoding = encoding_of(image, model == "physical", noise is not None, linear, alpha)
     exposures = [
         Exposure(*pair, model == "physical", samples)
         for pair in zip(each(camera, Camera, count), each(path, Trajectory, count), strict=True)
@@ -134,16 +125,3 @@ def _noises(noise: Noise | Sequence[Noise], count: int) -> Sequence[Noise]:
         seeds = np.random.default_rng(noise.seed).integers(2**63, size=count)
         return [Noise(noise.shot, noise.read, int(seed)) for seed in seeds]
     return each(noise, Noise, count)
-
-
-def _check_range(image: Array, srgb: bool) -> None:
-    if white(image) > 1:
-        return
-    low, high = image.min().item(), image.max().item()
-    if not math.isfinite(high - low):
-        raise Blur3dError("the image holds NaN or infinity")
-    if srgb and not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:
-        raise Blur3dError(
-            f"the image's floats run from {low:.3g} to {high:.3g}, and sRGB lies in 0..1; blur "
-            "before normalising, or pass linear=True if they are linear light"
-        )

@@ -21,8 +21,10 @@ class Noise:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        if not (0 <= self.shot < np.inf and 0 <= self.read < np.inf):
-            raise Blur3dError(f"noise levels are 0 or more, not {self.shot} and {self.read}")
+        if not all(np.ndim(level) == 0 and 0 <= level < np.inf for level in (self.shot, self.read)):
+            raise Blur3dError(
+                f"each noise level is one number, 0 or more, not {self.shot} and {self.read}"
+            )
 
     def add_to(self, values: Array, srgb: bool) -> Array:
         """The noisy copy of floats that are sRGB in 0..1, or else linear."""

@@ -30,7 +30,7 @@ def paper(
     rays = _rays(camera, _grid(image, rim=0))
     total = torch.zeros_like(image)
     for rotation, position in zip(rotations, positions, strict=True):
-        points = rays @ rotation.T + inverse_depth[..., None] * position  # (R·X + t) / depth
+        points = _turned(rays, rotation) + inverse_depth[..., None] * position  # (R·X + t) / z
         total = total + _bilinear(image, _project(camera, points))
     return total / len(positions)
 
@@ -55,7 +55,7 @@ def physical(
     rays = _rays(camera, inside)
     total = variance = image.new_zeros(())
     for rotation, position in zip(rotations, positions, strict=True):
-        turned = rays @ rotation.T
+        turned = _turned(rays, rotation)
         turned = turned / turned[..., 2:]
         # The ray meets inverse depth w at pixel + turn + w·slide of the sharp image.
         turn = _project(camera, turned) - inside
@@ -122,6 +122,11 @@ def _grid(image: Image, rim: int) -> Pixels:
 def _rays(camera: Camera, pixels: Pixels) -> Float[Tensor, "rows columns 3"]:
     x, y = (pixels[..., 0] - camera.cx) / camera.fx, (pixels[..., 1] - camera.cy) / camera.fy
     return torch.stack([x, y, torch.ones_like(x)], dim=-1)
+
+
+def _turned(rays: Float[Tensor, "rows columns 3"], rotation: Float[Tensor, "3 3"]) -> Tensor:
+    """Not a matrix product, which autocast and TF32 would round by as much as a pixel."""
+    return (rays[..., None, :] * rotation).sum(-1)
 
 
 def _project(camera: Camera, points: Float[Tensor, "rows columns 3"]) -> Pixels:

@@ -1,6 +1,7 @@
 """A drawn blur: a small value that can be stored and replayed."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Shake:
     seed: int
 
     def __post_init__(self) -> None:
-        if not 0 < self.size <= MAX_LEVEL:
+        if not (isinstance(self.size, Real) and 0 < self.size <= MAX_LEVEL):
             raise Blur3dError(
                 f"the level is {', '.join(LEVELS)} or a share of the focal length up to "
                 f"{MAX_LEVEL}, not {self.level!r}"
