@@ -1,7 +1,8 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= $(or $(shell pyenv prefix 3.13 2>/dev/null),3.13)
 BIN := .venv/bin
 
-.PHONY: test quick lint demo
+.PHONY: test quick lint demo bounds lowest newest
 
 test: lint .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -17,6 +18,17 @@ lint: .venv/installed
 
 demo: .venv/kernels
 	$(BIN)/blur3d demo
+
+# The tests that need no PyTorch, at both ends of the ranges in pyproject.toml.
+bounds: lowest newest
+
+lowest: RESOLVE = --resolution lowest-direct
+lowest: INTERPRETER = 3.11
+newest: INTERPRETER = $(NEWEST_PYTHON)
+lowest newest: .venv/installed
+	$(BIN)/uv venv --clear --python $(INTERPRETER) .venv/$@
+	$(BIN)/uv pip install --python .venv/$@ $(RESOLVE) --refresh-package blur3d ".[light-tests]"
+	.venv/$@/bin/pytest tests
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

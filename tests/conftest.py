@@ -13,15 +13,36 @@ from blur3d import Camera
 from blur3d.cli import main
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-if find_spec("torch"):  # `make bounds` runs without it.
+if find_spec("torch"):
     import torch
 
     if not torch.cuda.is_available():
         os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it on import.
     torch.set_num_threads(1)  # Test processes run side by side, where idle threads would spin.
+else:  # As under `make bounds`.
+    collect_ignore = [
+        *("deblur", "robustness", "viewer", "depth/test_estimator.py"),
+        *(f"augment/test_{name}.py" for name in ("adapters", "loaders", "tensors", "torchvision")),
+        *(f"synth/test_{name}.py" for name in ("gpu", "tensors", "twin")),
+    ]
+
+SLOW_FILES = {
+    "deblur/fitting/test_fit.py",
+    "deblur/fitting/test_hard_captures.py",
+    "deblur/test_demo.py",
+    "jobs/test_cluster.py",
+    "robustness/test_experiment.py",
+    "robustness/test_training.py",
+    "viewer/test_browser.py",
+}
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.partition("::")[0].removeprefix("tests/") in SLOW_FILES:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

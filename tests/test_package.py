@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import blur3d
 from blur3d.colour import to_linear, to_srgb
+from blur3d.threads import cores
 
 ROOT = Path(__file__).parents[1]
 
@@ -35,6 +36,7 @@ assert "torch" not in sys.modules
 
 
 def test_the_wheel_holds_the_whole_package_and_runs_elsewhere(tmp_path):
+    pytest.importorskip("build")
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT]
     subprocess.run(build, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")
@@ -53,6 +55,8 @@ def test_the_wheel_holds_the_whole_package_and_runs_elsewhere(tmp_path):
 
 @pytest.mark.parametrize("name", ["plain_pytorch", "with_torchvision", "with_albumentations"])
 def test_the_examples_run(name, capsys):
+    if name != "with_albumentations":
+        pytest.importorskip("torchvision")
     runpy.run_path(ROOT / "examples" / f"{name}.py", run_name="__main__")
     assert capsys.readouterr().out.startswith(
         ("(4, 3, 500, 741)", "(3, 256, 256)", "(256, 256, 3)")
@@ -66,3 +70,19 @@ def test_the_srgb_curve_inverts(value):
 
 def test_mid_grey_is_a_fifth_of_the_light():
     assert to_linear(np.array(0.5)) == pytest.approx(0.21404, abs=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
+def test_a_containers_cpu_quota_limits_the_cores(monkeypatch, tmp_path):
+    limit, exists, opened = "/sys/fs/cgroup/cpu.max", os.path.exists, open
+    (tmp_path / "cpu.max").write_text("250000 100000")
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(64)))
+    monkeypatch.setattr(os.path, "exists", lambda path: path == limit or exists(path))
+    monkeypatch.setattr(
+        "builtins.open",
+        lambda path, *rest, **options: opened(
+            tmp_path / "cpu.max" if path == limit else path, *rest, **options
+        ),
+    )
+    assert cores() == 3
