@@ -1,0 +1,24 @@
+"""Video files, read and written one frame at a time."""
+
+from blur3d.io.video.container import VIDEO_SUFFIXES
+from blur3d.io.video.encoders import check_writable, result_suffix
+from blur3d.io.video.join import copy_video, join_parts
+from blur3d.io.video.probe import VideoInfo, probe_video
+from blur3d.io.video.read import Frame, StoredFrame, read_stored, read_video
+from blur3d.io.video.write import write_part, write_video
+
+__all__ = [
+    "VIDEO_SUFFIXES",
+    "Frame",
+    "StoredFrame",
+    "VideoInfo",
+    "check_writable",
+    "copy_video",
+    "join_parts",
+    "probe_video",
+    "read_stored",
+    "read_video",
+    "result_suffix",
+    "write_part",
+    "write_video",
+]

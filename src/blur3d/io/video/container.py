@@ -1,0 +1,57 @@
+"""Opening video files, with FFmpeg's failures told as one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+from av.container import InputContainer, OutputContainer
+
+from blur3d.errors import Blur3dError
+
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".mxf", ".webm"})
+MUXERS = {
+    ".mp4": "mp4",
+    ".mov": "mov",
+    ".mkv": "matroska",
+    ".m4v": "mp4",
+    ".webm": "webm",
+    ".avi": "avi",
+}
+MEND = "copy or export it again"
+
+# Before PyAV 19, which dropped this option, a tag that is not UTF-8 stops a file from opening.
+_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[InputContainer]:
+    """A file whose first video stream can be decoded, on one thread."""
+    try:
+        if not path.stat().st_size:
+            raise Blur3dError(f"{path} is truncated: it is empty; {MEND}")
+        with path.open("rb") as file, av.open(file, "r", **_LENIENT) as container:
+            if not container.streams.video:
+                raise Blur3dError(f"{path} is truncated or holds no video; {MEND}")
+            if container.streams.video[0].codec_context is None:
+                raise Blur3dError(f"{path} is in a codec that FFmpeg cannot read; export as H.264")
+            container.streams.video[0].codec_context.thread_count = 1
+            yield container
+    except av.FFmpegError as error:
+        raise Blur3dError(f"{path} is truncated or no video ({error.strerror}); {MEND}") from None
+    except OSError as error:
+        raise Blur3dError(f"cannot read {path}: {error.strerror}") from None
+
+
+@contextmanager
+def created(path: Path, muxer: str, **options: str) -> Iterator[OutputContainer]:
+    """A new file. An MP4's index goes to its front, so that it plays while it downloads."""
+    if muxer in ("mp4", "mov"):
+        options["movflags"] = "+faststart" + options.get("movflags", "")
+    try:
+        # An absolute path, so that FFmpeg takes no "name:" in it for a protocol.
+        with av.open(str(path.absolute()), "w", muxer, container_options=options) as container:
+            yield container
+    except av.FFmpegError as error:
+        raise Blur3dError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,51 @@
+"""Carrying a source's streams into another container."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import av
+from av.container import OutputContainer
+from av.stream import Stream
+
+from blur3d.io.video.container import opened
+
+_BITS_A_CHANNEL = 96_000
+
+
+def holds(muxer: str, stream: Stream) -> bool:
+    """Whether a container takes a stream as it is. Only writing a header tells for certain."""
+    try:
+        with av.open(io.BytesIO(), "w", muxer) as trial:
+            trial.add_stream_from_template(stream, opaque=True)
+            trial.start_encoding()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
+
+
+def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream:
+    """A stream for a copy of the sound or, where the container cannot hold it, for a new code."""
+    if holds(target.format.name, source):
+        stream = target.add_stream_from_template(source, opaque=True)
+    else:
+        name = "libopus" if target.format.name == "webm" else "aac"
+        stream = target.add_stream(name, 48000, layout=f"{source.channels}c")  # type: ignore[assignment]
+        stream.bit_rate = _BITS_A_CHANNEL * source.channels
+    stream.metadata.update({k: v for k, v in source.metadata.items() if k in ("language", "title")})
+    return stream
+
+
+def sound_packets(path: Path, index: int, stream: av.AudioStream) -> Iterator[av.Packet]:
+    """The packets of one of a file's sound tracks, for the stream that `add_sound` gave."""
+    edits = stream.container.format.name in ("mp4", "mov")
+    with opened(path) as container:
+        for packet in container.demux(container.streams[index]):
+            if stream.codec_context.is_encoder:
+                for frame in packet.decode():
+                    yield from stream.encode(frame)  # type: ignore[arg-type]
+            elif packet.size and packet.dts is not None and (edits or not packet.is_discard):
+                packet.stream = stream
+                yield packet
+    if stream.codec_context.is_encoder:
+        yield from stream.encode()
