@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -41,6 +43,20 @@ class Studio:
     def video(self, camera, frames=None, size=None, fps=25, folder="."):
         pixels = (self.frame(camera, number, size) for number in range(frames or self.frames))
         write_video(self.root / folder / f"{self.names[camera]}.mp4", pixels, fps, crf=4)
+
+    def stamped(self, camera, stamps, rate=25, tick=Fraction(1, 600), frames=None, **context):
+        """A video whose frames stand at these ticks."""
+        with av.open(self.root / f"{self.names[camera]}.mp4", "w") as container:
+            stream = container.add_stream("libx264", rate, {"qp": "0"})
+            context |= {"width": self.size[0], "height": self.size[1], "time_base": tick}
+            for name, value in context.items():
+                setattr(stream.codec_context, name, value)
+            for number, stamp in enumerate(stamps):
+                pixels = self.frame(camera, number % 23) if frames is None else frames[number]
+                frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+                frame.pts, frame.time_base = int(stamp), tick
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
 
     def videos(self, **options):
         for camera in range(3):

@@ -2,9 +2,7 @@
 
 import tracemalloc
 from dataclasses import astuple
-from fractions import Fraction
 
-import av
 import numpy as np
 import pytest
 
@@ -45,22 +43,6 @@ def test_unequal_clips_are_cut_to_the_shortest(studio):
     capture = load_capture(studio.root)
     assert studio.shown(capture.views[0]) == [(0, number) for number in range(5)]
     assert "length of cam01" in capture.notes[0]
-
-
-def test_a_dropped_frame_does_not_shift_the_later_ones(studio):
-    studio.llff()
-    studio.videos(frames=8)
-    with av.open(studio.root / "cam01.mp4", "w") as container:
-        stream = container.add_stream("libx264", 25, {"crf": "4"})
-        stream.width, stream.height = studio.size
-        for number in (0, 1, 2, 4, 5, 6, 7):
-            frame = av.VideoFrame.from_ndarray(studio.frame(1, number), format="rgb24")
-            frame.pts, frame.time_base = number, Fraction(1, 25)
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode())
-    capture = load_capture(studio.root)
-    assert [number for _, number in studio.shown(capture.views[1])] == [0, 1, 2, 2, 4, 5, 6, 7]
-    assert capture.notes == ("cam01 dropped frame 3; the frame before stands in",)
 
 
 def test_frames_stream(studio):

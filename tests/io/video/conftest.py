@@ -66,8 +66,8 @@ class Lab:
         with av.open(str(path), "w", muxer, container_options=muxing) as container:
             container.metadata.update(tags or {})
             stream = container.add_stream(codec, rate, options)
-            stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, layout
-            stream.codec_context.time_base, stream.codec_context.thread_count = tick, 1
+            context |= {"width": frames[0].width, "height": frames[0].height, "pix_fmt": layout}
+            context |= {"time_base": tick, "thread_count": 1}
             for field, value in context.items():
                 setattr(stream.codec_context, field, value)
             if turn:

@@ -1,21 +1,31 @@
 """What one camera recorded: a video, a run of frames or one photograph."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
-from blur3d.io.video import Frame, VideoInfo, probe_video, read_video
+from blur3d.io.video import Frame, VideoInfo, probe_video, read_stored
+
+_MOST_BEATS_A_FRAME = 2
 
 
 @dataclass(frozen=True)
 class VideoClip:
+    """A video's frames, in their own order until `paced` sets them to a clock."""
+
     path: Path
+    numbers: tuple[int, ...] | None = field(default=None, repr=False)
+    """For each beat of the clock, the video's frame that stands for it."""
+    rate: float | None = None
+    """The clock's beats a second."""
+    white: float = 1.0
+    """The light that is read as 255, where the video is HDR."""
 
     @cached_property
     def info(self) -> VideoInfo:
@@ -25,16 +35,34 @@ class VideoClip:
     def size(self) -> tuple[int, int]:
         return self.info.width, self.info.height
 
-    @cached_property
-    def _shown(self) -> list[int]:
-        """A dropped frame repeats the one before, which keeps the later ones in step."""
-        return sorted([*range(self.info.frame_count), *(gap - 1 for gap in self.info.gaps)])
-
     def __len__(self) -> int:
-        return len(self._shown)
+        return self.info.frame_count if self.numbers is None else len(self.numbers)
+
+    def paced(self, rate: float, white: float = 1.0) -> "VideoClip":
+        """At each of `rate` beats a second, the frame nearest in time; of two, the earlier."""
+        beats = self.info.times * rate
+        count = round(beats[-1]) + 1
+        if count > _MOST_BEATS_A_FRAME * len(beats):
+            raise Blur3dError(
+                f"{self.path} has only {len(beats)} frames in the time of {count}; "
+                "cut out its pauses, or record at a steady frame rate"
+            )
+        nearest = np.searchsorted((beats[:-1] + beats[1:]) / 2, np.arange(count) - 1e-6)
+        clip = replace(self, numbers=tuple(nearest.tolist()), rate=rate, white=white)
+        vars(clip)["info"] = self.info
+        return clip
+
+    def lags(self, frames: range) -> Float[np.ndarray, " frames"]:
+        """How many beats after its own each frame was recorded."""
+        if self.rate is None:
+            return np.zeros(len(frames))
+        return self.info.times[self._picked(frames)] * self.rate - frames
 
     def read(self, frames: range) -> Iterator[Frame]:
-        return read_video(self.path, [self._shown[index] for index in frames], self.info)
+        return (frame.shown(self.white) for frame in read_stored(self.info, self._picked(frames)))
+
+    def _picked(self, frames: range) -> list[int]:
+        return [index if self.numbers is None else self.numbers[index] for index in frames]
 
 
 @dataclass(frozen=True)
@@ -55,6 +83,9 @@ class ImageClip:
     def __len__(self) -> int:
         return len(self.files)
 
+    def lags(self, frames: range) -> Float[np.ndarray, " frames"]:
+        return np.zeros(len(frames))
+
     def read(self, frames: range) -> Iterator[Frame]:
         for index in frames:
             frame = read_rgb(self.files[index])
@@ -71,13 +102,15 @@ Clip = VideoClip | ImageClip
 
 def read_rgb(path: Path, background: float = 1.0) -> UInt8[np.ndarray, "height width 3"]:
     """Any image as 8-bit RGB, with transparent parts laid over a grey level (default: white)."""
-    pixels = np.atleast_3d(read_image(path).pixels)
+    picture = read_image(path)
+    pixels = np.atleast_3d(picture.pixels)
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
         return pixels
     values: np.ndarray = pixels.astype(np.float32)
     if pixels.dtype.kind == "u":
         values /= np.iinfo(pixels.dtype).max
-    if values.shape[2] in (2, 4):
+    if picture.alpha:
         values = background + (values[..., :-1] - background) * values[..., -1:]
-    rgb = np.broadcast_to(values, (*values.shape[:2], 3))
+    colours = values[..., : 3 if values.shape[2] >= 3 else 1]
+    rgb = np.broadcast_to(colours, (*values.shape[:2], 3))
     return (rgb.clip(0, 1) * 255).round().astype(np.uint8)

@@ -1,18 +1,28 @@
 """Users' masks: white marks what moves in masks/, and black what to ignore in valid/."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool
 
-from blur3d.deblur.capture.clips import Clip, ImageClip, read_rgb
+from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip, read_rgb
 from blur3d.deblur.capture.lens import Lens, Rectifier
 from blur3d.errors import Blur3dError
 
 Mask = Bool[np.ndarray, "height width"]
 
 _LARGEST_OBJECT_SHARE = 0.6
+
+
+def paced_like(masks: Clip, clip: Clip) -> Clip:
+    """Masks that are one for each frame of a video follow those frames to their times."""
+    if not (isinstance(clip, VideoClip) and clip.numbers and len(masks) == clip.info.frame_count):
+        return masks
+    if isinstance(masks, VideoClip):
+        return replace(masks, numbers=clip.numbers)
+    return replace(masks, files=tuple(masks.files[number] for number in clip.numbers))
 
 
 def read_object_masks(clip: Clip, frames: range, lens: Lens) -> Iterator[Mask]:

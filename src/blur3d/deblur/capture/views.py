@@ -45,6 +45,11 @@ class View:
     def height(self) -> int:
         return self.lens.height
 
+    @cached_property
+    def lags(self) -> Float[np.ndarray, " frames"]:
+        """Selected frame f was recorded at the time f + lags[f], counted in selected frames."""
+        return self.clip.lags(self.frame_numbers) / self.frame_numbers.step
+
     def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
         """The selected frames in 8-bit sRGB, or a part of them. Each call reads the disk anew."""
         return map(Rectifier(self.lens), self.clip.read(self.frame_numbers[part]))
@@ -72,11 +77,13 @@ class Capture:
     layout: str
     views: tuple[View, ...]
     fps: float
-    """Selected frames a second."""
+    """Selected frames a second. A capture that states no rate counts a frame as a second."""
     unregistered: tuple[str, ...] = ()
     """Cameras that have images but no pose, and so no view."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out, in sentences for the user."""
+    held_out: tuple[str, ...] = ()
+    """Cameras that the capture itself keeps for testing, which a fit leaves out."""
 
     @property
     def frame_numbers(self) -> range:

@@ -60,7 +60,7 @@ class Coding:
         if assumed not in _RED_AND_BLUE_IN_LUMA:
             hd = max(frame.width, frame.height) >= 1280 or min(frame.width, frame.height) > 576
             assumed = BT2020 if frame.color_primaries == BT2020 else BT709 if hd else _BT601
-        full = model != "yuv" and frame.color_range != ColorRange.MPEG or "yuvj" in layout.name
+        full = (model != "yuv" and frame.color_range != ColorRange.MPEG) or "yuvj" in layout.name
         levels = int(ColorRange.JPEG if full else frame.color_range)
         tags = 0 if rgb else matrix, frame.color_primaries, frame.color_trc
         coding = cls(model, chroma, depth, *tags, levels, assumed)

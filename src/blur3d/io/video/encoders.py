@@ -26,7 +26,7 @@ _X265 = "log-level=none:bframes=0:open-gop=0:pools=none:frame-threads=1:info=0"
 _VP9 = {"b": "0", "cpu-used": "5", "lag-in-frames": "0", "g": "120"}
 _VP9_MUXERS = ("mp4", "matroska", "webm", "avi")
 
-# A rate factor spends less on each frame of a fast video, hence the cap. docs/video.md has the loss.
+# A rate factor spends less on each frame of a fast video, hence the cap.
 _FAITHFUL = {"crf": "8", "qmax": "12", "tune": "psnr"}
 
 _H264 = Encoder("libx264", _X264 | _FAITHFUL)

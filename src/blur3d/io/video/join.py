@@ -116,7 +116,7 @@ def _mux(
             options = {"video_track_timescale": scale, "movie_timescale": scale}
             options["movflags"] = "+use_metadata_tags" * (CAPTURE_RATE_TAG in tags)
         # A broadcast stream's clock starts anywhere, and a player counts from its first packet.
-        broadcast = source.format.flags & av.format.Flags.ts_discont.value
+        broadcast = av.format.Flags.ts_discont in av.format.Flags(source.format.flags)
         start_s = Fraction(source.start_time or 0, av.time_base) if broadcast else 0
         with created(path, muxer, **options) as target:
             target.metadata.update(tags)

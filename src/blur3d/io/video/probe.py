@@ -45,8 +45,6 @@ class VideoInfo:
     def frame_count(self) -> int:
         return len(self.timeline.stamps)
 
-    gaps, hdr = (), False
-
     @property
     def curve(self) -> Curve:
         return self.coding.curve
@@ -102,5 +100,5 @@ def _is_lossless(context: av.VideoCodecContext, frame: av.VideoFrame) -> bool:
         return b" lossless" in (context.extradata or b"")
     if context.name == "vp9" or (context.name == "h264" and "4:4:4" in (context.profile or "")):
         quantiser = frame.side_data.get("VIDEO_ENC_PARAMS")
-        return quantiser is not None and quantiser.qp == 0  # type: ignore[attr-defined]
+        return quantiser is not None and quantiser.qp == 0
     return context.codec.lossless and not context.codec.lossy

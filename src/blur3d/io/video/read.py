@@ -8,6 +8,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+from av.container import InputContainer
 from jaxtyping import UInt8
 
 from blur3d.colour import SRGB, SRGB_FROM_BT2020
@@ -86,30 +87,27 @@ def _keys_up_to(info: VideoInfo, number: int) -> np.ndarray:
 
 def _decode(info: VideoInfo, first: int) -> Iterator[tuple[int, av.VideoFrame]]:
     """Numbered frames from `first` on. A seek that lands too late is tried from further back."""
-    labels, stamps = info.timeline.labels, info.timeline.stamps
-    numbers = np.argsort(labels)
     keys = [key for key in _keys_up_to(info, first)[:-4:-1].tolist() if key[0]]
     for key in [*keys, None]:
         with opened(info.path) as container:
-            packets = labelled(container)
-            if key:
-                stream, label = container.streams.video[0], labels[key[0]]
-                container.seek(key[1], stream=stream)
-                packets = dropwhile(lambda p: p.size and not _reaches(p, label), packets)  # noqa: B023
-            frames = (
-                (int(numbers[at]), frame)
-                for frame in decoded(packets)
-                if frame.pts is not None
-                and stamps[at := min(stamps.searchsorted(frame.pts), len(stamps) - 1)] == frame.pts
-            )
-            landed = next((pair for pair in frames if pair[0] >= first), None)
+            packets = _from_key(container, info, *key) if key else labelled(container)
+            numbered = ((info.timeline.number(frame.pts), frame) for frame in decoded(packets))
+            frames = ((number, frame) for number, frame in numbered if number >= first)
+            landed = next(frames, None)
             if landed and (landed[0] == first or not key):
                 yield from chain([landed], frames)
                 return
 
 
-def _reaches(packet: av.Packet, label: int) -> bool:
-    return packet.is_keyframe and packet.pts is not None and packet.pts >= label
+def _from_key(
+    container: InputContainer, info: VideoInfo, number: int, seek: int
+) -> Iterator[av.Packet]:
+    """A container without an index lands between key frames."""
+    container.seek(seek, stream=container.streams.video[0])
+    return dropwhile(
+        lambda p: p.size and not (p.is_keyframe and info.timeline.number(p.pts) >= number),
+        labelled(container),
+    )
 
 
 def _deinterlaced(info: VideoInfo, first: int) -> Iterator[tuple[int, av.VideoFrame]]:

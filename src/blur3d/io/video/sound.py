@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
+from typing import cast
 
 import av
 from av.container import OutputContainer
@@ -30,8 +31,10 @@ def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream
         stream = target.add_stream_from_template(source, opaque=True)
     else:
         name = "libopus" if target.format.name == "webm" else "aac"
-        stream = target.add_stream(name, 48000, layout=f"{source.channels}c")  # type: ignore[assignment]
-        stream.bit_rate = _BITS_A_CHANNEL * source.channels
+        channels = source.codec_context.layout.nb_channels
+        stream = cast(av.AudioStream, target.add_stream(name, 48000))
+        stream.codec_context.layout = f"{channels}c"
+        stream.codec_context.bit_rate = _BITS_A_CHANNEL * channels
     stream.metadata.update({k: v for k, v in source.metadata.items() if k in ("language", "title")})
     return stream
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -35,6 +36,16 @@ class Timeline:
     """Each key frame's number, and the time to seek for it."""
     timed: bool
     """False for a bare stream that states no rate. Its frames are a tick apart."""
+
+    def number(self, label: int | None) -> int:
+        """The frame with this label, or -1 if it is not shown."""
+        rank = self.stamps.searchsorted(label or 0)
+        known = rank < len(self.stamps) and self.stamps[rank] == label
+        return int(self._numbers[rank]) if known else -1
+
+    @cached_property
+    def _numbers(self) -> np.ndarray:
+        return np.argsort(self.labels)
 
     def ticks(self) -> np.ndarray:
         """The time since the first frame. A steady rate is freed of its stamps' rounding."""
@@ -119,7 +130,7 @@ def _read_packets(path: Path, container: InputContainer) -> tuple[np.ndarray, in
 
 
 def _is_bare(container: InputContainer) -> bool:
-    return bool(container.format.flags & av.format.Flags.no_timestamps.value)
+    return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
 
 
 def _usual_rate(stamps: np.ndarray, time_base: Fraction, stated: Fraction) -> Fraction:

@@ -39,16 +39,16 @@ def write_video(
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"crf": str(crf), "preset": "fast"}
         )
-        stream.width, stream.height = width + beside, height + below
-        stream.pix_fmt = "yuv444p" if full_chroma else "yuv420p"
         codec = stream.codec_context
+        codec.width, codec.height = width + beside, height + below
+        codec.pix_fmt = "yuv444p" if full_chroma else "yuv420p"
         codec.colorspace, codec.color_primaries, codec.color_trc = BT709, BT709, SRGB_TRANSFER
         codec.color_range = ColorRange.MPEG
         for pixels in chain([first], frames):
             even = np.pad(pixels, ((0, below), (0, beside), (0, 0)), "edge")
             frame = reformatter.reformat(
                 av.VideoFrame.from_ndarray(np.ascontiguousarray(even), format="rgb24"),
-                format=stream.pix_fmt,
+                format=codec.pix_fmt,
                 dst_colorspace=Colorspace.ITU709,
                 dst_color_range=ColorRange.MPEG,
                 interpolation=EXACT,
@@ -80,9 +80,9 @@ def write_part(
         options = encoder.options | {"chroma_sample_location": info.coding.siting}
         stream = container.add_stream(encoder.name, timeline.rate, options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = info.display.stored_size
-        stream.pix_fmt = input_format(encoder, info)
         codec = stream.codec_context
+        codec.width, codec.height = info.display.stored_size
+        codec.pix_fmt = input_format(encoder, info)
         codec.time_base = stream.time_base = timeline.time_base
         codec.thread_count = 1
         if info.display.pixel_aspect != 1:
@@ -91,7 +91,7 @@ def write_part(
         for source, change, time in frames:
             frame = info.coding.changed(source.planes, change)
             frame.pts, frame.time_base = _ticks(info, time, slow), timeline.time_base
-            container.mux(stream.encode(frame.reformat(format=stream.pix_fmt, threads=1)))
+            container.mux(stream.encode(frame.reformat(format=codec.pix_fmt, threads=1)))
         container.mux(stream.encode())
 
 
@@ -99,7 +99,7 @@ def _ticks(info: VideoInfo, time: float, slow: int) -> int:
     """Ticks since the first frame. Without slowing, a source frame has its very own."""
     if slow == 1:
         stamps = info.timeline.stamps
-        number = min(np.searchsorted(info.times, time - info.tick_s / 2), len(stamps) - 1)
+        number = np.searchsorted(info.times[:-1], time - info.tick_s / 2)
         if abs(info.times[number] - time) < info.tick_s / 2:
             return int(stamps[number] - stamps[0])
     if time < 0:
