@@ -2,7 +2,6 @@ import shutil
 
 import numpy as np
 import pytest
-import transformers
 from PIL import Image
 
 from blur3d import Blur3dError
@@ -11,6 +10,7 @@ from blur3d.io.images import write_image
 
 
 def predicted(folder, image):
+    transformers = pytest.importorskip("transformers")
     pipeline = transformers.pipeline("depth-estimation", str(folder), device="cpu")
     return pipeline(Image.fromarray(image))["predicted_depth"].numpy()
 
@@ -39,6 +39,51 @@ def test_any_picture(tiny_depth_model, shape):
     depth = DepthEstimator(tiny_depth_model())(np.full(shape, 999, np.uint16))
     assert depth.shape == shape[:2]
     assert 1.99 < depth.min() <= depth.max() < 100.1
+
+
+@pytest.mark.parametrize(
+    ("shape", "scaling", "seen"),
+    [
+        ((36, 64), "short-side", (56, 98)),
+        ((64, 36), "short-side", (98, 56)),
+        ((36, 64), "least", (28, 56)),
+    ],
+)
+def test_the_short_side_gets_the_models_size(tiny_depth_model, shape, scaling, seen):
+    estimator, inputs = DepthEstimator(tiny_depth_model(), scaling=scaling), []
+    with estimator._network.register_forward_pre_hook(lambda _, given: inputs.extend(given)):
+        estimator(np.zeros(shape, np.uint8))
+    assert inputs[0].shape[2:] == seen
+
+
+def test_the_device_asked_for_wins_over_a_gpu(tiny_depth_model, monkeypatch):
+    folder = tiny_depth_model()
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    for device in "cpu", "meta":
+        assert DepthEstimator(folder, device=device)._network.device.type == device
+
+
+@pytest.mark.parametrize("metres", [("--drive", 0.1), ("--near", 3), ("--trajectory", "path.txt")])
+def test_invented_metres_are_refused(
+    tiny_depth_model, scene, command, tmp_path, monkeypatch, metres
+):
+    monkeypatch.chdir(tmp_path)
+    write_image("a.png", scene.image)
+    (tmp_path / "path.txt").write_text("0 0 0 0 0 0 0 1\n1 0.01 0 0 0 0 0 1\n")
+    np.save(
+        "cached.npy", 1 / np.linspace(1 / 100, 1 / 2, 48, dtype=np.float16)[:, None].repeat(64, 1)
+    )
+    np.save("unit.npy", np.linspace(1, 0, 48)[:, None].repeat(64, 1))
+    model, span = ("--depth-model", tiny_depth_model()), ("--depth-range", 1, 9)
+    relative = "--depth", "unit.npy", "--depth-kind", "relative"
+
+    def blur(*options):
+        return command("blur", "a.png", "-o", "b.png", "--overwrite", *metres, *options)
+
+    for invented in model, relative, ("--depth", "cached.npy"):
+        assert "--depth-range NEAR FAR" in blur(*invented)[1]
+    for given in (*model, *span), (*relative, *span), ("--depth-model", tiny_depth_model("metric")):
+        assert blur(*given) == (0, "")
 
 
 def test_a_model_that_cannot_be_loaded_names_the_other_sources(tiny_depth_model, tmp_path):

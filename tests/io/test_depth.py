@@ -1,11 +1,19 @@
+import zipfile
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import OpenEXR
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from blur3d import Blur3dError, Camera
+from blur3d.depth.maps import dense_depth
 from blur3d.io.calibration import Calibration, read_calibration
 from blur3d.io.depth import read_depth
+from blur3d.io.depth_clues import doubt_about
+from blur3d.io.images import read_image, write_image
 
 METRES = np.array([[1, 2, 0], [4, 5, 10]], np.float32)
 INVERSE = np.array([[1, 0.5, np.nan], [0.25, 0.2, 0.1]], np.float32)
@@ -15,6 +23,8 @@ STEREO = Calibration(Camera(100, 100, 1, 1), baseline=0.2)
 def save(path, values, channel="Z"):
     if path.suffix == ".npy":
         np.save(path, values)
+    elif path.suffix == ".npz":
+        np.savez_compressed(path, **values)
     elif path.suffix == ".exr":
         OpenEXR.File({}, {channel: values}).write(str(path))
     elif path.suffix == ".pfm":  # With Middlebury's scale, which is not a factor.
@@ -22,6 +32,19 @@ def save(path, values, channel="Z"):
     else:
         cv2.imwrite(path, values)
     return path
+
+
+@pytest.fixture
+def portrait():
+    """Writes a HEIC whose alpha layer is relabelled as its depth map, which is stored alike."""
+    pytest.importorskip("pillow_heif")
+
+    def write(path, image, inverse):
+        write_image(path, np.dstack([image, np.rint(255 * inverse).astype(np.uint8)]))
+        path.write_bytes(path.read_bytes().replace(b"auxid:1", b"auxid:2"))
+        return path
+
+    return write
 
 
 def whole(values):
@@ -33,6 +56,10 @@ def whole(values):
     [
         ("a.npy", METRES, {}),
         ("a.npy", METRES[None, ..., None].astype(">f8"), {}),
+        ("a.npz", {"arr_0": METRES}, {}),
+        ("a.npz", {"confidence": INVERSE, "depth": METRES, "focallength_px": 9}, {}),
+        ("a.npz", {"disparity": INVERSE * 20}, {"calibration": STEREO}),
+        ("a_inv_depth.npy", INVERSE, {"scale": 1}),
         ("a.exr", METRES, {}),
         ("a.tif", METRES, {}),
         ("depth.pfm", METRES, {}),
@@ -79,7 +106,9 @@ def test_an_unknown_unit_names_its_option(tmp_path):
     [
         ("a.pfm", METRES, "--depth-kind"),
         ("a.png", METRES.astype(np.uint8), "--depth-kind"),
-        ("a.png", np.arange(18, dtype=np.uint8).reshape(2, 3, 3), "colour picture"),
+        ("a.png", np.arange(18, dtype=np.uint8).reshape(2, 3, 3), "--depth-kind packed"),
+        ("a.npz", {"a": METRES, "b": METRES}, "holds a, b; name one array depth"),
+        ("a.npz", {"a": np.array([{}])}, "not an array of numbers"),
         ("a.npy", METRES * np.nan, "no valid depth"),
         ("a.npy", METRES.ravel(), "H×W"),
         ("a.npy", np.array([{}]), "not an array of numbers"),
@@ -97,6 +126,131 @@ def test_truncated_files_are_refused_in_one_message(tmp_path, name, capfd):
     with pytest.raises(Blur3dError, match="truncated"):
         read_depth(path)
     assert not any(capfd.readouterr())
+
+
+def test_a_declared_size_is_not_believed(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+        np.lib.format.write_array_header_1_0(file, header)
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.write(tmp_path / "a.npy", "depth.npy")
+    for name in "a.npy", "a.npz":
+        with pytest.raises(Blur3dError, match="truncated"):
+            read_depth(tmp_path / name)
+
+
+def street(seed=0):
+    """A floor that runs from 2 m to a far wall, with boxes on it."""
+    random = np.random.default_rng(seed)
+    depth = np.minimum(2 / np.linspace(-0.5, 1, 90).clip(1e-3), random.uniform(6, 60))
+    depth = depth[:, None].repeat(120, axis=1)
+    for foot, left in random.integers((50, 0), (90, 100), (3, 2)):
+        depth[foot - 25 : foot, left : left + 20] = depth[foot, 0]
+    return depth.astype(np.float32)
+
+
+def unit(values):
+    return (values - values.min()) / np.ptp(values)
+
+
+@given(st.integers(0, 9999), st.floats(0.1, 1000), st.floats(0, 0.9))
+def test_depth_in_any_unit_passes_and_what_other_tools_make_of_it_does_not(seed, factor, holes):
+    depth = street(seed)
+    known = np.random.default_rng(seed).random(depth.shape) > holes
+    assert doubt_about(depth * factor * known) is doubt_about(whole(depth * 256 * known)) is None
+    assert doubt_about(depth[::-1]) is None
+    for made in (
+        unit(depth),
+        unit(1 / depth) * factor,
+        factor / depth,
+        whole(unit(1 / depth) * 65535),
+    ):
+        assert doubt_about(made)
+
+
+def test_real_maps_pass_and_their_inverses_do_not(data):
+    files = [
+        *data.glob("rgbd/*/depth.png"),
+        *data.glob("rgbd/nyu/depth/*"),
+        *data.glob("shake/*/depth.png"),
+    ]
+    assert len(files) == 10
+    for file in files:
+        depth = dense_depth(values := read_depth(file).values, *values.shape)
+        assert doubt_about(depth) is doubt_about(depth[::-1]) is None
+        assert doubt_about(100 / depth)
+        assert doubt_about(unit(1 / depth) * 300)
+        assert doubt_about(whole(unit(1 / depth) * 65535))
+        assert doubt_about(unit(depth))
+
+
+def test_a_doubted_file_is_read_once_its_kind_is_given(tmp_path):
+    depth = street()
+    with pytest.raises(Blur3dError, match=r"grows towards the bottom.*--depth-kind"):
+        read_depth(save(tmp_path / "a.npy", 1 / depth))
+    assert read_depth(tmp_path / "a.npy", kind="inverse").values == pytest.approx(depth)
+    assert read_depth(tmp_path / "a.npy", kind="depth").values == pytest.approx(1 / depth)
+    file, span = save(tmp_path / "a.npy", unit(depth)), (depth.min(), depth.max())
+    assert read_depth(file, kind="relative", span=span).values == pytest.approx(depth, rel=1e-5)
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["carla", "red is highest"])
+def test_depth_packed_into_rgb(tmp_path, order):
+    depth = street()
+    depth[:20] = 1000
+    counts = np.rint(depth.astype(float) / 1000 * (2**24 - 1)).astype("<u4")
+    write_image(tmp_path / "a.png", counts[..., None].view(np.uint8)[..., :3][..., ::order])
+    values = read_depth(tmp_path / "a.png", 16777.215, "packed").values
+    assert values == pytest.approx(np.where(depth < 1000, depth, np.inf), abs=1e-4)
+
+
+def test_a_saturated_sky_is_far_and_a_sensors_holes_are_not(tmp_path):
+    centimetres = whole(street() * 100)
+    centimetres[60, 5::9] = centimetres[40:50, 30:45] = centimetres[:2] = 65535
+    assert not np.isinf(read_depth(save(tmp_path / "a.png", centimetres), 100).values).any()
+    centimetres[:25, 20:] = 65535
+    values = read_depth(save(tmp_path / "a.png", centimetres), 100).values
+    assert (values[10, 80], values[45, 35], values[60, 14]) == (np.inf, np.inf, 0)
+
+
+def test_a_portrait_holds_its_own_inverse_depth(tmp_path, portrait):
+    depth = read_depth(
+        portrait(tmp_path / "a.heic", np.zeros((90, 120, 3), np.uint8), 2 / street())
+    )
+    assert np.median(np.abs(2 * depth.values / street() - 1)) < 0.03
+    assert depth.needs_for_metres == "--depth-scale"
+    write_image(tmp_path / "b.heic", np.zeros((64, 64, 3), np.uint8))
+    with pytest.raises(Blur3dError, match="holds no depth map"):
+        read_depth(tmp_path / "b.heic")
+
+
+@pytest.mark.parametrize(
+    ("stated", "inverse"),
+    [
+        ({"representation_type": 1, "d_min": 1.5, "d_max": 4.5}, [1.5, 2.1, 4.5]),
+        ({"representation_type": 0, "z_near": 1, "z_far": 4}, [0.25, 0.4, 1]),
+        ({"representation_type": 2, "z_near": 1, "z_far": 6}, [1, 0.5, 1 / 6]),
+    ],
+)
+def test_a_portraits_stated_range(tmp_path, monkeypatch, stated, inverse):
+    """pillow-heif reads these ranges but cannot write them."""
+    shades = type("Map", (np.ndarray,), {"info": {"metadata": stated}})
+    opened = SimpleNamespace(info={"depth_images": [np.uint8([[0, 51, 255]]).view(shades)]})
+    monkeypatch.setattr(pytest.importorskip("pillow_heif"), "open_heif", lambda *_, **__: opened)
+    (tmp_path / "a.heic").touch()
+    assert 1 / read_depth(tmp_path / "a.heic").values[0] == pytest.approx(inverse)
+
+
+def test_a_portrait_is_blurred_by_its_own_map(tmp_path, portrait, scene, command):
+    file = portrait(tmp_path / "a.heic", scene.image, 1 / scene.depth)
+    np.save(tmp_path / "z.npy", scene.depth)
+    for name, depth in ("own.png", "embedded"), ("true.png", tmp_path / "z.npy"):
+        options = "--depth", depth, "--level", "L3", "--camera", "400,400,32,24"
+        assert command("blur", file, "-o", tmp_path / name, *options) == (0, "")
+    sharp, own, true = (
+        read_image(tmp_path / n).pixels * 1.0 for n in (file, "own.png", "true.png")
+    )
+    assert np.abs(own - true).mean() < np.abs(sharp - true).mean() / 10
 
 
 def test_middlebury_in_metres(data):

@@ -2,7 +2,7 @@
 
 import threading
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -10,6 +10,7 @@ from jaxtyping import Float32
 
 from blur3d.depth import CHECKPOINT, RANGE_M
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.io.images import to_rgb8
 
 _ONE_AT_A_TIME = threading.Lock()  # The network uses all cores itself.
@@ -17,23 +18,32 @@ _MAX_ASPECT = 4  # The model enlarges the shorter side, so a sliver would exhaus
 
 
 class DepthEstimator:
-    """A Depth Anything checkpoint, on the GPU if there is one.
+    """A Depth Anything checkpoint.
 
     A metric checkpoint gives metres. A relative one gives inverse depth up to a scale and a
     shift, and its range is mapped linearly to 1/`far` .. 1/`near`.
 
     Args:
         checkpoint: a name on the Hugging Face hub, or a folder.
+        device: PyTorch's name for it. By default the GPU, if there is one.
+        scaling: give the image's short side the model's size, as its authors do, or the side that
+            needs the least scaling, as transformers does.
     """
 
     def __init__(
-        self, checkpoint: str = CHECKPOINT, near: float = RANGE_M[0], far: float = RANGE_M[1]
+        self,
+        checkpoint: str = CHECKPOINT,
+        near: float = RANGE_M[0],
+        far: float = RANGE_M[1],
+        *,
+        device: str | None = None,
+        scaling: Literal["short-side", "least"] = "short-side",
     ) -> None:
         if not 0 < near < far:
             raise Blur3dError(f"the depth range needs 0 < near < far, not {near} and {far}")
-        self.near, self.far = near, far
+        self.near, self.far, self.scaling = near, far, scaling
         with _ONE_AT_A_TIME:
-            self._processor, self._network = _load(str(checkpoint))
+            self._processor, self._network = _load(str(checkpoint), device and str(device))
 
     @property
     def metric(self) -> bool:
@@ -46,7 +56,9 @@ class DepthEstimator:
         height, width = image.shape[:2]
         shortest = max(max(height, width) // _MAX_ASPECT, 4)
         rgb = cv2.resize(to_rgb8(image), (max(width, shortest), max(height, shortest)))
-        batch = self._processor(rgb, return_tensors="pt", input_data_format="channels_last")
+        batch = self._processor(
+            rgb, return_tensors="pt", input_data_format="channels_last", **self._sizing(rgb)
+        )
         with _ONE_AT_A_TIME, torch.inference_mode():
             output = self._network(batch["pixel_values"].to(self._network.device))
         predicted = output.predicted_depth[0].cpu().numpy()
@@ -58,11 +70,27 @@ class DepthEstimator:
             inverse = 1 / self.far + nearness * (1 / self.near - 1 / self.far)
         return 1 / cv2.resize(inverse, (width, height), interpolation=cv2.INTER_LINEAR)
 
+    def _sizing(self, image: np.ndarray) -> dict[str, Any]:
+        """The processor rounds both sides to whole patches."""
+        if self.scaling == "least":
+            return {}
+        factor = self._processor.size["height"] / min(image.shape[:2])
+        height, width = (round(side * factor) for side in image.shape[:2])
+        return {"size": {"height": height, "width": width}, "keep_aspect_ratio": False}
+
+
+def fills_default_range(depth: np.ndarray) -> bool:
+    """Whether a stored map looks like a relative model's, whose metres nobody gave."""
+    near, far = RANGE_M
+    return bool(near <= depth.min() < 1.1 * near and far / 4 < depth.max() <= far)
+
 
 @cache
-def _load(checkpoint: str) -> tuple[Any, Any]:
-    import torch
-    import transformers
+def _load(checkpoint: str, device: str | None) -> tuple[Any, Any]:
+    with needs("depth"):
+        import torch
+        import torchvision  # noqa: F401  (the image processor's)
+        import transformers
 
     transformers.logging.disable_progress_bar()
     try:
@@ -81,4 +109,4 @@ def _load(checkpoint: str) -> tuple[Any, Any]:
             f"cannot load the depth model {checkpoint} ({cause}); give a downloaded copy with "
             "--depth-model FOLDER, or use --depth FILE, --depth FOLDER or --depth ground"
         ) from error
-    return processor, network.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return processor, network.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()

@@ -5,6 +5,7 @@ from jaxtyping import Float
 from numba import njit
 
 from blur3d.errors import Blur3dError
+from blur3d.values import uncompiled
 
 ANXIETIES = {"A1": 0.001, "A2": 0.004, "A3": 0.01}
 """Eq. 1's A. The values are ours, chosen so that the three look different."""
@@ -20,6 +21,7 @@ _STEPS = (POSES - 1) * _STRIDE  # One exposure is about the first fifth of their
 _STEP = 60 / 1999  # The shape depends on the unit, so we walk in theirs and scale afterwards.
 
 
+@uncompiled
 def unit_shake(
     anxiety: str, rng: np.random.Generator, axes: int = 3
 ) -> Float[np.ndarray, "n axes"]:

@@ -1,6 +1,7 @@
 """The camera's path during one exposure."""
 
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.errors import Blur3dError
+from blur3d.geometry.pose_log import read_poses
 
 _IDENTITY = np.eye(3)
 
@@ -41,11 +43,23 @@ class Trajectory:
         self.times: Float[np.ndarray, " n"] = _unit_times(times, len(self))
 
     @classmethod
-    def load(cls, path: Path | str) -> "Trajectory":
-        """A TUM file's rows (`time tx ty tz qx qy qz qw`), relative to the mid-time pose."""
-        from blur3d.io.tum import read_tum
+    def load(
+        cls,
+        path: Path | str,
+        exposure: float | Literal["all"] | None = None,
+        at: float | None = None,
+        pose_rate: float | None = None,
+    ) -> "Trajectory":
+        """One exposure out of a TUM, EuRoC, KITTI or headed table, relative to its mid-time pose.
 
-        return read_tum(Path(path)).from_middle()
+        Args:
+            path: a file of `world_from_camera` poses. Up to 1 s of them count as one exposure.
+            exposure: the seconds to take out of a longer log, or "all".
+            at: the middle of the exposure, in seconds on the log's own clock.
+            pose_rate: rows a second, for a log without times. Its first row is at 0.
+        """
+        log = read_poses(Path(path)).exposed(exposure, at, pose_rate)
+        return cls(log.positions, log.rotations, log.times).from_middle()
 
     @classmethod
     def shake(

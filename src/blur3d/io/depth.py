@@ -1,7 +1,8 @@
-"""Depth files: PNG, TIFF, PFM, EXR and npy; of depth, inverse depth or disparity."""
+"""Depth files of any kind, as z-depth."""
 
 import re
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Literal
 
@@ -10,16 +11,17 @@ from jaxtyping import Float32
 
 from blur3d.errors import Blur3dError
 from blur3d.io.calibration import Calibration
-from blur3d.io.exr import read_exr
-from blur3d.io.files import atomic
-from blur3d.io.images import MAX_PIXELS, read_image
+from blur3d.io.depth_clues import doubt_about, saturated_sky
+from blur3d.io.files import write_bytes
+from blur3d.io.planes import HEIF_SUFFIXES, read_plane
 
-DEPTH_SUFFIXES = (".png", ".npy", ".exr", ".pfm", ".tif", ".tiff", ".pgm")
+DEPTH_SUFFIXES = (".png", ".npy", ".npz", ".exr", ".pfm", ".tif", ".tiff", ".pgm")
 
-Kind = Literal["depth", "inverse", "disparity"]
+Kind = Literal["depth", "inverse", "disparity", "relative", "packed"]
 
-_SATURATED = 65535  # Some sensors mark unknown depth so.
 _SKY = 1e9  # Renderers write 1e10, or the like, where a ray meets nothing.
+_DISPARITY = {"disp", "disps", "disparity", "disparities"}
+_INVERSE = re.compile(r"(?<![a-z])(inv(erse)?[ _-]?|i)depth|depth[ _-]?inv")
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,38 @@ def read_depth(
     scale: float | None = None,
     kind: Kind | None = None,
     calibration: Calibration | None = None,
+    *,
+    span: tuple[float, float] | None = None,
+    inspect: bool = True,
 ) -> DepthMap:
-    """Reads a depth file, and converts it to metres where the unit can be known.
+    """Reads a depth file, or a portrait HEIC's own map, in metres where the unit can be known.
 
     Args:
         scale: the file's units per metre, per inverse metre or per pixel of disparity. Without it,
             floats are metres or pixels, and integers have no unit.
-        kind: what the file holds. A name with "disp" in it, or a calibration with a stereo
-            baseline beside a PFM, means disparity. Other PFM and 8-bit files must be told.
+        kind: what the file holds: "depth", "inverse" depth, stereo "disparity", "relative" depth
+            with an unknown scale and shift, or 24-bit depth "packed" into RGB. It is needed where
+            neither the file's name nor its values tell.
         calibration: turns disparity into metres.
+        span: the metres of a relative map's nearest and farthest pixels.
+        inspect: refuse depth that looks normalised or inverse, and find a saturated sky.
     """
     path = Path(path)
     if scale is not None and not 0 < scale < np.inf:
         raise Blur3dError(f"the depth scale is a number above 0, not {scale}")
-    stored = _read_plane(path)
-    kind = kind or _kind(path, stored, calibration)
+    stored, label = read_plane(path, packed=kind == "packed")
+    saturated = stored == (2**24 - 1 if kind == "packed" else 2**16 - 1)
+    if path.suffix.lower() in HEIF_SUFFIXES:
+        if kind not in (None, "inverse"):
+            raise Blur3dError(f"{path} states what its depth map holds; leave --depth-kind out")
+        kind = "inverse"
+    elif kind is None:
+        kind = _kind(path, label, stored, calibration, inspect)
+        if kind == "depth" and inspect and scale is None and (doubt := doubt_about(stored)):
+            raise _ambiguous(path, f"{doubt}, so it ")
     whole = stored.dtype.kind != "f"
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        values = stored.astype(np.float32)
+        values: np.ndarray = stored.astype(np.float32)
         if (
             kind == "disparity"
             and whole
@@ -63,8 +79,13 @@ def read_depth(
             values, scale = np.where(stored == 1, 1e-9, values - 1), 256  # Cityscapes.
         values = values / np.float32(scale or 1)
         needs = "--depth-scale" if scale is None and (whole or kind == "inverse") else None
-        if kind == "depth":
-            depth = np.where(stored == _SATURATED, 0, values) if whole else values
+        if kind in ("depth", "packed"):
+            depth = values
+            if whole and saturated.any():
+                sky = saturated_sky(stored, saturated) if inspect else False
+                depth = np.where(sky, np.inf, np.where(saturated, 0, values))
+        elif kind == "relative":
+            depth, needs = _stretched(values, span, path), None
         elif kind == "inverse":
             depth = 1 / np.abs(values) * (values >= 0)
         elif calibration and calibration.baseline and not needs:
@@ -81,53 +102,43 @@ def read_depth(
 
 def write_depth(path: Path, metres: np.ndarray) -> None:
     """As an npy file."""
-    with atomic(path) as partial, partial.open("wb") as file:
-        np.save(file, metres)
+    np.save(file := BytesIO(), metres)
+    write_bytes(path, file.getbuffer())
 
 
-def _kind(path: Path, stored: np.ndarray, calibration: Calibration | None) -> Kind:
-    words = re.findall("[a-z]+", f"{path.absolute().parent.name} {path.stem}".lower())
-    if {"disp", "disps", "disparity", "disparities"} & set(words):
-        if "depth" not in re.findall("[a-z]+", path.stem.lower()):
+def _kind(
+    path: Path, label: str, stored: np.ndarray, calibration: Calibration | None, inspect: bool
+) -> Kind:
+    """By the names of the file, its folder and the array in it."""
+    own, folder = f"{path.stem} {label}".lower(), path.absolute().parent.name.lower()
+    own_words, label_words = set(re.findall("[a-z]+", own)), re.findall("[a-z]+", label.lower())
+    words = own_words | set(re.findall("[a-z]+", folder))
+    is_pfm = path.suffix.lower() == ".pfm" and "depth" not in words
+    if inspect and _INVERSE.search(f"{folder}/{own}"):
+        return "inverse"
+    if _DISPARITY & words:
+        if "depth" not in own_words or _DISPARITY.intersection(label_words):
             return "disparity"
-    elif (
-        path.suffix.lower() == ".pfm"
-        and calibration
-        and calibration.baseline
-        and "depth" not in words
-    ):
+    elif is_pfm and calibration and calibration.baseline:
         return "disparity"
-    if stored.dtype == np.uint8 or (path.suffix.lower() == ".pfm" and "depth" not in words):
-        raise Blur3dError(
-            f"{path} could hold depth, inverse depth (bright is near) or disparity; say which with "
-            "--depth-kind depth|inverse|disparity"
-        )
+    if stored.dtype == np.uint8 or is_pfm:
+        raise _ambiguous(path, "")
     return "depth"
 
 
-def _read_plane(path: Path) -> np.ndarray:
-    if path.suffix.lower() in (".npy", ".exr"):
-        try:
-            values = read_exr(path) if path.suffix.lower() == ".exr" else np.load(path, "r")
-        except Blur3dError:
-            raise
-        except (OSError, ValueError, RuntimeError, EOFError) as error:
-            cause = (
-                getattr(error, "strerror", None) or "it is truncated, or not an array of numbers"
-            )
-            raise Blur3dError(f"cannot read {path}: {cause}") from None
-    else:
-        values = read_image(path).pixels
-    while values.ndim > 2 and values.shape[0] == 1:
-        values = values[0]
-    if values.ndim == 3 and values.shape[2] <= 4:
-        colours = values[..., : 1 if values.shape[2] < 3 else 3]
-        if not np.array_equal(colours.min(axis=2), colours.max(axis=2), equal_nan=True):
-            raise Blur3dError(f"{path} is a colour picture; give the depth map's own numbers")
-        values = values[..., 0]
-    if values.ndim != 2 or not 0 < values.size <= MAX_PIXELS or values.dtype.kind not in "uif":
-        raise Blur3dError(
-            f"{path} holds {values.dtype} of shape {values.shape}; a depth map is H×W numbers, "
-            f"at most {MAX_PIXELS:,}"
-        )
-    return np.asarray(values)
+def _ambiguous(path: Path, reason: str) -> Blur3dError:
+    return Blur3dError(
+        f"{path} {reason}could hold depth, inverse depth (bright is near, as from Depth Anything "
+        "and MiDaS), relative depth (dark is near, as from Marigold) or disparity; say which with "
+        "--depth-kind depth|inverse|relative|disparity"
+    )
+
+
+def _stretched(values: np.ndarray, span: tuple[float, float] | None, path: Path) -> np.ndarray:
+    if span is None or not 0 < span[0] < span[1] < np.inf:
+        raise Blur3dError(f"{path} is relative depth, whose range needs 0 < near < far, not {span}")
+    known = np.isfinite(values)
+    if not known.any():
+        return np.zeros_like(values)
+    share = (values - values[known].min()) / (np.ptp(values[known]) or 1)
+    return span[0] + share * (span[1] - span[0])

@@ -5,7 +5,6 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import OpenEXR
 
 from blur3d.errors import Blur3dError
 
@@ -14,6 +13,8 @@ _TILED, _MULTIPART = 0x200, 0x1000
 
 def read_exr(path: Path) -> np.ndarray:
     """The channel named as depth, else the only one, else R, G and B."""
+    import OpenEXR
+
     _check_whole(path.read_bytes())
     with OpenEXR.File(str(path), separate_channels=True) as exr:
         planes = {name: channel.pixels for name, channel in exr.channels().items()}

@@ -1,27 +1,28 @@
-"""Reading and writing pictures, upright, with their bit depth, alpha and colour profile."""
+"""Reading and writing pictures, upright, with their bit depth, alpha, colour profile and EXIF."""
 
 import io
 import logging
-import math
-from dataclasses import dataclass
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
-import imagecodecs
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageFile, UnidentifiedImageError
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import atomic
-from blur3d.io.png import colour_chunks, encode_png
-from blur3d.io.tiff import read_tiff, write_tiff
+from blur3d.extras import MissingExtra
+from blur3d.io import exif, heif, opencv, png, tiff
+from blur3d.io.files import write_bytes
 
-pillow_heif.register_heif_opener()
-for _library in "imagecodecs", "tifffile":  # They log harmless quirks, and faults that we report.
-    logging.getLogger(_library).addHandler(logging.NullHandler())
+# It logs harmless quirks, and faults that we report.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 MAX_PIXELS = 150_000_000
+_MAX_BYTES = 24 * MAX_PIXELS  # Four floats a pixel, and the smaller copies of a pyramid.
 
 _FORMATS = {
     "PNG": ".png",
@@ -42,7 +43,7 @@ _SAVE_OPTIONS: dict[str, dict] = {
     "WEBP": {"lossless": True, "exact": True},
     "AVIF": {"quality": 95, "subsampling": "4:4:4", "max_threads": 1},
 }
-_FILM_DIAGONAL_MM = math.hypot(36, 24)
+_DAMAGE = (OSError, ValueError, SyntaxError, RuntimeError, EOFError, struct.error, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -56,65 +57,59 @@ class Picture:
     """From EXIF's 35 mm equivalent focal length."""
     png_chunks: bytes = b""
     """A PNG's gamma and primaries."""
+    exif: bytes = b""
+    """With the orientation reset, and without the location."""
+    extra_band: bool = False
+    """The last of two or four channels is not alpha but a measurement, such as infrared."""
+
+    @property
+    def alpha(self) -> bool:
+        """Whether the last channel is opacity."""
+        return np.atleast_3d(self.pixels).shape[2] in (2, 4) and not self.extra_band
 
 
 def read_image(path: Path | str) -> Picture:
-    """The picture as a viewer shows it. Palettes and CMYK become RGB."""
-    try:
+    """The picture as a viewer shows it, whatever its suffix. Palettes and CMYK become RGB."""
+    with _reported(path):
         return _read(Path(path))
-    except Blur3dError:
-        raise
-    except Image.DecompressionBombError:
-        raise Blur3dError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
-    except UnidentifiedImageError:
-        raise Blur3dError(f"{path} is not an image in a known format, or is truncated") from None
-    except (OSError, ValueError, SyntaxError, RuntimeError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
-        raise Blur3dError(f"cannot read {path}: {cause}") from None
+
+
+def read_orientation(path: Path) -> int:
+    """The EXIF orientation that `read_image` undoes. A JPEG's pixels are not decoded for it."""
+    with _reported(path):
+        data = _bytes_of(path)
+        if data.startswith(tiff.SIGNATURES):
+            return tiff.orientation_of(data)
+        return exif.orientation_of(_open(data).getexif())
 
 
 def read_mask(path: Path | str) -> np.ndarray:
     """True where a picture is brighter than half its brightest, so that 0/1 and 0/255 both work."""
-    pixels = np.atleast_3d(read_image(path).pixels)
+    picture = read_image(path)
+    pixels = np.atleast_3d(picture.pixels)
     shade = pixels[..., : 1 if pixels.shape[2] < 3 else 3].max(axis=2).astype(np.float32)
-    if pixels.shape[2] in (2, 4):  # On a layer that is partly clear, any paint counts.
+    if picture.alpha:  # On a layer that is partly clear, any paint counts.
         cover = pixels[..., -1]
         shade = cover if np.ptp(cover) else shade
     return shade > shade.max() / 2
 
 
-def write_image(
-    path: Path | str, pixels: np.ndarray, icc_profile: bytes | None = None, png_chunks: bytes = b""
-) -> None:
-    """Writes the format that the suffix names, at the deepest bit depth it shares with `pixels`."""
-    path = Path(path)
-    kind = format_of(path)
+def write_image(path: Path | str, pixels: np.ndarray, like: Picture | None = None) -> None:
+    """Writes the format that the suffix names, at the deepest bit depth it shares with `pixels`.
+
+    `like` lends its colour profile, its EXIF and the meaning of its last channel.
+    """
+    path, kind = Path(path), format_of(Path(path))
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
-    has_alpha = pixels.ndim == 3 and pixels.shape[2] in (2, 4)
-    if has_alpha and kind in ("JPEG", "PPM", "BMP"):
+    picture = replace(like, pixels=pixels) if like else Picture(pixels)
+    if picture.extra_band and kind != "TIFF":
+        raise Blur3dError(f"{path} cannot hold the image's extra band; write a .tif")
+    if picture.alpha and kind in ("JPEG", "PPM", "BMP"):
         raise Blur3dError(f"{path} cannot hold the image's alpha channel; write a .png")
     if (pixels.dtype.kind == "f") != (path.suffix.lower() == ".pfm") and kind != "TIFF":
         raise Blur3dError(f"{path} cannot hold {pixels.dtype} pixels; write a .tif")
-    deep = pixels.dtype != np.uint8
-    with atomic(path) as partial:
-        if kind == "PNG":
-            partial.write_bytes(encode_png(pixels, icc_profile, png_chunks))
-        elif kind == "TIFF":
-            write_tiff(partial, pixels, icc_profile)
-        elif kind == "HEIF":
-            mode = Image.fromarray(to_uint8(pixels[:1, :1])).mode + (";16" if deep else "")
-            heif = pillow_heif.from_bytes(mode, pixels.shape[1::-1], pixels.tobytes())
-            heif.info["icc_profile"] = icc_profile
-            heif.save(partial, quality=95, chroma=444)
-        elif kind == "PPM" and deep:
-            partial.write_bytes(cv2.imencode(".pfm" if pixels.dtype.kind == "f" else ".pnm",
-                                             _swap_red_and_blue(pixels))[1].tobytes())  # fmt: skip
-        else:
-            options = _SAVE_OPTIONS.get(kind, {})
-            Image.fromarray(to_uint8(pixels)).save(
-                partial, kind, icc_profile=icc_profile, **options
-            )
+    write_bytes(path, _encode(picture, kind))
 
 
 def format_of(path: Path) -> str:
@@ -137,29 +132,72 @@ def to_rgb8(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(Image.fromarray(to_uint8(pixels)).convert("RGB"))
 
 
+def _encode(picture: Picture, kind: str) -> bytes:
+    pixels, profile = picture.pixels, picture.icc_profile
+    if kind == "PNG":
+        return png.encode_png(pixels, profile, picture.png_chunks, picture.exif)
+    if kind == "TIFF":
+        return tiff.encode_tiff(pixels, profile, picture.extra_band)
+    if kind == "HEIF":
+        return heif.encode_heif(pixels, profile, picture.exif)
+    if kind == "PPM" and pixels.dtype != np.uint8:
+        return opencv.encode(pixels, ".pfm" if pixels.dtype.kind == "f" else ".pnm")
+    file, options = io.BytesIO(), _SAVE_OPTIONS.get(kind, {})
+    image = Image.fromarray(to_uint8(pixels))
+    image.save(file, kind, icc_profile=profile, exif=picture.exif, **options)
+    return file.getvalue()
+
+
+@contextmanager
+def _reported(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except MissingExtra as error:
+        raise MissingExtra(f"cannot read {path}: {error}") from None
+    except Blur3dError:
+        raise
+    except Image.DecompressionBombError:
+        raise Blur3dError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise Blur3dError(f"{path} is not an image in a known format, or is truncated") from None
+    except (*_DAMAGE, cv2.error) as error:
+        cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
+        raise Blur3dError(f"cannot read {path}: {' '.join(cause.split())}") from None
+
+
+def _bytes_of(path: Path) -> bytes:
+    if path.stat().st_size > _MAX_BYTES:
+        raise Image.DecompressionBombError
+    return path.read_bytes()
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    if data[4:8] == b"ftyp" and b"avif" not in data[8 : int.from_bytes(data[:4])]:
+        heif.library()
+    return Image.open(io.BytesIO(data))
+
+
 def _read(path: Path) -> Picture:
-    if _FORMAT_OF.get(path.suffix.lower()) == "TIFF" and (tiff := read_tiff(path, MAX_PIXELS)):
-        stored, tags = tiff
-        focal_px = _focal_px(tags.get("ExifTag", {}).get("FocalLengthIn35mmFilm"), stored)
-        profile = tags.get("InterColorProfile")
-        return Picture(_upright(stored, tags.get("Orientation", 1)), profile, focal_px)
-    with path.open("rb") as file, Image.open(file) as image:  # Given a name, it mis-turns TIFFs.
+    data = _bytes_of(path)
+    if data.startswith(tiff.SIGNATURES) and (found := tiff.read_tiff(path, data, MAX_PIXELS)):
+        stored, tags, extra_band = found
+        focal_px = exif.focal_px(tags.get("ExifTag", {}).get("FocalLengthIn35mmFilm"), stored)
+        pixels = exif.upright(stored, tags.get("Orientation", 1))
+        return Picture(pixels, tags.get("InterColorProfile"), focal_px, extra_band=extra_band)
+    with _open(data) as image:
         _check(image, path)
-        pixels = _deep_pixels(image, path)  # First: reading EXIF may discard the header.
-        exif = image.getexif()
-        focal_mm = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
-        profile = image.info.get("icc_profile") or None
-        if pixels is None:
-            pixels, profile = _pixels(image, profile)
+        pixels, profile = _pixels(image, data), image.info.get("icc_profile") or None
+        metadata = image.getexif()
         if image.format != "TIFF":  # Pillow turns those itself.
-            pixels = _upright(pixels, exif.get(ExifTags.Base.Orientation, 1))
-        chunks = colour_chunks(path) if image.format == "PNG" else b""
-        return Picture(pixels, profile, _focal_px(focal_mm, pixels), chunks)
-
-
-def _focal_px(film_focal_mm: float | None, pixels: np.ndarray) -> float | None:
-    diagonal = math.hypot(*pixels.shape[:2])
-    return film_focal_mm / _FILM_DIAGONAL_MM * diagonal if film_focal_mm else None
+            pixels = exif.upright(pixels, exif.orientation_of(metadata))
+        focal_mm = metadata.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
+        return Picture(
+            pixels,
+            None if image.mode == "CMYK" else profile,
+            exif.focal_px(focal_mm, pixels),
+            png.colour_chunks(data) if image.format == "PNG" else b"",
+            b"" if image.format == "TIFF" else exif.shareable(metadata),
+        )
 
 
 def _check(image: Image.Image, path: Path | str) -> None:
@@ -169,47 +207,39 @@ def _check(image: Image.Image, path: Path | str) -> None:
         raise Blur3dError(f"{path} is an animation; save its frames as separate images")
 
 
-def _pixels(image: Image.Image, profile: bytes | None) -> tuple[np.ndarray, bytes | None]:
-    if image.mode == "CMYK" and profile:
+def _pixels(image: ImageFile.ImageFile, data: bytes) -> np.ndarray:
+    """Pillow's, unless it would cut them to 8 bits."""
+    if image.format == "HEIF" and image.info["bit_depth"] > 8:
+        return heif.decode_deep(data)
+    if white := _deep_white(image, data):
+        image.load()  # Reports truncation, which OpenCV only prints.
+        pixels = opencv.decode(data)
+        if white < 65535:
+            return np.rint(pixels * (65535 / white)).astype(np.uint16)
+        return pixels[..., [0, 3]] if image.format == "PNG" and png.is_grey(data) else pixels
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
         srgb = ImageCms.createProfile("sRGB")
         rgb = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
-        return np.asarray(rgb), None
+        return np.asarray(rgb)
+    if image.format == "PNG" and png.is_grey(data) and "transparency" in image.info:
+        grey = np.asarray(image.convert("L") if image.mode == "1" else image)
+        return png.with_clear_grey(grey, data, image.info["transparency"])
     if image.mode == "F":
-        return np.asarray(image), profile
+        return np.asarray(image)
     if image.mode.startswith("I"):
         values = np.asarray(image)
         if values.min() < 0 or values.max() > 65535:
             raise ValueError("its integers do not fit 16 bits")
-        return values.astype(np.uint16), profile
+        return values.astype(np.uint16)
     colour = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    return np.asarray(image.convert(colour + "A" * image.has_transparency_data)), profile
+    return np.asarray(image.convert(colour + "A" * image.has_transparency_data))
 
 
-def _deep_pixels(image: ImageFile.ImageFile, path: Path) -> np.ndarray | None:
-    """The pixels of a file that Pillow would cut to 8 bits; None for any other."""
-    if image.format == "PNG" and str(image.tile[0].args).endswith("16B"):
-        return imagecodecs.png_decode(path.read_bytes())
-    if image.format == "HEIF" and image.info["bit_depth"] > 8:
-        return np.array(pillow_heif.open_heif(path, convert_hdr_to_8bit=False))
-    if image.format == "PPM" and image.mode == "RGB":
-        codec, *_, arguments = image.tile[0]
-        if codec == "ppm" and (white := np.asarray(arguments)[-1].astype(int)) > 255:
-            image.load()  # Reports truncation, which OpenCV does not.
-            stored = np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
-            return np.rint(_swap_red_and_blue(stored) * (65535 / white)).astype(np.uint16)
+def _deep_white(image: ImageFile.ImageFile, data: bytes) -> int | None:
+    """The brightest value of a PNG or PPM that has more than 8 bits of colour."""
+    if image.format == "PNG" and png.is_deep_colour(data):
+        return 65535
+    if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name == "ppm":
+        white = int(np.asarray(image.tile[0].args)[-1])
+        return white if white > 255 else None
     return None
-
-
-def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """Undoes one of EXIF's eight orientations."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return np.ascontiguousarray(pixels)
-
-
-def _swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
-    return pixels[..., ::-1] if pixels.ndim == 3 else pixels

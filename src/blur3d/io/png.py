@@ -1,30 +1,61 @@
-"""PNGs with their colour chunks. Pillow cannot write 16-bit colour, nor libpng's wrapper these."""
+"""What Pillow leaves out of PNGs: their colour chunks, 16-bit colour and some transparent greys."""
 
 import struct
 import zlib
-from pathlib import Path
 
-import imagecodecs
+import cv2
 import numpy as np
 
+from blur3d.io import opencv
+
 _HEADER_END = 33
+_BITS, _COLOUR_TYPE = 24, 25
+_GREY, _GREY_ALPHA = 0, 4
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")
 
 
-def colour_chunks(path: Path) -> bytes:
+def colour_chunks(png: bytes) -> bytes:
     """What a PNG says of its colours, apart from an ICC profile."""
-    chunks = b""
-    with path.open("rb") as file:
-        file.seek(_HEADER_END)
-        while (head := file.read(8))[4:] not in (b"IDAT", b""):
-            body = file.read(int.from_bytes(head[:4]) + 4)
-            chunks += head + body if head[4:] in _COLOUR_CHUNKS else b""
+    chunks, at = b"", _HEADER_END
+    while (name := png[at + 4 : at + 8]) not in (b"IDAT", b""):
+        end = at + 12 + int.from_bytes(png[at : at + 4])
+        chunks += png[at:end] if name in _COLOUR_CHUNKS else b""
+        at = end
     return chunks
 
 
-def encode_png(pixels: np.ndarray, icc_profile: bytes | None, chunks: bytes) -> bytes:
-    png = bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=2))
+def is_deep_colour(png: bytes) -> bool:
+    return png[_BITS] == 16 and png[_COLOUR_TYPE] != _GREY
+
+
+def is_grey(png: bytes) -> bool:
+    return png[_COLOUR_TYPE] in (_GREY, _GREY_ALPHA)
+
+
+def with_clear_grey(grey: np.ndarray, png: bytes, clear: int) -> np.ndarray:
+    """Adds alpha. The transparent shade is stated at the file's bit depth, not the array's."""
+    white, stored_white = np.iinfo(grey.dtype).max, 2 ** png[_BITS] - 1
+    opaque = grey != min(clear, stored_white) * (white // stored_white)
+    return np.dstack([grey, opaque * grey.dtype.type(white)])
+
+
+def encode_png(pixels: np.ndarray, icc_profile: bytes | None, chunks: bytes, exif: bytes) -> bytes:
+    height, width, channels = np.atleast_3d(pixels).shape
+    stored = pixels
+    if channels == 2:  # OpenCV has no such type, but has others with the same bytes a pixel.
+        data = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
+        stored = data.view(np.uint8) if pixels.itemsize == 2 else data.view(">u2").astype(np.uint16)
+    png = opencv.encode(stored, ".png", cv2.IMWRITE_PNG_COMPRESSION, 2)
+    header = png[8:_HEADER_END]
+    if channels == 2:
+        fields = struct.pack(">2I2B3x", width, height, 8 * pixels.itemsize, _GREY_ALPHA)
+        header = _chunk(b"IHDR", fields)
     if icc_profile:
-        chunk = b"iCCP" + b"ICC profile\0\0" + zlib.compress(icc_profile)
-        chunks += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return png[:_HEADER_END] + chunks + png[_HEADER_END:]
+        chunks += _chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(icc_profile))
+    if exif:
+        chunks += _chunk(b"eXIf", exif.removeprefix(b"Exif\0\0"))
+    return png[:8] + header + chunks + png[_HEADER_END:]
+
+
+def _chunk(name: bytes, body: bytes) -> bytes:
+    return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))

@@ -1,21 +1,34 @@
 """Grey and RGB TIFFs through tifffile, which keeps the 16-bit and float ones that Pillow cannot."""
 
+import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tifffile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, PREDICTOR
 
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
+from blur3d.io import opencv
 from blur3d.values import from_unit, to_unit
 
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
 _COLOURS: dict[int, int] = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
+_BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS)
 
 
-def read_tiff(path: Path, max_pixels: int) -> tuple[np.ndarray, dict[str, Any]] | None:
-    """The pixels as stored, with straight alpha, and the tags. None for palettes, CMYK and such."""
-    with tifffile.TiffFile(path) as tiff:
+class Tiff(NamedTuple):
+    pixels: np.ndarray
+    """As stored, with straight alpha."""
+    tags: dict[str, Any]
+    extra_band: bool
+
+
+def read_tiff(path: Path, data: bytes, max_pixels: int) -> Tiff | None:
+    """None for what Pillow reads whole: palettes, CMYK, and 8 bits under LZW or JPEG."""
+    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
         if not tiff.pages:
             raise EOFError("it has no page")
         page = tiff.pages.first
@@ -23,37 +36,63 @@ def read_tiff(path: Path, max_pixels: int) -> tuple[np.ndarray, dict[str, Any]] 
             raise Blur3dError(f"{path} has several pages; save them as separate images")
         if page.imagewidth * page.imagelength > max_pixels:
             raise Blur3dError(f"{path} has more than the limit of {max_pixels:,} pixels")
-        if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
+        if max(np.add(page.dataoffsets, page.databytecounts)) > len(data):
             raise EOFError("its data ends early")
-        plain = page.dtype is not None and page.bitspersample == 8 * page.dtype.itemsize
-        if page.photometric not in _COLOURS or not plain or page.dtype.kind not in "uf":  # type: ignore[union-attr]
+        dtype, extra = page.dtype, page.extrasamples
+        if page.photometric not in _COLOURS or dtype is None:
             return None
-        pixels, tags = page.asarray(), {tag.name: tag.value for tag in page.tags}
+        if page.bitspersample != 8 * dtype.itemsize or not (
+            dtype.kind == "f" or dtype.char in "BH"
+        ):
+            return None
+        if page.samplesperpixel > _COLOURS[page.photometric] + 1:
+            raise Blur3dError(f"{path} has {page.samplesperpixel} channels; save grey or RGB")
+        tags = {tag.name: tag.value for tag in page.tags}
+        extra_band = EXTRASAMPLE.UNSPECIFIED in extra
+        together = page.planarconfig == PLANARCONFIG.CONTIG or page.samplesperpixel == 1
+        if page.compression in _BUILT_IN and page.predictor <= PREDICTOR.HORIZONTAL:
+            pixels = _samples_last(page)
+        elif dtype == np.uint8 and (not extra or (together and not extra_band)):
+            return None
+        elif together and _opencv_reads(page, tags):
+            pixels = opencv.decode(data)
+        else:
+            with needs("tiff"):
+                import imagecodecs  # noqa: F401  (tifffile's other codecs)
+            pixels = _samples_last(page)
+    pixels = _straight(pixels) if EXTRASAMPLE.ASSOCALPHA in extra else pixels
+    return Tiff(pixels.astype(np.float32) if dtype.kind == "f" else pixels, tags, extra_band)
 
-    if "S" in page.axes:
-        colours, extra = _COLOURS[page.photometric], page.extrasamples
-        if len(extra) > 1:
-            raise Blur3dError(f"{path} has {colours + len(extra)} channels; save grey or RGB")
-        pixels = np.moveaxis(pixels, page.axes.index("S"), 2)
-        if EXTRASAMPLE.ASSOCALPHA in extra:
-            pixels = _straight(pixels)
-    if pixels.dtype.kind == "u" and pixels.itemsize > 2:
-        return None
-    return (pixels.astype(np.float32) if pixels.dtype.kind == "f" else pixels), tags
+
+def orientation_of(data: bytes) -> int:
+    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+        return int(tiff.pages.first.tags.valueof("Orientation", 1))
 
 
-def write_tiff(path: Path, pixels: np.ndarray, icc_profile: bytes | None) -> None:
-    channels = np.atleast_3d(pixels).shape[2]
+def encode_tiff(pixels: np.ndarray, icc_profile: bytes | None, extra_band: bool) -> bytes:
+    channels, last = np.atleast_3d(pixels).shape[2], "unspecified" if extra_band else "unassalpha"
     tifffile.imwrite(
-        path,
+        file := io.BytesIO(),
         pixels,
         photometric="rgb" if channels > 2 else "minisblack",
         planarconfig="contig",
-        extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        extrasamples=[last] if channels in (2, 4) else None,
         compression="zlib",
         iccprofile=icc_profile,
         metadata=None,
     )
+    return file.getvalue()
+
+
+def _samples_last(page: tifffile.TiffPage) -> np.ndarray:
+    pixels = page.asarray()
+    return np.moveaxis(pixels, page.axes.index("S"), 2) if "S" in page.axes else pixels
+
+
+def _opencv_reads(page: tifffile.TiffPage, tags: dict[str, Any]) -> bool:
+    """It drops the second of two bands, and turns pictures itself."""
+    usual = page.compression in (*_BUILT_IN, COMPRESSION.LZW) and page.dtype != np.float16
+    return usual and page.samplesperpixel != 2 and tags.get("Orientation", 1) == 1
 
 
 def _straight(premultiplied: np.ndarray) -> np.ndarray:

@@ -1,11 +1,14 @@
 """What decides a job's results. These are the command line's options and the manifest's header."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 from blur3d.depth import CAMERA_HEIGHT_M, CHECKPOINT, RANGE_M
 
 Level = Literal["L1", "L2", "L3"]
+
+DEPTH_SOURCES = ("model", "ground", "embedded")
+"""The values of --depth that name no file."""
 
 
 @dataclass(frozen=True)
@@ -14,8 +17,10 @@ class Estimate:
 
     depth_model: str = CHECKPOINT
     """A Depth Anything checkpoint, relative or metric: a hub name or a folder."""
-    depth_range: tuple[float, float] = RANGE_M
-    """The metres that a relative model's nearest and farthest pixels are taken to be."""
+    depth_range: tuple[float, float] | None = None
+    """The metres of the nearest and farthest pixels of relative depth. Else 2 and 100 stand in."""
+    depth_scaling: Literal["short-side", "least"] = "short-side"
+    """Give the short side the model's size, as its authors do, or the side that is closer to it."""
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,13 @@ class Scene(Estimate):
     """Where each image's depth and camera come from."""
 
     depth: str = "model"
-    """A depth file, a folder of them, "model" to estimate depth, or "ground" for flat ground."""
+    """A depth file, a folder of them, "model" (estimated), "ground" (flat) or "embedded" (HEIC)."""
     depth_scale: float | None = None
     """The depth file's units per metre: 256 for KITTI, 1000 for millimetres."""
-    depth_kind: Literal["depth", "inverse", "disparity"] | None = None
-    """What the depth file holds, where its name and format do not tell."""
+    depth_kind: Literal["depth", "inverse", "disparity", "relative", "packed"] | None = None
+    """What the depth file holds, where its name and values do not tell."""
+    inspect_depth: bool = True
+    """Refuse depth files that look normalised or inverse, and take a saturated sky for far."""
     camera: str | None = None
     """fx,fy,cx,cy, a calibration file or a folder of them. Else EXIF, else a 65° view."""
     camera_height: float = CAMERA_HEIGHT_M
@@ -54,6 +61,8 @@ class Shaking(Scene):
     """Metres of steady travel forwards during the exposure: speed × exposure time."""
     noise: tuple[float, float] | None = None
     """Shot and read noise to add after the blur, such as 0.0002 0.001."""
+    exif: bool = True
+    """Keep each picture's EXIF, without its location."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,13 @@ class Blurring(Shaking):
     level: Level | None = None
     """The nearest things streak by up to 0.4, 1 or 2% of the focal length. By default L2."""
     trajectory: str | None = None
-    """A measured path in place of a drawn one: a TUM file that spans one exposure."""
+    """A measured path in place of a drawn one: a TUM, EuRoC, KITTI or headed table of poses."""
+    exposure: str | None = None
+    """The seconds to take out of a longer --trajectory, such as 1/120, or "all"."""
+    at: float | None = None
+    """The middle of that exposure, in seconds on the trajectory's own clock."""
+    pose_rate: float | None = None
+    """Rows a second, for a trajectory without times: 10 for KITTI."""
 
 
 @dataclass(frozen=True)
@@ -74,3 +89,19 @@ class Copying(Shaking):
     """Patterns for the files to blur, such as 'val/*.png'. By default the names must tell."""
     only: tuple[str, ...] = ()
     """Patterns for the files to take at all, such as '*/val/*'."""
+
+
+Settings = TypeVar("Settings", bound=Estimate)
+
+
+def as_in_format_1(settings: Settings) -> Settings:
+    """With the options that a format 1 manifest lacks set as its results were made."""
+    made_with = {
+        "depth_range": settings.depth_range or RANGE_M,
+        "depth_scaling": "least",
+        "inspect_depth": False,
+        "exif": False,
+        "exposure": getattr(settings, "exposure", None)
+        or (getattr(settings, "trajectory", None) and "all"),
+    }
+    return replace(settings, **{k: v for k, v in made_with.items() if hasattr(settings, k)})  # type: ignore[arg-type]

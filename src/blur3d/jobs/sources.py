@@ -1,25 +1,29 @@
 """Finding and reading what belongs to an image: its camera, its depth and its keep-sharp mask."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from blur3d.depth.estimator import DepthEstimator
+from blur3d.depth import RANGE_M
+from blur3d.depth.estimator import DepthEstimator, fills_default_range
 from blur3d.depth.ground import ground_depth
 from blur3d.depth.maps import check_aspect
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
-from blur3d.io.calibration import kitti_camera_of, read_calibration
+from blur3d.io.calibration import Calibration, Undecided, check_camera, read_calibration
 from blur3d.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
-from blur3d.io.images import Picture, read_image, read_mask
-from blur3d.jobs.settings import Estimate, Scene
+from blur3d.io.exif import upright_camera
+from blur3d.io.images import Picture, read_image, read_mask, read_orientation
+from blur3d.io.planes import HEIF_SUFFIXES
+from blur3d.jobs.settings import DEPTH_SOURCES, Estimate, Scene, Settings
 
 DEPTH_WORDS = ("depth", "disparity")
 
-Settings = TypeVar("Settings", bound=Estimate)
+_CALIBRATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml", ".xml")
+_NEEDS_RANGE = "--depth-range NEAR FAR"
 
 
 @dataclass(frozen=True)
@@ -39,38 +43,51 @@ def read_shot(root: Path, name: str, scene: Scene) -> Shot:
     picture = read_image(root / name)
     height, width = picture.pixels.shape[:2]
     depth_file, camera_file = _files_of(root, name, scene)
-    kitti_camera = kitti_camera_of(root / name)
-    calibration = read_calibration(camera_file, kitti_camera) if camera_file else None
+    calibration = read_calibration(camera_file, root / name) if camera_file else None
 
     if scene.camera and (given := _numbers(scene.camera)):
+        check_camera(given, width, height)
         camera, source = given, "the numbers given"
     elif camera_file and calibration:
-        camera, source = calibration.for_image(width, height).camera, camera_file.name
+        calibration = _upright(calibration, root / name, width, height)
+        try:
+            camera, source = calibration.for_image(width, height).camera, camera_file.name
+        except Blur3dError as error:
+            raise Blur3dError(f"{camera_file}: {error}") from None
     elif picture.focal_px:
         camera, source = Camera.centred(width, height, picture.focal_px), "EXIF"
     else:
         camera, source = Camera.from_fov(width, height), f"a default view of {DEFAULT_FOV_DEG:g}°"
 
     if depth_file:
-        depth = read_depth(depth_file, scene.depth_scale, scene.depth_kind, calibration)
+        depth = _read_depth(depth_file, scene, calibration)
         check_aspect(depth.values.shape, height, width, f"depth map {depth_file.name}")
     elif scene.depth == "ground":
         depth = DepthMap(ground_depth(camera, width, height, scene.camera_height))
     else:
-        depth = DepthMap(estimate(picture, scene).astype(np.float32))
+        depth = DepthMap(estimate(picture, scene).astype(np.float32), model_needs(scene))
 
     keep_file = Path(scene.keep) if scene.keep else None
     keep = _read_keep(keep_file, height, width) if keep_file else None
     weights = model_files(scene) if scene.depth == "model" else []
     files = filter(None, (root / name, depth_file, camera_file, keep_file, *weights))
-    return Shot(picture, depth, camera, source, keep, tuple(files))
+    return Shot(picture, depth, camera, source, keep, tuple(dict.fromkeys(files)))
+
+
+def estimator_of(settings: Estimate) -> DepthEstimator:
+    near, far = settings.depth_range or RANGE_M
+    return DepthEstimator(settings.depth_model, near, far, scaling=settings.depth_scaling)
 
 
 def estimate(picture: Picture, settings: Estimate) -> np.ndarray:
     """In half precision, as the cache keeps it, so that both give the same blur."""
-    estimator = DepthEstimator(settings.depth_model, *settings.depth_range)
     with np.errstate(over="ignore"):
-        return estimator(picture.pixels).astype(np.float16)
+        return estimator_of(settings)(picture.pixels).astype(np.float16)
+
+
+def model_needs(settings: Estimate) -> str | None:
+    """The option without which the model's depth is not in metres."""
+    return None if settings.depth_range or estimator_of(settings).metric else _NEEDS_RANGE
 
 
 def model_files(settings: Estimate) -> list[Path]:
@@ -82,12 +99,15 @@ def anchored(settings: Settings) -> Settings:
     paths = {}
     for option in ("depth", "camera", "keep", "trajectory", "depth_model"):
         value = getattr(settings, option, None)
-        if value is None or (option == "depth" and value in ("model", "ground")):
+        if value is None or (option == "depth" and value in DEPTH_SOURCES):
             continue
         if Path(value).exists():
             paths[option] = str(Path(value).resolve())
         elif option != "depth_model" and not (option == "camera" and _numbers(value)):
-            others = {"depth": ", model or ground", "camera": " or four numbers fx,fy,cx,cy"}
+            others = {
+                "depth": ", embedded, model or ground",
+                "camera": " or four numbers fx,fy,cx,cy",
+            }
             raise Blur3dError(
                 f"--{option} {value} does not exist; give a path{others.get(option, '')}"
             )
@@ -103,11 +123,12 @@ def named_paths(settings: Estimate) -> list[Path]:
 def check_scene(scene: Scene) -> None:
     """Finds now what would fail for every image."""
     if scene.depth == "model":
-        DepthEstimator(scene.depth_model, *scene.depth_range)
+        estimator_of(scene)
     if scene.depth in ("model", "ground") and (scene.depth_scale is not None or scene.depth_kind):
         raise Blur3dError("--depth-scale and --depth-kind describe files; name them with --depth")
     if scene.camera and Path(scene.camera).is_file():
-        read_calibration(scene.camera)
+        with suppress(Undecided):
+            read_calibration(scene.camera)
     if scene.keep:
         read_mask(scene.keep)
 
@@ -123,14 +144,46 @@ def _numbers(text: str) -> Camera | None:
 def _files_of(root: Path, name: str, scene: Scene) -> tuple[Path | None, Path | None]:
     """The image's depth file and calibration file, if it has them."""
     depth = None
-    if scene.depth not in ("model", "ground"):
+    if scene.depth == "embedded":
+        if (depth := root / name).suffix.lower() not in HEIF_SUFFIXES:
+            raise Blur3dError(f"{depth} is no HEIC, so it embeds no map; choose another --depth")
+    elif scene.depth not in DEPTH_SOURCES:
         depth = companion(Path(scene.depth), root, name, DEPTH_WORDS, DEPTH_SUFFIXES)
     if scene.camera and not _numbers(scene.camera):
-        return depth, companion(Path(scene.camera), root, name, ("camera",), (".json", ".txt"))
+        given = Path(scene.camera)
+        given = next(filter(Path.is_file, (given / "cameras.txt", given / "cameras.bin")), given)
+        return depth, companion(given, root, name, ("camera",), _CALIBRATION_SUFFIXES)
     # Middlebury's disparity is not inverse depth without the offset in the file beside it.
     if depth and depth.suffix == ".pfm" and depth.with_name("calib.txt").exists():
         return depth, depth.with_name("calib.txt")
     return depth, None
+
+
+def _upright(calibration: Calibration, image: Path, width: int, height: int) -> Calibration:
+    """COLMAP and others calibrate the stored pixels of a photograph that EXIF turns on its side."""
+    if not calibration.size or (calibration.size[0] - calibration.size[1]) * (width - height) >= 0:
+        return calibration
+    if (orientation := read_orientation(image)) < 5:
+        return calibration
+    camera = upright_camera(calibration.camera, *calibration.size, orientation)
+    return Calibration(camera, calibration.size[::-1])
+
+
+def _read_depth(file: Path, scene: Scene, calibration: Calibration | None) -> DepthMap:
+    depth = read_depth(
+        file,
+        scene.depth_scale,
+        scene.depth_kind,
+        calibration,
+        span=scene.depth_range or RANGE_M,
+        inspect=scene.inspect_depth,
+    )
+    if scene.depth_kind == "relative" and not scene.depth_range:
+        return replace(depth, needs_for_metres=_NEEDS_RANGE)
+    if scene.inspect_depth and not scene.depth_scale and fills_default_range(depth.values):
+        option = f"{_NEEDS_RANGE} to blur3d depth, or --depth-scale 1 if {file.name} is in metres"
+        return replace(depth, needs_for_metres=depth.needs_for_metres or option)
+    return depth
 
 
 def _read_keep(file: Path, height: int, width: int) -> np.ndarray:

@@ -4,21 +4,21 @@ import hashlib
 import os
 import shutil
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from blur3d.depth.estimator import DepthEstimator
 from blur3d.depth.maps import near_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.shake import ANXIETIES, LEVELS
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.depth import write_depth
 from blur3d.io.files import atomic
-from blur3d.io.images import IMAGE_SUFFIXES, format_of, read_image, write_image
+from blur3d.io.images import IMAGE_SUFFIXES, Picture, format_of, read_image, write_image
 from blur3d.jobs import sources
 from blur3d.jobs.layout import is_photograph, matches
 from blur3d.jobs.settings import Blurring, Copying, Estimate, Shaking
@@ -62,7 +62,7 @@ class DepthTask(Task):
     command = "depth"
 
     def check(self) -> None:
-        DepthEstimator(self.settings.depth_model, *self.settings.depth_range)
+        sources.estimator_of(self.settings)
 
     def outputs(self, name: str) -> list[str]:
         return [f"{name}.npy"]  # a.jpg and a.png must not share one.
@@ -82,13 +82,19 @@ class BlurTask(Task):
 
     @cached_property
     def measured(self) -> Trajectory | None:
-        return Trajectory.load(self.settings.trajectory) if self.settings.trajectory else None
+        if not (file := self.settings.trajectory):
+            return None
+        exposure = _seconds(self.settings.exposure) if self.settings.exposure else None
+        return Trajectory.load(file, exposure, self.settings.at, self.settings.pose_rate)
 
     def check(self) -> None:
         for option in ("level", "anxiety", "near", "rotation", "drive"):
             if self.measured and getattr(self.settings, option):
                 raise Blur3dError(f"--{option} shapes a drawn path; leave it out, or --trajectory")
-        _check_shaking(self.settings)
+        for option in ("exposure", "at", "pose-rate"):
+            if not self.measured and getattr(self.settings, option.replace("-", "_")) is not None:
+                raise Blur3dError(f"--{option} picks from a measured path; give --trajectory")
+        _check_shaking(self.settings, self.measured)
 
     def takes(self, name: str) -> bool:
         file, depths = self.root / name, Path(self.settings.depth)
@@ -106,7 +112,7 @@ class BlurTask(Task):
         shot = sources.read_shot(self.root, name, self.settings)
         shake = shake_of(name, self.settings, self.settings.level or "L2")
         pixels, _, facts = blur_shot(shot, self.settings, shake, self.measured, threads)
-        write_image(targets[0], pixels, shot.picture.icc_profile, shot.picture.png_chunks)
+        write_image(targets[0], pixels, _lender(shot.picture, self.settings))
         return [*shot.files, *map(Path, filter(None, [self.settings.trajectory]))], facts
 
 
@@ -138,7 +144,7 @@ class CopyTask(Task):
         for level, target in zip(LEVELS, targets, strict=True):
             shake = shake_of(name, self.settings, level)
             pixels, _, facts = blur_shot(shot, self.settings, shake, None, threads)
-            write_image(target, pixels, shot.picture.icc_profile, shot.picture.png_chunks)
+            write_image(target, pixels, _lender(shot.picture, self.settings))
         del facts["shake"]["level"]
         return list(shot.files), facts
 
@@ -165,8 +171,7 @@ def blur_shot(
     threads: int | None,
 ) -> tuple[np.ndarray, Trajectory, Facts]:
     """The blurred pixels, the path, and how it was made."""
-    if (measured or settings.near or settings.drive) and (option := shot.depth.needs_for_metres):
-        raise Blur3dError(f"the path is in metres and the depth's unit is unknown; give {option}")
+    _check_metres(settings, measured, shot.depth.needs_for_metres)
     depth, pixels = shot.depth.values, shot.picture.pixels
     facts: Facts = {"camera": asdict(shot.camera), "camera_from": shot.camera_source}
     if not (path := measured):
@@ -187,12 +192,33 @@ def blur_shot(
         noise=noise,
         keep=shot.keep,
         linear=linear,
+        alpha=shot.picture.alpha,
     )
     return blurred, path, facts
 
 
-def _check_shaking(settings: Shaking) -> None:
+def _seconds(text: str) -> float | Literal["all"]:
+    try:
+        return "all" if text == "all" else float(Fraction(text))
+    except (ValueError, ArithmeticError):
+        raise Blur3dError(
+            f"--exposure is seconds, such as 0.01 or 1/120, or all; not {text}"
+        ) from None
+
+
+def _lender(picture: Picture, settings: Shaking) -> Picture:
+    return picture if settings.exif else replace(picture, exif=b"")
+
+
+def _check_metres(settings: Shaking, measured: Trajectory | None, option: str | None) -> None:
+    if option and ((measured and measured.length) or settings.near or settings.drive):
+        raise Blur3dError(f"the path is in metres and the depth's unit is unknown; give {option}")
+
+
+def _check_shaking(settings: Shaking, measured: Trajectory | None = None) -> None:
     check_shake_options(settings.near, settings.rotation, settings.drive)
     if settings.noise:
         Noise(*settings.noise)
     sources.check_scene(settings)
+    if settings.depth == "model":
+        _check_metres(settings, measured, sources.model_needs(settings))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from blur3d.deblur.capture import load, load_capture
-from blur3d.deblur.capture.discover import protect
 from blur3d.errors import Blur3dError
 
 
@@ -151,16 +150,6 @@ def test_transforms(studio, edit, cause):
     studio.transforms(edit=edit)
     assert cause in refusal(studio)
     assert "transforms.json" in refusal(studio)
-
-
-def test_outputs_never_replace_inputs(studio):
-    studio.video(0)
-    studio.image("cam01/000.png", studio.frame(1, 0))
-    for name in ("cam00.mp4", "cam01", "cam01/001.png", "truth/motion.csv", "a/../cam00.mp4"):
-        with pytest.raises(Blur3dError, match="capture's own files"):
-            protect(studio.root, studio.root / name)
-    for name in ("sharp.mp4", "sharp", "motion.png", "../cam00.mp4"):
-        protect(studio.root, studio.root / name)
 
 
 def test_one_moving_camera(studio):

@@ -6,11 +6,12 @@ from dataclasses import astuple
 
 import cv2
 import numpy as np
-import pycolmap
 import pytest
 
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.metrics import read_truth
+
+pycolmap = pytest.importorskip("pycolmap")
 
 FOLDERS = "{name}/{frame:04}.png"
 
@@ -58,15 +59,15 @@ def test_any_poses_with_any_clips(studio, poses, clips):
     CLIPS[clips](studio)
     capture = assert_is_the_studio(studio)
     assert capture.views[0].bounds == ((1.5, 9) if poses == "llff" else None)
-    assert capture.fps == (25 if "videos" in clips else 30)
-    assert any("assume 30" in note for note in capture.notes) == ("videos" not in clips)
+    assert capture.fps == (25 if "videos" in clips else 1)
+    assert any("speeds are per frame" in note for note in capture.notes) == ("videos" not in clips)
 
 
 @pytest.mark.parametrize("timed", [False, True])
 def test_transforms_that_list_every_frame(studio, timed):
     studio.images(FOLDERS)
     studio.transforms(FOLDERS, timed, edit=lambda document: document["frames"].reverse())
-    assert assert_is_the_studio(studio).fps == pytest.approx(25 if timed else 30)
+    assert assert_is_the_studio(studio).fps == pytest.approx(25 if timed else 1)
 
 
 def test_transforms_that_list_videos_by_windows_paths(studio):

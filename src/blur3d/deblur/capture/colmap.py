@@ -1,33 +1,30 @@
 """COLMAP models, text or binary."""
 
-import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.capture.clips import Clip, ImageClip
-from blur3d.deblur.capture.discover import (
-    clip_name,
-    find_clips,
-    find_file,
-    find_photographs,
-    natural_key,
-)
+from blur3d.deblur.capture.colmap_files import read_model
+from blur3d.deblur.capture.discover import find_clips, find_photographs, may_be_photographs
 from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.listed import Finder
+from blur3d.deblur.capture.names import clip_name, natural_key
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import read_text, write_text
 
 if TYPE_CHECKING:
     import pycolmap
 
 _MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", "colmap/sparse", "colmap", ".")
 _ENOUGH_POINTS = 20
-_NUMBERS = re.compile(r"[-+.\deE\s]+")
+_STILL_RAD = 0.02
+"""How far the frames of a fixed camera may scatter: in angle, and in place as a share of the
+scene's size."""
 
 
 def find_model(root: Path) -> Path | None:
@@ -38,22 +35,31 @@ def find_model(root: Path) -> Path | None:
 
 def read_colmap(root: Path, folder: Path) -> Rig:
     """A model of one image from each clip, of all their frames, or of a still scene."""
-    model = _read_model(folder)
+    model = read_model(folder)
     images = [image for image in model.images.values() if image.has_pose]
     images.sort(key=lambda image: natural_key(image.name))
     rig = Rig("COLMAP", folder)
-    clips = find_clips(root)
+    clips = find_clips(root, [image.name for image in images])
     registered = defaultdict(list)
     for image in images:
         registered[clip_name(image.name, clips)].append(image)
     strays = [image.name for image in registered.pop(None, [])]
-    if not registered:
+    moving = _moving(registered, model)
+    if moving and not may_be_photographs(clips):
+        raise Blur3dError(
+            f"{folder} gives the frames of {listing(moving, 3)} different poses, so the camera "
+            "moves; blur3d needs fixed cameras, or a still scene's photographs in one folder"
+        )
+    if moving or not registered:
         check_count(len(images), folder)
-        _refuse_unmatched_videos(clips, strays, folder)
-        clips, strays = find_photographs(root), []
+        if not may_be_photographs(clips):
+            _refuse_unmatched_videos(clips, strays, folder)
+        clips, find, strays = find_photographs(root), Finder(root), []
+        registered.clear()
         for image in images:
             name = str(PurePosixPath(image.name.replace("\\", "/")).with_suffix(""))
-            if file := find_file(root, image.name):
+            if file := find(image.name):
+                name = file.stem if clips.get(file.stem) == ImageClip((file,)) else name
                 clips[name] = ImageClip((file,))
             if name in clips:
                 registered[name].append(image)
@@ -78,43 +84,32 @@ def _refuse_unmatched_videos(clips: dict[str, Clip], names: list[str], folder: P
         )
 
 
-def _read_model(folder: Path) -> "pycolmap.Reconstruction":
-    import pycolmap
+def _moving(
+    registered: dict[Any, list["pycolmap.Image"]], model: "pycolmap.Reconstruction"
+) -> list[str]:
+    """The clips whose frames stand in different poses. A tenth of them may be misregistered."""
+    several = {name: images for name, images in registered.items() if len(images) > 1}
+    if not several:
+        return []
+    middles = {name: _middle(images) for name, images in registered.items()}
+    places = [image.projection_center() for image in middles.values()]
+    if points := [point.xyz for point in model.points3D.values()]:
+        places.append(np.median(points, axis=0))
+    size = np.linalg.norm(np.ptp(places, axis=0))
 
-    try:
-        if (folder / "cameras.bin").exists():
-            return pycolmap.Reconstruction(folder)
-        with TemporaryDirectory() as tidy:
-            _copy_text_model(folder, Path(tidy))
-            return pycolmap.Reconstruction(tidy)
-    except Blur3dError:
-        raise
-    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
-        cause = str(error).partition("] ")[2] or str(error)
-        raise Blur3dError(
-            f"{folder} is not a whole COLMAP model ({cause.strip()}); export its cameras, images "
-            "and points3D again"
-        ) from None
+    def moves(images: list["pycolmap.Image"], middle: "pycolmap.Image") -> bool:
+        turns = Rotation.from_quat([i.cam_from_world().rotation.quat for i in (middle, *images)])
+        shifts = [image.projection_center() - middle.projection_center() for image in images]
+        astray = (turns[1:] * turns[0].inv()).magnitude() > _STILL_RAD
+        astray |= np.linalg.norm(shifts, axis=1) > _STILL_RAD * size
+        return astray.sum() > max(len(images) // 10, len(images) > 2)
+
+    return [name for name, images in several.items() if moves(images, middles[name])]
 
 
-def _copy_text_model(folder: Path, tidy: Path) -> None:
-    """Restores the empty line under an image that has no points, which editors trim.
-
-    Without it COLMAP's reader skips cameras and says nothing.
-    """
-    (tidy / "points3D.txt").touch()
-    for name in ("cameras.txt", "points3D.txt", "rigs.txt", "frames.txt"):
-        if (folder / name).exists():
-            write_text(tidy / name, read_text(folder / name))
-    lines: list[str] = []
-    for line in map(str.strip, read_text(folder / "images.txt").splitlines()):
-        if not line or line.startswith("#"):
-            continue
-        if lines and _NUMBERS.fullmatch(line):
-            lines[-1] = line
-        else:
-            lines += [line, ""]
-    write_text(tidy / "images.txt", "\n".join(lines) + "\n")
+def _middle(images: list["pycolmap.Image"]) -> "pycolmap.Image":
+    centres = np.array([image.projection_center() for image in images])
+    return images[np.linalg.norm(centres - np.median(centres, axis=0), axis=1).argmin()]
 
 
 def _posed(
@@ -125,14 +120,13 @@ def _posed(
     folder: Path,
 ) -> Posed:
     """Of several posed frames of one camera, the one nearest to their middle stands for all."""
-    centres = np.array([image.projection_center() for image in images])
-    image = images[np.linalg.norm(centres - np.median(centres, axis=0), axis=1).argmin()]
+    image = _middle(images)
     camera_from_world = image.cam_from_world().matrix()
     rotation, shift = camera_from_world[:, :3], camera_from_world[:, 3]
     pose = rigid(rotation.T, -rotation.T @ shift, f"the pose of {image.name} in {folder}")
     seen = [model.points3D[point.point3D_id].xyz for point in image.get_observation_points2D()]
     depths = np.reshape(seen, (-1, 3)) @ rotation[2] + shift[2]
-    return Posed(name, clip, _lens(model.cameras[image.camera_id]), pose, _bounds(depths))
+    return Posed(name, clip, _lens(model.cameras[image.camera_id], folder), pose, _bounds(depths))
 
 
 def _bounds(depths: np.ndarray) -> tuple[float, float] | None:
@@ -144,8 +138,15 @@ def _bounds(depths: np.ndarray) -> tuple[float, float] | None:
     return 0.6 * near, 1.4 * far
 
 
-def _lens(camera: "pycolmap.Camera") -> Lens:
-    model = camera.model.name
+def _lens(camera: "pycolmap.Camera", folder: Path) -> Lens:
+    model, focals = camera.model.name, [camera.params[i] for i in camera.focal_length_idxs()]
+    if not focals:  # Asked for one, COLMAP would crash.
+        raise Blur3dError(
+            f"{folder} has a camera of the model {model}; convert its images to perspective or "
+            "fisheye ones"
+        )
+    if not (np.isfinite(camera.params).all() and min(*focals, camera.width, camera.height) > 0):
+        raise Blur3dError(f"{folder} has a camera whose size or focal length is not above 0")
     coefficients = tuple(float(camera.params[index]) for index in camera.extra_params_idxs())
     pinhole = Camera(
         camera.focal_length_x,

@@ -2,64 +2,73 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import pairwise
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
+from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, folded, natural_key
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
+from blur3d.io.tree import is_output
 from blur3d.io.video import VIDEO_SUFFIXES
 
-CAMERA_NAME = re.compile(r"cam(?:era)?[ _-]?\d+", re.IGNORECASE)
+_SHRUNK = r"(_\d+(x\d+)?)?"
+_NOT_CAMERAS = re.compile(
+    f"(images|masks|depths?|normals){_SHRUNK}"
+    "|input|videos|frames|truth|valid|sparse|dense|distorted|colmap|__macosx|@eadir"
+)
+_INSTANT = re.compile(r"frame[ _-]?\d+", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*\S)[ _.-]+\(?(\d+)\)?")
 
-_SHRUNK = ("images_2", "images_4", "images_8")
-_PHOTO_FOLDERS = ("images", *_SHRUNK, "input")
-_CLIP_FOLDERS = (".", "videos", "frames", *_PHOTO_FOLDERS)
-_NOT_CAMERAS = {*_CLIP_FOLDERS, "truth", "masks", "valid", "sparse", "colmap", "depth", "__MACOSX"}
-_INSTANT = re.compile(r"frame[_-]?\d+", re.IGNORECASE)
 
+def find_clips(root: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
+    """Videos or runs of frames by camera name, in natural order. Videos win over frames.
 
-def find_clips(root: Path) -> dict[str, Clip]:
-    """Videos or runs of frames by camera name, in natural order. Videos win over frames."""
-    for folder in _CLIP_FOLDERS:
-        clips = clips_in(root / folder)
-        if clips:
+    Args:
+        listed: The images that a pose file lists. Their clips are cameras, whatever their names.
+    """
+    doubtful = []
+    for folder in (
+        root,
+        *_folders(root, "videos"),
+        *_folders(root, "frames"),
+        *photo_folders(root),
+    ):
+        clips = clips_in(folder, listed)
+        if _owners(listed, clips) if listed else any(map(CAMERA_NAME.search, clips)):
             return clips
-    return {}
+        doubtful += [clips] if clips else []
+    return min(doubtful, key=lambda clips: len(clips) < 2, default={})
 
 
-def clips_in(folder: Path) -> dict[str, Clip]:
-    """Where some names look like cam07, the others are strays, such as a rendered video."""
-    runs = _runs_of_frames(folder)
-    videos = {file.stem: file for file in _entries(folder) if is_video(file)}
+def clips_in(folder: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
+    """Earlier outputs are strays, and so are other names where some look like cam07."""
+    runs, videos = _runs_of_frames(folder), defaultdict(list)
+    for file in filter(is_video, _entries(folder)):
+        videos[file.stem].append(file)
     names = sorted({*runs, *videos}, key=natural_key)
-    names = [name for name in names if CAMERA_NAME.search(name)] or names
-    return {name: VideoClip(videos[name]) if name in videos else run(runs[name]) for name in names}
+    likely = [n for n in names if not all(map(is_output, videos.get(n, [folder / n])))] or names
+    likely = [name for name in likely if CAMERA_NAME.search(name)] or likely
+    cameras = {*likely, *_owners(listed, names)}
+    return {
+        name: _video(videos[name]) if name in videos else run(runs[name])
+        for name in names
+        if name in cameras
+    }
 
 
 def find_photographs(root: Path) -> dict[str, Clip]:
     """The photographs of a still scene by name, each as a clip of one frame."""
-    files = next(filter(None, (images_in(root / name) for name in (*_PHOTO_FOLDERS, "."))), [])
-    return {file.stem: ImageClip((file,)) for file in files}
+    files = next(filter(None, map(images_in, (*photo_folders(root), root))), [])
+    return {file.stem: ImageClip((file,)) for file in _without_outputs(files)}
 
 
-def find_file(root: Path, listed: str) -> Path | None:
-    """The file that a pose file lists, even if it was listed on another machine or shrunk since."""
-    path = PurePosixPath(listed.replace("\\", "/"))
-    tails = [Path(*path.parts[start:]) for start in range(path.is_absolute(), len(path.parts))]
-    places = [root / path] + [root / top / tail for tail in tails for top in (".", *_PHOTO_FOLDERS)]
-    named = (Path(f"{place}{suffix}") for place in places for suffix in ("", ".png", ".jpg"))
-    return next((file for file in named if file.is_file()), None)
-
-
-def clip_name(listed: str, clips: Iterable[str]) -> str | None:
-    """The clip that an image was taken from: cam03.png, cam03/0001.png or cam03_0001.png."""
-    path = PurePosixPath(listed.replace("\\", "/"))
-    names = set(clips)
-    prefixes = [path.stem[: mark.start()] for mark in re.finditer(r"[_.\- ]", path.stem)]
-    guesses = [*reversed(path.parts[:-1]), path.name, path.stem, *reversed(prefixes)]
-    return next((guess for guess in guesses if guess in names), None)
+def may_be_photographs(clips: dict[str, Clip]) -> bool:
+    """Whether these are only guessed from names like left_1.png, which stills can have too."""
+    runs = [clip for clip in clips.values() if isinstance(clip, ImageClip)]
+    flat = len(runs) == len(clips) and len({f.parent for clip in runs for f in clip.files}) <= 1
+    return flat and not any(map(CAMERA_NAME.search, clips))
 
 
 def run(files: list[Path]) -> ImageClip:
@@ -70,19 +79,9 @@ def run(files: list[Path]) -> ImageClip:
     return ImageClip(tuple(files), files[steps.index(max(steps))] if broken else None)
 
 
-def protect(root: Path | None, output: Path) -> None:
-    """Refuses an output that would replace a part of the capture in `root`, or pass for one."""
-    if root is None or not (target := output.resolve()).is_relative_to(root := root.resolve()):
-        return
-    clips = [*(find_clips(root) or find_photographs(root)).values()]
-    stills = [file for clip in clips if isinstance(clip, ImageClip) for file in clip.files]
-    folders = {file.parent for file in stills}
-    if (
-        target in {clip.path for clip in clips} | folders
-        or (target.parent in folders and target.suffix.lower() in IMAGE_SUFFIXES)
-        or any(target.is_relative_to(root / name) for name in ("truth", "masks", "valid", "sparse"))
-    ):
-        raise Blur3dError(f"{output} lies among the capture's own files; choose another with -o")
+def photo_folders(root: Path) -> list[Path]:
+    """images, then its shrunk copies, then input."""
+    return _folders(root, f"images{_SHRUNK}|input")
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -93,24 +92,55 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def natural_key(name: str) -> list[str | int]:
-    """Sorts cam2 before cam10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+def _owners(listed: Collection[str], names: Collection[str]) -> set[str]:
+    return {owner for image in listed if names and (owner := clip_name(image, names))}
+
+
+def _video(files: list[Path]) -> VideoClip:
+    first, *others = _without_outputs(files)
+    if others:
+        raise Blur3dError(
+            f"both {first} and {others[0].name} could be that camera's clip; keep one"
+        )
+    return VideoClip(first)
+
+
+def _without_outputs(files: list[Path]) -> list[Path]:
+    return [file for file in files if not is_output(file)] or files
 
 
 def _runs_of_frames(folder: Path) -> dict[str, list[Path]]:
     """cam03/0001.png, cam03/images/0001.png, frame0001/cam03.png or cam03_0001.png."""
-    runs = defaultdict(list)
+    runs: dict[str, list[Path]] = defaultdict(list)
     for child in _entries(folder):
-        if child.is_dir() and child.name not in _NOT_CAMERAS:
-            for file in images_in(child / "images") or images_in(child):
-                runs[file.stem if _INSTANT.fullmatch(child.name) else child.name].append(file)
-    if not runs:
-        for file in images_in(folder):
-            if (name := CAMERA_NAME.search(file.stem)) and name[0] != file.stem:
-                runs[name[0]].append(file)
-        return {name: files for name, files in runs.items() if len(runs) > 1}
-    return runs
+        if child.is_dir() and not _NOT_CAMERAS.fullmatch(folded(child.name)):
+            files = next(filter(None, map(images_in, (*_folders(child, "images"), child))), [])
+            by_camera = child.name.isdigit() and all(CAMERA_NAME.fullmatch(f.stem) for f in files)
+            instant = by_camera or _INSTANT.fullmatch(child.name)
+            for file in files:
+                runs[file.stem if instant else child.name].append(file)
+    return runs or _flat_runs(images_in(folder))
+
+
+def _flat_runs(files: list[Path]) -> dict[str, list[Path]]:
+    """Names other than cam03 must all come with the same numbers: left_1.png, right_1.png, …"""
+    runs, numbers = defaultdict(list), defaultdict(list)
+    for file in files:
+        if (name := CAMERA_NAME.search(file.stem)) and name[0] != file.stem:
+            runs[name[0]].append(file)
+    if runs:
+        return runs if len(runs) > 1 else {}
+    for file in files:
+        if found := _NUMBERED.fullmatch(file.stem):
+            runs[found[1]].append(file)
+            numbers[found[1]].append(found[2])
+    alike = len(set(map(tuple, numbers.values()))) == 1
+    return runs if alike and 1 < len(runs) < sum(map(len, runs.values())) else {}
+
+
+def _folders(folder: Path, pattern: str) -> list[Path]:
+    found = (entry for entry in _entries(folder) if re.fullmatch(pattern, folded(entry.name)))
+    return sorted(filter(Path.is_dir, found), key=lambda child: natural_key(folded(child.name)))
 
 
 def _entries(folder: Path) -> list[Path]:

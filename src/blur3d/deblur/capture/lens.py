@@ -1,6 +1,6 @@
 """Calibrations as files state them, and the way from a lens's image to a pinhole's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -8,27 +8,45 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
+from blur3d.io.calibration import check_camera
+from blur3d.io.exif import upright_camera, upright_from_stored
 
 _ROUNDING_PX = 2
 """How far a resized side may be from its exact length: encoders round sides to even numbers."""
 
+NERFSTUDIO = "NERFSTUDIO"
+"""k1 to k4, p1 and p2. Its k4 multiplies r⁸, where OpenCV's divides by r²."""
+
 
 @dataclass(frozen=True)
 class Distortion:
-    """One of COLMAP's camera models, and its parameters after the focal length and centre."""
+    """NERFSTUDIO or a model of COLMAP, and its parameters after the focal length and centre."""
 
     model: str
     coefficients: tuple[float, ...]
+    orientation: int = field(default=1, repr=False)
+    """The EXIF orientation that lies between the calibrated pixels and the ones that are read."""
 
     def apply(self, rays: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 2"]:
         """Where the lens puts these rays on the plane z = 1."""
-        import pycolmap
+        turn = upright_from_stored(self.orientation)
+        return self._bend(rays[:, :2] / rays[:, 2:] @ turn) @ turn.T
+
+    def _bend(self, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
+        if self.model == NERFSTUDIO:
+            *radial, p1, p2 = self.coefficients
+            squared = np.square(points).sum(axis=1, keepdims=True)
+            gain = np.polyval([*radial[::-1], 1], squared) + 2 * points @ [[p2], [p1]]
+            return points * gain + squared * (p2, p1)
+        with needs("deblur"):
+            import pycolmap
 
         unit = pycolmap.Camera(model=self.model, width=1, height=1)
         focals = len(unit.focal_length_idxs())
         unit.params = [*[1.0] * focals, 0.0, 0.0, *self.coefficients]
-        return unit.img_from_cam(rays)
+        return np.asarray(unit.img_from_cam(np.c_[points, np.ones(len(points))]))
 
 
 @dataclass(frozen=True)
@@ -44,6 +62,13 @@ class Lens:
         camera = self.camera.scaled(width / self.width, height / self.height)
         return Lens(camera, width, height, self.distortion)
 
+    def upright(self, orientation: int) -> "Lens":
+        """The lens of pictures that were turned by their EXIF orientation after calibration."""
+        camera = upright_camera(self.camera, self.width, self.height, orientation)
+        size = (self.height, self.width) if orientation > 4 else (self.width, self.height)
+        bend = self.distortion and replace(self.distortion, orientation=orientation)
+        return Lens(camera, *size, bend)
+
     def fitted(self, width: int, height: int, source: Path) -> "Lens":
         """The lens for images that were resized after calibration. A crop is refused."""
         if self._same_shape(width, height):
@@ -53,6 +78,13 @@ class Lens:
             f"{source} is {width}×{height} but was calibrated at {self.width}×{self.height}, so it "
             f"has been {cause} since; use the original, or calibrate again"
         )
+
+    def check(self, source: Path) -> None:
+        """Refuses numbers that are no camera, such as a focal length in millimetres."""
+        try:
+            check_camera(self.camera, self.width, self.height)
+        except Blur3dError as error:
+            raise Blur3dError(f"the calibration of {source}: {error}") from None
 
     def _same_shape(self, width: int, height: int) -> bool:
         misfit = abs(width * self.height - height * self.width) / max(self.width, self.height)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.deblur.capture.clips import Clip
-from blur3d.deblur.capture.discover import find_clips, find_photographs
+from blur3d.deblur.capture.discover import find_clips, find_photographs, may_be_photographs
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
 from blur3d.errors import Blur3dError
@@ -16,7 +16,9 @@ from blur3d.geometry.camera import Camera
 
 def read_llff(root: Path, file: Path) -> Rig:
     rows = _read_rows(file)
-    clips = find_clips(root) or find_photographs(root)
+    clips = find_clips(root)
+    if len(clips) != len(rows) and may_be_photographs(clips):
+        clips = find_photographs(root)
     if len(rows) != len(clips):
         raise Blur3dError(
             f"{file} has {len(rows)} poses but {root} has {len(clips)} videos or frame folders "
@@ -34,13 +36,13 @@ def read_llff(root: Path, file: Path) -> Rig:
 
 def _read_rows(file: Path) -> Float[np.ndarray, "cameras columns"]:
     try:
-        rows = np.atleast_2d(np.load(file)).astype(float)
-    except (ValueError, EOFError, TypeError):
+        rows = np.atleast_2d(np.lib.format.open_memmap(file, "r"))
+    except (ValueError, EOFError, TypeError, OverflowError):
         raise Blur3dError(f"{file} is not a NumPy array of numbers; export it again") from None
-    if rows.ndim != 2 or rows.shape[1] not in (15, 17):
+    if rows.ndim != 2 or rows.shape[1] not in (15, 17) or rows.dtype.kind not in "uif":
         raise Blur3dError(f"{file} has shape {rows.shape}; it needs 17 numbers for each camera")
     check_count(len(rows), file)
-    return rows
+    return np.array(rows, float)
 
 
 def _posed(name: str, clip: Clip, row: Float[np.ndarray, " columns"], file: Path) -> Posed:

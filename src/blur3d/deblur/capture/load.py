@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,14 +10,19 @@ from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.capture.colmap import find_model, read_colmap
 from blur3d.deblur.capture.discover import clips_in, images_in
 from blur3d.deblur.capture.llff import read_llff
+from blur3d.deblur.capture.masks import paced_like
+from blur3d.deblur.capture.names import same_name
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
 from blur3d.deblur.capture.timing import frame_rate, select_frames
 from blur3d.deblur.capture.transforms import find_transforms, read_transforms
+from blur3d.deblur.capture.upright import upright
 from blur3d.deblur.capture.views import Capture, View
 from blur3d.errors import Blur3dError
 
 MAX_PIXELS = 40_000_000
 MIN_SIDE_PX = 16
+
+Item = TypeVar("Item")
 
 
 def load_capture(
@@ -40,17 +46,19 @@ def load_capture(
         raise Blur3dError(f"--scale shrinks images, so it lies above 0 and up to 1, not {scale}")
     root, rig = _read_rig(Path(path))
     _check_cameras(rig)
+    rig.cameras = list(map(upright, rig.cameras))
     selected = select_frames(rig, frames)
     rate = frame_rate(rig, fps) / selected.step
     object_masks = _object_masks(rig, root, masks, selected)
-    valid_masks = {file.stem: file for file in images_in(root / "valid")}
+    valid_masks = _by_camera(rig, {file.stem: file for file in images_in(root / "valid")})
     views = tuple(
         _view(posed, selected, scale, object_masks.get(posed.name), valid_masks.get(posed.name))
         for posed in rig.cameras
     )
     if rig.unregistered:
         rig.notes.append(f"left out for want of a pose: {listing(rig.unregistered)}")
-    return Capture(root, rig.layout, views, rate, tuple(rig.unregistered), tuple(rig.notes))
+    unregistered, notes, held_out = map(tuple, (rig.unregistered, rig.notes, rig.held_out))
+    return Capture(root, rig.layout, views, rate, unregistered, notes, held_out=held_out)
 
 
 def has_poses(folder: Path) -> bool:
@@ -61,9 +69,9 @@ def has_poses(folder: Path) -> bool:
 def _read_rig(path: Path) -> tuple[Path, Rig]:
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; name the folder that holds the capture")
-    if path.suffix == ".npy":
+    if path.suffix.lower() == ".npy":
         return path.parent, read_llff(path.parent, path)
-    if path.suffix == ".json":
+    if path.suffix.lower() == ".json":
         return path.parent, read_transforms(path.parent, [path])
     if not path.is_dir():
         raise Blur3dError(
@@ -91,19 +99,26 @@ def _check_cameras(rig: Rig) -> None:
         raise Blur3dError(f"{rig.source} puts all cameras in one place; calibrate them again")
 
 
+def _by_camera(rig: Rig, found: dict[str, Item]) -> dict[str, Item]:
+    """A name that is exactly one camera's is no other's."""
+    names = [posed.name for posed in rig.cameras]
+    owners = {name: same_name(name, names) for name in sorted(found, key=names.__contains__)}
+    return {camera: found[name] for name, camera in owners.items() if camera}
+
+
 def _object_masks(rig: Rig, root: Path, folder: Path | None, selected: range) -> dict[str, Clip]:
     if folder is None:
         folder = root / "masks"
         listed = any(posed.valid_masks for posed in rig.cameras)
         if listed or not folder.is_dir() or len(rig.cameras[0].clip) == 1:
             return {}
-    found = clips_in(folder)
-    clips = {posed.name: found[posed.name] for posed in rig.cameras if posed.name in found}
+    clips = _by_camera(rig, clips_in(folder, [posed.name for posed in rig.cameras]))
     if not clips:
         name = rig.cameras[0].name
         raise Blur3dError(
             f"{folder} has no camera's object masks; put them in {name}/ or {name}.mp4 there"
         )
+    clips = {p.name: paced_like(clips[p.name], p.clip) for p in rig.cameras if p.name in clips}
     for name, clip in clips.items():
         if len(clip) <= selected[-1]:
             raise Blur3dError(
@@ -124,6 +139,7 @@ def _view(
                 "wrong time; restore it, or export them again"
             )
     lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
+    lens.check(posed.clip.path)
     if masks is not None:
         lens.fitted(*masks.size, masks.path)
     width, height = round(lens.width * scale), round(lens.height * scale)

@@ -35,6 +35,7 @@ class Rig:
     cameras: list[Posed] = field(default_factory=list)
     unregistered: list[str] = field(default_factory=list)
     fps: float | None = None
+    held_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 

@@ -1,37 +1,35 @@
 """transforms.json, as nerfstudio, instant-ngp and D-NeRF write it."""
 
 from collections import defaultdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
-from blur3d.deblur.capture.discover import (
-    CAMERA_NAME,
-    clip_name,
-    find_clips,
-    find_file,
-    find_photographs,
-    is_video,
-    natural_key,
-    run,
-)
+from blur3d.deblur.capture.discover import find_clips, find_photographs, is_video, run
+from blur3d.deblur.capture.listed import Finder
+from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, natural_key
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
 from blur3d.deblur.capture.transforms_entry import Entry, read_entries
+from blur3d.deblur.capture.upright import stored_size
 from blur3d.errors import Blur3dError
+from blur3d.text import read_json
+
+_SPLITS = ("train", "val", "test")
 
 
 def find_transforms(root: Path) -> list[Path]:
     """The one file, or else all of its splits."""
     if (root / "transforms.json").is_file():
         return [root / "transforms.json"]
-    splits = (root / f"transforms_{split}.json" for split in ("train", "val", "test"))
+    splits = (root / f"transforms_{split}.json" for split in _SPLITS)
     return [file for file in splits if file.is_file()]
 
 
 def read_transforms(root: Path, files: list[Path]) -> Rig:
     """Entries of one pose are one camera. A lone entry may stand for a whole clip."""
-    entries = {entry.listed: entry for file in files for entry in read_entries(root, file)}
+    find = Finder(root)
+    entries = {entry.listed: entry for file in files for entry in read_entries(find, file)}
     by_pose = defaultdict(list)
     for entry in sorted(entries.values(), key=lambda entry: natural_key(entry.listed)):
         by_pose[entry.world_from_camera.astype(np.float32).round(6).tobytes()].append(entry)
@@ -39,20 +37,61 @@ def read_transforms(root: Path, files: list[Path]) -> Rig:
     rig = Rig("transforms.json", files[0], fps=groups[0][0].fps)
     times = sorted({entry.time for entry in entries.values() if entry.time is not None})
     if len(groups) > len(entries) / 2:
-        _add_lone_entries(rig, root, [entry for group in groups for entry in group], times)
+        _add_lone_entries(rig, root, find, [entry for group in groups for entry in group], times)
     else:
-        _add_runs(rig, root, groups, times)
+        _add_runs(rig, find, groups, times)
+    _hold_out(rig, groups, _test_images(files[0]))
     return rig
 
 
-def _add_lone_entries(rig: Rig, root: Path, entries: list[Entry], times: list[float]) -> None:
+def _hold_out(rig: Rig, groups: list[list[Entry]], tests: set[str]) -> None:
+    """A fit leaves out whole cameras, not single frames."""
+    by_pose = {
+        entry.world_from_camera.tobytes(): share
+        for group in groups
+        for share in [np.mean([_plain(entry.listed) in tests for entry in group])]
+        for entry in group
+    }
+    shares = {posed.name: by_pose[posed.world_from_camera.tobytes()] for posed in rig.cameras}
+    if min(shares.values(), default=1) == 1:
+        return
+    rig.held_out = [name for name in shares if shares[name] == 1]
+    if rig.held_out:
+        rig.notes.append(f"held out, as the capture's own test views: {listing(rig.held_out)}")
+    if mixed := [name for name in shares if 0 < shares[name] < 1]:
+        rig.notes.append(f"{listing(mixed)} have both training and test frames; all are fitted")
+
+
+def _test_images(file: Path) -> set[str]:
+    """What the split files beside `file`, or nerfstudio's lists in it, keep out of training."""
+    own, images = read_json(file), {}
+    for split in _SPLITS:
+        beside = file.with_name(f"transforms_{split}.json")
+        try:
+            frames = read_json(beside)["frames"] if beside.is_file() else []
+            names = [frame.get("file_path", "") for frame in frames]
+            images[split] = set(map(_plain, [*names, *own.get(f"{split}_filenames", ())]))
+        except (KeyError, TypeError, AttributeError):
+            raise Blur3dError(
+                f"cannot tell the {split} images of {file}; list their names"
+            ) from None
+    return (images["val"] | images["test"]) - images["train"]
+
+
+def _plain(listed: str) -> str:
+    return PurePosixPath(listed.replace("\\", "/")).as_posix()
+
+
+def _add_lone_entries(
+    rig: Rig, root: Path, find: Finder, entries: list[Entry], times: list[float]
+) -> None:
     if len(times) > 1:
         raise Blur3dError(
             f"{rig.source} has a new pose at each time, so its cameras move; blur3d needs two or "
             "more fixed cameras, whose frames repeat one pose each"
         )
     check_count(len(entries), rig.source)
-    clips = find_clips(root)
+    clips = find_clips(root, [entry.listed for entry in entries])
     owners = [clip_name(entry.listed, clips) for entry in entries]
     if len(set(filter(None, owners))) < sum(map(bool, owners)) or not any(owners):
         clips, owners = {}, [None] * len(entries)
@@ -61,7 +100,7 @@ def _add_lone_entries(rig: Rig, root: Path, entries: list[Entry], times: list[fl
     missing = []
     for entry, owner, stem in zip(entries, owners, stems, strict=True):
         name = stem if unique else Path(entry.listed).with_suffix("").as_posix()
-        file = find_file(root, entry.listed)
+        file = find(entry.listed)
         if file and is_video(file):
             rig.cameras.append(_posed(name, VideoClip(file), [entry]))
         elif owner:
@@ -70,17 +109,17 @@ def _add_lone_entries(rig: Rig, root: Path, entries: list[Entry], times: list[fl
             rig.cameras.append(_posed(name, ImageClip((file,)), [entry]))
         else:
             missing.append(entry.listed)
-    posed = {*stems, *owners}
+    posed = {*stems, *owners, *(camera.clip.path.stem for camera in rig.cameras)}
     rig.unregistered = [name for name in clips or find_photographs(root) if name not in posed]
     _note_missing(rig, missing)
 
 
-def _add_runs(rig: Rig, root: Path, groups: list[list[Entry]], times: list[float]) -> None:
+def _add_runs(rig: Rig, find: Finder, groups: list[list[Entry]], times: list[float]) -> None:
     check_count(len(groups), rig.source)
     missing = []
     for name, group in zip(_names(groups), groups, strict=True):
         group.sort(key=lambda entry: entry.time or 0)
-        found = [find_file(root, entry.listed) for entry in group]
+        found = [find(entry.listed) for entry in group]
         files = [file for file in found if file]
         missing += [entry.listed for entry, file in zip(group, found, strict=True) if not file]
         if not files:
@@ -140,7 +179,9 @@ def _names(groups: list[list[Entry]]) -> list[str]:
 def _posed(name: str, clip: Clip, entries: list[Entry]) -> Posed:
     first = entries[0]
     masks = tuple(dict.fromkeys(entry.mask for entry in entries if entry.mask))
-    return Posed(name, clip, first.lens(*clip.size), first.world_from_camera, first.bounds, masks)
+    return Posed(
+        name, clip, first.lens(*stored_size(clip)), first.world_from_camera, first.bounds, masks
+    )
 
 
 def _note_missing(rig: Rig, missing: list[str]) -> None:

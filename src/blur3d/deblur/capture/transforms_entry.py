@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.deblur.capture.discover import find_file
-from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.lens import NERFSTUDIO, Distortion, Lens
+from blur3d.deblur.capture.listed import Finder
 from blur3d.deblur.capture.rig import rigid
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import read_json
+from blur3d.text import read_json
 
 _OPENCV_FROM_OPENGL = (1, -1, -1)
 _PERSPECTIVE = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
+_OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0", "ftheta_p1")
+"""Flags of instant-ngp."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,15 @@ class Entry:
         k1, k2, k3, k4, k5, k6, p1, p2 = (
             self._number(key) or 0.0 for key in ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")
         )
+        if (listed := self.settings.get("distortion_params")) is not None:
+            if not (isinstance(listed, list) and len(listed) == 6 and None not in listed):
+                raise Blur3dError(
+                    f"{self.source} has distortion_params {listed!r:.60}; give nerfstudio's six "
+                    "numbers k1, k2, k3, k4, p1, p2"
+                )
+            k1, k2, k3, k4, p1, p2 = (self._checked("distortion_params", n) or 0.0 for n in listed)
+        if flags := [flag for flag in _OTHER_LENSES if self.settings.get(flag)]:
+            model = flags[0]
         if model == "OPENCV_FISHEYE" or self.settings.get("is_fisheye") is True:
             return Distortion("OPENCV_FISHEYE", (k1, k2, k3, k4))
         if model not in _PERSPECTIVE:
@@ -71,6 +82,8 @@ class Entry:
                 f"{self.source} has camera_model {model!r}; convert the images to OPENCV or "
                 "OPENCV_FISHEYE"
             )
+        if k4 and not (k5 or k6 or model == "FULL_OPENCV"):
+            return Distortion(NERFSTUDIO, (k1, k2, k3, k4, p1, p2))
         coefficients = (k1, k2, p1, p2, k3, k4, k5, k6)
         return Distortion("FULL_OPENCV", coefficients) if any(coefficients) else None
 
@@ -81,7 +94,9 @@ class Entry:
         return value
 
     def _number(self, key: str) -> float | None:
-        value = self.settings.get(key)
+        return self._checked(key, self.settings.get(key))
+
+    def _checked(self, key: str, value: Any) -> float | None:
         try:
             if value is None or math.isfinite(value := float(value)):
                 return value
@@ -90,15 +105,15 @@ class Entry:
         raise Blur3dError(f"{self.source} has {key} {value!r} for {self.listed}; make it a number")
 
 
-def read_entries(root: Path, file: Path) -> list[Entry]:
+def read_entries(find: Finder, file: Path) -> list[Entry]:
     document = read_json(file)
     frames = document.get("frames") if isinstance(document, dict) else None
     if not (isinstance(frames, list) and frames and all(isinstance(f, dict) for f in frames)):
         raise Blur3dError(f'{file} has no list of "frames"; export it as nerfstudio does')
-    return [_entry(root, file, index, document | frame) for index, frame in enumerate(frames)]
+    return [_entry(find, file, index, document | frame) for index, frame in enumerate(frames)]
 
 
-def _entry(root: Path, file: Path, index: int, settings: dict[str, Any]) -> Entry:
+def _entry(find: Finder, file: Path, index: int, settings: dict[str, Any]) -> Entry:
     listed = settings.get("file_path")
     if not (isinstance(listed, str) and Path(listed).name):
         raise Blur3dError(f'frame {index} of {file} has no "file_path"; name its image there')
@@ -114,7 +129,7 @@ def _entry(root: Path, file: Path, index: int, settings: dict[str, Any]) -> Entr
     pose = rigid(matrix[:3, :3] * _OPENCV_FROM_OPENGL, matrix[:3, 3], where)
     mask = None
     if listed_mask := settings.get("mask_path"):
-        mask = find_file(root, str(listed_mask))
-        if mask is None and find_file(root, listed):
+        mask, image = find(str(listed_mask)), find(listed)
+        if image and mask in (None, image):
             raise Blur3dError(f"{file} lists the mask {listed_mask}, which is missing; restore it")
     return Entry(listed.replace("\\", "/"), pose, mask, settings, file)

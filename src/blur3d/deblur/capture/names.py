@@ -1,0 +1,46 @@
+"""Names of cameras and files, which people and their tools spell in many ways."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+CAMERA_NAME = re.compile(r"cam(?:era)?[ _-]?\d+", re.IGNORECASE)
+
+
+def folded(name: str) -> str:
+    """As Windows and macOS compare names: without case, and with accents composed."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def same_name(name: str, names: Iterable[str]) -> str | None:
+    """`name` itself, or else the only one that differs just in case, separators and padding.
+
+    >>> same_name("Cam 1", ["cam01", "cam10"])
+    'cam01'
+    """
+    names = list(names)
+    if name in names:
+        return name
+    alike = [other for other in names if _words(other) == _words(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def clip_name(listed: str, clips: Iterable[str]) -> str | None:
+    """The clip that an image was taken from: cam03.png, cam03/0001.png or cam03_0001.png."""
+    path, names = PurePosixPath(listed.replace("\\", "/")), list(clips)
+    prefixes = [path.stem[: mark.start()] for mark in re.finditer(r"[_.\- ]", path.stem)]
+    guesses = [*reversed(path.parts[:-1]), path.name, path.stem, *reversed(prefixes)]
+    exact = (guess for guess in guesses if guess in names)
+    return next(exact, None) or next(filter(None, (same_name(g, names) for g in guesses)), None)
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts cam2 before cam10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> list[str]:
+    return [word.lstrip("0") for word in re.findall(r"\d+|[^\d\s_.-]+", folded(name))]

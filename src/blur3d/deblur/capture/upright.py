@@ -1,0 +1,57 @@
+"""Pictures are read as viewers show them. COLMAP and the tools built on it pose them as stored."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
+from blur3d.deblur.capture.rig import Posed
+from blur3d.errors import Blur3dError
+from blur3d.io.exif import upright_from_stored
+from blur3d.io.images import read_orientation
+
+
+def stored_size(clip: Clip) -> tuple[int, int]:
+    width, height = clip.size
+    return (height, width) if _orientation(clip) > 4 else (width, height)
+
+
+def upright(posed: Posed) -> Posed:
+    """The same camera, turned or stretched as its pictures are when they are read."""
+    if isinstance(posed.clip, VideoClip):
+        return _stretched(posed, posed.clip)
+    orientation, lens = _orientation(posed.clip), posed.lens
+    if orientation == 1:
+        return posed
+    width, height = posed.clip.size
+    if orientation > 4 and (lens.width - lens.height) * (width - height) > 0:
+        return posed  # Its shape shows that it was calibrated upright.
+    turn = np.eye(4)
+    turn[:2, :2] = upright_from_stored(orientation)
+    if np.linalg.det(turn) < 0:
+        raise Blur3dError(
+            f"{posed.clip.path} is mirrored by its EXIF orientation, but was posed as it is "
+            "stored; remove that tag"
+        )
+    for mask in posed.valid_masks:
+        if orientation < 5 and read_orientation(mask) != orientation:
+            raise Blur3dError(
+                f"{posed.clip.path} is upside down by its EXIF orientation and its mask {mask} is "
+                "not, so the mask may lie either way; give both the same tag, or none"
+            )
+    pose = posed.world_from_camera @ turn.T
+    return replace(posed, lens=lens.upright(orientation), world_from_camera=pose)
+
+
+def _stretched(posed: Posed, video: VideoClip) -> Posed:
+    """For pixels that are not square, if the lens's shape shows that it was calibrated on them."""
+    display, lens = video.info.display, posed.lens
+    width, height = replace(display, pixel_aspect=Fraction(1)).shown_size
+    if display.pixel_aspect == 1 or abs(lens.width * height / (lens.height * width) - 1) > 0.01:
+        return posed
+    return replace(posed, lens=lens.resized(*display.shown_size))
+
+
+def _orientation(clip: Clip) -> int:
+    return read_orientation(clip.path) if isinstance(clip, ImageClip) else 1

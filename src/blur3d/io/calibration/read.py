@@ -1,0 +1,98 @@
+"""Telling a calibration's format from its content."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile
+
+import numpy as np
+import yaml
+
+from blur3d.errors import Blur3dError
+from blur3d.io.calibration.colmap import is_colmap, read_colmap
+from blur3d.io.calibration.fields import from_fields
+from blur3d.io.calibration.stereo import from_stereo, is_stereo
+from blur3d.io.calibration.value import Calibration, Undecided, camera_of
+from blur3d.text import read_text
+from blur3d.text.tables import Row, Table, is_number, read_table
+
+_MAX_BYTES = 100_000_000
+_FAULTS = (TypeError, ValueError, AttributeError, IndexError, RecursionError, OverflowError)
+_FORMATS = (
+    "it is not JSON with fx, fy, cx and cy, nor a camera matrix, nor a file of OpenCV, ROS, "
+    "Kalibr, Open3D, nerfstudio, COLMAP, Cityscapes, KITTI or Middlebury"
+)
+
+
+def read_calibration(path: Path | str, image: Path | None = None) -> Calibration:
+    """`image` picks the camera in a file of several: by its name, or by KITTI's image_03."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ValueError(f"it is over the limit of {_MAX_BYTES:,} bytes")
+        if calibration := _read(path, image and image.absolute()):
+            return calibration
+        cause = _FORMATS
+    except Undecided as error:
+        raise Undecided(f"cannot use the calibration {path}: {error}") from None
+    except KeyError as error:
+        raise Blur3dError(f"{path} is a calibration without {error}") from None
+    except json.JSONDecodeError as error:
+        cause = f"it is not valid JSON: {error}"
+    except (*_FAULTS, OSError, EOFError, BadZipFile, yaml.YAMLError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+    raise Blur3dError(
+        cause if str(path) in cause else f"cannot read the calibration {path}: {cause}"
+    )
+
+
+def _read(path: Path, image: Path | None) -> Calibration | None:
+    suffix = path.suffix.lower()
+    if suffix == ".bin":
+        return read_colmap(path, image)
+    if suffix == ".npy":
+        return Calibration(camera_of(np.lib.format.open_memmap(path, "r")))
+    if suffix == ".npz":
+        with np.load(path) as arrays:
+            return from_fields(arrays, image)
+    text = read_text(path).strip()
+    if text.startswith("{"):
+        return from_fields(json.loads(text), image)
+    if text.startswith("["):  # As JSON has a matrix, or as NumPy prints one.
+        words = re.findall(r"[^\s,;\[\]]+", text)
+        return Calibration(camera_of(words)) if all(map(is_number, words)) else None
+    if text.startswith("<"):
+        return from_fields(_from_xml(ElementTree.fromstring(text)), image)
+    if is_stereo(text):
+        return from_stereo(text, image)
+    if is_colmap(text):
+        return read_colmap(path, image)
+    rows = [] if suffix in (".yml", ".yaml") else (table := read_table(path)).rows
+    if rows and not any(":" in cell for row in rows for cell in row.cells):
+        return _from_table(table)
+    # OpenCV's first line, %YAML:1.0, is not YAML. The base loader builds only text, lists and maps.
+    fields = yaml.load(re.sub(r"\A%YAML.*", "", text).expandtabs(2), yaml.BaseLoader)
+    return from_fields(fields, image) if isinstance(fields, dict) else None
+
+
+def _from_table(table: Table) -> Calibration | None:
+    """A matrix, or one row under the names of its columns."""
+    rows = [Row(row.line, row.filled) for row in table.rows]
+    width = len(rows[0].cells)
+    numbers = replace(table, rows=rows).numbers(width, range(width))
+    if len(rows) > 1 or width >= 9:
+        return Calibration(camera_of(numbers))
+    names = table.above[-1].filled if table.above else []
+    if len(names) != width:
+        raise ValueError(f"its {width} numbers need a line of names above, such as fx fy cx cy")
+    return from_fields(dict(zip(names, numbers[0], strict=True)), None)
+
+
+def _from_xml(element: ElementTree.Element) -> Any:
+    if len(element):
+        return {child.tag: _from_xml(child) for child in element}
+    words = (element.text or "").split()
+    return words[0] if len(words) == 1 else words

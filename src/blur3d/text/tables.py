@@ -1,0 +1,106 @@
+"""Tables of numbers, as programs and spreadsheets write them."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.errors import Blur3dError
+from blur3d.text import read_text
+
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+_PLAIN = str.maketrans(",−", ".-")
+_COMMENT = re.compile(r"^[\s\"]*%|(?<![^\s\"])#(?![¡¿]?[A-Z][A-Z/0]*[!?]|N/?[ADV]\b)")
+"""A spreadsheet's #DIV/0! or #N/A is a damaged cell, and starts no comment."""
+_FEWEST_NUMBERS = 3
+"""A line with fewer, above the first row, is a title or a header."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: list[str]
+    comment: bool = False
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    above: list[Row]
+    """Titles, comments and headers: all that stands above the first row."""
+    rows: list[Row]
+
+    def numbers(self, width: int, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
+        """Some columns of a table that is `width` wide. The others may hold anything."""
+        values, marks = np.empty((len(self.rows), len(columns))), set[str]()
+        for index, row in enumerate(self.rows):
+            cells = row.filled if any(row.cells[width:]) else row.cells[:width]
+            if len(cells) != width:
+                raise self.fault(row, f"expected {width} values, found {len(cells)}")
+            for place, column in enumerate(columns):
+                cell = cells[column]
+                value = float(cell.translate(_PLAIN)) if is_number(cell) else math.nan
+                if not math.isfinite(value):
+                    raise self.fault(row, f"column {column + 1} holds {cell[:40]!r}, not a number")
+                values[index, place] = value
+                marks.update(mark for mark in ".," if mark in cell)
+            if len(marks) > 1:
+                raise self.fault(row, "decimal points and commas are mixed; use points throughout")
+        return values
+
+    def fault(self, row: Row, cause: str) -> Blur3dError:
+        return Blur3dError(f"{self.path}, line {row.line}: {cause}")
+
+
+def read_table(path: Path) -> Table:
+    """Blanks, tabs, commas or semicolons part the cells. `#` or a leading `%` starts a comment."""
+    table = Table(path, [], [])
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        content, *comment = _COMMENT.split(line, maxsplit=1)
+        try:
+            row = Row(number, split(content))
+            if not row.filled:
+                if comment and not table.rows:
+                    table.above.append(Row(number, split(comment[0].lstrip("#")), comment=True))
+            elif table.rows or sum(map(is_number, row.cells)) >= _FEWEST_NUMBERS:
+                table.rows.append(row)
+            else:
+                table.above.append(row)
+        except csv.Error as error:
+            raise Blur3dError(f"{path}, line {number} is not a row of a table ({error})") from None
+    return table
+
+
+def split(line: str) -> list[str]:
+    """A line's cells.
+
+    >>> split("1,5 2"), split("1,5, 2"), split("t [s];x [m];"), split("t [s] x (m)")
+    (['1,5', '2'], ['1', '5', '2'], ['t [s]', 'x [m]', ''], ['t [s]', 'x (m)'])
+    """
+    words = line.split()
+    if len(words) > 1 and "\t\t" not in line and all(_is_whole_number(word) for word in words):
+        return words
+    unquoted = re.sub(r'"[^"]*"', "", line)
+    for mark in ";", ",\t", "\t", "|", ",":
+        if mark in unquoted.strip():
+            cells = next(csv.reader([line], delimiter=mark[0], skipinitialspace=True))
+            return [cell.strip() for cell in cells]
+    return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+(?:\s+[(\[].*?[)\]])?', line)]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def _is_whole_number(word: str) -> bool:
+    """Not one with a separator stuck to it."""
+    return is_number(word) and word.strip(",") == word
