@@ -72,7 +72,10 @@ def test_a_saved_scene_renders_as_before(toy_scene, saved):
 
 
 def test_saving_over_a_scene_leaves_only_the_new_one(toy_scene, saved):
-    replace(toy_scene, movers=replace(toy_scene.movers, bodies=())).save(saved)
+    toy_scene.save(saved)
+    with pytest.raises(Blur3dError, match="exists already"):
+        replace(toy_scene, notes=("other",)).save(saved)
+    replace(toy_scene, movers=replace(toy_scene.movers, bodies=())).save(saved, overwrite=True)
     assert not Scene.load(saved).objects
     assert len(list(saved.iterdir())) == 2
 
@@ -82,7 +85,7 @@ def test_saving_over_a_scene_leaves_only_the_new_one(toy_scene, saved):
     [
         ({"version": 2}, "upgrade blur3d"),
         ({"format": "other"}, "not a blur3d scene"),
-        ({"tensors": "../elsewhere.safetensors"}, "missing or damaged"),
+        ({"tensors": "../elsewhere.safetensors"}, "damaged"),
         ({"objects": [{}]}, "is damaged"),
     ],
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import blur3d
+from blur3d.augment import Shake
 from blur3d.io.images import IMAGE_SUFFIXES, read_image, write_image
 from blur3d.jobs.manifest import NAME, read_records
 
@@ -19,7 +20,7 @@ def test_a_measured_path_gives_what_the_library_gives(blur, scene):
 def test_the_manifest_tells_enough_to_make_a_file_by_hand(blur, scene):
     blur("in", "out", "--level", "L3", "--seed", 4)
     record = next(read_records(Path("out", NAME)))
-    draw, camera = blur3d.augment.Shake(**record["shake"]), blur3d.Camera(**record["camera"])
+    draw, camera = Shake(**record["shake"]), blur3d.Camera(**record["camera"])
     expected = blur3d.DepthBlur().apply(draw, scene.image, np.floor(1000 * scene.depth), camera)
     assert (read_image("out/a.png").pixels == expected).all()
 
@@ -131,8 +132,8 @@ def test_the_preview_and_the_demo_draw_their_panels(blur, command):
     assert sharpness[0] > 1.1 * sharpness[1] > 1.2 * sharpness[2]
 
 
-def test_every_ordinary_file_keeps_its_kind(blur, data):
-    assert blur(data / "formats", "out", "--depth", "ground") == (0, "")
+def test_every_ordinary_file_keeps_its_kind(command, data):
+    assert command("blur", data / "formats", "-o", "out", "--depth", "ground") == (0, "")
     files = [file for file in (data / "formats").rglob("*") if file.suffix in IMAGE_SUFFIXES]
     assert len(files) > 50
     for file in files:

@@ -108,8 +108,8 @@ def gopro(tmp_path):
 def tiny():
     """The smoke preset of a task, on timm's smallest ResNet."""
 
-    def preset(task, **changes):
-        smoke = Setup("smoke", backbone="test_resnet", **changes).resolve(task)
+    def preset(task, probability=0.5, **changes):
+        smoke = Setup("smoke", backbone="test_resnet", probability=probability, **changes).resolve(task)
         return replace(smoke, network=replace(smoke.network, size=(32, 64), scale=1))
 
     return preset

@@ -55,7 +55,7 @@ def test_a_folder_of_depth_maps(streets, tmp_path):
 def test_estimates_are_made_once_for_each_model_and_image(streets, tmp_path, monkeypatch):
     calls = []
 
-    def estimator(model):
+    def estimator(model, device):
         return lambda image: calls.append(model) or 1.0 + image[..., 0] / 7
 
     monkeypatch.setattr(depths, "DepthEstimator", estimator)

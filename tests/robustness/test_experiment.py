@@ -75,7 +75,7 @@ def test_the_segmentation_experiment(streets, gopro, tmp_path, monkeypatch, caps
     assert blur3d(*command, "--sweep", "0.5", "1") == 0
     assert {path: path.stat().st_mtime_ns for path in written} == written
     assert rows(run / "results.csv")[: len(results)] == results
-    assert distinct(rows(run / "results.csv"), "recipe") == [*RECIPES, "dmba@1"]
+    assert distinct(rows(run / "results.csv"), "recipe") == [*RECIPES, "dmba@0.5"]
     assert "Blur probability" in (run / "report.html").read_text(encoding="utf-8")
 
     capsys.readouterr()

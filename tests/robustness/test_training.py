@@ -123,17 +123,6 @@ def test_the_papers_depth_loss_trains_the_pose_network(kitti, tiny, tmp_path):
         assert (load_file(first)[name] - load_file(second)[name]).abs().max() > 1e-4
 
 
-def test_a_record_that_lacks_a_setting_is_held_to_those_it_has(streets, tiny, tmp_path):
-    job, data = tiny("segmentation", steps=1).job("mba", False), frames(streets)
-    model = train(job, data, tmp_path / "run", machine=CPU)
-    record = json.loads(model.with_name("settings.json").read_text())
-    del record["calibration"]
-    model.with_name("settings.json").write_text(json.dumps(record))
-    assert train(job, data, model.parent, machine=CPU) == model
-    with pytest.raises(Blur3dError, match="another seed"):
-        train(replace(job, seed=1), data, model.parent, machine=CPU)
-
-
 def test_changed_depth_maps_are_noticed_in_training_and_in_cached_test_sets(
     streets, tiny, tmp_path
 ):

@@ -16,7 +16,7 @@ class Running:
     scheduler: str | None = None
     """The address of a Dask scheduler whose workers see the same files at the same paths."""
     overwrite: bool = False
-    """Replace what is in the output folder, rather than resume or refuse."""
+    """Replace other results, rather than resume or refuse; never an input."""
 
 
 def run(source: Path, output: Path, settings: Estimate, running: Running) -> int:
@@ -30,7 +30,7 @@ def run(source: Path, output: Path, settings: Estimate, running: Running) -> int
         if source.is_dir():
             report = run_folder(task, output, pool, running.overwrite)
         else:
-            report = run_file(task, source.name, output, running.workers)
+            report = run_file(task, source.name, output, running.workers, running.overwrite)
     counts = {
         "done before": report.finished_before,
         "failed": report.failed,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import tyro
 from tyro.conf import OmitArgPrefixes
 
-from blur3d.cli._options import Input
+from blur3d.cli._options import Input, Overwrite
 from blur3d.errors import Blur3dError
 from blur3d.robustness.settings import PAPER_SETS, REAL, Blur
 
@@ -24,6 +24,7 @@ def main(
     limit: int | None = None,
     seed: int = 0,
     device: str | None = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a trained network on sharp and blurred images.
 
@@ -41,32 +42,38 @@ def main(
     """
     if output and output.suffix.lower() != ".csv":
         raise Blur3dError(f"{output} needs the suffix .csv")
+    if not (data or pairs):
+        raise Blur3dError("there is nothing to score on; give --data, --pairs or both")
+    from blur3d.io.outputs import guard
     from blur3d.robustness import Predictor, evaluate, evaluate_pairs
     from blur3d.robustness.datasets import open_dataset
     from blur3d.robustness.results import print_results, score_rows, write_csv
 
     model = Predictor(checkpoint, device)
     task = model.network.task
-    if data:
-        if open_dataset(data, task).classes != model.classes:
-            raise Blur3dError(
-                f"{data} has other classes than {checkpoint} was trained on; give that data set"
-            )
-        scores = evaluate(
-            model,
-            data,
-            test_sets=test_sets,
-            split=split,
-            blur=blur,
-            pairs=pairs,
-            cache=cache,
-            limit=limit,
-            seed=seed,
+    if data and open_dataset(data, task).classes != model.classes:
+        raise Blur3dError(
+            f"{data} has other classes than {checkpoint} was trained on; give that data set"
         )
-    elif pairs:
-        scores = {REAL: evaluate_pairs(model, pairs, task, len(model.classes), limit=limit)}
-    else:
-        raise Blur3dError("there is nothing to score on; give --data, --pairs or both")
-    print_results({"model": scores})
-    if output:
-        write_csv(output, ("test_set", "metric", "value"), score_rows(scores))
+    inputs, outputs = filter(None, [model.path, data, pairs]), filter(None, [output])
+    job = "evaluate", model.path, test_sets, split, limit, seed
+    with guard(*outputs, inputs=inputs, job=job, overwrite=overwrite, recheck=True) as writing:
+        if data:
+            scores = evaluate(
+                model,
+                data,
+                test_sets=test_sets,
+                split=split,
+                blur=blur,
+                pairs=pairs,
+                cache=cache,
+                limit=limit,
+                seed=seed,
+                device=device,
+                overwrite=overwrite,
+            )
+        elif pairs:
+            scores = {REAL: evaluate_pairs(model, pairs, task, len(model.classes), limit=limit)}
+        print_results({"model": scores})
+        for draft in writing.drafts:
+            write_csv(draft, ("test_set", "metric", "value"), score_rows(scores))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tyro.conf import OmitArgPrefixes, Positional
 
-from blur3d.cli._options import Output
+from blur3d.cli._options import Output, Overwrite
 from blur3d.robustness.presets import Setup
 from blur3d.robustness.settings import INDEPENDENT_SETS, PAPER_SETS, Machine, Task
 
@@ -22,6 +22,7 @@ def main(
     split: Literal["val", "test"] = "test",
     setup: OmitArgPrefixes[Setup],
     machine: OmitArgPrefixes[Machine],
+    overwrite: Overwrite = False,
 ) -> None:
     """Train and score every recipe of the DMBA paper, and write a report.
 
@@ -52,6 +53,7 @@ def main(
         split=split,
         pairs=pairs,
         machine=machine,
+        overwrite=overwrite,
     )
     print_results(results)
     print(report_folder(output, split) / "report.html")

@@ -1,9 +1,15 @@
 """`blur3d export`."""
 
-from blur3d.cli._options import Input, Output
+from blur3d.cli._options import Input, Output, Overwrite
 
 
-def main(scene: Input, output: Output, points: bool = False, frame: int | None = None) -> None:
+def main(
+    scene: Input,
+    output: Output,
+    points: bool = False,
+    frame: int | None = None,
+    overwrite: Overwrite = False,
+) -> None:
     """Write a scene's moving objects as coloured, animated meshes, for Blender and other viewers.
 
     Args:
@@ -17,6 +23,8 @@ def main(scene: Input, output: Output, points: bool = False, frame: int | None =
     from blur3d.deblur.scene import Scene
 
     fitted = Scene.load(scene)
-    written = export_objects(fitted, output, points=points, frame=frame, show=True)
+    written = export_objects(
+        fitted, output, points=points, frame=frame, overwrite=overwrite, show=True
+    )
     names = ", ".join(f"object{number}" for number in written)
     print(f"Wrote {names} ({len(written)} of the scene's {len(fitted.objects)}) to {output}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from blur3d.cli._options import Input, Output
+from blur3d.cli._options import Input, Output, Overwrite
 from blur3d.deblur.options import BlurModel, FitOptions, Loss
 from blur3d.errors import Blur3dError
 
@@ -24,6 +24,7 @@ def main(
     seed: int = 0,
     device: str = "cpu",
     without: Annotated[tuple[Loss, ...], tyro.conf.UseAppendAction] = (),
+    overwrite: Overwrite = False,
 ) -> None:
     """Fit a sharp scene, and its objects' 3D motion, to blurred multi-view video.
 
@@ -43,6 +44,8 @@ def main(
         without: A loss of the kernel model to switch off, for ablations.
     """
     from blur3d.deblur.capture import load_capture
+    from blur3d.deblur.fitting.findings import summary
+    from blur3d.deblur.fitting.pipeline import fit
 
     if hold_out_every is not None and hold_out_every < 2:
         raise Blur3dError(f"--hold-out-every is 2 or more, not {hold_out_every}")
@@ -51,7 +54,4 @@ def main(
     names += [view.name for view in loaded.views[::hold_out_every]] if hold_out_every else []
     options = FitOptions(tuple(names), blur, effort, seed, device, without)
 
-    from blur3d.deblur.fitting.findings import summary
-    from blur3d.deblur.fitting.pipeline import fit
-
-    print(summary(fit(loaded, output, options, show=True), output))
+    print(summary(fit(loaded, output, options, overwrite=overwrite, show=True), output))

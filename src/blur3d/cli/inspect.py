@@ -5,7 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from blur3d.cli._options import Input
+from blur3d.cli._options import Input, Overwrite
 
 
 def main(
@@ -14,6 +14,7 @@ def main(
     frames: str | None = None,
     scale: float = 1.0,
     fps: float | None = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Say what a capture holds, draw its rig, and name cameras that look wrong.
 
@@ -25,15 +26,15 @@ def main(
         fps: The rate of recording, where the files state none or another.
     """
     from blur3d.deblur.capture import load_capture
-    from blur3d.deblur.capture.discover import protect
     from blur3d.deblur.inspection import describe, draw_rig, inspect_capture
+    from blur3d.deblur.outputs.guard import guard_captures
     from blur3d.io.images import format_of
 
     loaded = load_capture(capture, frames, scale, fps=fps)
     output = output or Path(f"{loaded.path.resolve().name}-rig.png")
     format_of(output)
-    protect(loaded.path, output)
-    inspection = inspect_capture(loaded, show=True)
-    print(describe(inspection))
-    draw_rig(inspection, output)
+    with guard_captures(output, capture=loaded.path, overwrite=overwrite) as writing:
+        inspection = inspect_capture(loaded, show=True)
+        print(describe(inspection))
+        draw_rig(inspection, writing.drafts[0])
     print(f"The rig is drawn in {output}.")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import tyro
 
-from blur3d.cli._options import Input
+from blur3d.cli._options import Input, Overwrite
 
 Outputs = Annotated[tuple[Path, ...], tyro.conf.UseAppendAction, tyro.conf.arg(aliases=["-o"])]
 
 
-def main(scene: Input, output: Outputs = ()) -> None:
+def main(scene: Input, output: Outputs = (), overwrite: Overwrite = False) -> None:
     """Give each object's path and velocity, in the capture's own frame and units.
 
     Args:
@@ -24,5 +24,5 @@ def main(scene: Input, output: Outputs = ()) -> None:
     fitted = Scene.load(scene)
     print(describe_motion(fitted))
     for path in output:
-        for file in write_motion(fitted, path):
+        for file in write_motion(fitted, path, overwrite=overwrite):
             print(f"Wrote {file}.")

@@ -1,10 +1,12 @@
 """`blur3d render`."""
 
-from blur3d.cli._options import Flat, Input, Output
+from blur3d.cli._options import Flat, Input, Output, Overwrite
 from blur3d.deblur.outputs.options import RenderOptions
 
 
-def main(scene: Input, output: Output, options: Flat[RenderOptions]) -> None:
+def main(
+    scene: Input, output: Output, options: Flat[RenderOptions], overwrite: Overwrite = False
+) -> None:
     """Render a fitted scene sharp, from one of its cameras or on a fly-through.
 
     Args:
@@ -14,5 +16,5 @@ def main(scene: Input, output: Output, options: Flat[RenderOptions]) -> None:
     from blur3d.deblur.outputs.clip import render
     from blur3d.deblur.scene import Scene
 
-    count = render(Scene.load(scene), output, options, show=True)
-    print(f"Wrote {count} picture{'s' * (count > 1)} to {output}.")
+    count = render(Scene.load(scene), output, options, overwrite=overwrite, show=True)
+    print(f"{output} has {count} picture{'s' * (count > 1)}.")

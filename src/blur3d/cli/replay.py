@@ -1,9 +1,11 @@
 """`blur3d replay`."""
 
-from blur3d.cli._options import Input, Output
+from blur3d.cli._options import Input, Output, Overwrite
 
 
-def main(manifest: Input, output: Output, only: tuple[str, ...] = ()) -> int:
+def main(
+    manifest: Input, output: Output, only: tuple[str, ...] = (), overwrite: Overwrite = False
+) -> int:
     """Make the outputs that a manifest records again, and check them byte for byte.
 
     Args:
@@ -15,6 +17,6 @@ def main(manifest: Input, output: Output, only: tuple[str, ...] = ()) -> int:
     from blur3d.jobs.replay import replay
 
     with open_pool() as pool:
-        report = replay(manifest, output, pool, only)
+        report = replay(manifest, output, pool, only, overwrite)
     print(f"{report.done} reproduced exactly, {report.failed} not")
     return int(report.failed > 0)

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import tyro
 
-from blur3d.cli._options import Input
-from blur3d.errors import Blur3dError
+from blur3d.cli._options import Input, Overwrite
 
 
 def main(
@@ -16,6 +15,7 @@ def main(
     camera: str | None = None,
     lpips: bool = False,
     lpips_weights: Path | None = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score a fitted scene's pictures and motion against the truth.
 
@@ -28,18 +28,22 @@ def main(
         lpips_weights: A local model.safetensors of timm/vgg16.tv_in1k instead.
     """
     from blur3d.deblur.metrics import load_lpips
+    from blur3d.deblur.outputs.guard import guard_captures
     from blur3d.deblur.outputs.scores import describe_score, score_json
     from blur3d.deblur.scene import Scene
     from blur3d.deblur.scoring import score
-    from blur3d.io.files import read_text, write_json
+    from blur3d.io.files import write_json
 
-    if output and output.exists() and '"blur3d-score"' not in read_text(output):
-        raise Blur3dError(f"{output} exists and holds no scores; name another file")
     fitted = Scene.load(scene)
-    distance = load_lpips(lpips_weights) if lpips or lpips_weights else None
-    result = score(fitted, truth, camera, lpips=distance, show=True)
-    print(describe_score(result, fitted))
-    if result.images and distance is None:
-        print("--lpips adds LPIPS, after a download of 550 MB.")
-    if output:
-        write_json(output, score_json(result))
+    inputs = [*fitted.files, truth, *filter(None, [lpips_weights])]
+    outputs = filter(None, [output])
+    with guard_captures(
+        *outputs, capture=fitted.capture, inputs=inputs, overwrite=overwrite
+    ) as writing:
+        distance = load_lpips(lpips_weights) if lpips or lpips_weights else None
+        result = score(fitted, truth, camera, lpips=distance, show=True)
+        print(describe_score(result, fitted))
+        if result.images and distance is None:
+            print("--lpips adds LPIPS, after a download of 550 MB.")
+        for draft in writing.drafts:
+            write_json(draft, score_json(result))

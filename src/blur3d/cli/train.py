@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tyro.conf import OmitArgPrefixes
 
-from blur3d.cli._options import Output
+from blur3d.cli._options import Output, Overwrite
 from blur3d.robustness.presets import Setup
 from blur3d.robustness.settings import Machine
 
@@ -17,6 +17,7 @@ def main(
     start: Path | None = None,
     setup: OmitArgPrefixes[Setup],
     machine: OmitArgPrefixes[Machine],
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a segmentation or depth network with one blur recipe.
 
@@ -37,4 +38,5 @@ def main(
     dataset = open_dataset(data)
     preset = setup.resolve(dataset.task)
     job = preset.job(recipe.lower(), continued=start is not None)
-    print(train(job, survey(dataset, "train", preset.limit, machine.show), output, start, machine))
+    frames = survey(dataset, "train", preset.limit, machine.show)
+    print(train(job, frames, output, start, machine, overwrite=overwrite))

@@ -13,24 +13,31 @@ from blur3d.deblur.options import FitOptions
 from blur3d.deblur.outputs.clip import render
 from blur3d.deblur.outputs.motion import write_motion
 from blur3d.deblur.outputs.options import RenderOptions
-from blur3d.deblur.outputs.plot import draw_speeds
+from blur3d.deblur.outputs.plot import draw_speeds, save_figure
 from blur3d.deblur.scene import Scene
+from blur3d.deblur.storage import identity
 from blur3d.deblur.synthetic import Stage, make_capture
-from blur3d.io.files import atomic
+from blur3d.io.outputs import guard
 
 _CAMERA = "cam00"
 
 
-def run(output: Path, stage: Stage | None = None, effort: float = 1.0) -> Path:
+def run(
+    output: Path, stage: Stage | None = None, effort: float = 1.0, *, overwrite: bool = False
+) -> Path:
     """Writes capture/, scene/, motion.csv, slow-motion.mp4 and the picture that it returns."""
-    capture = make_capture(output / "capture", stage, show=True)
-    scene = fit(capture, output / "scene", FitOptions((_CAMERA,), effort=effort), show=True)
-    write_motion(scene, output / "motion.csv")
-    render(scene, output / "slow-motion.mp4", RenderOptions(_CAMERA, slow=8, scale=2), show=True)
-    return draw_comparison(scene, capture, output / "comparison.png")
+    options, slow = FitOptions((_CAMERA,), effort=effort), RenderOptions(_CAMERA, slow=8, scale=2)
+    capture = make_capture(output / "capture", stage, overwrite=overwrite, show=True)
+    scene = fit(capture, output / "scene", options, overwrite=overwrite, show=True)
+    write_motion(scene, output / "motion.csv", overwrite=overwrite)
+    render(scene, output / "slow-motion.mp4", slow, overwrite=overwrite, show=True)
+    with guard(output / "comparison.png", job=identity(scene), overwrite=overwrite) as writing:
+        if not writing.done:
+            draw_comparison(scene, capture, writing.drafts[0])
+    return output / "comparison.png"
 
 
-def draw_comparison(scene: Scene, capture: Path, path: Path) -> Path:
+def draw_comparison(scene: Scene, capture: Path, path: Path) -> None:
     """The held-out camera's blurred frame, the sharp render of it, and the speed."""
     truth, frame = read_truth(capture), len(scene.frames) // 3
     (blurred,) = load_capture(capture).view(_CAMERA).frames(slice(frame, frame + 1))
@@ -45,9 +52,7 @@ def draw_comparison(scene: Scene, capture: Path, path: Path) -> Path:
         score = f"{psnr(picture[moving], sharp[moving]):.1f} dB PSNR on the block"
         axes.set(title=title, xlabel=score, xticks=[], yticks=[])
     _draw_true_speed(plot, scene, truth)
-    with atomic(path) as partial:
-        figure.savefig(partial)
-    return path
+    save_figure(figure, path)
 
 
 def _draw_true_speed(axes: Axes, scene: Scene, truth: Truth) -> None:

@@ -45,6 +45,8 @@ class Scene:
     notes: tuple[str, ...] = ()
     """What the fit assumed, found odd or could not explain, in sentences."""
     capture: Path | None = None
+    files: tuple[Path, ...] = ()
+    """What it was loaded from."""
 
     @classmethod
     def load(cls, folder: Path | str) -> "Scene":
@@ -52,10 +54,11 @@ class Scene:
 
         return load_scene(Path(folder))
 
-    def save(self, folder: Path | str) -> None:
-        from blur3d.deblur.storage import save_scene
+    def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
+        """Another scene in `folder` gives way only to `overwrite`."""
+        from blur3d.deblur.storage import save_new_scene
 
-        save_scene(self, Path(folder))
+        save_new_scene(self, Path(folder), overwrite)
 
     @property
     def frames(self) -> range:

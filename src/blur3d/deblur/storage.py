@@ -1,7 +1,9 @@
 """A scene on disk: scene.json, and the safetensors file that it names."""
 
 import hashlib
-from dataclasses import asdict
+import json
+import re
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,34 +24,44 @@ from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
 from blur3d.deblur.moving_object import Clock
 from blur3d.deblur.scene import Scene
+from blur3d.deblur.soundness import check_index, check_parts
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import atomic, read_json, write_json
+from blur3d.io.files import located, relative, write_bytes, write_json
+from blur3d.io.outputs import Folder, guard
+from blur3d.text import read_json
 
 FORMAT, VERSION = "blur3d-scene", 1
 INDEX = "scene.json"
 CHECKPOINT = "checkpoint"
 
+_TENSORS = r"fields-[0-9a-f]{16}\.safetensors"
+
 Tensors = dict[str, Tensor]
 
 
-def save_scene(scene: Scene, folder: Path, fit: dict[str, Any] | None = None) -> None:
-    """The tensors' file is named by its content, so an old scene is whole until the new one is."""
-    tensors: Tensors = {}
-    index = _describe(scene, tensors)
-    index["fit"] = fit or {}
-    content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
-    index["tensors"] = _file_name(content)
-    with atomic(folder / index["tensors"]) as partial:
-        partial.write_bytes(content)
-    write_json(folder / INDEX, index)
-    for old in folder.glob(f"fields-{'?' * 16}.safetensors"):
-        if old.name != index["tensors"]:
+def save_new_scene(scene: Scene, folder: Path, overwrite: bool) -> None:
+    index, content = _serialise(scene, folder, {})
+    with guard(Folder(folder, f"{re.escape(INDEX)}|{_TENSORS}"), overwrite=overwrite) as writing:
+        _write(index, content, writing.drafts[0])
+
+
+def save_scene(scene: Scene, folder: Path, fit: dict[str, Any]) -> None:
+    """Into a folder that the fit has claimed. An old scene is whole until the new one is."""
+    index, content = _serialise(scene, folder, fit)
+    _write(index, content, folder)
+    for old in list(folder.iterdir()):
+        if re.fullmatch(_TENSORS, old.name) and old.name != index["tensors"]:
             old.unlink()
 
 
-def read_index(folder: Path) -> dict[str, Any]:
+def identity(scene: Scene) -> str:
+    """The same for the same scene, wherever it is stored."""
+    return _serialise(scene, Path(), {})[0]["check"]
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
     if not (folder / INDEX).is_file():
         if (folder / CHECKPOINT / INDEX).is_file():
             raise Blur3dError(
@@ -70,19 +82,46 @@ def read_index(folder: Path) -> dict[str, Any]:
 
 
 def load_scene(folder: Path) -> Scene:
-    folder = folder.parent if folder.name == INDEX else folder
-    index = read_index(folder)
+    return load_fit(folder.parent if folder.name == INDEX else folder)[0]
+
+
+def load_fit(folder: Path) -> tuple[Scene, dict[str, Any]]:
+    """The scene, and the fingerprints and number of stages of the fit that saved it."""
+    index, mend = _read_index(folder), "copy the whole scene again, or fit with --overwrite"
     try:
+        check_index(index)
+        if index.get("check", _checksum(index)) != _checksum(index):
+            raise ValueError("its numbers have changed since it was written")
         file = folder / Path(index["tensors"]).name
-        if not file.is_file() or _file_name(content := file.read_bytes()) != file.name:
-            raise Blur3dError(f"{file} is missing or damaged; copy the whole scene again, or refit")
-        return _build(index, load(content))
-    except Blur3dError:
-        raise
+        content = file.read_bytes() if file.is_file() else b""
+        if _file_name(content) == file.name:
+            check_parts(scene := _build(index, load(content)))
+            capture = located(index["capture"], folder.resolve()) if index["capture"] else None
+            files = (folder / INDEX).absolute(), file.absolute()
+            return replace(scene, capture=capture, files=files), index["fit"]
     except (LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-        raise Blur3dError(
-            f"{folder / INDEX} is damaged ({error!r}); copy it again, or refit"
-        ) from None
+        raise Blur3dError(f"{folder / INDEX} is damaged ({error!s:.200}); {mend}") from None
+    raise Blur3dError(f"{file}, which {INDEX} names, is missing or damaged; {mend}")
+
+
+def _serialise(scene: Scene, folder: Path, fit: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+    tensors: Tensors = {}
+    index = _describe(scene, tensors)
+    content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
+    capture = scene.capture and relative(scene.capture.resolve(), folder.resolve())
+    index |= {"capture": capture, "fit": fit, "tensors": _file_name(content)}
+    return index | {"check": _checksum(index)}, content
+
+
+def _checksum(index: dict[str, Any]) -> str:
+    """Of all that the pictures and the motion depend on."""
+    counted = {k: v for k, v in index.items() if k not in ("capture", "notes", "fit", "check")}
+    return hashlib.sha256(json.dumps(counted, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _write(index: dict[str, Any], content: bytes, folder: Path) -> None:
+    write_bytes(folder / index["tensors"], content)
+    write_json(folder / INDEX, index)
 
 
 def _file_name(content: bytes) -> str:
@@ -100,7 +139,6 @@ def _describe(scene: Scene, tensors: Tensors) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "capture": scene.capture and str(scene.capture),
         "notes": scene.notes,
         "frames": [frames.start, frames.stop, frames.step],
         "fps": scene.fps,
@@ -159,7 +197,6 @@ def _build(index: dict[str, Any], tensors: Tensors) -> Scene:
         movers=Movers(blur, torch.tensor(index["delays"]), bodies, lamps, remainders),
         gains=np.array(index["gains"], np.float32),
         notes=tuple(index["notes"]),
-        capture=index["capture"] and Path(index["capture"]),
     )
 
 

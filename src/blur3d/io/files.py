@@ -1,4 +1,4 @@
-"""Reading text and writing files whole. Whether a name may be written is `outputs`' matter."""
+"""Writing files whole, and storing paths. `outputs` decides whether a name may be written."""
 
 import hashlib
 import json
@@ -37,25 +37,8 @@ def write_bytes(path: Path, content: bytes | memoryview) -> None:
         partial.write_bytes(content)
 
 
-def read_text(path: Path) -> str:
-    """A UTF-8 file, with or without a byte-order mark."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise Blur3dError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise Blur3dError(f"cannot read {path}: {error.strerror}") from None
-
-
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
-
-
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise Blur3dError(f"{path} is not valid JSON: {error}") from None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -68,8 +51,22 @@ def sha256(file: Path) -> str:
 
 
 def relative(path: Path, folder: Path) -> str:
-    """`path` as a file in `folder` stores it, so that both can be moved together."""
+    """`path` as a file in `folder` stores it, so that both can move together. Both are resolved.
+
+    A way that would lead into the home folder from outside starts at ~, and so names nobody.
+    """
+    home = Path.home().resolve()
+    if path.is_relative_to(home) and not folder.is_relative_to(home):
+        return Path("~", path.relative_to(home)).as_posix()
     try:
-        return Path(os.path.relpath(path, folder.resolve())).as_posix()
+        way = Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # No relative path leads to another drive of Windows.
         return path.as_posix()
+    return f"./{way}" if way.startswith("~") else way
+
+
+def located(stored: str, folder: Path) -> Path:
+    """The inverse of `relative`."""
+    is_in_home = stored.partition("/")[0] == "~"
+    start, way = (Path.home().resolve(), f".{stored[1:]}") if is_in_home else (folder, stored)
+    return Path(os.path.normpath(start / way))

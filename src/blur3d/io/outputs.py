@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import sha256
+from blur3d.io.files import PARTIAL_PREFIX, sha256
 from blur3d.io.receipts import Receipt, beside, job_key
 from blur3d.io.tree import check_not_input
 
@@ -42,19 +42,25 @@ def guard(
     *outputs: Path | Folder,
     inputs: Iterable[Path] = (),
     job: object = None,
+    recheck: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Writing]:
     """Locks the outputs and yields drafts, which take their places if the block succeeds.
 
     Args:
-        outputs: Files, and `Folder`s.
+        outputs: Files, and `Folder`s. With none, there is no `work` either.
         inputs: Files and folders that even `overwrite` must not touch.
         job: All that decides the result (see `job_key`). It is noted in a receipt, so that a second
             run is done, or refused, before any work. Quick jobs need none: their drafts are
-            compared with what exists.
+            compared with what exists, and only those among the inputs get a receipt.
+        recheck: `job` is only a part of what decides the result. It can refuse early, but the
+            work is never done: the drafts are compared.
         overwrite: Whether other results may be replaced.
     """
     targets, inputs = [_Target(output) for output in outputs], list(inputs)
+    if not targets:
+        yield Writing(done=False, drafts=(), work=Path(os.devnull))
+        return
     _check_apart(targets)
     with ExitStack() as stack:
         for target in targets:
@@ -62,15 +68,15 @@ def guard(
         key = None if job is None else job_key(job)
         for target in targets:
             check_not_input(target.existing(), inputs)
-        done = bool(key) and not overwrite and not _missing(targets, key)
+        done = bool(key) and not overwrite and not _missing(targets, key) and not recheck
         work = targets[0].hidden / f"work-{job_key([key, version('blur3d')])}"
         for target in targets:
             stack.enter_context(target.drafting(work))
         work.mkdir(exist_ok=True)
         yield Writing(done, tuple(target.draft for target in targets), work)
         if not done:  # Checked again, as a file may have come in the meantime.
-            for target in targets if overwrite else _missing(targets, key):
-                target.publish(key)
+            for target in targets if overwrite else _missing(targets, None if recheck else key):
+                target.publish(key or "", marked=bool(key) or target.is_among(inputs))
         shutil.rmtree(work)
 
 
@@ -96,6 +102,12 @@ def locked(output: Path) -> Iterator[None]:
         with suppress(OSError):
             for folder in new:
                 folder.rmdir()
+
+
+def remove_partials(folder: Path) -> None:
+    """What killed writers left in a folder that is now locked."""
+    for partial in folder.glob(f"{PARTIAL_PREFIX}*"):
+        partial.unlink(missing_ok=True)
 
 
 def in_the_way(path: Path, cause: str = "exists already") -> Blur3dError:
@@ -164,13 +176,16 @@ class _Target:
         finally:
             self._clear(work)
 
-    def publish(self, key: str | None) -> None:
+    def is_among(self, inputs: list[Path]) -> bool:
+        return any(self.path.is_relative_to(given.resolve()) for given in inputs)
+
+    def publish(self, key: str, marked: bool) -> None:
         """The receipt comes first: it counts only once the files that it describes are there."""
         drafts, existing = self.drafted(), self.existing()
         for draft in drafts.values():
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
-        if key:
+        if marked:
             files = {file: (d.stat().st_size, sha256(d)) for file, d in drafts.items()}
             Receipt(key, files).write(beside(self.path))
         else:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import read_json, sha256, write_json
+from blur3d.io.files import sha256, write_json
+from blur3d.text import read_json
 
 FORMAT = 1
 SUFFIX = ".blur3d-receipt"

@@ -9,6 +9,8 @@ from blur3d.io.receipts import SUFFIX, Receipt, beside
 
 MANIFEST = "blur3d-manifest.jsonl"
 """Marks a folder as a job's output. NAME.blur3d-manifest.jsonl marks one file."""
+MARK = ".blur3d-output"
+"""Marks a folder of outputs that has no manifest."""
 
 _LITTER = (".", "__MACOSX", "@eaDir")
 
@@ -26,7 +28,7 @@ def walk(root: Path, outside: Path | None = None, *, outputs: bool = False) -> I
         with os.scandir(folder) as entries:
             names = {entry.name + "/" * entry.is_dir() for entry in entries}
         if not outputs:
-            if prefix and MANIFEST in names:
+            if prefix and names & {MANIFEST, MARK}:
                 return
             names -= {name.removesuffix(f".{MANIFEST}") for name in names if MANIFEST in name}
             receipts = (Receipt.read(folder / name) for name in names if _is_receipt(name, prefix))
@@ -42,8 +44,8 @@ def walk(root: Path, outside: Path | None = None, *, outputs: bool = False) -> I
 
 def is_output(path: Path) -> bool:
     """Whether a job of blur3d wrote this file or folder."""
-    manifests = path / MANIFEST, Path(f"{path}.{MANIFEST}")
-    return any(map(os.path.exists, manifests)) or bool(Receipt.read(beside(path)).present())
+    marks = path / MANIFEST, path / MARK, Path(f"{path}.{MANIFEST}")
+    return any(map(os.path.exists, marks)) or bool(Receipt.read(beside(path)).present())
 
 
 def mirror(source: Path, output: Path, suffixes: Collection[str]) -> list[str]:

@@ -3,15 +3,19 @@
 from pathlib import Path
 
 import numpy as np
-from skimage.data import stereo_motorcycle
 
+from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
 from blur3d.io.depth import DepthMap, write_depth
 from blur3d.io.files import write_json
 from blur3d.io.images import Picture, write_image
+from blur3d.io.outputs import Folder, guard
 from blur3d.jobs.preview import draw_preview
 from blur3d.jobs.settings import Blurring
 from blur3d.jobs.sources import Shot
+
+with needs("preview"):
+    from skimage.data import stereo_motorcycle
 
 # Middlebury 2014's calibration at this size, as scikit-image documents it.
 _CAMERA = Camera(994.978, 994.978, 311.193, 254.877)
@@ -19,6 +23,7 @@ _BASELINE_M = 0.193001
 _DISPARITY_OFFSET_PX = 31.086
 
 NAME = "motorcycle.png"
+_FILES = r"motorcycle(\.png|_depth\.npy|_camera\.json)|comparison\.png"
 
 
 def motorcycle() -> Shot:
@@ -28,11 +33,13 @@ def motorcycle() -> Shot:
     return Shot(Picture(image), DepthMap(depth), _CAMERA, "Middlebury", keep=None, files=())
 
 
-def run(output: Path) -> Path:
+def run(output: Path, *, overwrite: bool = False) -> Path:
     """Writes the comparison, whose path it returns, and the inputs to try the command on."""
-    shot = motorcycle()
-    write_image(output / NAME, shot.picture.pixels)
-    write_depth(output / "motorcycle_depth.npy", shot.depth.values)
-    write_json(output / "motorcycle_camera.json", vars(shot.camera))
-    draw_preview(output / "comparison.png", shot, NAME, Blurring())
+    with guard(Folder(output, _FILES), job="blur demo", overwrite=overwrite) as writing:
+        if not writing.done:
+            shot, (folder,) = motorcycle(), writing.drafts
+            write_image(folder / NAME, shot.picture.pixels)
+            write_depth(folder / "motorcycle_depth.npy", shot.depth.values)
+            write_json(folder / "motorcycle_camera.json", vars(shot.camera))
+            draw_preview(folder / "comparison.png", shot, NAME, Blurring())
     return output / "comparison.png"

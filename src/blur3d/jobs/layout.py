@@ -1,40 +1,19 @@
-"""Walking a folder tree, and telling a data set's photographs from its labels."""
+"""Telling a data set's photographs from its labels."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 
-_LITTER = (".", "__MACOSX", "@eaDir")
 _LABEL = re.compile(
     r"label|annot|mask|ground_?truth|depth|disp|semantic|instance|panoptic|trimap"
     r"|(?<![a-z])(seg|gt|(anns?|normals?|flow)(?![a-z]))"
 )
 _PHOTOGRAPH = re.compile(r"image|img|rgb|photo|\.jpe?g$")
 _KITTI_LABEL = re.compile("/proj_depth/")  # Below it are folders named after the cameras.
-
-
-def walk(root: Path, outside: Path) -> Iterator[str]:
-    """The relative paths of all files, in a fixed order. Links are followed, hidden files not."""
-
-    def files(folder: Path, prefix: str, above: set[Path]) -> Iterator[str]:
-        if (real := folder.resolve()) in above:
-            return
-        with os.scandir(folder) as entries:
-            names = sorted(
-                e.name + "/" * e.is_dir() for e in entries if not e.name.startswith(_LITTER)
-            )
-        for name in names:
-            if name.endswith("/"):
-                yield from files(folder / name, prefix + name, above | {real})
-            else:
-                yield prefix + name
-
-    return files(root, "", {outside})
 
 
 def matches(name: str, patterns: Sequence[str]) -> bool:

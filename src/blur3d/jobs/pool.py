@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.threads import cores
 
 CONNECT_TIMEOUT_S = 10
@@ -52,10 +53,8 @@ def open_pool(workers: int | None = None, scheduler: str | None = None) -> Itera
         with ThreadPoolExecutor(count) as executor:
             yield Pool(executor, lambda: count)
         return
-    try:
+    with needs("cluster"):
         from distributed import Client
-    except ImportError:
-        raise Blur3dError("--scheduler needs Dask: pip install distributed") from None
     try:
         client = Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError):

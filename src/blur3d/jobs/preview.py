@@ -4,21 +4,45 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
 
 from blur3d.depth.maps import dense_depth, near_depth
+from blur3d.errors import Blur3dError
+from blur3d.extras import needs
 from blur3d.geometry.shake import LEVELS
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.images import to_rgb8, write_image
-from blur3d.jobs.settings import Shaking
-from blur3d.jobs.sources import Shot
-from blur3d.jobs.tasks import blur_shot, shake_of
+from blur3d.io.outputs import guard
+from blur3d.io.tree import walk
+from blur3d.jobs.run import make_task
+from blur3d.jobs.settings import Blurring, Shaking
+from blur3d.jobs.sources import Shot, named_paths, read_shot
+from blur3d.jobs.tasks import BlurTask, blur_shot, shake_of
+
+with needs("preview"):
+    from matplotlib.axes import Axes
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
 
 _PANEL_PX = 720
 _TITLE_PX = 44
 _DPI = 100
+
+
+def preview(source: Path, output: Path, settings: Blurring, overwrite: bool = False) -> None:
+    """Of an image, or of the first in a folder."""
+    task = make_task(source, settings)
+    assert isinstance(task, BlurTask)
+    names = filter(task.takes, walk(task.root)) if source.is_dir() else iter([source.name])
+    if (name := next(names, None)) is None:
+        raise Blur3dError(f"{source} holds no images")
+    task.check_output(output)
+    task.check()
+    shot, paths = read_shot(task.root, name, task.settings), named_paths(task.settings)
+    options = {k: v for k, v in vars(task.settings).items() if v not in map(str, paths)}
+    job = "preview", name, options, shot.files, list(filter(Path.is_file, paths))
+    with guard(output, inputs=[source, *paths], job=job, overwrite=overwrite) as writing:
+        if not writing.done:
+            draw_preview(writing.drafts[0], shot, name, task.settings, task.measured)
 
 
 def draw_preview(

@@ -3,92 +3,130 @@
 import hashlib
 import os
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import PARTIAL_PREFIX
+from blur3d.io.outputs import in_the_way, remove_partials
+from blur3d.io.tree import check_not_input
 from blur3d.jobs import manifest
-from blur3d.jobs.manifest import Record
+from blur3d.jobs.manifest import Header, Record
+from blur3d.jobs.settings import as_in_format_1
+from blur3d.jobs.sources import named_paths
 from blur3d.jobs.tasks import Task
+
+Names = Callable[[], Iterator[str]]
 
 
 def prepare(
-    task: Task, names: Iterable[str], output: Path, overwrite: bool
-) -> Callable[[str], bool]:
+    task: Task, names: Names, output: Path, overwrite: bool
+) -> tuple[Header, Callable[[str], bool]]:
     """Leaves a manifest of the outputs that are current. Returns whether a name is among them."""
     path = output / manifest.NAME
-    earlier = manifest.read_task(path) if path.exists() else None
+    earlier = manifest.read_header(path) if path.exists() and not overwrite else None
     finished = array("Q")  # Eight bytes a file.
 
     def kept() -> Iterator[Record]:
-        for record in manifest.read_records(path):
-            if _still_holds(record, task.root, output):
+        recorded_ns = path.stat().st_mtime_ns
+        for record in manifest.read_records(path, resuming=True):
+            if still_holds(record, task.root, output, recorded_ns):
                 finished.append(_hash(record["name"]))
                 yield record
+            else:
+                _remove_stale(record, output)
 
-    if earlier == task and not overwrite:
-        manifest.write(path, task, kept())
+    if earlier and is_same_job(earlier, task):
+        manifest.write(path, header := replace(earlier, records=None), kept())
     else:
-        _clear(task, earlier, names, output, overwrite)
-        manifest.write(path, task, [])
+        targets = (output / target for name in names() for target in task.outputs(name))
+        if overwrite:
+            _clear(task, names, targets, output)
+        else:
+            _check_free(task, earlier, targets, output)
+        manifest.write(path, header := Header(task), [])
+    for folder, folders, _ in os.walk(output):
+        folders[:] = [name for name in folders if not Path(folder, name, manifest.NAME).exists()]
+        remove_partials(Path(folder))
     hashes = np.sort(finished)
 
     def is_finished(name: str) -> bool:
         key = np.uint64(_hash(name))
         return bool(hashes.searchsorted(key, "right") > hashes.searchsorted(key))
 
-    return is_finished
+    return header, is_finished
 
 
-def remove_partials(output: Path) -> None:
-    """What killed writers left under their temporary names."""
-    for partial in output.rglob(f"{PARTIAL_PREFIX}*"):
-        partial.unlink(missing_ok=True)
+def is_same_job(earlier: Header, task: Task) -> bool:
+    """A job begun in format 1 goes on with the defaults of that time."""
+    return earlier.task in (task, _as_of(earlier, task))
 
 
-def _clear(
-    task: Task, earlier: Task | None, names: Iterable[str], output: Path, overwrite: bool
-) -> None:
+def still_holds(record: Record, root: Path, output: Path, recorded_ns: int) -> bool:
+    """Whether the outputs are as recorded, and the inputs too unless the image is gone.
+
+    Only files that were touched since the time of the record are read.
+    """
+    for name, made in record["outputs"].items():
+        if not (file := output / name).is_file() or (now := file.stat()).st_size != made["bytes"]:
+            return False
+        if now.st_mtime_ns >= recorded_ns and manifest.content(file) != made:
+            return False
+    inputs = record["inputs"].items() if (root / record["name"]).exists() else ()
+    return all(manifest.is_unchanged(file, recorded) for file, recorded in inputs)
+
+
+def difference(header: Header, task: Task) -> str:
+    earlier, task = header.task, _as_of(header, task)
+    if earlier.command != task.command or earlier.root != task.root:
+        return f"was made with blur3d {earlier.command} {earlier.root}"
+    changed = {k: v for k, v in vars(earlier.settings).items() if v != getattr(task.settings, k)}
+    options = (f"--{k.replace('_', '-')} {'unset' if v is None else v}" for k, v in changed.items())
+    return f"was made with other settings ({', '.join(options)})"
+
+
+def _as_of(earlier: Header, task: Task) -> Task:
+    is_old = earlier.first_format == 1
+    return replace(task, settings=as_in_format_1(task.settings)) if is_old else task
+
+
+def _check_free(task: Task, earlier: Header | None, targets: Iterator[Path], output: Path) -> None:
+    if earlier:
+        records = manifest.read_records(output / manifest.NAME, resuming=True)
+        for file in filter(Path.exists, (output / name for r in records for name in r["outputs"])):
+            raise in_the_way(file, difference(earlier, task))
+    for file in filter(Path.exists, targets):
+        check_not_input([file], [task.root, *named_paths(task.settings)])
+        raise in_the_way(file)
+
+
+def _clear(task: Task, names: Names, targets: Iterator[Path], output: Path) -> None:
     """Other results go before any new one is written, so that even a killed run mixes none."""
-    targets = (output / target for name in names for target in task.outputs(name))
-    records = manifest.read_records(output / manifest.NAME) if earlier else ()
-    recorded = (output / target for record in records for target in record["outputs"])
-    for files in recorded, targets:
-        for file in filter(Path.exists, files):
-            if not overwrite:
-                cause = (
-                    f"was made with {_difference(earlier, task)}" if earlier else "exists already"
-                )
-                raise Blur3dError(f"{file} {cause}; choose another folder, or add --overwrite")
+    files = set(filter(Path.is_file, targets))
+    with suppress(Blur3dError, FileNotFoundError):  # What a damaged manifest still tells.
+        for record in manifest.read_records(output / manifest.NAME):
+            files.update(_untouched(record, output))
+    check_not_input(
+        files, chain((task.root / name for name in names()), named_paths(task.settings))
+    )
+    for file in files:
+        file.unlink()
+
+
+def _remove_stale(record: Record, output: Path) -> None:
+    """Outputs stay if they cannot be made again, or were edited."""
+    if all(map(Path.exists, record["inputs"])):
+        for file in _untouched(record, output):
             file.unlink()
 
 
-def _difference(earlier: Task, task: Task) -> str:
-    if earlier.command != task.command or earlier.root != task.root:
-        return f"blur3d {earlier.command} {earlier.root}"
-    changed = {k: v for k, v in vars(earlier.settings).items() if v != getattr(task.settings, k)}
-    options = (f"--{k.replace('_', '-')} {'unset' if v is None else v}" for k, v in changed.items())
-    return f"other settings ({', '.join(options)})"
-
-
-def _still_holds(record: Record, root: Path, output: Path) -> bool:
-    """Removes the outputs of an input that has changed. Those of one that is gone are left."""
-    outputs = {output / name: content["bytes"] for name, content in record["outputs"].items()}
-    if not all(file.is_file() and file.stat().st_size == size for file, size in outputs.items()):
-        return False
-    if not (root / record["name"]).exists():
-        return True
-    inputs = {Path(name): stamp for name, stamp in record["inputs"].items()}
-    if not all(map(Path.exists, inputs)):
-        return False
-    if all(manifest.stamp(file) == stamp for file, stamp in inputs.items()):
-        return True
-    for file in outputs:
-        file.unlink()
-    return False
+def _untouched(record: Record, output: Path) -> list[Path]:
+    files = {output / name: made for name, made in record["outputs"].items()}
+    return [f for f, made in files.items() if f.is_file() and manifest.content(f) == made]
 
 
 def _hash(name: str) -> int:

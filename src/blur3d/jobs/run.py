@@ -1,18 +1,17 @@
 """Running a task over one file or a folder tree."""
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from blur3d.errors import Blur3dError
+from blur3d.io.outputs import guard, in_the_way
+from blur3d.io.tree import check_not_input, is_output, walk
 from blur3d.jobs import manifest, resume
-from blur3d.jobs.layout import walk
-from blur3d.jobs.manifest import Record
+from blur3d.jobs.drafts import Draft, drafting, make_draft, make_record, naming
+from blur3d.jobs.manifest import Header, Record
 from blur3d.jobs.pool import Pool
 from blur3d.jobs.settings import Estimate
 from blur3d.jobs.sources import anchored, named_paths
@@ -35,6 +34,10 @@ class Report:
     ignored: int = 0
     example: Record | None = None
 
+    def fail(self, cause: object) -> None:
+        self.failed += 1
+        print("blur3d:", *str(cause).split(), file=sys.stderr)
+
 
 def make_task(source: Path, settings: Estimate) -> Task:
     """The task that these settings describe, for a file or a folder."""
@@ -44,97 +47,98 @@ def make_task(source: Path, settings: Estimate) -> Task:
     return kind((source if source.is_dir() else source.parent).resolve(), anchored(settings))
 
 
-def run_file(task: Task, name: str, output: Path, threads: int | None = None) -> Report:
+def run_file(
+    task: Task, name: str, output: Path, threads: int | None = None, overwrite: bool = False
+) -> Report:
     """`output` is the result's name, or a folder to put it in."""
     if output.is_dir() or not output.suffix:
         output = output / task.outputs(name)[0]
     task.check_output(output)
-    check_not_input(output, [task.root / name, *named_paths(task.settings)])
+    path, inputs = manifest.beside(output), [task.root / name, *named_paths(task.settings)]
+    check_not_input([output], inputs)
+    if output.is_file() and not overwrite:
+        _check_made(task, name, output)
+        return Report(path, finished_before=1)
     task.check()
-    (result,) = _do([name], task, output.parent, threads or cores(), [output.name])
-    if isinstance(result, str):
-        raise Blur3dError(result)
-    manifest.write(manifest.beside(output), task, [result])
-    return Report(manifest.beside(output), done=1, example=result)
+    with guard(path, output, inputs=inputs, overwrite=overwrite) as writing:
+        if path.exists() and not overwrite and not output.exists():
+            manifest.read_header(path)  # Its output is gone, so it may go too.
+            path.unlink()
+        with naming(task.root / name, {}):
+            record = make_record(task, name, {output.name: writing.drafts[1]}, threads or cores())
+        check_not_input([output], record["inputs"])
+        manifest.write(writing.drafts[0], Header(task, records=1), [record], home=path.parent)
+    return Report(path, done=1, example=record)
 
 
 def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) -> Report:
     """Mirrors the task's root. A file that fails is reported on standard error, and left out."""
     output = output.resolve()
-    if output.exists() and not output.is_dir():
-        raise Blur3dError(f"{output} is a file; the output of a folder is a folder")
-    for given in task.root, *named_paths(task.settings):
-        if given.is_relative_to(output):
-            raise Blur3dError(f"the output {output} is or holds the input {given}; choose another")
+    _check_apart(task, output)
     report, total = Report(output / manifest.NAME), 0
-    for name in walk(task.root, output):
-        if not task.takes(name):
-            report.ignored += 1
-            continue
-        total += 1
-        for target in task.outputs(name):
-            check_not_input(output / target, [task.root / name])
+    # Earlier outputs count only in a folder that holds nothing else, and so was named for them.
+    outputs = not any(map(task.takes, walk(task.root, output)))
+    for name in walk(task.root, output, outputs=outputs):
+        total += task.takes(name)
+        report.ignored += not task.takes(name)
     if not total:
         raise Blur3dError(f"{task.root} holds no images")
     task.check()
 
     def names() -> Iterator[str]:
-        return filter(task.takes, walk(task.root, output))
+        return filter(task.takes, walk(task.root, output, outputs=outputs))
 
-    with _locked(output):
-        is_finished = resume.prepare(task, names(), output, overwrite)
+    with drafting(output):
+        header, is_finished = resume.prepare(task, names, output, overwrite)
         report.finished_before = sum(map(is_finished, names()))
         left = (name for name in names() if not is_finished(name))
-        _work(task, left, total - report.finished_before, pool, report)
-        resume.remove_partials(output)
+        _work(header, left, total - report.finished_before, pool, report)
     return report
 
 
-def check_not_input(output: Path, inputs: Iterable[Path]) -> None:
-    """Links count, and so does any file that is already in a folder of inputs."""
-    if not output.exists():
-        return
-    for given in filter(Path.exists, inputs):
-        if output.samefile(given) or output.resolve().is_relative_to(given):
-            raise Blur3dError(f"the output {output} is an input; choose another name")
+def _check_made(task: Task, name: str, output: Path) -> None:
+    """Refuses a single output that is not this job's, as its inputs are now."""
+    if not (path := manifest.beside(output)).exists():
+        raise in_the_way(output)
+    earlier, records = manifest.read_header(path), list(manifest.read_records(path))
+    if not resume.is_same_job(earlier, task):
+        raise in_the_way(output, resume.difference(earlier, task))
+    if [(r["name"], *r["outputs"]) for r in records] != [(name, output.name)]:
+        raise in_the_way(output, "was made from another image")
+    if not resume.still_holds(records[0], task.root, output.parent, recorded_ns=0):
+        raise in_the_way(output, "or an input of it has changed since it was made")
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".blur3d-lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise Blur3dError(f"another blur3d run is writing to {folder}") from None
-    try:
-        yield
-    finally:
-        lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
+def _check_apart(task: Task, output: Path) -> None:
+    for given in task.root, *named_paths(task.settings):
+        if given.is_relative_to(output):
+            raise Blur3dError(f"the output {output} is or holds the input {given}; choose another")
+    if output.is_dir() and output.is_relative_to(task.root) and not is_output(output):
+        for name in (f"{output.relative_to(task.root).as_posix()}/{n}" for n in walk(output)):
+            if task.takes(name):
+                raise Blur3dError(f"the output {output} holds the input {name}; choose another")
 
 
-def _work(task: Task, names: Iterator[str], count: int, pool: Pool, report: Report) -> None:
-    size = min(max(count // (4 * pool.capacity()), 1), _CHUNK_FILES)
+def _work(header: Header, names: Iterator[str], count: int, pool: Pool, report: Report) -> None:
+    """A record comes before its files, so that no kill leaves one that passes for a user's."""
+    task, size = header.task, min(max(count // (4 * pool.capacity()), 1), _CHUNK_FILES)
     threads = max(pool.capacity() // max(count, 1), 1)
-    work = partial(_do_shared, task=task, folder=report.manifest.parent, threads=threads)
+    work = partial(_do, task=task, folder=report.manifest.parent, threads=threads)
     with (
         progress(task.command, count) as advance,
-        report.manifest.open("a", encoding="utf-8") as log,
+        manifest.appending(report.manifest, header) as append,
     ):
         for chunk, future in pool.in_order(work, _chunks(task.root, names, size)):
             error = future.exception()  # A cluster gives up on a chunk that kills its workers.
-            results = (
-                [f"{task.root / name}: {error}" for name in chunk] if error else future.result()
-            )
+            results = [f"{task.root / n}: {error}" for n in chunk] if error else future.result()
+            append(result.record for result in results if isinstance(result, Draft))
             for result in results:
-                if isinstance(result, str):
-                    report.failed += 1
-                    print("blur3d:", *result.split(), file=sys.stderr)
-                else:
+                if isinstance(result, Draft):
+                    result.publish()
                     report.done += 1
-                    report.example = report.example or result
-                    log.write(manifest.line(result))
-            log.flush()
+                    report.example = report.example or result.record
+                else:
+                    report.fail(result)
             advance(len(chunk))
 
 
@@ -151,24 +155,13 @@ def _chunks(root: Path, names: Iterator[str], size: int) -> Iterator[list[str]]:
         yield chunk
 
 
-def _do_shared(names: list[str], task: Task, folder: Path, threads: int) -> list[Record | str]:
-    if not (folder / manifest.NAME).exists():
-        raise Blur3dError(f"the worker cannot see {folder}; all machines need it at that path")
-    return _do(names, task, folder, threads)
-
-
-def _do(
-    names: list[str], task: Task, folder: Path, threads: int, outputs: list[str] | None = None
-) -> list[Record | str]:
-    """Each file's record, or the message of its failure."""
-    results: list[Record | str] = []
+def _do(names: list[str], task: Task, folder: Path, threads: int) -> list[Draft | str]:
+    """Each file's draft, or the message of its failure."""
+    results: list[Draft | str] = []
     for name in names:
         try:
-            results.append(
-                manifest.make_record(task, name, folder, outputs or task.outputs(name), threads)
-            )
-        except Exception as error:  # Whatever one file does, the others are still done.
-            source, expected = str(task.root / name), isinstance(error, Blur3dError | OSError)
-            cause = str(error) if expected else repr(error)
-            results.append(cause if source in cause else f"{source}: {cause}")
+            (draft := make_draft(task, name, folder, task.outputs(name), threads)).check()
+            results.append(draft)
+        except (Blur3dError, OSError) as error:  # The others are still done.
+            results.append(str(error))
     return results

@@ -1,17 +1,20 @@
 """Checkpoints: one safetensors file, with versioned JSON in its header."""
 
+import hashlib
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
+import msgspec
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 from safetensors.torch import save as serialise
 from torch import Tensor
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import atomic
+from blur3d.io.files import write_bytes
 from blur3d.robustness.networks import Net, build
 from blur3d.robustness.settings import Network
 
@@ -24,6 +27,14 @@ STATE = "state.safetensors"
 _KEY = "blur3d.checkpoint"
 
 
+class _Header(TypedDict):
+    network: Network
+    classes: list[str]
+    config: dict[str, Any] | None
+    step: NotRequired[int]
+    scaler: NotRequired[dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
@@ -32,7 +43,7 @@ class Checkpoint:
 
     @classmethod
     def open(cls, path: Path | str) -> "Checkpoint":
-        """Reads the header of a checkpoint, or of a run folder's finished model."""
+        """Checks a checkpoint, or a run folder's finished model, and keeps its header."""
         path = Path(path)
         if path.is_dir():
             if (path / STATE).is_file() and not (path / MODEL).is_file():
@@ -43,20 +54,22 @@ class Checkpoint:
         try:
             with safe_open(path, "pt") as file:
                 header = json.loads((file.metadata() or {})[_KEY])
-            version = int(header["version"])
+            if (version := header["version"]) <= VERSION:
+                msgspec.convert(header, _Header)
+                check, tensors = header.pop("check", None), load_file(path)
+                if check in (None, _checksum(header, tensors)):
+                    return cls(path, header)
+                raise ValueError
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise Blur3dError(
-                f"{path} is truncated or no blur3d checkpoint; to score another model, call "
-                "blur3d.robustness.evaluate from Python"
+                f"{path} is damaged, truncated or no blur3d checkpoint; restore or delete it. To "
+                "score another model, call blur3d.robustness.evaluate from Python"
             ) from None
-        if version > VERSION:
-            raise Blur3dError(f"{path} has format version {version}; upgrade blur3d to read it")
-        return cls(path, header)
+        raise Blur3dError(f"{path} has format version {version}; upgrade blur3d to read it")
 
     @property
     def network(self) -> Network:
-        stored = self.header["network"].items()
-        return Network(**{key: tuple(v) if isinstance(v, list) else v for key, v in stored})  # type: ignore[arg-type]
+        return msgspec.convert(self.header["network"], Network)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -85,5 +98,16 @@ def save(path: Path, header: dict[str, Any], **groups: dict[str, Tensor]) -> Non
         for group, named in groups.items()
         for name, tensor in named.items()
     }
-    with atomic(path) as partial:  # safetensors' own writer makes files that only we can read.
-        partial.write_bytes(serialise(tensors, {_KEY: json.dumps({"version": VERSION, **header})}))
+    header = {"version": VERSION, **header}
+    metadata = {_KEY: json.dumps(header | {"check": _checksum(header, tensors)})}
+    write_bytes(
+        path, serialise(tensors, metadata)
+    )  # Its own writer makes files that only we can read.
+
+
+def _checksum(header: dict[str, Any], tensors: dict[str, Tensor]) -> str:
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()

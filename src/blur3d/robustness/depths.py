@@ -1,5 +1,6 @@
 """Where DMBA gets the depth of a data set's images."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -31,8 +32,10 @@ _CACHED_HEIGHT = 518  # What Depth Anything sees; more would only fill the disk.
 class Depths:
     """The source that `blur.depth` names. A model's estimates are kept in `cache`, if given."""
 
-    def __init__(self, dataset: DataSet, blur: Blur, cache: Path | None) -> None:
-        self.dataset, self.blur, self.cache = dataset, blur, cache
+    def __init__(
+        self, dataset: DataSet, blur: Blur, cache: Path | None, device: str | None = None
+    ) -> None:
+        self.dataset, self.blur, self.cache, self.device = dataset, blur, cache, device
         self.source, self.model = blur.depth, None
         has_ground = bool(ground_classes(dataset.classes))
         if self.source == "prior":
@@ -95,7 +98,7 @@ class Depths:
         if self.cache and self._cached(frame).exists():
             return read_depth(self._cached(frame), kind="depth").values
         try:
-            estimator = DepthEstimator(model)
+            estimator = DepthEstimator(model, device=self.device)
         except Blur3dError as error:
             raise Blur3dError(
                 f"{str(error).rpartition('; give')[0]}; name a downloaded copy with --depth "
@@ -110,12 +113,16 @@ class Depths:
     def _cached(self, frame: Frame) -> Path:
         """Named by the model and the image's content too, so that it is never out of date."""
         assert self.cache
-        key = zlib.crc32(str(self.model).encode() + frame.image.read_bytes())
+        key = zlib.crc32(f"{self.model} short-side".encode() + frame.image.read_bytes())
         return self.cache / f"{frame.name}.{key:08x}.npy"
 
     def _read(self, frame: Frame) -> Depth:
         path = self._file(frame)
-        depth = read_depth(path, self.blur.depth_scale)
+        try:
+            depth = read_depth(path, self.blur.depth_scale)
+        except Blur3dError as error:  # Experiments have no --depth-kind.
+            mend = "convert it to z-depth, or confirm that it is with --depth-scale"
+            raise Blur3dError(re.sub("say which with --depth-kind.*", mend, str(error))) from None
         if depth.needs_for_metres and self.blur.near:
             raise Blur3dError(f"--near is in metres and {path} has no unit; give --depth-scale")
         return depth.values

@@ -1,11 +1,13 @@
 """Scoring any model on sharp and blurred images."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from blur3d.errors import Blur3dError
+from blur3d.io.outputs import locked
 from blur3d.progress import progress
 from blur3d.robustness import metrics
 from blur3d.robustness.datasets import open_dataset
@@ -14,7 +16,7 @@ from blur3d.robustness.datasets.pairs import Pair, find_pairs
 from blur3d.robustness.datasets.survey import evenly, survey
 from blur3d.robustness.judge import Judge, Model
 from blur3d.robustness.metrics import Scores
-from blur3d.robustness.settings import DEFAULT_BLUR, PAPER_SETS, REAL, Blur, Task
+from blur3d.robustness.settings import DEFAULT_BLUR, PAPER_SETS, REAL, Blur, Machine, Task
 from blur3d.robustness.testsets import BlurredSets
 
 
@@ -29,17 +31,24 @@ def evaluate(
     cache: Path | str | None = None,
     limit: int | None = None,
     seed: int = 0,
+    device: str | None = None,
+    overwrite: bool = False,
     show: bool = True,
 ) -> dict[str, Scores]:
     """The model's scores on each test set made from the data set in `data`.
 
     With `pairs`, a GoPro or REDS folder, `"real"` holds how well the prediction on each blurred
     frame agrees with that on its sharp twin. `cache` is a folder that keeps the blurred images.
+    Those of other settings give way only to `overwrite`. `device` is the depth model's.
     """
     frames = survey(open_dataset(data), split, limit, show)
     real = evenly(find_pairs(Path(pairs)), limit) if pairs else []
-    sets = BlurredSets(frames, test_sets, blur, seed, Path(cache) if cache else None, show)
-    return score(model, sets, real, show=show)
+    folder = Path(cache) if cache else None
+    with locked(folder) if folder else nullcontext():
+        sets = BlurredSets(
+            frames, test_sets, blur, seed, folder, Machine(device, show=show), overwrite
+        )
+        return score(model, sets, real, show=show)
 
 
 def evaluate_pairs(

@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 
 from blur3d.errors import Blur3dError
+from blur3d.io.outputs import guard, in_the_way, locked
+from blur3d.io.receipts import Receipt, beside
 from blur3d.robustness.datasets import open_dataset
 from blur3d.robustness.datasets.pairs import Pair, find_pairs
 from blur3d.robustness.datasets.survey import digest_of, evenly, survey
@@ -17,7 +19,7 @@ from blur3d.robustness.metrics import Scores
 from blur3d.robustness.predictor import Predictor
 from blur3d.robustness.presets import Preset
 from blur3d.robustness.recipes import Recipe
-from blur3d.robustness.records import claim, read_record, write_record
+from blur3d.robustness.records import claim, portable, read_record, write_record
 from blur3d.robustness.report import write_report
 from blur3d.robustness.results import Results, write_tables
 from blur3d.robustness.settings import (
@@ -31,6 +33,8 @@ from blur3d.robustness.settings import (
 from blur3d.robustness.testsets import BlurredSets
 from blur3d.robustness.training.loop import train
 
+_REPORTS = "results.csv", "differences.csv", "report.html"
+
 
 def run_experiment(
     preset: Preset,
@@ -43,12 +47,14 @@ def run_experiment(
     split: Literal["val", "test"] = "test",
     pairs: Path | None = None,
     machine: Machine = DEFAULT_MACHINE,
+    overwrite: bool = False,
 ) -> Results:
     """Writes results.csv, differences.csv and report.html into `folder`.
 
     `recipes` defaults to the paper's, and `sweep` adds DMBA at other probabilities. A second call
     does only what is missing, so it can resume, or add recipes and test sets. With
     `split="val"` the same models are scored on the validation images, into `folder`/val.
+    What was made with other settings, edited or damaged gives way only to `overwrite`.
     """
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise Blur3dError(
@@ -60,30 +66,36 @@ def run_experiment(
     real = evenly(find_pairs(pairs), preset.limit) if pairs else []
     training, testing = (survey(dataset, s, preset.limit, machine.show) for s in ("train", split))
     pairs_digest = _checked_digest(real)
-    # The first `blur3d train -o RUN/models/RECIPE` may come before the experiment.
-    claim(folder, {"task": dataset.task}, adopt="models")
-    output = report_folder(folder, split)
-    sets = BlurredSets(
-        testing, test_sets, preset.blur, preset.seed, output / "test_sets", machine.show
-    )
-    depth_cache = folder / "depth"
-    if needy := [arm.job for arm in arms if Recipe(arm.job, dataset, depth_cache).depths]:
-        Recipe(needy[0], dataset, depth_cache).prepare(training.frames, machine.show)
+    output, depth_cache = report_folder(folder, split), folder / "depth"
+    reports = [output / name for name in _REPORTS]
 
     def trained(name: str, job: Job, start: Path | None) -> Path:
-        return train(job, training, folder / "models" / name, start, machine, depth_cache)
+        place = folder / "models" / name
+        return train(job, training, place, start, machine, depth_cache, overwrite=overwrite)
 
-    models: dict[str, Path] = {}
-    results: Results = {}
-    sharp = None
-    if any(arm.continued for arm in arms):
-        name = "sharp" if preset.shared else "pretrained"
-        sharp = trained(name, preset.job("pretrained", continued=False), None)
-    for arm in arms:
-        model = models[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None)
-        results[arm.name] = _scores(model, sets, real, pairs_digest, output, machine)
-    write_tables(output, results)
-    write_report(output / "report.html", results, models, preset, training, sets, real, machine)
+    with locked(folder):
+        # The first `blur3d train -o RUN/models/RECIPE` may come before the experiment.
+        claim(folder, {"task": dataset.task}, overwrite=overwrite, adopt="models")
+        _check_unedited([] if overwrite else reports)
+        cache = output / "test_sets"
+        sets = BlurredSets(testing, test_sets, preset.blur, preset.seed, cache, machine, overwrite)
+        if needy := [arm.job for arm in arms if Recipe(arm.job, dataset, depth_cache).depths]:
+            recipe = Recipe(needy[0], dataset, depth_cache, machine.device)
+            recipe.prepare(training.frames, machine.show)
+        models: dict[str, Path] = {}
+        results: Results = {}
+        sharp = None
+        if any(arm.continued for arm in arms):
+            name = "sharp" if preset.shared else "pretrained"
+            sharp = trained(name, preset.job("pretrained", continued=False), None)
+        for arm in arms:
+            model = models[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None)
+            results[arm.name] = _scores(model, sets, real, pairs_digest, output, machine, overwrite)
+        _check_unedited([] if overwrite else reports)
+        with guard(*reports, job="report", overwrite=True) as writing:
+            scores, differences, page = writing.drafts
+            write_tables(scores, differences, results)
+            write_report(page, results, models, preset, training, sets, real, machine)
     return results
 
 
@@ -111,6 +123,14 @@ def _arms(preset: Preset, recipes: Sequence[str], sweep: Sequence[float]) -> lis
     return [arm(name, *choice) for name, choice in chosen.items()]
 
 
+def _check_unedited(reports: list[Path]) -> None:
+    """Each run writes them anew, with the recipes that it adds."""
+    for file in filter(Path.exists, reports):
+        receipt = Receipt.read(beside(file))
+        if receipt.files and not receipt.untouched():
+            raise in_the_way(file, "has been edited")
+
+
 def _checked_digest(pairs: list[Pair]) -> str:
     for pair in pairs:
         pair.read()
@@ -124,6 +144,7 @@ def _scores(
     pairs_digest: str,
     output: Path,
     machine: Machine,
+    overwrite: bool,
 ) -> dict[str, Scores]:
     """The model's scores, from its file if that was made from the same model and images."""
     name = model.parent.name
@@ -132,11 +153,16 @@ def _scores(
         "model": digest_of(model),
         "test_sets": list(sets.transforms),
         "pairs": pairs_digest,
-        **sets.settings,
+        **portable(sets.settings, path.parent),
     }
-    if path.exists() and (stored := read_record(path))["inputs"] == inputs:
-        task = sets.data.dataset.task
-        return {key: Scores(task, np.array(rows)) for key, rows in stored["images"].items()}
+    if path.exists() and not overwrite:
+        stored, task = read_record(path), sets.data.dataset.task
+        try:
+            if portable(stored["inputs"], path.parent) == inputs:
+                rows = {key: np.array(each, float) for key, each in stored["images"].items()}
+                return {key: Scores(task, each) for key, each in rows.items()}
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise in_the_way(path, "is damaged") from None
     scores = score(Predictor(model, machine.device), sets, pairs, f"Scoring {name}", machine.show)
     images = {key: value.rows.tolist() for key, value in scores.items()}
     write_record(path, {"inputs": inputs, "images": images})

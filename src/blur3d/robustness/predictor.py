@@ -17,7 +17,8 @@ class Predictor:
 
     def __init__(self, path: Path | str, device: str | None = None) -> None:
         checkpoint = Checkpoint.open(path)
-        self.network, self.classes = checkpoint.network, checkpoint.classes
+        self.path, self.network = checkpoint.path, checkpoint.network
+        self.classes = checkpoint.classes
         self.device = choose_device(device)
         self.net = checkpoint.net().to(self.device).eval()
 

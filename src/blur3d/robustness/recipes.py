@@ -16,11 +16,13 @@ from blur3d.robustness.transforms import recipe_transform
 class Recipe:
     """Turns a sharp training image into what the network gets to see."""
 
-    def __init__(self, job: Job, dataset: DataSet, depth_cache: Path) -> None:
+    def __init__(
+        self, job: Job, dataset: DataSet, depth_cache: Path, device: str | None = None
+    ) -> None:
         self.job, self.dataset = job, dataset
         self.transform = recipe_transform(job.recipe, job.blur, job.probability)
         needs_depth = self.transform and self.transform.needs_depth
-        self.depths = Depths(dataset, job.blur, depth_cache) if needs_depth else None
+        self.depths = Depths(dataset, job.blur, depth_cache, device) if needs_depth else None
 
     def settings(self, frames: list[Frame]) -> dict[str, Any]:
         """What this recipe's result depends on."""

@@ -1,6 +1,7 @@
 """An experiment's scores, as tables."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from blur3d.io.files import atomic
+from blur3d.io.files import write_text
 from blur3d.robustness.metrics import HEADLINE, Difference, Scores, difference
 from blur3d.robustness.settings import REAL, RECIPES
 
@@ -47,15 +48,14 @@ def comparisons(results: Results) -> dict[tuple[str, str], dict[str, Difference]
     }
 
 
-def write_tables(folder: Path, results: Results) -> None:
-    """results.csv and differences.csv."""
+def write_tables(scores_file: Path, differences_file: Path, results: Results) -> None:
     write_csv(
-        folder / "results.csv",
+        scores_file,
         ("recipe", "test_set", "metric", "value"),
         ((recipe, *row) for recipe, scores in results.items() for row in score_rows(scores)),
     )
     write_csv(
-        folder / "differences.csv",
+        differences_file,
         ("recipe", "versus", "test_set", "metric", "difference", "low", "high"),
         (
             (recipe, versus, name, HEADLINE[results[recipe][name].task], *_rounded(gap))
@@ -78,8 +78,8 @@ def print_results(results: Results) -> None:
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence]) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([header, *rows])
+    csv.writer(table := io.StringIO(), lineterminator="\n").writerows([header, *rows])
+    write_text(path, table.getvalue())
 
 
 def _named(metric: str, test_set: str) -> str:

@@ -12,12 +12,14 @@ from blur3d.robustness.datasets.survey import Survey
 from blur3d.robustness.depths import Depths
 from blur3d.robustness.records import claim
 from blur3d.robustness.seeds import named_rng
-from blur3d.robustness.settings import Blur
+from blur3d.robustness.settings import DEFAULT_MACHINE, Blur, Machine
 from blur3d.robustness.transforms import set_transform
+
+_FILES = r"(\w+-)?L\d/.*\.png|depth/.*\.npy"
 
 
 class BlurredSets:
-    """The test sets with these names (see `set_transform`), kept in `folder` if one is given."""
+    """The test sets with these names (see `set_transform`), kept in a locked `folder` if given."""
 
     def __init__(
         self,
@@ -26,7 +28,8 @@ class BlurredSets:
         blur: Blur,
         seed: int,
         folder: Path | None,
-        show: bool = True,
+        machine: Machine = DEFAULT_MACHINE,
+        overwrite: bool = False,
     ) -> None:
         if not names:
             raise Blur3dError("name at least one test set")
@@ -38,12 +41,16 @@ class BlurredSets:
             "blur": asdict(blur),
             "seed": seed,
         }
-        self.depths = Depths(data.dataset, blur, folder / "depth" if folder else None)
+        self.depths = Depths(
+            data.dataset, blur, folder / "depth" if folder else None, machine.device
+        )
         if folder:
             self.settings |= self.depths.settings(data.frames)
-            claim(folder, self.settings)
+            claim(
+                folder, self.settings, names=_FILES, inputs=[data.dataset.root], overwrite=overwrite
+            )
         if any(transform and transform.needs_depth for transform in self.transforms.values()):
-            self.depths.prepare(data.frames, show)
+            self.depths.prepare(data.frames, machine.show)
 
     def images(self, frame: Frame) -> dict[str, Rgb]:
         """The frame in each set. Made on first use, and then read from the folder."""

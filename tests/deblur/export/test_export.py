@@ -56,6 +56,8 @@ class Ball:
 def scene():
     pose = np.array([[1.0, 0, 0, 7], [0, 0, 1, -4], [0, -1, 0, 2], [0, 0, 0, 1]])
     return SimpleNamespace(
+        capture=None,
+        files=(),
         objects=(Ball(range(10, 22)), Ball(range(13, 19), bends=True)),
         frames=range(10, 22),
         times=np.arange(10, 22) / FPS,

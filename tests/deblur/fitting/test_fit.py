@@ -55,7 +55,10 @@ def video_psnr(capture):
 def refit(fitted, capture, folder, **changes):
     """Another model on the same static field."""
     return fit(
-        capture, shutil.copytree(fitted / "scene", folder / "scene"), replace(QUICK, **changes)
+        capture,
+        shutil.copytree(fitted / "scene", folder / "scene"),
+        replace(QUICK, **changes),
+        overwrite=bool(changes),
     )
 
 
@@ -100,12 +103,17 @@ def test_nothing_is_reused_after_a_change(fitted, capture, tmp_path, monkeypatch
         raise InterruptedError
 
     monkeypatch.setattr(pipeline._Job, "_static", afresh)
-    copy = shutil.copytree(capture, tmp_path / "capture")
+    copy = shutil.copytree(capture, tmp_path / "capture", copy_function=shutil.copy)
     assert refit(fitted, copy, tmp_path / "same").objects
     if change == "video":
         write_video(copy / "cam02.mp4", read_video(capture / "cam03.mp4"), STAGE.fps)
+    scene = shutil.copytree(fitted / "scene", tmp_path / "scene")
+    options = QUICK if change == "video" else replace(QUICK, **change)
+    with pytest.raises(Blur3dError, match="another capture, or with other options"):
+        fit(copy, scene, options)
     with pytest.raises(InterruptedError):
-        refit(fitted, copy, tmp_path, **({} if change == "video" else change))
+        fit(copy, scene, options, overwrite=True)
+    assert Scene.load(scene).objects, "the old scene stays until the new one is whole"
 
 
 def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch):

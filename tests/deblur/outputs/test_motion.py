@@ -5,8 +5,8 @@ import pytest
 from plyfile import PlyData
 
 from blur3d.deblur import write_motion
+from blur3d.geometry.pose_log import read_poses
 from blur3d.io.images import read_image
-from blur3d.io.tum import read_tum
 
 
 def with_bodies(scene, count):
@@ -23,8 +23,7 @@ def test_table_trajectory_and_plot(run, toy_scene, tmp_path):
     np.testing.assert_allclose(table[:, 3:6], toy_scene.world.points(path), atol=0.06)
     np.testing.assert_allclose(table[1:-1, 6:9], toy_scene.world.vectors(velocity)[1:-1], atol=0.5)
     np.testing.assert_allclose(table[:, 9], np.linalg.norm(table[:, 6:9], axis=1))
-    trajectory = read_tum(files[1])
-    np.testing.assert_allclose(trajectory.positions, table[:, 3:6])
+    np.testing.assert_allclose(read_poses(files[1]).positions, table[:, 3:6])
     assert read_image(files[2]).pixels.std() > 10
 
 

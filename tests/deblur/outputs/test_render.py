@@ -18,7 +18,7 @@ def test_a_folder_gets_each_frame(run, saved, tmp_path):
     assert sorted(file.name for file in tmp_path.iterdir()) == [f"{n:03}.png" for n in range(8)]
     expected = Scene.load(saved).render("cam00", 7 / 20).colour
     np.testing.assert_array_equal(read_image(tmp_path / "003.png").pixels, expected)
-    assert "holds 004.png" in run("render", "-o", tmp_path, "--slow", 0.5, status=1)
+    assert "--overwrite" in run("render", "-o", tmp_path, "--slow", 0.5, status=1)
 
 
 def test_slow_motion_shows_instants_between_frames(run, toy_scene, tmp_path):

@@ -31,7 +31,7 @@ def test_against_a_truth(run, toy_scene, tmp_path):
     assert "(true: 0.25)" in text
     assert "The fit saw" not in text
     assert "The fit saw cam01" in run("score", tmp_path, "--camera", "cam01")
-    assert "holds no scores" in run("score", tmp_path, "-o", tmp_path / "motion.csv", status=1)
+    assert "is an input" in run("score", tmp_path, "-o", tmp_path / "motion.csv", status=1)
 
 
 def test_a_capture_without_truth_is_scored_on_its_footage(run, toy_scene, tmp_path):

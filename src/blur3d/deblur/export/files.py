@@ -4,15 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
+from trimesh.exchange.ply import export_ply
 
 from blur3d.deblur.export.gltf import write_gltf
 from blur3d.deblur.export.surface import Surface, surface_of
+from blur3d.deblur.outputs.guard import guard_captures
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.io.files import atomic
+from blur3d.io.files import write_bytes
 from blur3d.io.images import to_uint8
+from blur3d.io.outputs import Folder
 from blur3d.progress import progress
 
+_FORMATS = (".glb", ".gltf", ".ply")
 _OTHER_FORMATS = (".abc", ".blend", ".fbx", ".obj", ".stl", ".usd", ".usda", ".usdc", ".usdz")
 
 
@@ -22,6 +26,7 @@ def export_objects(
     *,
     points: bool = False,
     frame: int | None = None,
+    overwrite: bool = False,
     show: bool = False,
 ) -> list[int]:
     """Writes the moving objects, in the capture's own frame and units, and returns their numbers.
@@ -32,11 +37,12 @@ def export_objects(
             a folder, which gets objectK/NNN.ply for each object and frame.
         points: Point clouds instead of meshes.
         frame: The frame of FILE.ply. Default: the middle one.
+        overwrite: Whether another export may be replaced.
         show: Shows progress.
     """
     output = Path(output)
     suffix = output.suffix.lower()
-    if suffix in _OTHER_FORMATS or (output.is_file() and suffix not in (".glb", ".gltf", ".ply")):
+    if suffix in _OTHER_FORMATS or (output.is_file() and suffix not in _FORMATS):
         raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
     if frame is not None and suffix != ".ply":
         raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")
@@ -44,9 +50,7 @@ def export_objects(
     surfaces = {number: surface for number, surface in enumerate(found) if surface}
     if not surfaces:
         raise Blur3dError("the scene has no solid moving object to export; `render` draws the rest")
-    if suffix in (".glb", ".gltf"):
-        write_gltf(output, scene, surfaces)
-    elif suffix == ".ply":
+    if suffix == ".ply":
         frame = scene.frames[len(scene.frames) // 2] if frame is None else frame
         surfaces = {
             k: surface for k, surface in surfaces.items() if frame in scene.objects[k].frames
@@ -54,19 +58,27 @@ def export_objects(
         if not surfaces:
             spans = ", ".join(f"{body.frames[0]} to {body.frames[-1]}" for body in scene.objects)
             raise Blur3dError(f"no object is in frame {frame}; choose a --frame from {spans}")
-        _write_ply(output, scene, surfaces, frame)
-    else:
-        jobs = [(number, frame) for number in surfaces for frame in scene.objects[number].frames]
-        with progress("Writing", len(jobs), show=show) as advance:
-            for number, frame in jobs:
-                path = output / f"object{number}" / f"{frame:0{_digits(scene)}}.ply"
-                _write_ply(path, scene, {number: surfaces[number]}, frame)
-                advance()
+    target = output if suffix in _FORMATS else Folder(output, r"object\d+/\d{3,}\.ply")
+    with guard_captures(
+        target, capture=scene.capture, inputs=scene.files, overwrite=overwrite
+    ) as writing:
+        if frame is not None:
+            _write_ply(writing.drafts[0], scene, surfaces, frame)
+        elif suffix in _FORMATS:
+            write_gltf(writing.drafts[0], scene, surfaces)
+        else:
+            _write_frames(writing.drafts[0], scene, surfaces, show)
     return list(surfaces)
 
 
-def _digits(scene: Scene) -> int:
-    return max(3, len(str(scene.frames[-1])))
+def _write_frames(folder: Path, scene: Scene, surfaces: dict[int, Surface], show: bool) -> None:
+    jobs = [(number, frame) for number in surfaces for frame in scene.objects[number].frames]
+    digits = max(3, len(str(scene.frames[-1])))
+    with progress("Writing", len(jobs), show=show) as advance:
+        for number, frame in jobs:
+            path = folder / f"object{number}" / f"{frame:0{digits}}.ply"
+            _write_ply(path, scene, {number: surfaces[number]}, frame)
+            advance()
 
 
 def _write_ply(path: Path, scene: Scene, surfaces: dict[int, Surface], frame: int) -> None:
@@ -85,5 +97,4 @@ def _write_ply(path: Path, scene: Scene, surfaces: dict[int, Surface], frame: in
         if triangles
         else trimesh.PointCloud(vertices, colours)
     )
-    with atomic(path) as partial:
-        shape.export(partial)
+    write_bytes(path, export_ply(shape))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from blur3d.io.files import atomic, write_json
+from blur3d.io.files import write_bytes, write_json
 
 VERTICES, INDICES = 34962, 34963
 """What an array is for, by OpenGL's numbers."""
@@ -56,5 +56,4 @@ class Document:
         text += b" " * (-len(text) % 4)
         chunks = struct.pack("<I4s", len(text), b"JSON") + text
         chunks += struct.pack("<I4s", len(self.buffer), b"BIN") + self.buffer
-        with atomic(path) as partial:
-            partial.write_bytes(struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks)
+        write_bytes(path, struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks)

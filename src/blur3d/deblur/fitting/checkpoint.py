@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -15,10 +16,72 @@ from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.options import FitOptions
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.io.files import PARTIAL_PREFIX
+from blur3d.io.files import PARTIAL_PREFIX, sha256
+from blur3d.io.outputs import in_the_way, locked, remove_partials
+
+Keys = dict[str, str]
 
 
-def fingerprints(capture: Capture, training: Sequence[View], options: FitOptions) -> dict[str, str]:
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    keys: Keys
+    scene: Scene | None
+    """The farthest state that these inputs and options have led to."""
+    stages: int
+    """How many stages that state has done."""
+
+    def save(self, scene: Scene, stages: int) -> None:
+        storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
+
+    def finish(self, scene: Scene, stages: int) -> Scene:
+        """Returns the scene as it is stored, so that all its renders are alike."""
+        storage.save_scene(scene, self.folder, self.keys | {"stages": stages})
+        self.discard()
+        return storage.load_scene(self.folder)
+
+    def discard(self) -> None:
+        (self.folder / storage.CHECKPOINT / storage.INDEX).unlink(missing_ok=True)
+        shutil.rmtree(self.folder / storage.CHECKPOINT, ignore_errors=True)
+
+
+@contextmanager
+def claim(
+    folder: Path, capture: Capture, training: Sequence[View], options: FitOptions, overwrite: bool
+) -> Iterator[Checkpoint]:
+    """Locks a scene's folder. Another fit in it, finished or not, gives way only to `overwrite`.
+
+    A fit that differs only in its blur model still lends its static field then.
+    """
+    inner = folder / storage.CHECKPOINT
+    if folder.exists() and not folder.is_dir():
+        raise Blur3dError(f"{folder} is a file; name a folder for the scene")
+    if folder.resolve() == capture.path.resolve():
+        raise Blur3dError(f"{folder} is the capture itself; name a folder of its own for the scene")
+    ours = storage.INDEX, "fields-", PARTIAL_PREFIX, ".DS_Store", "._"
+    if inner.is_file() or any(not file.name.startswith(ours) for file in inner.glob("*")):
+        raise Blur3dError(f"{inner} holds something else than a checkpoint; name another folder")
+    with locked(folder):
+        keys, dated = (_keys(capture, training, options, mark) for mark in (sha256, _date))
+        states: list[tuple[Scene | None, int]] = [(None, 0)]
+        for each in (each for each in (folder, inner) if (each / storage.INDEX).exists()):
+            with suppress(*[Blur3dError] * overwrite):
+                scene, fit = storage.load_fit(each)
+                same = {name for name in keys if fit.get(name) in (keys[name], dated[name])}
+                if "moving" not in same and not overwrite:
+                    raise in_the_way(each, "holds a fit of another capture, or with other options")
+                if same == {"static"}:
+                    states.append((scene, 1))
+                elif same and not (overwrite and each == folder):
+                    states.append((scene, fit.get("stages", 1)))
+        for each in folder, inner:
+            remove_partials(each)
+        yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]))
+
+
+def _keys(
+    capture: Capture, training: Sequence[View], options: FitOptions, mark: Callable[[Path], object]
+) -> Keys:
     """What the static field depends on, and what the moving parts depend on besides."""
     cameras = [
         (v.name, astuple(v.camera), v.width, v.height, v.world_from_camera.tolist())
@@ -28,78 +91,28 @@ def fingerprints(capture: Capture, training: Sequence[View], options: FitOptions
         (
             view.name,
             repr(view.lens),
-            _stamps(view.clip),
-            _stamps(view.mask_clip),
-            _stamp(view.valid_masks),
+            *(
+                list(map(mark, files))
+                for files in (_files(view.clip), _files(view.mask_clip), view.valid_masks)
+            ),
         )
         for view in training
     ]
-    static = (
-        cameras,
-        footage,
-        repr(capture.frame_numbers),
-        capture.fps,
-        options.seed,
-        options.effort,
-    )
+    frames = repr(capture.frame_numbers), capture.fps
+    static = cameras, footage, *frames, options.seed, float(options.effort)
     moving = static, options.blur, sorted(options.without)
     return {"static": _digest(static), "moving": _digest(moving)}
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    folder: Path
-    keys: dict[str, str]
-
-    def latest(self) -> tuple[Scene, int] | None:
-        """The farthest state that these inputs and options led to, and how many stages it has done.
-
-        A fit that differs only in its blur model still lends its static field.
-        """
-        best: tuple[Path, int] | None = None
-        for folder in (self.folder, self.folder / storage.CHECKPOINT):
-            try:
-                fit = storage.read_index(folder)["fit"]
-                if fit["static"] == self.keys["static"]:
-                    done = fit["stages"] if fit["moving"] == self.keys["moving"] else 1
-                    best = (folder, done) if best is None or done > best[1] else best
-            except (Blur3dError, KeyError):
-                continue
-        try:
-            return (storage.load_scene(best[0]), best[1]) if best else None
-        except Blur3dError:
-            return None
-
-    def save(self, scene: Scene, stages: int) -> None:
-        storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
-
-    def finish(self, scene: Scene, stages: int) -> None:
-        storage.save_scene(scene, self.folder, self.keys | {"stages": stages})
-        shutil.rmtree(self.folder / storage.CHECKPOINT, ignore_errors=True)
-
-
-def claim(folder: Path) -> None:
-    """Makes the output folder. It may hold an earlier fit, but nothing else that would be lost."""
-    if folder.exists() and not folder.is_dir():
-        raise Blur3dError(f"{folder} is a file; name a folder for the scene")
-    inner = folder / storage.CHECKPOINT
-    for each in (folder, inner):
-        if (each / storage.INDEX).exists():
-            storage.read_index(each)
-    ours = storage.INDEX, "fields-", PARTIAL_PREFIX
-    if inner.is_file() or any(not file.name.startswith(ours) for file in inner.glob("*")):
-        raise Blur3dError(f"{inner} holds something else than a checkpoint; name another folder")
-    folder.mkdir(parents=True, exist_ok=True)
-
-
-def _stamps(clip: Clip | None) -> list[tuple[str, int, int]]:
+def _files(clip: Clip | None) -> Sequence[Path]:
     if clip is None:
         return []
-    return _stamp(clip.files if isinstance(clip, ImageClip) else [clip.path])
+    return clip.files if isinstance(clip, ImageClip) else [clip.path]
 
 
-def _stamp(files: Sequence[Path]) -> list[tuple[str, int, int]]:
-    return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+def _date(file: Path) -> tuple[str, int, int]:
+    """How the fits of blur3d 0.2 knew a file."""
+    return file.name, (status := file.stat()).st_size, status.st_mtime_ns
 
 
 def _digest(value: object) -> str:

@@ -17,7 +17,7 @@ from blur3d.deblur.fitting import background, findings, objects, stereo
 from blur3d.deblur.fitting.batches import Evidence
 from blur3d.deblur.fitting.bench import Bench
 from blur3d.deblur.fitting.blobs import Witnesses
-from blur3d.deblur.fitting.checkpoint import Checkpoint, claim, fingerprints
+from blur3d.deblur.fitting.checkpoint import Checkpoint, claim
 from blur3d.deblur.fitting.footage import Footage
 from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
 from blur3d.deblur.fitting.remainder import fit_remainders
@@ -45,6 +45,7 @@ def fit(
     output: Path | str | None = None,
     options: FitOptions | None = None,
     *,
+    overwrite: bool = False,
     show: bool = False,
 ) -> Scene:
     """Fits a sharp scene to a capture.
@@ -53,22 +54,27 @@ def fit(
         capture: A folder, or what `load_capture` made of one.
         output: Where the scene is saved, and the checkpoints from which a killed fit resumes.
         options: The defaults suit every capture.
+        overwrite: Whether another fit in `output` may be replaced. It stays until this one ends.
         show: Whether to show progress on standard error.
     """
     capture = capture if isinstance(capture, Capture) else load_capture(capture)
     job = _Job(capture, options or FitOptions(), show)
-    if output and Path(output).resolve() == capture.path.resolve():
-        raise Blur3dError(f"{output} is the capture itself; name a folder of its own for the scene")
-    with tempfile.TemporaryDirectory() as spare, _serial_torch():
-        claim(folder := Path(output or spare))
-        return job.run(Checkpoint(folder, fingerprints(capture, job.training, job.options)))
+    with (
+        tempfile.TemporaryDirectory() as spare,
+        _serial_torch(),
+        claim(
+            Path(output or Path(spare, "scene")), capture, job.training, job.options, overwrite
+        ) as checkpoint,
+    ):
+        return job.run(checkpoint)
 
 
 class _Job:
     def __init__(self, capture: Capture, options: FitOptions, show: bool):
         self.capture, self.options, self.show = capture, options, show
         self._progress = partial(progress, show=show)
-        self.held_out = tuple(dict.fromkeys(capture.view(name).name for name in options.hold_out))
+        names = *capture.held_out, *options.hold_out
+        self.held_out = tuple(dict.fromkeys(capture.view(name).name for name in names))
         self.training = [view for view in capture.views if view.name not in self.held_out]
         _check_size(capture, self.training)
         self.device = _device(options.device)
@@ -79,15 +85,20 @@ class _Job:
         self.world = World.of_rig([self.cameras[view.name] for view in self.training])
 
     def run(self, checkpoint: Checkpoint) -> Scene:
-        scene, done = checkpoint.latest() or (None, 0)
+        scene, done = checkpoint.scene, checkpoint.stages
         if done and self.show:
-            print(f"Resuming {checkpoint.folder} after stage {done} of {_LAST}", file=sys.stderr)
-        if scene and done == _LAST:
+            state = (
+                "is fitted already" if done >= _LAST else f"resumes after stage {done} of {_LAST}"
+            )
+            print(f"{checkpoint.folder} {state}", file=sys.stderr)
+        if scene and done >= _LAST:
+            checkpoint.discard()
             return scene
         if scene is None:
             checkpoint.save(scene := self._static(), 1)
         if done <= 1:
             scene = replace(scene, movers=self._no_movers())
+        scene = replace(scene, capture=self.capture.path)
         stray, misfits = 0.0, []
         if self.capture.frame_count > 1:
             self.backdrop, self.footage.gains = scene.backdrop, scene.gains
@@ -99,8 +110,7 @@ class _Job:
                 movers, stray = fit_remainders(bench, self.witnesses, movers, advance)
             scene, misfits = replace(scene, movers=movers), objects.misfits(bench, movers)
         notes = *self.capture.notes, *findings.sentences(scene, stray, misfits)
-        checkpoint.finish(scene := replace(scene, notes=notes), _LAST)
-        return scene
+        return checkpoint.finish(replace(scene, notes=notes), _LAST)
 
     def _objects(self, scene: Scene, done: int, checkpoint: Checkpoint) -> Movers:
         movers, (tracks, delays) = scene.movers, self.tracking
@@ -151,7 +161,7 @@ class _Job:
             field = background.fit_backdrop(footage, maps, options.effort, self.device, rng, report)
         clock = Clock(self.capture.frame_numbers, self.capture.fps)
         parts = self.cameras, self.held_out, clock, self.world, field, self._no_movers()
-        return Scene(*parts, footage.gains, capture=self.capture.path.resolve())
+        return Scene(*parts, footage.gains, capture=self.capture.path)
 
     def _no_movers(self) -> Movers:
         return Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))

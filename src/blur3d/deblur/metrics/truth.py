@@ -16,7 +16,7 @@ from blur3d.deblur.capture.masks import read_mask
 from blur3d.deblur.metrics.images import Mask, Picture
 from blur3d.deblur.metrics.motion import Track
 from blur3d.errors import Blur3dError
-from blur3d.io.files import read_text
+from blur3d.text import read_text
 
 _COLUMNS = ("object", "frame", "x", "y", "z", "vx", "vy", "vz")
 

@@ -1,20 +1,21 @@
 """Rendering a scene to pictures or a video."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur.capture.discover import protect
 from blur3d.deblur.outputs.flight import fly_through
+from blur3d.deblur.outputs.guard import guard_captures
 from blur3d.deblur.outputs.options import RenderOptions
 from blur3d.deblur.scene import Scene
+from blur3d.deblur.storage import identity
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.io.depth import write_depth
 from blur3d.io.images import IMAGE_SUFFIXES, write_image
+from blur3d.io.outputs import Folder
 from blur3d.io.video import VIDEO_SUFFIXES, write_video
 from blur3d.progress import progress
 
@@ -27,19 +28,27 @@ Shot = tuple[Viewpoint, float]
 
 
 def render(
-    scene: Scene, output: Path | str, options: RenderOptions | None = None, *, show: bool = False
+    scene: Scene,
+    output: Path | str,
+    options: RenderOptions | None = None,
+    *,
+    overwrite: bool = False,
+    show: bool = False,
 ) -> int:
     """Writes a video, one picture, or 000.png, 001.png, … in a folder. Returns how many pictures.
 
     Depth is shown in false colour. Beside a picture, an .npy file holds it in the capture's units.
     """
     output, options = Path(output), options or RenderOptions()
-    protect(scene.capture, output)
     suffix = output.suffix.lower()
     if suffix == ".gif":
         raise Blur3dError(f"cannot write {output}; name an .mp4, a .png or a folder")
     shots = _shots(scene, options, single=suffix in IMAGE_SUFFIXES)
-    files = [] if suffix in VIDEO_SUFFIXES else _files(output, len(shots))
+    outputs: list[Path | Folder] = [output]
+    if suffix in IMAGE_SUFFIXES:
+        outputs += [output.with_suffix(".npy")] * options.depth
+    elif suffix not in VIDEO_SUFFIXES:
+        outputs = [Folder(output, r"\d{3,}\.(png|npy)")]
 
     def pictures(advance: Callable[[], None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for view, time in shots:
@@ -47,15 +56,26 @@ def render(
             yield scene.depth_picture(depth) if options.depth else colour, depth
             advance()
 
-    with progress("Rendering", len(shots), show=show) as advance:
-        if not files:
-            fps = scene.fps if options.time is None and len(scene.frames) > 1 else _STILL_FPS
-            write_video(output, (picture for picture, _ in pictures(advance)), fps)
+    job = "render", identity(scene), options
+    with guard_captures(
+        *outputs, capture=scene.capture, inputs=scene.files, job=job, overwrite=overwrite
+    ) as writing:
+        if writing.done:
             return len(shots)
-        for file, (picture, depth) in zip(files, pictures(advance), strict=True):
-            write_image(file, picture)
-            if options.depth:
-                write_depth(file.with_suffix(".npy"), depth)
+        with progress("Rendering", len(shots), show=show) as advance:
+            if suffix in VIDEO_SUFFIXES:
+                fps = scene.fps if options.time is None and len(scene.frames) > 1 else _STILL_FPS
+                write_video(writing.drafts[0], (picture for picture, _ in pictures(advance)), fps)
+                return len(shots)
+            files = (
+                [writing.drafts]
+                if suffix in IMAGE_SUFFIXES
+                else _numbered(writing.drafts[0], len(shots))
+            )
+            for names, (picture, depth) in zip(files, pictures(advance), strict=True):
+                write_image(names[0], picture)
+                if options.depth:
+                    write_depth(names[1], depth)
     return len(shots)
 
 
@@ -79,16 +99,7 @@ def _shots(scene: Scene, options: RenderOptions, single: bool) -> list[Shot]:
     return list(zip(views, times.tolist(), strict=True))
 
 
-def _files(output: Path, count: int) -> list[Path]:
-    """Numbered pictures from a longer render would pass for the end of this one."""
-    if output.suffix.lower() in IMAGE_SUFFIXES:
-        return [output]
-    if output.is_file():
-        raise Blur3dError(f"{output} is a file; name a folder, an .mp4 or a .png")
-    files = [output / f"{index:0{max(3, len(str(count - 1)))}}.png" for index in range(count)]
-    others = set(output.glob("*.png")) - set(files)
-    if stale := sorted(file.name for file in others if re.fullmatch(r"\d+", file.stem)):
-        raise Blur3dError(
-            f"{output} holds {stale[0]} from before; empty it, or name another folder"
-        )
-    return files
+def _numbered(folder: Path, count: int) -> list[tuple[Path, ...]]:
+    """The name of each picture, and of its depth."""
+    stems = (f"{index:0{max(3, len(str(count - 1)))}}" for index in range(count))
+    return [(folder / f"{stem}.png", folder / f"{stem}.npy") for stem in stems]

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.capture.discover import protect
 from blur3d.deblur.moving_object import MovingObject
+from blur3d.deblur.outputs.guard import guard_captures
 from blur3d.deblur.outputs.plot import plot_motion
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
@@ -15,31 +15,32 @@ from blur3d.io.files import write_text
 _COLUMNS = "object,frame,time,x,y,z,vx,vy,vz,speed"
 
 
-def write_motion(scene: Scene, output: Path | str) -> list[Path]:
+def write_motion(scene: Scene, output: Path | str, *, overwrite: bool = False) -> list[Path]:
     """Writes what the suffix names: .csv, .tum or .txt, or a plot as .png, .svg or .pdf.
 
     A TUM file holds one trajectory, so several objects get NAME-object0.tum, NAME-object1.tum, ….
     Returns the files that were written.
     """
     output = Path(output)
-    protect(scene.capture, output)
-    suffix = output.suffix.lower()
-    if suffix == ".csv":
-        rows = [row for number, body in enumerate(scene.objects) for row in _rows(number, body)]
-        write_text(output, _table(_COLUMNS, rows, ","))
-    elif suffix in (".tum", ".txt"):
-        files = [output.with_stem(f"{output.stem}-object{n}") for n in range(len(scene.objects))]
-        files = [output] if len(files) == 1 else files
-        for file, body in zip(files, scene.objects, strict=True):
-            write_text(file, _table("# time tx ty tz qx qy qz qw", _poses(body).tolist(), " "))
-        return files
-    elif suffix in (".png", ".svg", ".pdf"):
-        plot_motion(scene, output)
-    else:
+    suffix, files = output.suffix.lower(), [output]
+    if suffix in (".tum", ".txt"):
+        files = _trajectory_files(output, len(scene.objects))
+    elif suffix not in (".csv", ".png", ".svg", ".pdf"):
         raise Blur3dError(
             f"cannot write {output}; end its name with .csv, .tum, .png, .svg or .pdf"
         )
-    return [output]
+    with guard_captures(
+        *files, capture=scene.capture, inputs=scene.files, overwrite=overwrite
+    ) as writing:
+        if suffix == ".csv":
+            rows = [row for number, body in enumerate(scene.objects) for row in _rows(number, body)]
+            write_text(writing.drafts[0], _table(_COLUMNS, rows, ","))
+        elif suffix in (".tum", ".txt"):
+            for file, body in zip(writing.drafts, scene.objects, strict=True):
+                write_text(file, _table("# time tx ty tz qx qy qz qw", _poses(body).tolist(), " "))
+        else:
+            plot_motion(scene, writing.drafts[0])
+    return files
 
 
 def describe_motion(scene: Scene) -> str:
@@ -52,6 +53,14 @@ def describe_motion(scene: Scene) -> str:
             f"average and {speeds.max():.3g} at most (frame {body.frames[int(speeds.argmax())]})."
         )
     return "\n".join(lines) or "The scene has no moving object."
+
+
+def _trajectory_files(output: Path, count: int) -> list[Path]:
+    """The file of an object that this scene lacks would pass for one of its own."""
+    files = [output.with_stem(f"{output.stem}-object{number}") for number in range(count + 1)]
+    if (stale := files[0 if count == 1 else count]).exists():
+        raise Blur3dError(f"{stale} is of another scene; delete it, or choose another name")
+    return [output] if count == 1 else files[:count]
 
 
 def _rows(number: int, body: MovingObject) -> list[list[float]]:

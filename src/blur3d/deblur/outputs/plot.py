@@ -1,8 +1,10 @@
 """Each object's speed over time, and its path in 3D."""
 
+import io
 from pathlib import Path
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -11,7 +13,7 @@ from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
 from blur3d.deblur.moving_object import MovingObject
 from blur3d.deblur.scene import Scene
-from blur3d.io.files import atomic
+from blur3d.io.files import write_bytes
 
 _SAMPLES_A_FRAME = 6
 
@@ -22,8 +24,16 @@ def plot_motion(scene: Scene, path: Path) -> None:
     if scene.objects:
         paths = _draw_paths(figure.add_subplot(1, 2, 2, projection="3d"), scene)
         figure.colorbar(paths, label="speed (units a second)", shrink=0.7, pad=0.1)
-    with atomic(path) as partial:
-        figure.savefig(partial)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """With no date or random name in it, so that the same figure gives the same bytes."""
+    kind, content = path.suffix[1:].lower(), io.BytesIO()
+    with rc_context({"svg.hashsalt": "blur3d"}):
+        date = {"pdf": "CreationDate", "svg": "Date"}.get(kind)
+        figure.savefig(content, format=kind, metadata={date: None} if date else None)
+    write_bytes(path, content.getbuffer())
 
 
 def draw_speeds(axes: Axes, scene: Scene) -> None:

@@ -1,5 +1,6 @@
 """Filming the stage into a Neural 3D Video folder with its truth."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,19 +12,30 @@ from blur3d.deblur.synthetic.actors import Mover, movers, screen
 from blur3d.deblur.synthetic.solids import Solid
 from blur3d.deblur.synthetic.stage import Stage, poses, room
 from blur3d.deblur.synthetic.trace import Shot
-from blur3d.io.files import atomic, write_text
+from blur3d.io.files import write_bytes, write_text
 from blur3d.io.images import write_image
+from blur3d.io.outputs import Folder, guard
 from blur3d.io.video import Frame, write_video
 from blur3d.progress import progress
 
 _SUBPIXELS = np.array([(-1, -3), (3, -1), (1, 3), (-3, 1)]) / 8
 _INSTANTS = 24
 """In one exposure. The subpixels take turns at them."""
+_FILES = r"cam\d+\.mp4|poses_bounds\.npy|truth/(motion\.csv|shutter\.txt|(sharp|moving)/\d+\.png)"
 
 
-def make_capture(folder: Path, stage: Stage | None = None, *, show: bool = False) -> Path:
+def make_capture(
+    folder: Path, stage: Stage | None = None, *, overwrite: bool = False, show: bool = False
+) -> Path:
     """Writes camNN.mp4, poses_bounds.npy and truth/ (of cam00) into `folder`, and returns it."""
     stage = stage or Stage()
+    with guard(Folder(Path(folder), _FILES), job=stage, overwrite=overwrite) as writing:
+        if not writing.done:
+            _film(writing.drafts[0], stage, show)
+    return folder
+
+
+def _film(folder: Path, stage: Stage, show: bool) -> None:
     solids, objects, rig = room(stage), movers(stage), poses(stage)
     frames = range(stage.frames)
     offsets = ((np.arange(_INSTANTS) + 0.5) / _INSTANTS - 0.5) * stage.shutter
@@ -42,7 +54,6 @@ def make_capture(folder: Path, stage: Stage | None = None, *, show: bool = False
     _write_motion(folder / "truth/motion.csv", objects, frames)
     write_text(folder / "truth/shutter.txt", f"{stage.shutter}\n")
     _write_poses(folder / "poses_bounds.npy", stage, rig)
-    return folder
 
 
 @dataclass(frozen=True)
@@ -109,5 +120,5 @@ def _write_poses(path: Path, stage: Stage, rig: list[Float[np.ndarray, "4 4"]]) 
         right, down, forward, eye = pose[:3].T
         lens = (stage.height, stage.width, stage.camera.fx)
         rows.append([*np.column_stack([down, right, -forward, eye, lens]).flat, *stage.bounds])
-    with atomic(path) as partial:
-        np.save(partial, rows)
+    np.save(content := io.BytesIO(), rows)
+    write_bytes(path, content.getbuffer())

@@ -6,10 +6,10 @@ import numpy as np
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import read_json
 from blur3d.io.images import read_image
 from blur3d.robustness.datasets.base import IGNORE, DataSet, Depth, Frame, Labels, Split, images_in
 from blur3d.robustness.datasets.labels import read_labels
+from blur3d.text import read_json
 
 CLASSES = {
     7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 17: "pole",

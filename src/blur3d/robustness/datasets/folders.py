@@ -4,9 +4,9 @@ from pathlib import Path
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import read_text
 from blur3d.robustness.datasets.base import IGNORE, DataSet, Frame, Labels, Split, matched
 from blur3d.robustness.datasets.labels import read_labels
+from blur3d.text import read_text
 
 
 class Folders(DataSet):

@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.files import read_text
 from blur3d.robustness.datasets.base import DataSet, Depth, Frame, Split
+from blur3d.text import read_text
 
 _LINE = re.compile(r"(\S.*?)\s+(\d+)\s+([lr])")
 _CAMERA_OF_SIDE = {"l": "02", "r": "03"}

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +15,21 @@ from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from blur3d.errors import Blur3dError
+from blur3d.io.outputs import locked
 from blur3d.progress import progress
 from blur3d.robustness.checkpoint import MODEL, STATE, Checkpoint, save
 from blur3d.robustness.datasets.survey import Survey, digest_of
 from blur3d.robustness.networks import MonoDepth, Net, build
 from blur3d.robustness.recipes import Recipe
-from blur3d.robustness.records import claim
+from blur3d.robustness.records import claim, portable
 from blur3d.robustness.settings import DEFAULT_MACHINE, Job, Machine
 from blur3d.robustness.training.examples import Examples
 from blur3d.robustness.training.objectives import DepthLoss, SegmentationLoss
 from blur3d.robustness.training.optimiser import Optimiser, rate_at
 from blur3d.robustness.training.processes import Processes, processes
 from blur3d.threads import cores
+
+_FILES = r"(model|state)\.safetensors|logs/events\.out\.tfevents.*"
 
 
 def train(
@@ -35,14 +39,17 @@ def train(
     start: Path | None = None,
     machine: Machine = DEFAULT_MACHINE,
     depth_cache: Path | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Path:
     """Trains into `folder`, from the checkpoint `start` if given, and returns the model's path.
 
-    An interrupted run continues from its last saved step; a finished one is left alone.
+    An interrupted run continues from its last saved step; a finished one is left alone. A run with
+    other settings, or a damaged one, gives way only to `overwrite`.
     """
     if job.recipe == "finetuning" and start is None:
         raise Blur3dError("finetuning continues from a sharp model; name its folder with --start")
-    recipe = Recipe(job, data.dataset, depth_cache or folder / "depth")
+    recipe = Recipe(job, data.dataset, depth_cache or folder / "depth", machine.device)
     parent = _parent(start, job, data) if start else None
     job = replace(job, network=parent.network) if parent else job
     run = {
@@ -55,24 +62,27 @@ def train(
         "calibration": data.calibration,
         "start": digest_of(parent.path) if parent else None,
     }
-    with processes(machine.device) as team:
+    with processes(machine.device) as team, locked(folder) if team.first else nullcontext():
         if job.schedule.batch % team.count or job.schedule.batch < 2 * team.count:
             raise Blur3dError(
                 f"a batch of {job.schedule.batch} does not give {team.count} processes the same "
                 "two or more images each; change --batch"
             )
-        resumed = Checkpoint.open(folder / STATE) if (folder / STATE).exists() else None
+        if team.first:
+            inputs = [data.dataset.root, *([parent.path] if parent else [])]
+            claim(folder, run, names=_FILES, inputs=inputs, overwrite=overwrite)
+            _tidy(folder, overwrite)
+            if not (folder / MODEL).exists():
+                recipe.prepare(data.frames, machine.show)
+        team.wait()
         if (folder / MODEL).exists():
-            claim(folder, run)
             return folder / MODEL
+        resumed = Checkpoint.open(folder / STATE) if (folder / STATE).exists() else None
         torch.manual_seed(job.seed)
         source = resumed or parent
         net = source.net() if source else build(job.network, len(data.dataset.classes))
-        if team.first:
-            claim(folder, run)
-            recipe.prepare(data.frames, machine.show)
-        team.wait()
         examples = Examples(data, job, recipe, continued=parent is not None)
+        run = portable(run, folder)
         header = {key: run[key] for key in ("network", "classes")}
         _fit(
             net,
@@ -85,6 +95,19 @@ def train(
         )
         team.wait()
     return folder / MODEL
+
+
+def _tidy(folder: Path, overwrite: bool) -> None:
+    """Refuses a damaged checkpoint, unless it may go. A state goes once there is a model."""
+    for file in filter(Path.exists, (folder / MODEL, folder / STATE)):
+        try:
+            Checkpoint.open(file)
+        except Blur3dError:
+            if not overwrite:
+                raise
+            file.unlink()
+    if (folder / MODEL).exists():
+        (folder / STATE).unlink(missing_ok=True)
 
 
 def _fit(
@@ -162,6 +185,8 @@ def _batches(
 def _parent(start: Path, job: Job, data: Survey) -> Checkpoint:
     parent = Checkpoint.open(start)
     wanted, stored = job.network, parent.network
+    if Path(wanted.backbone).name == Path(stored.backbone).name:  # A folder may have moved.
+        wanted = replace(wanted, backbone=stored.backbone)
     if wanted.task == "depth":  # These shape its pose network, which it brings along.
         wanted = replace(wanted, scale=stored.scale, stages=stored.stages, width=stored.width)
     if (stored, parent.classes) != (wanted, data.dataset.classes):
