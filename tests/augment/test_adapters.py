@@ -92,3 +92,11 @@ def test_the_camera_follows(big, ours, theirs, expected):
 def test_a_picture_with_no_pinhole_camera_is_refused(big):
     with pytest.raises(Blur3dError, match="mirror padding"):
         through_torchvision([v2.Pad(150, padding_mode="reflect"), "blur"], *big, DepthBlur(p=1))
+
+
+def test_albumentations_may_make_tensors_first(scene):
+    blur = for_albumentations.Blur(DepthBlur("L3", 1, seed=0))
+    pipeline = A.Compose([A.ToTensorV2(), blur], additional_targets=TARGETS)
+    out = pipeline(image=scene.image, depth=with_camera(*scene[1:]))["image"]
+    expected = DepthBlur("L3", 1, seed=0)(*scene)
+    assert np.abs(out.permute(1, 2, 0).int().numpy() - expected).max() <= 1

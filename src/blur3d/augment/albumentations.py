@@ -22,7 +22,7 @@ from blur3d.augment.transform import Transform
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
-from blur3d.values import Array
+from blur3d.values import Array, library, to_numpy
 
 with needs("albumentations"):
     from albumentations import BasicTransform
@@ -105,18 +105,18 @@ class Blur(BasicTransform):
             axes = _LEADING_AXES.get(self._additional_targets.get(name, name))
             if axes is None or images is None:
                 continue
-            images = np.asarray(images)
+            images = np.stack(images) if isinstance(images, list | tuple) else images
             frames = list(images.reshape(-1, *images.shape[axes:]))
             labels = _labels(data, clip=axes > 0)
             out = carrier.apply_carried(self.transform, params["draw"], frames, planes, labels)
-            data[name] = np.stack(out).reshape(images.shape) if axes else out[0]
+            data[name] = library(images).stack(out).reshape(images.shape) if axes else out[0]
         return data
 
     def _generator(self) -> np.random.Generator:
         return (self._streams if self.transform.seed is None else self.transform.streams).generator
 
     def _planes(self, depth: np.ndarray | None) -> np.ndarray | None:
-        packed = np.ndim(depth) in (3, 4) and np.shape(depth)[-1] == carrier.PLANES
+        packed = depth is not None and depth.ndim in (3, 4) and depth.shape[-1] == carrier.PLANES
         if not (packed or self.transform.needs_depth):
             return None
         if depth is None or not packed:
@@ -124,13 +124,13 @@ class Blur(BasicTransform):
                 "the depth is missing, or lacks its camera; pass "
                 "depth=blur3d.augment.albumentations.with_camera(depth, camera)"
             )
-        kind = "mask" if np.ndim(depth) == 3 else "masks"
+        kind = "mask" if depth.ndim == 3 else "masks"
         if self._additional_targets.get("depth") != kind and not self.replay_mode:
             raise Blur3dError(
                 "the depth would not follow the image; give Compose "
                 f'additional_targets={{"depth": "{kind}"}}'
             )
-        return np.moveaxis(depth, -1, -3)
+        return np.moveaxis(to_numpy(depth), -1, -3)
 
 
 def _labels(data: dict[str, Any], clip: bool) -> np.ndarray | None:

@@ -75,7 +75,7 @@ class Transform(ABC):
             raise Blur3dError("give at least one level and one anxiety")
         for level, anxiety in product(_choices(self.level), _choices(self.anxiety)):
             Shake(level, anxiety, seed=0)
-        self.streams = Streams(self.seed)
+        self.streams: Streams = Streams(self.seed)
 
     def to_dict(self) -> dict[str, Any]:
         """Its `type` and options, as plain values that JSON and YAML can hold."""
