@@ -31,6 +31,7 @@ def assert_any_part_is_that_of_the_whole(path):
         ("a.mkv", "libx264", {}),
         ("a.mts", "libx264", {}),
         ("mpeg2.mts", "mpeg2video", {"bf": "2", "qmax": "2"}),
+        ("a.mpg", "mpeg2video", {"bf": "2", "qmax": "2"}),
         ("a.avi", "mpeg4", {}),
         ("reordered.avi", "mpeg4", {"bf": "2", "qmax": "2"}),
         ("open-gop.avi", "libx264", OPEN_H264),
@@ -77,6 +78,14 @@ def test_a_late_part_is_read_without_decoding_the_start(lab, monkeypatch, name, 
     assert len(seen) <= 18
 
 
+def test_a_palette_outlasts_a_seek(lab):
+    palette = np.uint8(np.arange(256)[::-1, None].repeat(4, 1))
+    indices = [np.full((32, 48), 235 - 5 * number, np.uint8) for number in range(9)]
+    frames = [av.VideoFrame.from_ndarray((plane, palette), "pal8") for plane in indices]
+    path = lab.video("a.avi", frames, codec="rawvideo", layout="pal8")
+    assert lab.numbers(assert_any_part_is_that_of_the_whole(path)) == list(range(9))
+
+
 def test_a_damaged_frame_is_refused(lab):
     path = lab.video("a.mp4", 20)
     info = probe_video(path)
@@ -100,6 +109,13 @@ def test_a_frame_stands_at_its_timestamp(lab, name):
     assert info.fps == pytest.approx(30, rel=0.01)
     times = [frame.time for frame in read_stored(info)]
     np.testing.assert_allclose(times, np.array(stamps) / 600, atol=5e-4 if "mkv" in name else 1e-9)
+
+
+def test_frames_that_share_a_timestamp_are_kept_apart(lab):
+    stamps = [0, 1, 2, 3, 4, 5, 5, 5, 8, 9, 10, 11, 12, 12]
+    path = lab.video("a.mkv", 14, stamps=stamps, codec="ffv1")
+    assert lab.numbers(assert_any_part_is_that_of_the_whole(path)) == list(range(14))
+    np.testing.assert_allclose(probe_video(path).times, np.array(stamps) / 30, atol=0.003)
 
 
 def test_milliseconds_do_not_roughen_a_fast_steady_rate(lab):

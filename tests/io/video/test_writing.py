@@ -33,6 +33,7 @@ LOSSY = {
     "webcam.avi": {"codec": "mjpeg", "layout": "yuvj422p"},
     "reordered.avi": {},
     "editor.mov": {"codec": "prores", "layout": "yuv422p10le"},
+    "deep.mov": {"codec": "prores_ks", "layout": "yuv444p10le"},
     "camcorder.mts": {},
     "web.webm": {"codec": "libvpx-vp9"},
     "odd.mp4": {"codec": "mpeg4", "size": (33, 47)},
@@ -105,9 +106,8 @@ def test_a_result_is_like_its_source(lab, name, make):
     for field in ("assumed_matrix", "primaries", "transfer"):
         assert getattr(result.coding, field) == getattr(source.coding, field)
     np.testing.assert_allclose(result.times, source.times, atol=1e-9)
-    copied = make is copy and name != "reordered.avi"
     error = planes(result) - planes(source)
-    assert error.std() <= (0 if source.lossless or copied else 1 / 255)
+    assert error.std() <= (0 if source.lossless or make is copy else 1 / 255)
     assert abs(error.mean()) < 0.3 / 255
 
 
@@ -162,6 +162,12 @@ def test_any_timestamps_are_kept_exactly(lab, steps, name, cut):
         assert [frame.time for frame in lab.decode(result)] == expected
 
 
+@pytest.mark.parametrize("make", [rewrite, copy])
+def test_frames_that_share_a_timestamp_are_both_written(lab, make):
+    source = probe_video(lab.video("a.mkv", 8, stamps=[0, 1, 2, 2, 4, 5, 6, 7], codec="ffv1"))
+    assert lab.numbers(read_video(make(source, ".mp4"))) == list(range(8))
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
 def test_slow_motion_plays_at_the_rate_of_the_source(lab, name):
     info = probe_video(lab.video(name, 9, sound="aac"))
@@ -185,6 +191,7 @@ def test_slow_motion_plays_at_the_rate_of_the_source(lab, name):
         ("a.mp4", "aac", ".mkv", "aac"),
         ("a.mp4", "aac", ".webm", "opus"),
         ("a.mov", "pcm_s16le", ".mov", "pcm_s16le"),
+        ("a.mkv", "pcm_s16le", ".mp4", "pcm_s16le"),
         ("a.mts", "aac", ".mp4", "aac"),
         ("a.mts", "ac3", ".mp4", "ac3"),
         ("a.mkv", "flac", ".mov", "aac"),
@@ -246,6 +253,22 @@ def test_a_new_video_keeps_colours_and_rate_and_plays_everywhere(lab, size):
     assert info.fps == pytest.approx(29.97, abs=1e-3)
     for frame, colour in zip(read_video(path), colours, strict=True):
         assert np.abs(frame - np.array(colour)).max() <= 2
+
+
+@pytest.mark.parametrize("room", [0.1, 0.6, 0.99])
+def test_a_full_disk_is_reported_whenever_it_strikes(lab, room):
+    resource = pytest.importorskip("resource")
+    frames, path = lab.textured(20), lab.root / "a.mp4"
+    write_video(path, frames, 30)
+    size, limits = path.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
+    path.unlink()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(room * size), limits[1]))
+    try:
+        with pytest.raises(Blur3dError, match=r"cannot write .*/a\.mp4"):
+            write_video(path, frames, 30)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(lab.root.iterdir())
 
 
 def test_a_failed_write_leaves_nothing(lab):

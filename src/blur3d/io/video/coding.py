@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import av
 import cv2
@@ -157,7 +158,7 @@ class Coding:
     def _planes(self, frame: av.VideoFrame) -> list[np.ndarray]:
         dtype = np.uint8 if self.bit_depth == 8 else np.uint16
         return [
-            np.frombuffer(plane, dtype).reshape(plane.height, -1)[:, : plane.width]
+            np.frombuffer(cast(bytes, plane), dtype).reshape(plane.height, -1)[:, : plane.width]
             for plane in frame.planes
         ]
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.format import Flags
 
 from blur3d.errors import Blur3dError
 
@@ -45,8 +46,11 @@ def opened(path: Path) -> Iterator[InputContainer]:
 
 
 @contextmanager
-def created(path: Path, muxer: str, **options: str) -> Iterator[OutputContainer]:
-    """A new file. An MP4's index goes to its front, so that it plays while it downloads."""
+def created(
+    path: Path, muxer: str, options: dict[str, str] | None = None, name: Path | None = None
+) -> Iterator[OutputContainer]:
+    """A new file, which errors call `name`. An MP4's index goes first, so that it streams."""
+    options = dict(options or {})
     if muxer in ("mp4", "mov"):
         options["movflags"] = "+faststart" + options.get("movflags", "")
     try:
@@ -54,4 +58,14 @@ def created(path: Path, muxer: str, **options: str) -> Iterator[OutputContainer]
         with av.open(str(path.absolute()), "w", muxer, container_options=options) as container:
             yield container
     except av.FFmpegError as error:
-        raise Blur3dError(f"cannot write {path}: {error.strerror}") from None
+        raise Blur3dError(f"cannot write {name or path}: {error.strerror}") from None
+
+
+def is_bare(container: InputContainer) -> bool:
+    """Whether it is a codec's own stream, without timestamps."""
+    return Flags.no_timestamps in Flags(container.format.flags)
+
+
+def is_broadcast(container: InputContainer) -> bool:
+    """Whether it is a stream without an index, whose clock starts anywhere."""
+    return Flags.ts_discont in Flags(container.format.flags)

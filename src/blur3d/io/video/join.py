@@ -12,7 +12,7 @@ import numpy as np
 from av.container import InputContainer
 
 from blur3d.errors import Blur3dError
-from blur3d.io.video.container import MUXERS, created, opened
+from blur3d.io.video.container import MUXERS, created, is_broadcast, opened
 from blur3d.io.video.display import UPRIGHT
 from blur3d.io.video.encoders import check_writable
 from blur3d.io.video.probe import CAPTURE_RATE_TAG, VideoInfo, probe_video
@@ -42,8 +42,10 @@ def copy_video(path: Path, info: VideoInfo) -> None:
     check_writable(info, path)
     with opened(info.path) as source:
         template = source.streams.video[0]
-        ordered = np.array_equal(info.timeline.labels, info.timeline.stamps)
-        if copied := ordered and holds(MUXERS[path.suffix.lower()], template):
+        muxer = MUXERS[path.suffix.lower()]
+        # Reordered frames without times of showing can go only where none are stored.
+        timed = muxer == "avi" or np.array_equal(info.timeline.labels, info.timeline.stamps)
+        if copied := timed and holds(muxer, template):
             _mux(path, info, template, _source_packets(source, info), 1)
     if not (copied and _shows_the_same(probe_video(path), info)):
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
@@ -63,18 +65,16 @@ def _shows_the_same(copy: VideoInfo, source: VideoInfo) -> bool:
 def _source_packets(source: InputContainer, info: VideoInfo) -> Iterator[av.Packet]:
     """Matroska stores no decoding times, so the first few are missing and are counted back."""
     step = max(round(1 / info.timeline.rate / info.timeline.time_base), 1)
-    waiting: list[av.Packet] = []
-    for packet in labelled(source):
-        if packet.size:
-            waiting.append(packet)
-        if packet.dts is not None or not packet.size:
-            known = (
-                min(p.pts or 0 for p in waiting) if packet.dts is None and waiting else packet.dts
-            )
-            for back, early in reversed(list(enumerate(reversed(waiting)))):
-                early.dts = (known or 0) - back * step
-                yield early
-            waiting.clear()
+    packets, leading = (packet for packet in labelled(source) if packet.size), []
+    for packet in packets:
+        leading.append(packet)
+        if packet.dts is not None:
+            break
+    known = leading[-1].dts
+    dts = (int(info.timeline.stamps[0]) if known is None else known) - len(leading) * step
+    for packet in chain(leading, packets):
+        packet.dts = dts = dts + step if packet.dts is None else max(packet.dts, dts + 1)
+        yield packet
 
 
 def _part_packets(part: Path, info: VideoInfo, template: av.VideoStream) -> Iterator[av.Packet]:
@@ -96,9 +96,7 @@ def _with_durations(
     last = info.timeline.end - int(info.timeline.stamps[-1])
     for packet, following in pairwise(chain(packets, [None])):
         assert packet is not None
-        packet.duration = (
-            (following.pts or 0) - (packet.pts or 0) if following is not None else last
-        )
+        packet.duration = last if following is None else (following.pts or 0) - (packet.pts or 0)
         if packet.duration <= 0:
             raise ValueError("parts must be in order, and must not overlap")
         yield packet
@@ -115,13 +113,14 @@ def _mux(
             scale = str(time_base.denominator)
             options = {"video_track_timescale": scale, "movie_timescale": scale}
             options["movflags"] = "+use_metadata_tags" * (CAPTURE_RATE_TAG in tags)
-        # A broadcast stream's clock starts anywhere, and a player counts from its first packet.
-        broadcast = av.format.Flags.ts_discont in av.format.Flags(source.format.flags)
-        start_s = Fraction(source.start_time or 0, av.time_base) if broadcast else 0
-        with created(path, muxer, **options) as target:
+        start_s = Fraction(source.start_time or 0, av.time_base) if is_broadcast(source) else 0
+        with created(path, muxer, options) as target:
             target.metadata.update(tags)
             video = target.add_stream_from_template(template, opaque=True)
             _describe(video, info)
+            if muxer == "mov" and template.codec_context.name == "prores":
+                # ProRes names its profile there.
+                video.codec_context.codec_tag = template.codec_context.codec_tag
             tracks = [_for(video, packets)]
             for sound in source.streams.audio if slow == 1 else ():
                 if sound.codec_context is not None:

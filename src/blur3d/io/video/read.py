@@ -103,7 +103,10 @@ def _from_key(
     container: InputContainer, info: VideoInfo, number: int, seek: int
 ) -> Iterator[av.Packet]:
     """A container without an index lands between key frames."""
-    container.seek(seek, stream=container.streams.video[0])
+    stream = container.streams.video[0]
+    if stream.codec_context.pix_fmt == "pal8":
+        next(decoded(labelled(container)))  # Only the first packet brings the palette.
+    container.seek(seek, stream=stream)
     return dropwhile(
         lambda p: p.size and not (p.is_keyframe and info.timeline.number(p.pts) >= number),
         labelled(container),

@@ -27,11 +27,13 @@ def holds(muxer: str, stream: Stream) -> bool:
 
 def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream:
     """A stream for a copy of the sound or, where the container cannot hold it, for a new code."""
+    channels = source.codec_context.layout.nb_channels
     if holds(target.format.name, source):
         stream = target.add_stream_from_template(source, opaque=True)
+        if source.codec_context.layout.name == f"{channels} channels":
+            stream.codec_context.layout = f"{channels}c"  # MP4 needs them named.
     else:
         name = "libopus" if target.format.name == "webm" else "aac"
-        channels = source.codec_context.layout.nb_channels
         stream = cast(av.AudioStream, target.add_stream(name, 48000))
         stream.codec_context.layout = f"{channels}c"
         stream.codec_context.bit_rate = _BITS_A_CHANNEL * channels
@@ -41,13 +43,14 @@ def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream
 
 def sound_packets(path: Path, index: int, stream: av.AudioStream) -> Iterator[av.Packet]:
     """The packets of one of a file's sound tracks, for the stream that `add_sound` gave."""
-    edits = stream.container.format.name in ("mp4", "mov")
     with opened(path) as container:
+        # Sound that an edit hid would delay the picture in a container without edits.
+        trim = "mp4" in container.format.name and stream.container.format.name not in ("mp4", "mov")
         for packet in container.demux(container.streams[index]):
             if stream.codec_context.is_encoder:
                 for frame in packet.decode():
                     yield from stream.encode(frame)  # type: ignore[arg-type]
-            elif packet.size and packet.dts is not None and (edits or not packet.is_discard):
+            elif packet.size and packet.dts is not None and not (trim and packet.dts < 0):
                 packet.stream = stream
                 yield packet
     if stream.codec_context.is_encoder:

@@ -13,7 +13,7 @@ from av.container import InputContainer
 from jaxtyping import Int
 
 from blur3d.errors import Blur3dError
-from blur3d.io.video.container import MEND, opened
+from blur3d.io.video.container import MEND, is_bare, is_broadcast, opened
 
 _PACKET = np.dtype([("label", int), ("seek", int), ("key", bool), ("hidden", bool), ("pts", bool)])
 _TRIAL_FRAMES = 3
@@ -57,16 +57,20 @@ class Timeline:
 
 def labelled(container: InputContainer) -> Iterator[av.Packet]:
     """The video's packets, each with a `pts` by which its decoded frame can be known."""
-    bare = _is_bare(container)
+    bare, stated, given = is_bare(container), None, 0
     for index, packet in enumerate(container.demux(video=0)):
         if packet.size and (bare or packet.pts is None or container.format.name == "avi"):
             packet.pts, packet.opaque = index if bare else packet.dts, "relabelled"
+        if packet.pts is not None:
+            # Browsers and webcam tools give two frames one time; the later moves on by a tick.
+            given = given + 1 if packet.pts == stated else packet.pts
+            stated, packet.pts = packet.pts, given
         yield packet
 
 
 def decoded(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     for packet in packets:
-        yield from packet.decode()  # type: ignore[misc]
+        yield from packet.decode()
 
 
 def read_timeline(path: Path) -> Timeline:
@@ -76,9 +80,10 @@ def read_timeline(path: Path) -> Timeline:
     and reordered frames in a container without times of showing.
     """
     with opened(path) as container:
-        stream, bare = container.streams.video[0], _is_bare(container)
+        stream, bare = container.streams.video[0], is_bare(container)
         packets, last_duration = _read_packets(path, container)
         time_base, stated = Fraction(stream.time_base or 1), stream.guessed_rate
+        broadcast = is_broadcast(container)
         timed, reordered = True, stream.codec_context.has_b_frames
         if bare:
             stated = stream.codec_context.framerate
@@ -108,7 +113,9 @@ def read_timeline(path: Path) -> Timeline:
         raise Blur3dError(f"{path} is truncated after {len(stamps)} frames; {MEND}")
     keys = packets[packets["key"] & np.isin(packets["label"], labels) & (not bare)]
     numbers = np.argsort(labels)[np.searchsorted(stamps, keys["label"])]
-    return Timeline(time_base, rate, stamps, end, labels, np.c_[numbers, keys["seek"]], timed)
+    # After a seek in a broadcast stream, the first frames may get their neighbours' times.
+    seeks = np.r_[keys["seek"][:1], keys["seek"][:-1]] if broadcast else keys["seek"]
+    return Timeline(time_base, rate, stamps, end, labels, np.c_[numbers, seeks], timed)
 
 
 def _read_packets(path: Path, container: InputContainer) -> tuple[np.ndarray, int]:
@@ -127,10 +134,6 @@ def _read_packets(path: Path, container: InputContainer) -> tuple[np.ndarray, in
     if not rows or corrupt or (stream.frames and count < len(stream.index_entries)):
         raise Blur3dError(f"{path} is truncated after {count} frames; {MEND}")
     return np.array(rows, _PACKET), last[1]
-
-
-def _is_bare(container: InputContainer) -> bool:
-    return av.format.Flags.no_timestamps in av.format.Flags(container.format.flags)
 
 
 def _usual_rate(stamps: np.ndarray, time_base: Fraction, stated: Fraction) -> Fraction:

@@ -35,7 +35,10 @@ def write_video(
     height, width, _ = first.shape
     below, beside = (0, 0) if full_chroma else (height % 2, width % 2)
     reformatter = VideoReformatter()
-    with atomic(path) as partial, created(partial, MUXERS[path.suffix.lower()]) as container:
+    with (
+        atomic(path) as partial,
+        created(partial, MUXERS[path.suffix.lower()], name=path) as container,
+    ):
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(1001), {"crf": str(crf), "preset": "fast"}
         )
