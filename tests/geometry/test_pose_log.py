@@ -63,6 +63,8 @@ FORMATS = {
     "numbered": "t_us x y z q0 q1 q2 q3\n" + rows(TIMES * 1e6, PLACES, WXYZ),
     "a row of units": "t,x,y,z,qx,qy,qz,qw\nms,cm,cm,cm,,,,\n"
     + rows(TIMES * 1e3, PLACES * 100, XYZW, mark=","),
+    "thousands marks": "t;x [mm];y [mm];z [mm];qx;qy;qz;qw\n"
+    + rows(TIMES, np.vectorize("{:,.4f}".format)(PLACES * 1000), XYZW, mark=";"),
     "a repeated stamp": rows(*(column[[0, 1, 1, 2]] for column in (TIMES, PLACES, XYZW))),
 }
 

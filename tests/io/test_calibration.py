@@ -39,7 +39,7 @@ SIZED = {
     "nerfstudio": json.dumps(NERFSTUDIO | {"frames": []}),
     "nerfstudio by frame": json.dumps({"frames": [NERFSTUDIO | {"file_path": "a"}] * 2}),
     "colmap": COLMAP,
-    "a headed row": "cy;cx;fy;fx;width;height\n170;600;710,0;700;1200;340\n",
+    "a headed row": "cy;cx;fy;fx;width;height;note\n170;600;710,0;700;1200;340;checked\n",
 }
 MATRICES = {
     "3×3": "700 0 600\n0 710 170\n0 0 1\n",
@@ -151,7 +151,8 @@ def test_millimetres_and_oblong_pixels_are_no_camera(numbers):
     [
         ("", "not JSON with fx"),
         ("name: value", "not JSON with fx"),
-        ("a: [", "calibration"),
+        ("a: [", "not valid YAML: line 1"),
+        ("#N/A,0,600\n0,710,170\n0,0,1", "line 1"),
         ("<a>", "calibration"),
         (OURS[:-1], "not valid JSON"),
         (OURS.replace("fy", "f"), "without 'fy'"),
@@ -161,6 +162,7 @@ def test_millimetres_and_oblong_pixels_are_no_camera(numbers):
         (MIDDLEBURY + "doffs=1", "twice"),
         ("1 2 3\n4 5 6\n7 8 9", "no camera matrix"),
         ("0 -1 0 3\n1 0 0 2\n0 0 1 5\n0 0 0 1", "no camera matrix"),
+        ("fx;fy;cx;cy;w;h\n700;710;600;170;1,200;340", "thousands marks"),
         ("700 710 600 170", "line of names"),
         (COLMAP.replace("OPENCV", "OPENCV_FISHEYE"), "far from a pinhole"),
         (COLMAP.replace(" 0.1", ""), "8 parameters"),

@@ -1,4 +1,5 @@
 import zipfile
+from contextlib import suppress
 from types import SimpleNamespace
 
 import cv2
@@ -55,6 +56,7 @@ def whole(values):
     ("name", "values", "options"),
     [
         ("a.npy", METRES, {}),
+        ("a.npy", METRES.astype(np.float16), {}),
         ("a.npy", METRES[None, ..., None].astype(">f8"), {}),
         ("a.npz", {"arr_0": METRES}, {}),
         ("a.npz", {"confidence": INVERSE, "depth": METRES, "focallength_px": 9}, {}),
@@ -72,6 +74,7 @@ def whole(values):
         ("a_disparity.png", whole(INVERSE * 20 * 256 + 1), {"calibration": STEREO}),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_every_kind_of_file_gives_metres(tmp_path, name, values, options):
     depth = read_depth(save(tmp_path / name, values), **options)
     assert depth.values == pytest.approx(METRES)
@@ -126,6 +129,19 @@ def test_truncated_files_are_refused_in_one_message(tmp_path, name, capfd):
     with pytest.raises(Blur3dError, match="truncated"):
         read_depth(path)
     assert not any(capfd.readouterr())
+
+
+@given(
+    st.sampled_from(["a.npy", "a.npz", "a.tif", "a.png"]),
+    st.integers(0, 150),
+    st.binary(min_size=1, max_size=1),
+)
+def test_a_damaged_header_never_gives_a_traceback(tmp_path_factory, name, place, byte):
+    values = {"depth": METRES} if name == "a.npz" else whole(np.dstack([METRES] * 3))
+    file = save(tmp_path_factory.getbasetemp() / name, values)
+    file.write_bytes(file.read_bytes()[:place] + byte + file.read_bytes()[place + 1 :])
+    with suppress(Blur3dError):
+        assert read_depth(file).values.ndim == 2
 
 
 def test_a_declared_size_is_not_believed(tmp_path):

@@ -114,8 +114,8 @@ def _header(table: Table) -> list[Name] | None:
         elif row.comment and len(row.filled) != width and not columns.quat_xyzw:
             continue
         for below in (other for other in table.above[place + 1 :] if not other.comment):
-            units = [cell.strip("[]() ").lower() for cell in below.cells]
-            if len(units) != len(names) or not set(units) & {*SECONDS, *METRES}:
+            units = [cell.strip("[]() -").lower() for cell in below.cells]
+            if len(units) != len(names) or (any(units) and not set(units) & {*SECONDS, *METRES}):
                 raise table.fault(below, "expected a row of numbers")
             names = [replace(n, unit=n.unit or u) for n, u in zip(names, units, strict=True)]
         return names

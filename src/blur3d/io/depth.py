@@ -58,7 +58,6 @@ def read_depth(
     if scale is not None and not 0 < scale < np.inf:
         raise Blur3dError(f"the depth scale is a number above 0, not {scale}")
     stored, label = read_plane(path, packed=kind == "packed")
-    saturated = stored == (2**24 - 1 if kind == "packed" else 2**16 - 1)
     if path.suffix.lower() in HEIF_SUFFIXES:
         if kind not in (None, "inverse"):
             raise Blur3dError(f"{path} states what its depth map holds; leave --depth-kind out")
@@ -81,7 +80,7 @@ def read_depth(
         needs = "--depth-scale" if scale is None and (whole or kind == "inverse") else None
         if kind in ("depth", "packed"):
             depth = values
-            if whole and saturated.any():
+            if whole and (saturated := stored == (2**16 if kind == "depth" else 2**24) - 1).any():
                 sky = saturated_sky(stored, saturated) if inspect else False
                 depth = np.where(sky, np.inf, np.where(saturated, 0, values))
         elif kind == "relative":

@@ -160,7 +160,7 @@ def _reported(path: Path | str) -> Iterator[None]:
         raise Blur3dError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         raise Blur3dError(f"{path} is not an image in a known format, or is truncated") from None
-    except (*_DAMAGE, cv2.error) as error:
+    except (*_DAMAGE, TypeError, ArithmeticError, cv2.error) as error:
         cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
         raise Blur3dError(f"cannot read {path}: {' '.join(cause.split())}") from None
 
@@ -212,7 +212,8 @@ def _pixels(image: ImageFile.ImageFile, data: bytes) -> np.ndarray:
     if image.format == "HEIF" and image.info["bit_depth"] > 8:
         return heif.decode_deep(data)
     if white := _deep_white(image, data):
-        image.load()  # Reports truncation, which OpenCV only prints.
+        _open(data).verify()  # These two report damage, which OpenCV only prints.
+        image.load()
         pixels = opencv.decode(data)
         if white < 65535:
             return np.rint(pixels * (65535 / white)).astype(np.uint16)

@@ -4,6 +4,7 @@ import re
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def read_plane(path: Path, packed: bool = False) -> tuple[np.ndarray, str]:
         values, label = _read(path)
     except Blur3dError:
         raise
-    except _DAMAGE as error:
+    except (*_DAMAGE, SyntaxError, TokenError) as error:
         cause = getattr(error, "strerror", None) or "it is truncated, or not an array of numbers"
         raise Blur3dError(f"cannot read {path}: {cause}") from None
     while values.ndim > 2 and values.shape[0] == 1:

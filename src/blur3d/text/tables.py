@@ -14,6 +14,8 @@ from blur3d.errors import Blur3dError
 from blur3d.text import read_text
 
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+_GROUPED = re.compile(r"[-+−]?\d{1,3}([.,'\s])\d{3}((\1\d{3})*(?!\1)[.,]\d+|(\1\d{3})+)")
+"""With thousands marks. A single one, with no decimal mark after it, is taken for that mark."""
 _PLAIN = str.maketrans(",−", ".-")
 _COMMENT = re.compile(r"^[\s\"]*%|(?<![^\s\"])#(?![¡¿]?[A-Z][A-Z/0]*[!?]|N/?[ADV]\b)")
 """A spreadsheet's #DIV/0! or #N/A is a damaged cell, and starts no comment."""
@@ -48,11 +50,11 @@ class Table:
                 raise self.fault(row, f"expected {width} values, found {len(cells)}")
             for place, column in enumerate(columns):
                 cell = cells[column]
-                value = float(cell.translate(_PLAIN)) if is_number(cell) else math.nan
+                value = number(cell)
                 if not math.isfinite(value):
                     raise self.fault(row, f"column {column + 1} holds {cell[:40]!r}, not a number")
                 values[index, place] = value
-                marks.update(mark for mark in ".," if mark in cell)
+                marks.update(m for m in re.findall("[.,]", cell)[-1:] if cell.count(m) == 1)
             if len(marks) > 1:
                 raise self.fault(row, "decimal points and commas are mixed; use points throughout")
         return values
@@ -64,19 +66,23 @@ class Table:
 def read_table(path: Path) -> Table:
     """Blanks, tabs, commas or semicolons part the cells. `#` or a leading `%` starts a comment."""
     table = Table(path, [], [])
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for line_number, line in enumerate(read_text(path).split("\n"), start=1):
         content, *comment = _COMMENT.split(line, maxsplit=1)
         try:
-            row = Row(number, split(content))
+            row = Row(line_number, split(content))
             if not row.filled:
                 if comment and not table.rows:
-                    table.above.append(Row(number, split(comment[0].lstrip("#")), comment=True))
+                    table.above.append(
+                        Row(line_number, split(comment[0].lstrip("#")), comment=True)
+                    )
             elif table.rows or sum(map(is_number, row.cells)) >= _FEWEST_NUMBERS:
                 table.rows.append(row)
             else:
                 table.above.append(row)
         except csv.Error as error:
-            raise Blur3dError(f"{path}, line {number} is not a row of a table ({error})") from None
+            raise Blur3dError(
+                f"{path}, line {line_number} is not a row of a table ({error})"
+            ) from None
     return table
 
 
@@ -98,9 +104,21 @@ def split(line: str) -> list[str]:
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
+
+
+def number(cell: str) -> float:
+    """NaN if the cell holds none.
+
+    >>> number("1,5"), number("1,200.5"), number("1.200,5"), number("1,200,5")
+    (1.5, 1200.5, 1200.5, nan)
+    """
+    if _NUMBER.fullmatch(cell):
+        return float(cell.translate(_PLAIN))
+    grouped = _GROUPED.fullmatch(cell)
+    return number(cell.replace(grouped[1], "")) if grouped else math.nan
 
 
 def _is_whole_number(word: str) -> bool:
     """Not one with a separator stuck to it."""
-    return is_number(word) and word.strip(",") == word
+    return bool(_NUMBER.fullmatch(word)) and word.strip(",") == word

@@ -171,13 +171,16 @@ def test_a_gap_in_time(studio):
 
 
 def test_colmap_of_other_images(studio):
+    pytest.importorskip("pycolmap")
     studio.videos()
-    studio.colmap("IMG{name}x.png")
+    studio.names = ("IMG_1", "IMG_2", "IMG_3")
+    studio.colmap()
     assert "name each clip after its image" in refusal(studio)
 
 
 @pytest.mark.parametrize("name", ["cameras.txt", "images.txt"])
 def test_damaged_colmap(studio, name):
+    pytest.importorskip("pycolmap")
     studio.videos()
     (studio.colmap() / name).write_text("1 nonsense\n\n")
     assert "sparse" in refusal(studio)

@@ -81,6 +81,14 @@ def test_photographs_beside_other_tools_folders(studio, poses):
 
 
 @pytest.mark.parametrize("poses", POSES)
+def test_one_photograph_from_each_camera(studio, poses):
+    studio.frames = 1
+    studio.images("images/take_{name}a.png")
+    POSES[poses](studio, "take_{name}a.png")
+    assert_posed_rightly(studio, frames=1)
+
+
+@pytest.mark.parametrize("poses", POSES)
 def test_stereo_photographs_are_not_two_clips(studio, poses):
     studio.names, studio.frames = ("left_1", "left_2", "right_1", "right_2"), 1
     studio.poses = np.concatenate([studio.poses, [np.eye(4)]])

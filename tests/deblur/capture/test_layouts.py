@@ -125,6 +125,9 @@ def test_colmaps_own_models_give_near_and_far(studio, write):
     for view in views:
         depths = points @ np.linalg.inv(view.world_from_camera)[2]
         assert 0 < view.bounds[0] < depths.min() < depths.max() < view.bounds[1]
+    if write == "write_text":
+        (studio.root / "points3D.txt").unlink()
+        assert load_capture(studio.root).views[0].bounds is None
 
 
 def test_photographs_may_skip_numbers_in_any_folder(studio):

@@ -124,7 +124,8 @@ def _posed(
     camera_from_world = image.cam_from_world().matrix()
     rotation, shift = camera_from_world[:, :3], camera_from_world[:, 3]
     pose = rigid(rotation.T, -rotation.T @ shift, f"the pose of {image.name} in {folder}")
-    seen = [model.points3D[point.point3D_id].xyz for point in image.get_observation_points2D()]
+    numbers = (point.point3D_id for point in image.get_observation_points2D())
+    seen = [model.points3D[number].xyz for number in numbers if number in model.points3D]
     depths = np.reshape(seen, (-1, 3)) @ rotation[2] + shift[2]
     return Posed(name, clip, _lens(model.cameras[image.camera_id], folder), pose, _bounds(depths))
 

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 from jaxtyping import Float
@@ -37,7 +38,7 @@ def read_llff(root: Path, file: Path) -> Rig:
 def _read_rows(file: Path) -> Float[np.ndarray, "cameras columns"]:
     try:
         rows = np.atleast_2d(np.lib.format.open_memmap(file, "r"))
-    except (ValueError, EOFError, TypeError, OverflowError):
+    except (ValueError, EOFError, TypeError, OverflowError, SyntaxError, TokenError):
         raise Blur3dError(f"{file} is not a NumPy array of numbers; export it again") from None
     if rows.ndim != 2 or rows.shape[1] not in (15, 17) or rows.dtype.kind not in "uif":
         raise Blur3dError(f"{file} has shape {rows.shape}; it needs 17 numbers for each camera")

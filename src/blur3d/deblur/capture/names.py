@@ -32,6 +32,7 @@ def clip_name(listed: str, clips: Iterable[str]) -> str | None:
     path, names = PurePosixPath(listed.replace("\\", "/")), list(clips)
     prefixes = [path.stem[: mark.start()] for mark in re.finditer(r"[_.\- ]", path.stem)]
     guesses = [*reversed(path.parts[:-1]), path.name, path.stem, *reversed(prefixes)]
+    guesses += CAMERA_NAME.findall(path.stem)
     exact = (guess for guess in guesses if guess in names)
     return next(exact, None) or next(filter(None, (same_name(g, names) for g in guesses)), None)
 

@@ -62,7 +62,7 @@ class Entry:
         return self._positive(f"fl_{axis}") or (angle and side / 2 / math.tan(angle / 2))
 
     def _distortion(self) -> Distortion | None:
-        model = self.settings.get("camera_model") or "OPENCV"
+        model = str(self.settings.get("camera_model") or "OPENCV").strip().upper()
         k1, k2, k3, k4, k5, k6, p1, p2 = (
             self._number(key) or 0.0 for key in ("k1", "k2", "k3", "k4", "k5", "k6", "p1", "p2")
         )

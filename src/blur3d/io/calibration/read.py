@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from xml.etree import ElementTree
 from zipfile import BadZipFile
@@ -17,9 +18,10 @@ from blur3d.io.calibration.fields import from_fields
 from blur3d.io.calibration.stereo import from_stereo, is_stereo
 from blur3d.io.calibration.value import Calibration, Undecided, camera_of
 from blur3d.text import read_text
-from blur3d.text.tables import Row, Table, is_number, read_table
+from blur3d.text.tables import Row, Table, is_number, number, read_table
 
 _MAX_BYTES = 100_000_000
+_FIELD = re.compile(r"^[ \t]*[\w.]+[ \t]*:[ \t]*\S", re.MULTILINE)
 _FAULTS = (TypeError, ValueError, AttributeError, IndexError, RecursionError, OverflowError)
 _FORMATS = (
     "it is not JSON with fx, fy, cx and cy, nor a camera matrix, nor a file of OpenCV, ROS, "
@@ -42,7 +44,18 @@ def read_calibration(path: Path | str, image: Path | None = None) -> Calibration
         raise Blur3dError(f"{path} is a calibration without {error}") from None
     except json.JSONDecodeError as error:
         cause = f"it is not valid JSON: {error}"
-    except (*_FAULTS, OSError, EOFError, BadZipFile, yaml.YAMLError, SyntaxError) as error:
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = f"it is not valid YAML: line {line}: {error.problem}"
+    except (
+        *_FAULTS,
+        OSError,
+        EOFError,
+        BadZipFile,
+        yaml.YAMLError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
     raise Blur3dError(
         cause if str(path) in cause else f"cannot read the calibration {path}: {cause}"
@@ -59,7 +72,7 @@ def _read(path: Path, image: Path | None) -> Calibration | None:
         with np.load(path) as arrays:
             return from_fields(arrays, image)
     text = read_text(path).strip()
-    if text.startswith("{"):
+    if text.startswith("{") or (suffix == ".json" and not text.startswith("[")):
         return from_fields(json.loads(text), image)
     if text.startswith("["):  # As JSON has a matrix, or as NumPy prints one.
         words = re.findall(r"[^\s,;\[\]]+", text)
@@ -70,25 +83,30 @@ def _read(path: Path, image: Path | None) -> Calibration | None:
         return from_stereo(text, image)
     if is_colmap(text):
         return read_colmap(path, image)
-    rows = [] if suffix in (".yml", ".yaml") else (table := read_table(path)).rows
-    if rows and not any(":" in cell for row in rows for cell in row.cells):
-        return _from_table(table)
+    if suffix == ".csv" or not (suffix in (".yml", ".yaml") or _FIELD.search(text)):
+        return _from_table(read_table(path))
     # OpenCV's first line, %YAML:1.0, is not YAML. The base loader builds only text, lists and maps.
-    fields = yaml.load(re.sub(r"\A%YAML.*", "", text).expandtabs(2), yaml.BaseLoader)
+    text = re.sub(r"\A%YAML.*", "", text).replace("\xa0", " ").expandtabs(4)
+    fields = yaml.load(text, yaml.BaseLoader)
     return from_fields(fields, image) if isinstance(fields, dict) else None
 
 
 def _from_table(table: Table) -> Calibration | None:
     """A matrix, or one row under the names of its columns."""
-    rows = [Row(row.line, row.filled) for row in table.rows]
-    width = len(rows[0].cells)
-    numbers = replace(table, rows=rows).numbers(width, range(width))
-    if len(rows) > 1 or width >= 9:
-        return Calibration(camera_of(numbers))
-    names = table.above[-1].filled if table.above else []
-    if len(names) != width:
+    if not table.rows:
+        return None
+    first, above = table.rows[0], [row for row in table.above if not row.comment]
+    for header in table.above if len(table.rows) == 1 else ():
+        named = dict(zip(header.cells, first.cells, strict=False))
+        values = {name: number(cell) if is_number(cell) else cell for name, cell in named.items()}
+        if len(header.cells) == len(first.cells) and (calibration := from_fields(values, None)):
+            return calibration
+    if above and sum(map(is_number, above[-1].cells)) > 1 and len(table.rows) < 3:
+        raise table.fault(above[-1], "expected a row of numbers")
+    width, rows = len(first.filled), [Row(row.line, row.filled) for row in table.rows]
+    if len(rows) == 1 and width < 9:
         raise ValueError(f"its {width} numbers need a line of names above, such as fx fy cx cy")
-    return from_fields(dict(zip(names, numbers[0], strict=True)), None)
+    return Calibration(camera_of(replace(table, rows=rows).numbers(width, range(width))))
 
 
 def _from_xml(element: ElementTree.Element) -> Any:

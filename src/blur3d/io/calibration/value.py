@@ -41,6 +41,8 @@ class Calibration:
         numbers = (*(self.size or ()), self.baseline or 1)
         if not (all(0 < n < math.inf for n in numbers) and math.isfinite(self.disparity_offset)):
             raise Blur3dError("its size and baseline must be numbers above 0")
+        if any(side < 100 and side % 1 for side in self.size or ()):
+            raise Blur3dError(f"its size {self.size} is not in pixels; drop any thousands marks")
 
     def for_image(self, width: int, height: int) -> "Calibration":
         """The calibration of an image of this size, which may be a resized one."""
