@@ -21,6 +21,16 @@ class Clock:
     fps: float
     """Fitted frames a second."""
 
+    @property
+    def unit(self) -> str:
+        """Of time. It is the frame where the capture stated no rate."""
+        return "frame" if np.isclose(self.fps * self.frames.step, 1) else "second"
+
+    @property
+    def playback(self) -> float:
+        """The units of time that a second of playing shows."""
+        return 30.0 if self.unit == "frame" else 1.0
+
     def seconds(self, counts: ArrayLike) -> np.ndarray:
         return (np.asarray(counts) + self.frames.start / self.frames.step) / self.fps
 

@@ -92,7 +92,8 @@ def _score_footage(
     def triples(advance: Callable[[], None]) -> Iterator[tuple]:
         for view in map(capture.view, names):
             viewpoint = scene.camera(view.name).resized(view.width, view.height)
-            for frame, time in zip(view.frames(), scene.times, strict=False):
+            times = scene.clock.seconds(np.arange(len(view.lags)) + view.lags)
+            for frame, time in zip(view.frames(), times, strict=True):
                 yield scene.render(viewpoint, time, blurred=True).colour, frame, None
                 advance()
 

@@ -17,11 +17,11 @@ def stroke(number: int) -> str:
 
 
 class Chart:
-    def __init__(self, speeds: Speeds) -> None:
+    def __init__(self, speeds: Speeds, unit: str) -> None:
         span, top = speeds.times[[0, -1]], 1.1 * speeds.top
         self._xs = np.interp(speeds.times, span, (_LEFT, _RIGHT))
         self._ys = np.interp(speeds.values, (0, top), (_BOTTOM, _TOP))
-        parts = [_label(165, _BOTTOM + 32, "middle", "seconds")]
+        parts = [_label(165, _BOTTOM + 32, "middle", f"{unit}s")]
         for time in _ticks(*span):
             x = np.interp(time, span, (_LEFT, _RIGHT))
             parts += [

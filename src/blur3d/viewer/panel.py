@@ -30,8 +30,8 @@ class Panel:
         )
         self.cameras = gui.add_checkbox("Cameras", True)
         self.paths = gui.add_checkbox("Paths", True, visible=bool(scene.objects))
-        gui.add_html(_legend(speeds.top), visible=bool(scene.objects))
-        self._chart = Chart(speeds) if scene.objects else None
+        gui.add_html(_legend(speeds.top, scene.clock.unit), visible=bool(scene.objects))
+        self._chart = Chart(speeds, scene.clock.unit) if scene.objects else None
         self._status = gui.add_html("")
         for note in scene.notes:
             gui.add_html(_paragraph(note))
@@ -43,8 +43,8 @@ class Panel:
 
     def advance(self, elapsed_s: float) -> None:
         """Plays on, in a loop. What is less than the slider's step is kept for the next call."""
-        frames = self._scene.frames
-        self._unplayed += elapsed_s * _RATES[self._rate.value] * self._scene.fps * frames.step
+        frames, fps = self._scene.frames, self._scene.fps * self._scene.clock.playback
+        self._unplayed += elapsed_s * _RATES[self._rate.value] * fps * frames.step
         steps, self._unplayed = divmod(self._unplayed, self.frame.step)
         played = self.frame.value - frames[0] + steps * self.frame.step
         frame = round(frames[0] + played % (frames[-1] - frames[0] or 1), 2)
@@ -53,19 +53,21 @@ class Panel:
     def report(self, time: float, picture: str) -> None:
         """Says what the picture shows, and marks its instant in the plot."""
         now = int(np.abs(self._speeds.times - time).argmin())
+        unit = "s" if self._scene.clock.unit == "second" else "frame"
         speeds = (
-            _paragraph(f"object {number}: {speed:.3g} units/s", stroke(number))
+            _paragraph(f"object {number}: {speed:.3g} units/{unit}", stroke(number))
             for number, speed in enumerate(self._speeds.values[:, now])
             if np.isfinite(speed)
         )
         plot = self._chart.svg(now) if self._chart else ""
-        self._status.content = plot + _paragraph(f"{time:.3f} s, {picture}") + "".join(speeds)
+        when = f"{time:.3f} s" if unit == "s" else f"frame {time:.2f}"
+        self._status.content = plot + _paragraph(f"{when}, {picture}") + "".join(speeds)
 
 
-def _legend(top: float) -> str:
+def _legend(top: float, unit: str) -> str:
     ramp = ",".join(f"rgb({r},{g},{b})" for r, g, b in speed_colours(np.linspace(0, 1, 9)))
     bar = f'<div style="height:8px;margin:10px;background:linear-gradient(90deg,{ramp})"></div>'
-    return _paragraph(f"Speed, from 0 to {top:.3g} units a second:") + bar
+    return _paragraph(f"Speed, from 0 to {top:.3g} units a {unit}:") + bar
 
 
 def _paragraph(text: str, ink: str = INK) -> str:

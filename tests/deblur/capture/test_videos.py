@@ -7,6 +7,9 @@ import pytest
 
 from blur3d.colour import HLG, to_linear
 from blur3d.deblur.capture import load_capture
+from blur3d.deblur.fitting.batches import Evidence
+from blur3d.deblur.fitting.footage import Footage
+from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 
 
@@ -47,6 +50,17 @@ def test_29_97_does_not_drift_beside_30(studio):
     assert numbers(studio, capture.views[0]) == [n % 23 for n in (1001, 1002, 1003)]
     assert numbers(studio, capture.views[1]) == [n % 23 for n in (1000, 1001, 1002)]
     np.testing.assert_allclose(capture.views[1].lags, [0, 0.001, 0.002], atol=1e-9)
+
+
+def test_the_fit_casts_rays_at_the_time_of_each_frame(studio):
+    studio.llff()
+    studio.videos()
+    studio.stamped(1, [0, 24, 54, 72])
+    sources = load_capture(studio.root).views
+    views = [Viewpoint(view.camera, view.world_from_camera, 64, 48) for view in sources]
+    evidence = Evidence(Footage(sources, views, lambda: None), np.ones((3, 48, 64)))
+    batch = evidence.batch(np.array([0, 1, 1]), np.array([2, 2, 3]), np.zeros((3, 1, 2), int))
+    assert batch.frames.tolist() == [2, 2.25, 3]
 
 
 def test_a_stated_rate_overrules_a_misstated_one(studio):

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.deblur.export import export_objects
 from blur3d.deblur.export.surface import surface_of
-from blur3d.deblur.moving_object import Voxels
+from blur3d.deblur.moving_object import Clock, Voxels
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
@@ -62,6 +62,7 @@ def scene():
         frames=range(10, 22),
         times=np.arange(10, 22) / FPS,
         fps=FPS,
+        clock=Clock(range(10, 22), FPS),
         up=np.array([0.1, 0.2, 0.97]),
         distance=4.0,
         cameras={"cam00": Viewpoint(Camera.centred(64, 48, 24), pose, 64, 48)},

@@ -7,6 +7,7 @@ import pytest
 from blur3d.deblur import RenderOptions, Scene, Viewpoint, render
 from blur3d.deblur.metrics import psnr
 from blur3d.deblur.outputs.flight import fly_through
+from blur3d.deblur.outputs.motion import describe_motion
 from blur3d.deblur.synthetic.stage import Stage, poses
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
@@ -19,6 +20,14 @@ def test_a_folder_gets_each_frame(run, saved, tmp_path):
     expected = Scene.load(saved).render("cam00", 7 / 20).colour
     np.testing.assert_array_equal(read_image(tmp_path / "003.png").pixels, expected)
     assert "--overwrite" in run("render", "-o", tmp_path, "--slow", 0.5, status=1)
+
+
+def test_a_scene_without_a_rate_speaks_of_frames_and_plays_at_30(toy_scene, tmp_path):
+    scene = replace(toy_scene, clock=replace(toy_scene.clock, fps=1))
+    render(scene, tmp_path / "a.mp4")
+    assert probe_video(tmp_path / "a.mp4").fps == 30
+    assert "a frame on average" in describe_motion(scene)
+    assert "a second on average" in describe_motion(toy_scene)
 
 
 def test_slow_motion_shows_instants_between_frames(run, toy_scene, tmp_path):

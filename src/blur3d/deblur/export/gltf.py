@@ -41,7 +41,8 @@ def write_gltf(path: Path, scene: Scene, surfaces: dict[int, Surface]) -> None:
         nodes.append(node)
         for name, times, values, kind in curves:
             channels.append({"sampler": len(samplers), "target": {"node": node, "path": name}})
-            keys = {"input": document.array(times), "output": document.array(values)}
+            played = times / scene.clock.playback
+            keys = {"input": document.array(played), "output": document.array(values)}
             samplers.append(keys | {"interpolation": kind})
     document.add("animations", name="motion", samplers=samplers, channels=channels)
     nodes += [_add_camera(document, *named, scene.distance) for named in scene.cameras.items()]

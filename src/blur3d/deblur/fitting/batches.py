@@ -20,8 +20,8 @@ _MARGIN = 0.12
 class Batch:
     sight: Sight
     cameras: Int[Tensor, " group"]
-    frames: Int[Tensor, " group"]
-    """As each camera counts them."""
+    frames: Float[Tensor, " group"]
+    """When each was recorded, in frames by its camera's clock."""
     observed: Float[Tensor, "group pixel 3"]
     plate: Float[Tensor, "group pixel 3"]
     valid: Float[Tensor, "group pixel"]
@@ -47,7 +47,7 @@ class Evidence:
         observed, plate = self.footage.look(camera, frames[:, None], y, x)
         parts = (
             cameras,
-            frames,
+            (frames + self.footage.lags[cameras, frames]).astype(np.float32),
             observed,
             plate,
             self.footage.valid[camera, y, x].astype(np.float32),

@@ -52,7 +52,7 @@ def summary(scene: Scene, folder: Path) -> str:
         lines.append(
             f"object {index}: {'bending' if each.bends else 'rigid'}, "
             f"frames {each.frames[0]} to {each.frames[-1]}, "
-            f"speed {speeds.min():.3g} to {speeds.max():.3g} units a second"
+            f"speed {speeds.min():.3g} to {speeds.max():.3g} units a {scene.clock.unit}"
         )
     if scene.shutter:
         lines.append(f"shutter: {scene.shutter:.2f} of the frame interval")

@@ -35,6 +35,7 @@ class Footage:
             shrunk(v, int(np.clip(v.width * v.height // 4, *_SMALL_PIXELS))) for v in views
         ]
         self.masked = np.array([source.mask_clip is not None for source in sources])
+        self.lags = np.array([source.lags for source in sources], np.float32)
         self.gains = np.ones((len(views), 3), np.float32)
         rows, columns = (-(-side // TILE) for side in _largest(views))
         self.plates = np.zeros((len(views), rows * TILE, columns * TILE, 3), np.uint8)

@@ -21,10 +21,9 @@ def _summary(capture: Capture) -> list[str]:
     count, numbers = len(capture.views), capture.frame_numbers
     content = f"{count} photographs of a still scene"
     if capture.frame_count > 1:
-        content = (
-            f"{count} cameras × {len(numbers)} frames ({numbers[0]} to {numbers[-1]}) at "
-            f"{capture.fps:.5g} frames a second"
-        )
+        content = f"{count} cameras × {len(numbers)} frames ({numbers[0]} to {numbers[-1]})"
+        if capture.fps != 1 / numbers.step:
+            content += f" at {capture.fps:.5g} frames a second"
     depth = "no near and far are stated, and none are needed"
     if bounds := [view.bounds for view in capture.views if view.bounds]:
         nears, fars = zip(*bounds, strict=True)

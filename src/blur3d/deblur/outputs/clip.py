@@ -64,7 +64,8 @@ def render(
             return len(shots)
         with progress("Rendering", len(shots), show=show) as advance:
             if suffix in VIDEO_SUFFIXES:
-                fps = scene.fps if options.time is None and len(scene.frames) > 1 else _STILL_FPS
+                moves = options.time is None and len(scene.frames) > 1
+                fps = scene.fps * scene.clock.playback if moves else _STILL_FPS
                 write_video(writing.drafts[0], (picture for picture, _ in pictures(advance)), fps)
                 return len(shots)
             files = (

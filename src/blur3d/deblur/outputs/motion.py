@@ -49,8 +49,9 @@ def describe_motion(scene: Scene) -> str:
         speeds = np.linalg.norm(body.velocity(body.times), axis=-1)
         lines.append(
             f"Object {number}, frames {body.frames[0]} to {body.frames[-1]}: travels "
-            f"{np.trapezoid(speeds, body.times):.3g} units, at {speeds.mean():.3g} a second on "
-            f"average and {speeds.max():.3g} at most (frame {body.frames[int(speeds.argmax())]})."
+            f"{np.trapezoid(speeds, body.times):.3g} units, at {speeds.mean():.3g} a "
+            f"{scene.clock.unit} on average and {speeds.max():.3g} at most "
+            f"(frame {body.frames[int(speeds.argmax())]})."
         )
     return "\n".join(lines) or "The scene has no moving object."
 

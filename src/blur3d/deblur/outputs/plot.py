@@ -23,7 +23,7 @@ def plot_motion(scene: Scene, path: Path) -> None:
     draw_speeds(figure.add_subplot(1, 2, 1), scene)
     if scene.objects:
         paths = _draw_paths(figure.add_subplot(1, 2, 2, projection="3d"), scene)
-        figure.colorbar(paths, label="speed (units a second)", shrink=0.7, pad=0.1)
+        figure.colorbar(paths, label=f"speed (units a {scene.clock.unit})", shrink=0.7, pad=0.1)
     save_figure(figure, path)
 
 
@@ -39,7 +39,8 @@ def save_figure(figure: Figure, path: Path) -> None:
 def draw_speeds(axes: Axes, scene: Scene) -> None:
     for number, body in enumerate(scene.objects):
         axes.plot(*_speeds(body), label=f"object {number}")
-    axes.set(xlabel="time (seconds)", ylabel="speed (units a second)", ylim=(0, None))
+    unit = scene.clock.unit
+    axes.set(xlabel=f"time ({unit}s)", ylabel=f"speed (units a {unit})", ylim=(0, None))
     axes.grid(alpha=0.3)
     if scene.objects:
         axes.legend()
