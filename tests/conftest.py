@@ -21,7 +21,7 @@ if find_spec("torch"):
     torch.set_num_threads(1)  # Test processes run side by side, where idle threads would spin.
 else:  # As under `make bounds`.
     collect_ignore = [
-        *("deblur", "robustness", "viewer", "depth/test_estimator.py"),
+        *("deblur", "robustness", "stored", "viewer", "depth/test_estimator.py"),
         *(f"augment/test_{name}.py" for name in ("adapters", "loaders", "tensors", "torchvision")),
         *(f"synth/test_{name}.py" for name in ("gpu", "tensors", "twin")),
     ]

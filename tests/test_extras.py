@@ -98,6 +98,7 @@ def test_help_and_blur_work_in_the_plain_install(plain, tmp_path):
     assert all((tmp_path / f"b.{suffix}").exists() for suffix in formats)
 
 
+@pytest.mark.slow
 def test_all_else_says_in_one_line_what_to_install(plain):
     named = [re.findall(r'pip install "\.\[(\w+)\]"', line) for line in plain(NEEDED)]
     assert dict(zip(NEEDED, named, strict=True)) == {use: [name] for use, name in NEEDED.items()}

@@ -2,6 +2,7 @@ import struct
 import sys
 import warnings
 import zlib
+from hashlib import sha256
 
 import cv2
 import numpy as np
@@ -153,14 +154,19 @@ def test_a_grey_pngs_transparent_shade(tmp_path, bits, clear):
     assert (pixels[0] / max(white, 255)).tolist() == [[0, clear], [1, 1 - clear]]
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
-@pytest.mark.parametrize("shape", [(50, 70), (50, 70, 2), (50, 70, 3), (50, 70, 4)])
-def test_pngs_have_the_bytes_that_manifests_record(tmp_path, dtype, shape):
-    """Format 1 manifests hold the hashes of PNGs that imagecodecs wrote."""
-    pixels = random(shape, dtype).cumsum(axis=1, dtype=dtype) // 4
-    write_image(tmp_path / "a.png", pixels)
-    expected = pytest.importorskip("imagecodecs").png_encode(pixels, level=2)
-    assert (tmp_path / "a.png").read_bytes() == expected
+@pytest.mark.parametrize(
+    ("dtype", "digests"),
+    [
+        (np.uint8, ["2991fcde", "9f9c77d6", "aa983bd9", "37e9357f"]),
+        (np.uint16, ["c7f1192e", "5524d745", "c0bc3e2b", "38ad064d"]),
+    ],
+)
+def test_pngs_have_the_bytes_that_manifests_record(tmp_path, dtype, digests):
+    """Format 1 manifests hold the hashes of PNGs that imagecodecs 2026.3.6 wrote, as are these."""
+    for channels, digest in zip([(), (2,), (3,), (4,)], digests, strict=True):
+        pixels = random((50, 70, *channels), dtype).cumsum(axis=1, dtype=dtype) // 4
+        write_image(tmp_path / f"{digest}.png", pixels)
+        assert sha256((tmp_path / f"{digest}.png").read_bytes()).hexdigest().startswith(digest)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "f4"])
