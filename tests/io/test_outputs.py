@@ -65,7 +65,7 @@ def test_a_job_is_done_while_its_input_settings_and_output_are_unchanged(tmp_pat
     with pytest.raises(Blur3dError, match="other inputs or settings"):
         note(output, job=(source, 2))
     output.write_text("MADE")
-    with pytest.raises(Blur3dError, match="exists already"):
+    with pytest.raises(Blur3dError, match="edited or damaged"):
         note(output, job=(source, 1))
     output.write_text("made")
     source.write_text("INPUT")
@@ -130,6 +130,15 @@ def test_the_current_folder_stays_the_current_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "here")
     frames(Path(), 2)
     assert sorted(content(Path())) == ["000.png", "001.png"]
+
+
+def test_a_mounted_folder_holds_its_own_hidden_files(tmp_path, monkeypatch):
+    (mounted := tmp_path / "mounted").mkdir()
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == mounted)
+    assert (frames(mounted, 2), frames(mounted, 2)) == (True, False)
+    frames(mounted, 1, overwrite=True)
+    assert sorted(content(tmp_path)) == ["mounted/.blur3d-receipt", "mounted/000.png"]
+    assert (list(walk(tmp_path)), list(walk(mounted))) == ([], ["000.png"])
 
 
 def test_a_failure_leaves_nothing_and_names_the_output(tmp_path):

@@ -66,9 +66,11 @@ def guard(
         for target in targets:
             stack.enter_context(locked(target.given))
         key = None if job is None else job_key(job)
-        for target in targets:
-            check_not_input(target.existing(), inputs)
-        done = bool(key) and not overwrite and not _missing(targets, key) and not recheck
+        done = False
+        try:
+            done = bool(key) and not overwrite and not _missing(targets, key) and not recheck
+        finally:  # Of two refusals, this is the one that --overwrite does not mend.
+            check_not_input([] if done else [f for t in targets for f in t.existing()], inputs)
         work = targets[0].hidden / f"work-{job_key([key, version('blur3d')])}"
         for target in targets:
             stack.enter_context(target.drafting(work))
@@ -148,6 +150,8 @@ class _Target:
         receipt = Receipt.read(beside(self.path))
         untouched = receipt.untouched()
         for file in existing:
+            if file in receipt.files and file not in untouched:
+                raise in_the_way(self._shown(file), "has been edited or damaged")
             if file not in untouched:
                 raise in_the_way(self._shown(file))
             if receipt.job != key:

@@ -30,7 +30,7 @@ def beside(output: Path, suffix: str = SUFFIX) -> Path:
 def job_key(job: object) -> str:
     """A digest of numbers, text, containers and dataclasses. A `Path` stands for its content.
 
-    >>> job_key({"slow": 2, "scale": 1}) == job_key({"scale": 1, "slow": 2}) != job_key({"slow": 3})
+    >>> job_key({"slow": 2, "scale": 1}) == job_key({"scale": 1, "slow": 2.0}) != job_key({})
     True
     """
 
@@ -41,7 +41,11 @@ def job_key(job: object) -> str:
             return asdict(value)
         return value.tolist()
 
-    return hashlib.sha256(json.dumps(job, default=plain, sort_keys=True).encode()).hexdigest()[:32]
+    def number(text: str) -> float:
+        return int(value) if (value := float(text)).is_integer() else value
+
+    alike = json.loads(json.dumps(job, default=plain), parse_float=number)
+    return hashlib.sha256(json.dumps(alike, sort_keys=True).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

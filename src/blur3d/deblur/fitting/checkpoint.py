@@ -18,6 +18,7 @@ from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import PARTIAL_PREFIX, sha256
 from blur3d.io.outputs import in_the_way, locked, remove_partials
+from blur3d.progress import progress
 
 Keys = dict[str, str]
 
@@ -47,7 +48,12 @@ class Checkpoint:
 
 @contextmanager
 def claim(
-    folder: Path, capture: Capture, training: Sequence[View], options: FitOptions, overwrite: bool
+    folder: Path,
+    capture: Capture,
+    training: Sequence[View],
+    options: FitOptions,
+    overwrite: bool,
+    show: bool,
 ) -> Iterator[Checkpoint]:
     """Locks a scene's folder. Another fit in it, finished or not, gives way only to `overwrite`.
 
@@ -62,7 +68,13 @@ def claim(
     if inner.is_file() or any(not file.name.startswith(ours) for file in inner.glob("*")):
         raise Blur3dError(f"{inner} holds something else than a checkpoint; name another folder")
     with locked(folder):
-        keys, dated = (_keys(capture, training, options, mark) for mark in (sha256, _date))
+        files = {file for view in training for kind in _files(view) for file in kind}
+        with progress("Checking the capture", len(files), show=show) as advance:
+            digests = {}
+            for file in files:
+                digests[file] = sha256(file)
+                advance()
+        keys, dated = (_keys(capture, training, options, mark) for mark in (digests.get, _date))
         states: list[tuple[Scene | None, int]] = [(None, 0)]
         for each in (each for each in (folder, inner) if (each / storage.INDEX).exists()):
             with suppress(*[Blur3dError] * overwrite):
@@ -88,14 +100,7 @@ def _keys(
         for v in capture.views
     ]
     footage = [
-        (
-            view.name,
-            repr(view.lens),
-            *(
-                list(map(mark, files))
-                for files in (_files(view.clip), _files(view.mask_clip), view.valid_masks)
-            ),
-        )
+        (view.name, repr(view.lens), *(list(map(mark, files)) for files in _files(view)))
         for view in training
     ]
     frames = repr(capture.frame_numbers), capture.fps
@@ -104,7 +109,12 @@ def _keys(
     return {"static": _digest(static), "moving": _digest(moving)}
 
 
-def _files(clip: Clip | None) -> Sequence[Path]:
+def _files(view: View) -> list[Sequence[Path]]:
+    """Its frames, its object masks and its masks of valid pixels."""
+    return [_clip_files(view.clip), _clip_files(view.mask_clip), view.valid_masks]
+
+
+def _clip_files(clip: Clip | None) -> Sequence[Path]:
     if clip is None:
         return []
     return clip.files if isinstance(clip, ImageClip) else [clip.path]

@@ -59,14 +59,10 @@ def fit(
     """
     capture = capture if isinstance(capture, Capture) else load_capture(capture)
     job = _Job(capture, options or FitOptions(), show)
-    with (
-        tempfile.TemporaryDirectory() as spare,
-        _serial_torch(),
-        claim(
-            Path(output or Path(spare, "scene")), capture, job.training, job.options, overwrite
-        ) as checkpoint,
-    ):
-        return job.run(checkpoint)
+    with tempfile.TemporaryDirectory() as spare, _serial_torch():
+        folder = Path(output or Path(spare, "scene"))
+        with claim(folder, capture, job.training, job.options, overwrite, show) as checkpoint:
+            return job.run(checkpoint)
 
 
 class _Job:
