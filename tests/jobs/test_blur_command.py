@@ -92,6 +92,8 @@ def test_keep_noise_ground_and_an_output_inside_the_input(blur, scene, contents)
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(blur, contents, arguments, cause):
+    if "--depth-model" in arguments:
+        pytest.importorskip("transformers")
     Path("link").symlink_to("in")
     Path("far.txt").write_text("0 0 0 -3 0 0 0 1\n1 0 0 3 0 0 0 1\n")
     np.save("tall.npy", np.ones((64, 48)))

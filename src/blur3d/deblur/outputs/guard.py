@@ -31,7 +31,9 @@ def guard_captures(
         for path in {Path(os.path.realpath(given)), given.parent.resolve() / given.name}:
             roots |= set(filter(_is_capture, [path, *path.parents[:_DEEPEST]]))
             if any(_passes_for_a_part(root, path) for root in roots if path.is_relative_to(root)):
-                raise Blur3dError(f"{given} lies among the capture's own files; choose another name")
+                raise Blur3dError(
+                    f"{given} lies among the capture's own files; choose another name"
+                )
     return guard(*outputs, inputs=[*inputs, *roots], job=job, overwrite=overwrite)
 
 
