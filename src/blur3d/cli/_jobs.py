@@ -20,8 +20,8 @@ class Running:
 
 
 def run(source: Path, output: Path, settings: Estimate, running: Running) -> int:
-    from blur3d.jobs.pool import open_pool
     from blur3d.jobs.run import make_task, run_file, run_folder
+    from blur3d.pool import open_pool
 
     task = make_task(source, settings)
     if running.scheduler and not source.is_dir():

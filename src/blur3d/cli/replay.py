@@ -13,8 +13,8 @@ def main(
         output: The folder to write into.
         only: The inputs to do, by relative path or pattern; by default all.
     """
-    from blur3d.jobs.pool import open_pool
     from blur3d.jobs.replay import replay
+    from blur3d.pool import open_pool
 
     with open_pool() as pool:
         report = replay(manifest, output, pool, only, overwrite)

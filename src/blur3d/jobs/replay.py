@@ -11,10 +11,10 @@ from blur3d.jobs import manifest
 from blur3d.jobs.drafts import Draft, drafting, make_draft
 from blur3d.jobs.layout import matches
 from blur3d.jobs.manifest import Record
-from blur3d.jobs.pool import Pool
 from blur3d.jobs.run import Report
 from blur3d.jobs.sources import named_paths
 from blur3d.jobs.tasks import Task
+from blur3d.pool import Pool
 from blur3d.progress import progress
 
 

@@ -12,10 +12,10 @@ from blur3d.io.tree import check_not_input, is_output, walk
 from blur3d.jobs import manifest, resume
 from blur3d.jobs.drafts import Draft, drafting, make_draft, make_record, naming
 from blur3d.jobs.manifest import Header, Record
-from blur3d.jobs.pool import Pool
 from blur3d.jobs.settings import Estimate
 from blur3d.jobs.sources import anchored, named_paths
 from blur3d.jobs.tasks import TASKS, Task
+from blur3d.pool import Pool
 from blur3d.progress import progress
 from blur3d.threads import cores
 
