@@ -229,6 +229,7 @@ def _reduction(emit_pair: Callable[..., Any]) -> Callable[..., Any]:
 
 smallest = _reduction(_winner("<"))
 largest = _reduction(_winner(">"))
+total = _reduction(_arithmetic("fadd"))
 
 
 @intrinsic(prefer_literal=True)

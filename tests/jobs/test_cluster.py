@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
-from blur3d import Blur3dError
-from blur3d.jobs import pool
+from blur3d import Blur3dError, pool
 from blur3d.jobs.manifest import NAME
 
 LOOPBACK = {

@@ -1,0 +1,62 @@
+"""`blur3d restore`."""
+
+import sys
+from pathlib import Path
+
+from blur3d.cli._jobs import Running
+from blur3d.cli._options import Flat, Input, Output
+from blur3d.errors import Blur3dError
+
+
+def main(
+    source: Input,
+    output: Output,
+    running: Flat[Running],
+    slow: int = 1,
+    background: Path | None = None,
+    mattes: Path | None = None,
+) -> int:
+    """Take the motion blur out of a video from a fixed camera.
+
+    Args:
+        source: A video, or a folder of them.
+        output: A video, or a folder for 000.png, 001.png, …. Of a folder, the one that mirrors it.
+        slow: Slow motion by this factor, with sharp instants between the frames.
+        background: A picture or clip of the empty scene. For a folder, also a folder that has one
+            of each video's name.
+        mattes: A folder for the sharp opacity of what moves.
+    """
+    from blur3d.pool import open_pool
+    from blur3d.restore.folder import restore_folder
+    from blur3d.restore.run import restore
+
+    failed, overwrite = False, running.overwrite
+    with open_pool(running.workers, running.scheduler) as pool:
+        if not source.is_dir():
+            report = restore(
+                source,
+                output,
+                slow=slow,
+                background=background,
+                mattes=mattes,
+                overwrite=overwrite,
+                pool=pool,
+                show=True,
+            )
+            print(f"{output}: {report}.")
+            return 0
+        for name, result in restore_folder(
+            source,
+            output,
+            pool,
+            slow=slow,
+            background=background,
+            mattes=mattes,
+            overwrite=overwrite,
+        ):
+            if isinstance(result, Blur3dError):
+                failed = True
+                print("blur3d:", *str(result).split(), file=sys.stderr)
+            else:
+                print(f"{name}: {result}.", flush=True)
+    return int(failed)

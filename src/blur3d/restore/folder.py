@@ -1,0 +1,74 @@
+"""Restoring every video in a folder tree."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from blur3d.errors import Blur3dError
+from blur3d.io.outputs import locked
+from blur3d.io.tree import mirror
+from blur3d.io.video import VIDEO_SUFFIXES, probe_video, result_suffix
+from blur3d.pool import Pool
+from blur3d.restore.run import Report, restore
+
+
+def restore_folder(
+    source: Path,
+    output: Path,
+    pool: Pool,
+    *,
+    slow: int = 1,
+    background: Path | None = None,
+    mattes: Path | None = None,
+    overwrite: bool = False,
+) -> Iterator[tuple[str, Report | Blur3dError]]:
+    """Mirrors the videos into `output`, and yields each one's name with how it went.
+
+    A `background` serves them all, or is a folder with one of each video's name. Each video's
+    mattes go into a folder of its name.
+    """
+    if output.suffix.lower() in VIDEO_SUFFIXES and not output.is_dir():
+        raise Blur3dError(f"{source} is a folder, so its output is one too, and not {output}")
+    names = [
+        n for n in mirror(source, output, VIDEO_SUFFIXES) if not _is_in(source / n, background)
+    ]
+    if not names:
+        raise Blur3dError(f"{source} holds no videos")
+    stems = Counter(Path(name).with_suffix("") for name in names)
+    with locked(output):
+        for name in names:
+            video, stem = source / name, Path(name).with_suffix("")
+            own = name if stems[stem] > 1 else stem  # As with a.mts beside a.mp4.
+            try:
+                suffix = result_suffix(probe_video(video))
+                yield (
+                    name,
+                    restore(
+                        video,
+                        output / (name if suffix == video.suffix.lower() else f"{own}{suffix}"),
+                        slow=slow,
+                        background=_background_of(stem, background),
+                        mattes=mattes and mattes / own,
+                        overwrite=overwrite,
+                        pool=pool,
+                        show=True,
+                        among=source,
+                    ),
+                )
+            except Blur3dError as error:
+                yield name, error
+
+
+def _is_in(video: Path, background: Path | None) -> bool:
+    return background is not None and video.resolve().is_relative_to(background.resolve())
+
+
+def _background_of(stem: Path, background: Path | None) -> Path | None:
+    if background is None or not background.is_dir():
+        return background
+    found = [file for file in (background / stem).parent.glob("*") if file.stem == stem.name]
+    if len(found) != 1:
+        raise Blur3dError(
+            f"{background} needs one picture or clip named {stem}, and has {len(found)}"
+        )
+    return found[0]

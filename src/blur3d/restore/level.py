@@ -1,0 +1,73 @@
+"""A layer and its motion at one size, and the pictures that they predict."""
+
+import cv2
+import numpy as np
+
+from blur3d.restore.losses import FAINTEST
+from blur3d.restore.motion import Basis, Motion, basis
+from blur3d.restore.pixels import Picture, Rgba, disc, over, resize
+from blur3d.restore.smear import BLOCK, Paths, gather, new_scratch, smear
+from blur3d.restore.window import COARSEST, Window
+
+_CELL_PX = 8
+_KEPT_OPACITY = 0.03
+_ALONE_BOX = 1_200_000
+"""A level of more pixels is fitted to its own frame alone: 0.1 dB for a third of the memory."""
+
+
+class Level:
+    """The window shrunk by `scale`. It starts from a coarser level, or from what moves."""
+
+    def __init__(self, window: Window, shutter: float, coarser: "Level | None" = None) -> None:
+        self.window, self.shutter = window, shutter
+        self.scale: int = coarser.scale // 2 if coarser else COARSEST * window.unit
+        frames = len(window.frames) if np.prod(window.shape) < _ALONE_BOX * self.scale**2 else 1
+        self.pictures = window.pictures(self.scale, frames)
+        self.shape = self.pictures[0][0].shape
+        cell = max(_CELL_PX * window.unit // self.scale, BLOCK)
+        motion = coarser.motion if coarser else window.first_motion
+        self.motion: Motion = motion.on(self.shape, cell, self.scale)
+        others = enumerate(window.offsets[1:frames])
+        self.bases = [basis(0, shutter), *(basis(offset, shutter, n) for n, offset in others)]
+
+        inside = resize(window.support, self.shape) > 0.3
+        if coarser:
+            self.state: Rgba = resize(coarser.state, self.shape)
+            """Tones and opacity."""
+            kept = self.state[..., 3] > _KEPT_OPACITY
+            inside &= cv2.dilate(kept.astype(np.uint8), disc(2)) > 0
+        else:
+            self.state = self.pictures[0][0].copy()
+            self.state[..., 3] = window.cut(window.frames[0].moving, self.scale)
+        blocks = (
+            resize(inside.astype(np.float32), (len(inside) // BLOCK, inside.shape[1] // BLOCK))
+            > 0.1
+        )
+        blocks[[0, -1]] = blocks[:, [0, -1]] = False
+        self.blocks = np.ascontiguousarray(np.argwhere(blocks) * BLOCK, np.int32)
+        self.inside = blocks.repeat(BLOCK, 0).repeat(BLOCK, 1).astype(np.float32)
+        opacity = self.state[..., 3] = np.maximum(self.state[..., 3], FAINTEST) * self.inside
+        self.layer: Rgba = np.dstack([self.state[..., :3] ** 2 * opacity[..., None], opacity])
+        """Light, premultiplied, and opacity."""
+        self._scratch = new_scratch()
+
+    def paths(self, exposure: Basis) -> Paths:
+        return self.motion.controls @ exposure
+
+    def smear(self, paths: Paths, values: Rgba | None = None, out: Rgba | None = None) -> Rgba:
+        """The layer, or other `values` that it carries, averaged along the paths."""
+        out = np.zeros(self.shape, np.float32) if out is None else out
+        values = self.layer if values is None else values
+        smear(values, self.blocks, paths, self.motion.cell, self._scratch, out)
+        return out
+
+    def gather(self, paths: Paths, pull: Rgba, d_layer: Rgba) -> Paths:
+        """The adjoint of `smear`: adds to `d_layer`, and returns the gradient by the paths."""
+        d_paths, cell = np.zeros_like(paths), self.motion.cell
+        gather(self.layer, self.blocks, paths, cell, self._scratch, pull, d_layer, d_paths)
+        return d_paths
+
+    def predicted(self, frame: int = 0, exposure: Basis | None = None) -> Picture:
+        """The tones of one of the window's frames, or of another exposure over its plate."""
+        paths = self.paths(self.bases[frame] if exposure is None else exposure)
+        return over(self.smear(paths), self.pictures[frame][1])

@@ -1,0 +1,172 @@
+"""What one frame is restored from: it and its neighbours, cut down to what moves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+
+import cv2
+import numpy as np
+
+from blur3d.restore import match
+from blur3d.restore.lighting import relit
+from blur3d.restore.motion import Motion
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, distance, resize, shrink, soften
+from blur3d.restore.steady import find_shift, shifted
+
+_FAINT_TONE, _NOISES = 0.02, 3
+"""A pixel is the plate's if within this tone of it, or so many times the usual difference."""
+_CLEAR_TONE = 0.08
+"""This much further away, it is the subject's."""
+_GROW_PX, _CLOSE_PX = 7, 6
+_UNIT_AREA, _UNIT_BOX = 70_000, 600_000
+"""The most pixels in what moves, and in its box, at unit scale."""
+_MARGIN_PX = 32
+_MOST_BOX = 3_300_000
+"""A larger box is fitted at less than its full size."""
+_MATCHED_SIDE = 256
+COARSEST = 4
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A frame, with the plate as it stood and was lit just then."""
+
+    time: float
+    """In usual frame intervals."""
+    tones: Picture
+    plate: Picture
+    moving: Plane
+    """0 where the frame is the plate within its noise, and 1 where it clearly is not."""
+
+    @classmethod
+    def of(cls, time: float, tones: Picture, plate: Picture) -> "Observation":
+        plate = relit(shifted(plate, find_shift(plate, tones)), tones)
+        apart = soften(distance(tones, plate), 1.2)
+        faint = max(_FAINT_TONE, _NOISES * float(np.median(apart[::4, ::4])))
+        return cls(time, tones, plate, ((apart - faint) / _CLEAR_TONE).clip(0, 1))
+
+
+@dataclass(frozen=True)
+class Window:
+    """A box in a frame and its neighbours. It may reach past the picture, as the subject does."""
+
+    frames: Sequence[Observation]
+    """The own one first, then the nearest."""
+    top: int
+    left: int
+    shape: tuple[int, int]
+    unit: int
+    """The power of two that shrinks what moves to the size at which it is mainly fitted."""
+
+    @classmethod
+    def around(cls, frames: Sequence[Observation]) -> "Window | None":
+        """None if nothing differs from the plate in the own frame, or it has no neighbour."""
+        differing = [_differing(frame.moving) for frame in frames]
+        if len(frames) < 2 or not differing[0].any():
+            return None
+        left, top, width, height = cv2.boundingRect(np.max(differing, axis=0))
+        unit = 1
+        while (
+            width * height > _UNIT_BOX * unit**2 or _support(differing[0], unit).sum() > _UNIT_AREA
+        ):
+            unit *= 2
+        margin, step = _MARGIN_PX * unit, 4 * COARSEST * unit
+        height, width = (-(-(side + 2 * margin) // step) * step for side in (height, width))
+        return cls(frames, top - margin, left - margin, (height, width), unit)
+
+    def shrunk(self) -> "Window | None":
+        """The window of its frames at `unit` scale, which takes little memory."""
+        pictures = (
+            (f.time, *(shrink(p, self.unit) for p in (f.tones, f.plate, f.moving)))
+            for f in self.frames
+        )
+        return Window.around([Observation(*each) for each in pictures])
+
+    @property
+    def offsets(self) -> list[float]:
+        return [frame.time - self.frames[0].time for frame in self.frames]
+
+    @property
+    def finest(self) -> int:
+        """The least shrinking that keeps a frame's memory bounded."""
+        return next(2**n for n in count() if np.prod(self.shape) <= _MOST_BOX * 4**n)
+
+    @cached_property
+    def places(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+        """Where box and picture overlap: in the picture, and in the box."""
+        sides = zip((self.top, self.left), self.shape, self.frames[0].moving.shape, strict=True)
+        spans = [(start, max(start, 0), min(start + size, end)) for start, size, end in sides]
+        rows, columns = ((slice(a, b), slice(a - start, b - start)) for start, a, b in spans)
+        return (rows[0], columns[0]), (rows[1], columns[1])
+
+    def cut(
+        self, picture: np.ndarray, scale: int = 1, border: int = cv2.BORDER_REPLICATE
+    ) -> np.ndarray:
+        in_picture, (rows, columns) = self.places
+        below, beside = self.shape[0] - rows.stop, self.shape[1] - columns.stop
+        box = cv2.copyMakeBorder(
+            picture[in_picture], rows.start, below, columns.start, beside, border
+        )
+        return shrink(box, scale)
+
+    def pasted(self, box: np.ndarray, fill: float = 0) -> np.ndarray:
+        """A whole picture from the box at any scale."""
+        picture = np.full((*self.frames[0].moving.shape, *box.shape[2:]), fill, np.float32)
+        picture[self.places[0]] = resize(box, self.shape)[self.places[1]]
+        return picture
+
+    def recorded(self, scale: int) -> Plane:
+        """1 for the pixels that lie wholly in the picture."""
+        whole = self.cut(np.ones_like(self.frames[0].moving), scale, cv2.BORDER_CONSTANT)
+        return (whole > 0.999).astype(np.float32)
+
+    def pictures(self, scale: int, frames: int) -> list[tuple[Rgba, Rgba]]:
+        """The first frames' tones with `recorded`, and their plates' light."""
+        recorded = self.recorded(scale)
+
+        def light(tones: Picture) -> Rgba:
+            box = self.cut(tones)
+            return cv2.cvtColor(shrink(np.square(box, out=box), scale), cv2.COLOR_RGB2RGBA)
+
+        pairs = [(light(frame.tones), light(frame.plate)) for frame in self.frames[:frames]]
+        for tones, _ in pairs:
+            np.sqrt(tones, out=tones)[..., 3] = recorded
+        return pairs
+
+    @cached_property
+    def support(self) -> Plane:
+        """Where the layer may lie, at `unit` scale."""
+        return _support(self.cut(_differing(self.frames[0].moving)), self.unit).astype(np.float32)
+
+    @cached_property
+    def first_motion(self) -> Motion:
+        """From the nearest frame on each side."""
+        scale = COARSEST * self.unit
+        while max(self.shape) > _MATCHED_SIDE * scale:
+            scale *= 2
+        recorded = self.recorded(scale) > 0
+
+        def glimpse(frame: Observation) -> match.Glimpse:
+            tones, plate, moving = (
+                self.cut(p, scale) for p in (frame.tones, frame.plate, frame.moving)
+            )
+            return match.Glimpse(
+                tones, plate, np.where(recorded & (moving > 0.02), moving, recorded - np.float32(1))
+            )
+
+        sides = {
+            np.sign(o): (o, f) for o, f in zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)
+        }
+        own = glimpse(self.frames[0])
+        moves = match.match(own, {offset: glimpse(frame) for offset, frame in sides.values()})
+        return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale)
+
+
+def _differing(moving: Plane) -> np.ndarray:
+    return (moving > 1 / 8).astype(np.uint8)
+
+
+def _support(differing: np.ndarray, unit: int) -> np.ndarray:
+    small = (shrink(differing * np.uint8(255), unit) > 0).astype(np.uint8)
+    return cv2.erode(cv2.dilate(small, disc(_GROW_PX + _CLOSE_PX)), disc(_CLOSE_PX))
