@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from hypothesis import settings
+from video_lab import Lab
 
 from blur3d import Camera
 from blur3d.cli import main
@@ -24,6 +25,7 @@ else:  # As under `make bounds`.
         *("deblur", "robustness", "stored", "viewer", "depth/test_estimator.py"),
         *(f"augment/test_{name}.py" for name in ("adapters", "loaders", "tensors", "torchvision")),
         *(f"synth/test_{name}.py" for name in ("gpu", "tensors", "twin")),
+        "restore/test_twins.py",
     ]
 
 SLOW_FILES = {
@@ -52,6 +54,11 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent (BLUR3D_DATA names its folder)")
     return folder
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path)
 
 
 class Scene(NamedTuple):

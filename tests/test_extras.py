@@ -99,6 +99,15 @@ def test_help_and_blur_work_in_the_plain_install(plain, tmp_path):
 
 
 @pytest.mark.slow
+def test_restoring_works_in_the_plain_install(plain, tmp_path):
+    said = plain(["demo restore"])
+    assert [line for line in said if not line.startswith(("Surveying", "Restoring"))] == []
+    comparison = np.asarray(Image.open(tmp_path / "blur3d-demo/restore/comparison.png"), float)
+    filmed, restored, true = np.hsplit(comparison, 3)
+    assert np.mean((restored - true) ** 2) < np.mean((filmed - true) ** 2) / 2
+
+
+@pytest.mark.slow
 def test_all_else_says_in_one_line_what_to_install(plain):
     named = [re.findall(r'pip install "\.\[(\w+)\]"', line) for line in plain(NEEDED)]
     assert dict(zip(NEEDED, named, strict=True)) == {use: [name] for use, name in NEEDED.items()}

@@ -12,7 +12,9 @@ import pytest
 from distributed import Client, LocalCluster
 
 from blur3d import Blur3dError, pool
+from blur3d.io.video import read_video
 from blur3d.jobs.manifest import NAME
+from blur3d.restore.synthetic import Swing, to_codes
 
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -86,3 +88,13 @@ def test_only_a_few_chunks_are_in_flight():
     with pool.open_pool(workers=2) as threads:
         for chunk, future in threads.in_order(abs, (drawn.append(i) or i for i in range(99))):
             assert future.result() == chunk >= len(drawn) - 8
+
+
+def test_a_video_restored_on_the_cluster_equals_the_local_one(client, command, lab):
+    scene = Swing(0.5)
+    video = lab.video("in.mp4", [to_codes(scene.exposed(time, 0.8)) for time in range(3, 11)])
+    far, near = video.with_name("far.mp4"), video.with_name("near.mp4")
+    assert command("restore", video, "-o", far, "--scheduler", client.scheduler.address)[0] == 0
+    command("restore", video, "-o", near)
+    assert far.read_bytes() == near.read_bytes()
+    assert (next(read_video(far)) != next(read_video(video))).any()

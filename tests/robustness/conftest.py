@@ -109,7 +109,9 @@ def tiny():
     """The smoke preset of a task, on timm's smallest ResNet."""
 
     def preset(task, probability=0.5, **changes):
-        smoke = Setup("smoke", backbone="test_resnet", probability=probability, **changes).resolve(task)
+        smoke = Setup("smoke", backbone="test_resnet", probability=probability, **changes).resolve(
+            task
+        )
         return replace(smoke, network=replace(smoke.network, size=(32, 64), scale=1))
 
     return preset

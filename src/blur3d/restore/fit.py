@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, repeat
 
 import numpy as np
@@ -20,7 +21,7 @@ _REWEIGH_STEPS = 10
 class Fitting:
     """Lengths are in pixels of the window's unit, and colours in tones."""
 
-    steps: Sequence[int] = (80, 50, 36, 16, 10)
+    steps: Sequence[int] = (120, 50, 28, 16, 10)
     """At each level, from a quarter of the unit size on. Further levels take the last."""
     departs: bool = True
     """Whether an exposure may depart from the course through the frames."""
@@ -32,7 +33,7 @@ class Fitting:
     other_far: float = 0.3
     """How soon a neighbour's gross errors, as where a limb hides, stop counting."""
 
-    colour: float = 0.0053
+    colour: float = 0.0046
     matte: float = 0.0032
     clear_cut: float = 0.0013
     misfit: float = 0.014
@@ -41,19 +42,19 @@ class Fitting:
     misfit_power: float = 1.0
     texture_power: float = 1.4
 
-    stiffness: float = 0.0018
+    stiffness: float = 0.0011
     stiffness_knee: float = 2.5
     coarse_power: float = 0.4
     stiffer: Sequence[float] = (1, 4.5, 3.5, 4, 0.8)
     """For each kind of control."""
     clear_stiffness: float = 0.03
     """That of clear nodes, which would otherwise tie separate limbs together."""
-    restraint: Sequence[float] = (0, 0, 2e-4, 1e-5, 2.5e-5)
+    restraint: Sequence[float] = (0, 0, 7e-5, 5e-6, 2.5e-5)
     """How each kind of control is held at zero."""
     by_bend: float = 0.25
     by_speed: float = 0.09
     """Fast and bending motion departs more from its course."""
-    lean: float = 0.1
+    lean: float = 0.28
     """The priors favour a shorter streak. This share of the velocity makes up for it."""
 
     tone_rate: float = 0.03
@@ -70,14 +71,6 @@ def fit(window: Window, shutter: float, brightest: float, config: Fitting) -> It
         if level.scale <= window.finest:
             return
         level = Level(window, shutter, level)
-
-
-def frame_losses(level: Level, config: Fitting) -> float:
-    """The misfit to all the window's frames."""
-    return sum(
-        compare(level.smear(level.paths(basis)), *level.pictures[frame], *_loss_of(frame, config))
-        for frame, basis in enumerate(level.bases)
-    )
 
 
 def _loss_of(frame: int, config: Fitting) -> tuple[float, float, float]:
@@ -115,7 +108,7 @@ class _Descent:
                 1 - losses.MOMENTUM ** (step + 1)
             )
             rate = float(unbiased * min(1, 0.2 + 1.6 * (1 - step / steps)))
-            d_controls = sum(map(self._pull_of, range(len(self.level.bases))))
+            d_controls = reduce(np.add, map(self._pull_of, range(len(self.level.bases))))
             self._step_layer(rate)
             if len(self.level.bases) > 1:
                 self._step_motion(rate, d_controls)

@@ -10,6 +10,7 @@ from jaxtyping import Float32
 from blur3d.errors import Blur3dError
 from blur3d.restore.background import read_background
 from blur3d.restore.footage import Footage
+from blur3d.restore.motion import VELOCITY
 from blur3d.restore.pixels import Picture, Plane, to_light
 from blur3d.restore.restored import Restored, restore_frames
 from blur3d.restore.survey import SPAN_FRAMES, moving_camera, parts, survey
@@ -70,7 +71,8 @@ def _layers(restored: Restored, footage: Footage, number: int, shutter: float) -
     colour, velocity = np.zeros_like(sharp), np.zeros_like(sharp[..., :2])
     if level:
         colour = level.window.pasted(level.state[..., :3])
-        velocity = level.window.pasted(level.motion.velocity(level.shape)) * (level.scale * fps)
+        course = level.motion.per_pixel(level.motion[VELOCITY], level.shape)
+        velocity = level.window.pasted(course) * (level.scale * fps)
     return Layers(
         number=number,
         time_s=float(footage.info.times[number]),

@@ -1,11 +1,13 @@
 """A layer and its motion at one size, and the pictures that they predict."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
 from blur3d.restore.losses import FAINTEST
 from blur3d.restore.motion import Basis, Motion, basis
-from blur3d.restore.pixels import Picture, Rgba, disc, over, resize
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, over, resize
 from blur3d.restore.smear import BLOCK, Paths, gather, new_scratch, smear
 from blur3d.restore.window import COARSEST, Window
 
@@ -71,3 +73,16 @@ class Level:
         """The tones of one of the window's frames, or of another exposure over its plate."""
         paths = self.paths(self.bases[frame] if exposure is None else exposure)
         return over(self.smear(paths), self.pictures[frame][1])
+
+    def error(self, frame: int) -> Picture:
+        """What the layer leaves unexplained of one of the window's frames."""
+        tones = self.pictures[frame][0]
+        return (tones[..., :3] - self.predicted(frame)) * tones[..., 3:]
+
+    def others_errors(self, size: Callable[[Picture], Plane]) -> tuple[Plane, Plane]:
+        """The `size` of the error where each pixel lands in the neighbours, and in how many."""
+        sums, pull = np.zeros((2, *self.shape), np.float32)
+        for frame in range(1, len(self.bases)):
+            pull[..., 0], pull[..., 1] = size(self.error(frame)), self.pictures[frame][0][..., 3]
+            self.gather(self.paths(self.bases[frame]), pull, sums)
+        return sums[..., 0], sums[..., 1]

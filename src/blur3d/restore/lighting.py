@@ -8,7 +8,7 @@ from blur3d.restore.pixels import Picture, grey, resize, shrink, soften, survey_
 # In tones or their logarithms, on a picture about 120 pixels long.
 _SLIGHT = 0.05
 """A change of light that may be of any colour."""
-_SHADOW_TINT, _SHADOW_EDGE = 0.04, 0.06
+_SHADOW_TINT, _SHADOW_EDGE = 0.025, 0.06
 _SHADOW_RANGE = -0.9, 0.3
 _SHADOW_STEP = 0.16
 """How much deeper a shadow may get in each round. A subject's edge is more abrupt."""

@@ -58,15 +58,14 @@ def _per_pixel_sum(values: Vector) -> Vector:
 @kernel
 def compare(
     smeared: Rgba, frame: Rgba, plate: Rgba, knee: float, far: float, weight: float
-) -> float:
-    """Returns Σ weight · ρ(`over(smeared, plate)` − frame), and turns `smeared` into its gradient.
+) -> None:
+    """Turns `smeared` into the gradient of Σ weight · ρ(`over(smeared, plate)` − frame).
 
-    ρ is quadratic up to `knee`, then linear, and with `far` > 0 at last logarithmic; the sum that
-    is returned leaves `far` out. The frame's fourth channel is 0 where it has no pixels. Runs of
-    four pixels that the layer does not reach are skipped.
+    ρ is quadratic up to `knee`, then linear, and with `far` > 0 at last logarithmic. The frame's fourth
+    channel is 0 where it has no pixels. Runs of four pixels that the layer does not reach are skipped.
     """
     colour = pack(1.0, 1.0, 1.0, 0.0)
-    colour, loss = _repeated(colour, colour), splat(0.0, 16)
+    colour = _repeated(colour, colour)
     for at in range(0, smeared.size, 16):
         light = load(smeared, at, 16)
         if not bits(light > 0):
@@ -77,11 +76,9 @@ def compare(
         tones = sqrt(maximum(front + maximum(F(1) - cover, F(0)) * behind, F(DARKEST)))
         error, counted = (tones - seen) * colour, _fourth(seen, seen) * weight
         size = sqrt(F(1) + _per_pixel_sum(error * error) * (1 / (3 * knee * knee)))
-        loss += counted * (size - F(1))
         pull = error * counted * share / (F(2) * tones * size * (F(1) + far * (size - F(1))))
         hidden = _per_pixel_sum(pull * where(cover > 1, front, behind))
         store(smeared, at, pull - (F(1) - colour) * hidden)
-    return total(loss) * 0.75 * knee * knee
 
 
 @inlined

@@ -19,18 +19,20 @@ Flow = Float32[np.ndarray, "rows columns 2"]
 
 CELL = 2
 REACH_PX = 20, 64
-_BUDGET = 2_000_000
+_BUDGET = 900_000
 """Nodes × moves. Small things have few nodes, and so are sought further away."""
-_UNLIKE_TONE = 0.1
+UNLIKE_TONE = 0.1
 """Any larger difference counts the same."""
-_GONE = 0.3
+GONE = 0.3
 """The cost of landing on the plate."""
-_OUTSIDE = 0.5
+OUTSIDE = 0.5
 _FAR = 0.1
 """The cost of the longest move, which settles ties."""
-_STIFFNESS, _TEAR_PX = 0.3, 6
-_SWEEPS = 4
-_ROUNDS, _PRICE, _PS = 3, 0.3, 2
+_STIFFNESS, TEAR_PX = 0.2, 6
+SWEEPS = 4
+_ROUNDS = 3
+_PRICE = 0.3
+"""What a round adds to the cost of a place, for each pixel too many."""
 _SWERVE, _SWERVE_PX = 0.2, 10
 
 F = np.float32
@@ -93,7 +95,7 @@ def match(own: Glimpse, others: dict[float, Glimpse]) -> dict[float, Flow]:
             flows[time][active] = np.stack([steps[across], steps[down]], 1)
             crowd = -np.pad(other.moving.clip(min=0), (reach, reach + CELL))
             np.add.at(crowd, (rows + down, columns + across), mass[active])
-            prices[time] += F(_PRICE) * soften(crowd, _PS).clip(-1, 1)
+            prices[time] += F(_PRICE) * soften(crowd, CELL).clip(-1, 1)
     return flows
 
 
@@ -124,9 +126,9 @@ def _add_costs(own: np.ndarray, other: np.ndarray, index: np.ndarray, costs: Cos
                 clear = (er * dr + eg * dg + eb * db) / (dr * dr + dg * dg + db * db + F(1e-3))
                 clear = min(max(clear, F(0)), F(1) - F(0.7) * moving)
                 error = abs(er - clear * dr) + abs(eg - clear * dg) + abs(eb - clear * db)
-                unlike = min(error / F(3 * _UNLIKE_TONE), F(1))
-                unlike += F(_GONE) * abs(moving - movings[i])
-                cost[j, i] = unlike if movings[i] >= 0 else F(_OUTSIDE)
+                unlike = min(error / F(3 * UNLIKE_TONE), F(1))
+                unlike += F(GONE) * abs(moving - movings[i])
+                cost[j, i] = unlike if movings[i] >= 0 else F(OUTSIDE)
         for row in range(y // CELL, (y - 1) // CELL + 2):
             for column in range(x // CELL, (x - 1) // CELL + 2):
                 share = F(moving * (1 - abs(y / CELL - row)) * (1 - abs(x / CELL - column)))
@@ -145,7 +147,7 @@ def beliefs(costs: Costs, links: np.ndarray, stiffness: np.ndarray) -> Costs:
     count, size, _ = costs.shape
     messages, belief = np.zeros((count, 4, size, size), F), costs.copy()
     offer, turned = np.empty((size, size), F), np.empty((size, size), F)
-    for turn in range(2 * count * _SWEEPS):
+    for turn in range(2 * count * SWEEPS):
         backwards, step = turn // (2 * count) % 2, turn // 2 % count
         node = count - 1 - step if backwards else step
         side = turn % 2 + 2 * backwards
@@ -162,7 +164,7 @@ def beliefs(costs: Costs, links: np.ndarray, stiffness: np.ndarray) -> Costs:
         told, theirs = messages[to, (side + 2) % 4], belief[to]
         for j in range(size):
             for i in range(size):
-                message = min(offer[j, i] - least, F(_TEAR_PX) * slope)
+                message = min(offer[j, i] - least, F(TEAR_PX) * slope)
                 theirs[j, i] += message - told[j, i]
                 told[j, i] = message
     return belief

@@ -104,5 +104,5 @@ def _sampled(nodes: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
 
 def _filled(values: np.ndarray, weights: Plane) -> np.ndarray:
     weighted = np.dstack([values * weights[..., None], weights])
-    sums = sum(say * soften(weighted, sigma) for sigma, say in ((0.6, 1), (2, 1e-2), (6, 1e-4)))
+    sums = soften(weighted, 0.6) + 1e-2 * soften(weighted, 2) + 1e-4 * soften(weighted, 6)
     return sums[..., :2] / (sums[..., 2:] + 1e-20)

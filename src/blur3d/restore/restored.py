@@ -35,7 +35,7 @@ class Restored:
         if self.level and shares and streak_px > _NOTICED_PX:
             window, self.streak_px = self.level.window, streak_px
             self.tones = frame.tones + window.pasted(trusted_change(self.level, shares))
-            self.trust = window.pasted(shares.trust)
+            self.trust = window.pasted(resize(shares.trust, self.level.shape) * self.level.inside)
 
     def at(self, time: float) -> tuple[Picture, Plane]:
         """The tones and the matte, `time` frame intervals after mid-exposure.

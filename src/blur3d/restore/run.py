@@ -131,7 +131,7 @@ def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
 
 
 def _survey(job: Job, pool: Pool, show: bool) -> dict[range, float | None]:
-    """Each span's shutter. A camera that moves in half the clip is refused as soon as that shows."""
+    """Each span's shutter. Refuses as soon as the camera has moved in half of them."""
     info, shutters = job.footage.info, {}
     spans = parts(range(info.frame_count), SPAN_FRAMES)
     work = partial(job.shutter, threads=max(pool.capacity() // len(spans), 1))

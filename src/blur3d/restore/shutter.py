@@ -9,47 +9,63 @@ from functools import partial
 
 import numpy as np
 
-from blur3d.restore.fit import Fitting, fit, frame_losses
+from blur3d.restore.fit import Fitting, fit
+from blur3d.restore.motion import length
+from blur3d.restore.pixels import Picture, Plane, grey, shrink, soften
 from blur3d.restore.window import Window
 from blur3d.threads import spread
 
-_TRIALS = (0.25, 0.5, 0.75, 1.0)
+_TRIALS, _FINER = (0.25, 0.5, 0.75, 1.0), 0.125
 _CONVINCING = 0.1
 """By how much, as a logarithm, a shutter must do better than none."""
-_WORST = 0.1
+_SHORT, _SHORT_CONVINCING = 0.35, 0.7
+"""A short shutter must do better still, because the softness of a lens or a splat favours one."""
+_WORST = 0.15
 """A frame whose motion was lost does badly at any shutter, and must not outvote the others."""
+_OVERSHOOT = 1.06
+"""On footage of known shutter, the least score lies this much too high."""
+_FAST_PX = 4
 _QUICK = Fitting(steps=(30, 30, 20), departs=False, misfit_power=0, clear_cut=5e-4)
-
-
-def scores(window: Window, shutters: Sequence[float], brightest: float, threads: int) -> np.ndarray:
-    """For each shutter, in frame intervals, the logarithm of misfit × softness."""
-    return np.array(spread(partial(_score, window, brightest), shutters, threads))
 
 
 def find_shutter(windows: Sequence[Window], brightest: float, threads: int = 1) -> float:
     """The exposure as a share of the frame interval, or 0 if the windows show no blur."""
 
-    def tried(shutters: Sequence[float]) -> dict[float, float]:
-        each = np.array([scores(window, shutters, brightest, threads) for window in windows])
-        return dict(zip(shutters, np.minimum(each - sharp, _WORST).mean(axis=0), strict=True))
+    def scores(shutters: Sequence[float]) -> np.ndarray:
+        return np.array([spread(partial(_score, w, brightest), shutters, threads) for w in windows])
 
-    sharp = np.array([scores(window, [0.0], brightest, threads) for window in windows])
+    def tried(shutters: Sequence[float]) -> dict[float, float]:
+        gains = np.minimum(scores(shutters) - sharp, _WORST).mean(axis=0)
+        return dict(zip(shutters, gains, strict=True))
+
+    sharp = scores([0.0])
     found = {0.0: 0.0} | tried(_TRIALS)
     best = min(found, key=found.__getitem__)
-    found |= tried([shutter for shutter in (best - 0.125, best + 0.125) if 0 < shutter < 1])
+    found |= tried([shutter for shutter in (best - _FINER, best + _FINER) if 0 < shutter < 1])
     shutters, values = np.array(sorted(found.items())).T
     at = values.argmin()
-    if values[at] > -_CONVINCING:
+    if -values[at] < (_SHORT_CONVINCING if shutters[at] < _SHORT else _CONVINCING):
         return 0.0
     if at == len(values) - 1:
         return float(shutters[at])
     curve, slope, _ = np.polyfit(shutters[at - 1 : at + 2], values[at - 1 : at + 2], 2)
-    return float(-slope / (2 * curve))
+    return float(-slope / (2 * curve)) / _OVERSHOOT
 
 
 def _score(window: Window, brightest: float, shutter: float) -> float:
+    """The logarithm of misfit × softness, place by place, averaged over what moves fast."""
+
+    def pooled(plane: Plane) -> Plane:
+        return soften(shrink(plane, 8), 2)
+
+    def size(error: Picture) -> Plane:
+        return np.sqrt(grey(error**2) + _QUICK.other_knee**2) - _QUICK.other_knee
+
     *_, level = fit(window, shutter, brightest, _QUICK)
-    opacity = level.state[..., 3]
-    return float(
-        np.log((frame_losses(level, _QUICK) + 1e-6) * ((opacity * (1 - opacity)).sum() + 1))
-    )
+    own, others = size(level.error(0)) * level.inside, level.others_errors(size)[0]
+    opacity, moving = level.state[..., 3], window.cut(window.frames[0].moving, level.scale)
+    misfit = pooled(own + _QUICK.other_weight * others) + 6e-4 * pooled(moving) + 1e-9
+    softness = pooled(opacity * (1 - opacity) + 0.003 * moving) + 1e-9
+    speed = length(window.first_motion.on(level.shape, 8, level.scale).velocity(level.shape))
+    weights = pooled(moving * np.minimum(speed[..., 0] / _FAST_PX, 1) ** 2) + 1e-9
+    return float(np.average(np.log(misfit) + np.log(softness), weights=weights))

@@ -106,7 +106,7 @@ def _plan(paths: Paths, cell: int, y: int, x: int, shape: tuple, scratch: np.nda
 def smear(
     layer: Rgba, blocks: Blocks, paths: Paths, cell: int, scratch: np.ndarray, out: Rgba
 ) -> None:
-    """Adds the layer's mean over the exposure to `out`. What leaves the picture piles at its rim."""
+    """Adds the layer's mean over the exposure to `out`. What leaves piles up at the rim."""
     below = 4 * layer.shape[1]
     for block in range(len(blocks)):
         y, x = blocks[block, 0], blocks[block, 1]

@@ -27,9 +27,9 @@ class Swing:
     def wall(self) -> Picture:
         random, (width, height) = np.random.default_rng(self.seed), self._size
         tiles = random.uniform((0.2, 0.25, 0.3), (0.4, 0.5, 0.6), (9, 12, 3)).astype(np.float32)
-        tiles = cv2.resize(tiles, (width, height), interpolation=cv2.INTER_NEAREST)
+        wall = cv2.resize(tiles, (width, height), interpolation=cv2.INTER_NEAREST)
         grain = soften(random.standard_normal((height, width), np.float32), 1.2)
-        return soften(tiles, 0.6) * np.exp(0.5 * grain)[..., None]
+        return soften(wall, 0.6) * np.exp(0.5 * grain)[..., None]
 
     def ball_at(self, time: float) -> np.ndarray:
         return self.scale * np.array([300 - 16 * time, 120 - 17 * time + 0.9 * time**2])

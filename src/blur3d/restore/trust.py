@@ -6,6 +6,7 @@ Two shares follow from seven cues by logistic regression: the *trust* in the cha
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from jaxtyping import Float
 from scipy.special import expit
@@ -22,14 +23,14 @@ _LEAST_TRUST = 0.04
 # fmt: off
 WEIGHTS = np.array([
     # trust, keenness
-    [0.63, 0.31],  # evidence: the change against what the own frame leaves unexplained
-    [-12.27, -8.54],  # overblur: how far the recording is sharper than the model blurs it
-    [-1.39, -0.53],  # swerve: the course's bend against the streak
-    [-9.1, 4.17],  # slowing: the course's speed against the exposure's own
-    [-0.32, -0.39],  # misfit: the neighbours' error on this part of the layer
-    [-1.13, -0.86],  # streak
-    [-0.86, 0.99],  # detail: the recording's fine texture
-    [1.79, 1.29],  # constant
+    [0.51, 0.29],  # evidence: the change against what the own frame leaves unexplained
+    [-10.8, -13.52],  # overblur: how far the recording is sharper than the model blurs it
+    [-1.48, -0.42],  # swerve: the course's bend against the streak
+    [-2.48, 3.31],  # slowing: the course's speed against the exposure's own
+    [-0.61, -0.41],  # misfit: the neighbours' error on this part of the layer
+    [-1.15, -0.91],  # streak
+    [-0.31, 1.04],  # detail: the recording's fine texture
+    [-2.92, 2.74],  # constant
 ], np.float32)
 # fmt: on
 
@@ -45,7 +46,18 @@ def judge(level: Level) -> Shares:
     """Of a level at unit scale."""
     blurred, keen, cautious = changes(level)
     shares = expit(cues(level, blurred, (keen + cautious) / 2) @ WEIGHTS)
-    return Shares((shares[..., 0] - _LEAST_TRUST).clip(min=0) / (1 - _LEAST_TRUST), shares[..., 1])
+    trust = (shares[..., 0] - _LEAST_TRUST).clip(min=0) / (1 - _LEAST_TRUST)
+    return Shares(trust * in_view(level), shares[..., 1])
+
+
+def in_view(level: Level) -> Plane:
+    """Falls to 0 where a streak leaves the picture, since nothing there holds the layer."""
+    reach = np.abs(level.motion.velocity(level.shape)) * level.shutter * 0.75 + 1e-3
+    recorded, (rows, columns) = level.pictures[0][0][..., 3], np.indices(level.shape[:2])
+    left, top, width, height = cv2.boundingRect(recorded.astype(np.uint8))
+    across = np.minimum(columns - left + 1, left + width - columns) / reach[..., 0]
+    down = np.minimum(rows - top + 1, top + height - rows) / reach[..., 1]
+    return shrink(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, _CELL_PX)
 
 
 def trusted_change(level: Level, shares: Shares) -> Picture:
@@ -83,11 +95,11 @@ def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "
 
     own_speed = speed(motion[VELOCITY] + motion[OWN_VELOCITY])
     streak = np.log(own_speed * level.shutter + 0.3)
-    errors, counted = _others_errors(level)
+    errors, counted = level.others_errors(lambda error: grey(soften(error, 1.5) ** 2))
     return np.dstack(
         [
             np.log(energy / (pooled(grey(left**2) * streaked) + 1e-6 * pooled(streaked))),
-            (pooled(grey(left * change)) / energy).clip(-1, 1),
+            (pooled(grey(left * change)) / energy).clip(0, 1),
             np.log(speed(motion[BEND]) + 0.5) - streak,
             (speed(motion[VELOCITY]) / (own_speed + 1)).clip(max=2),
             np.log(pooled(errors * opacity) / pooled(counted * opacity) + 1e-5),
@@ -96,14 +108,3 @@ def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "
             np.ones_like(energy),
         ]
     )
-
-
-def _others_errors(level: Level) -> tuple[Plane, Plane]:
-    """The squared error where each pixel of the layer lands in the neighbours, and its count."""
-    sums = np.zeros(level.shape, np.float32)
-    for frame in range(1, len(level.bases)):
-        tones, pull = level.pictures[frame][0], np.zeros(level.shape, np.float32)
-        error = (tones[..., :3] - level.predicted(frame)) * tones[..., 3:]
-        pull[..., 0], pull[..., 1] = grey(soften(error, 1.5) ** 2), tones[..., 3]
-        level.gather(level.paths(level.bases[frame]), pull, sums)
-    return sums[..., 0], sums[..., 1]

@@ -1,4 +1,4 @@
-"""The plain twins of the kernels in `smear` and `losses`: PyTorch, for tests and benchmarks only."""
+"""The plain twins of `smear` and `losses`, in PyTorch. Only tests and benchmarks import them."""
 
 import torch
 from jaxtyping import Float

@@ -14,7 +14,7 @@ from blur3d.restore.motion import Motion
 from blur3d.restore.pixels import Picture, Plane, Rgba, disc, distance, resize, shrink, soften
 from blur3d.restore.steady import find_shift, shifted
 
-_FAINT_TONE, _NOISES = 0.02, 3
+_FAINT_TONE, _NOISES = 0.026, 3
 """A pixel is the plate's if within this tone of it, or so many times the usual difference."""
 _CLEAR_TONE = 0.08
 """This much further away, it is the subject's."""
@@ -45,6 +45,10 @@ class Observation:
         apart = soften(distance(tones, plate), 1.2)
         faint = max(_FAINT_TONE, _NOISES * float(np.median(apart[::4, ::4])))
         return cls(time, tones, plate, ((apart - faint) / _CLEAR_TONE).clip(0, 1))
+
+    def shrunk(self, factor: int) -> "Observation":
+        pictures = self.tones, self.plate, self.moving
+        return Observation(self.time, *(shrink(picture, factor) for picture in pictures))
 
 
 @dataclass(frozen=True)
@@ -77,11 +81,7 @@ class Window:
 
     def shrunk(self) -> "Window | None":
         """The window of its frames at `unit` scale, which takes little memory."""
-        pictures = (
-            (f.time, *(shrink(p, self.unit) for p in (f.tones, f.plate, f.moving)))
-            for f in self.frames
-        )
-        return Window.around([Observation(*each) for each in pictures])
+        return Window.around([frame.shrunk(self.unit) for frame in self.frames])
 
     @property
     def offsets(self) -> list[float]:
@@ -148,12 +148,11 @@ class Window:
         recorded = self.recorded(scale) > 0
 
         def glimpse(frame: Observation) -> match.Glimpse:
-            tones, plate, moving = (
-                self.cut(p, scale) for p in (frame.tones, frame.plate, frame.moving)
-            )
-            return match.Glimpse(
-                tones, plate, np.where(recorded & (moving > 0.02), moving, recorded - np.float32(1))
-            )
+            # Softened, or stripes would fit best a whole stripe off, where they fall on a pixel.
+            tones, plate = (soften(self.cut(p, scale), 0.6) for p in (frame.tones, frame.plate))
+            moving = self.cut(frame.moving, scale)
+            moving[moving < 0.02], moving[~recorded] = 0, -1
+            return match.Glimpse(tones, plate, moving)
 
         sides = {
             np.sign(o): (o, f) for o, f in zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)

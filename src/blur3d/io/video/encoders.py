@@ -27,7 +27,7 @@ _VP9 = {"b": "0", "cpu-used": "5", "lag-in-frames": "0", "g": "120"}
 _VP9_MUXERS = ("mp4", "matroska", "webm", "avi")
 
 # A rate factor spends less on each frame of a fast video, hence the cap.
-_FAITHFUL = {"crf": "8", "qmax": "12", "tune": "psnr"}
+_FAITHFUL = {"crf": "6", "qmax": "10", "tune": "psnr"}
 
 _H264 = Encoder("libx264", _X264 | _FAITHFUL)
 _HEVC = Encoder("libx265", {"preset": "superfast", "x265-params": _X265} | _FAITHFUL)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import av
 import numpy as np
-import pytest
 
 
 class Lab:
@@ -123,8 +122,3 @@ def _beep(seconds):
     frame = av.AudioFrame.from_ndarray(np.float32([tone, tone]), "fltp", "stereo")
     frame.rate, frame.pts, frame.time_base = 48000, 0, Fraction(1, 48000)
     return frame
-
-
-@pytest.fixture
-def lab(tmp_path):
-    return Lab(tmp_path)
