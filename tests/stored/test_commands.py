@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -110,6 +112,41 @@ def test_the_files_behind_a_captures_links_and_the_scenes_own_are_safe(run, stat
     ):
         assert refused(run(f"{line} --overwrite"), "is an input")
     assert state() == before
+
+
+def test_videos_that_a_capture_lists_outside_its_folder_are_safe(run, state):
+    views = load_capture("capture").views
+    Path("capture").rename("raw")
+    Path("raw/poses_bounds.npy").unlink()
+    frames = [
+        {
+            "file_path": f"../raw/{view.name}.mp4",
+            "fl_x": view.camera.fx,
+            "transform_matrix": (view.world_from_camera * [1, -1, -1, 1]).tolist(),
+        }
+        for view in views
+    ]
+    Path("capture").mkdir()
+    Path("capture/transforms.json").write_text(json.dumps({"frames": frames}))
+    before = state()
+    assert refused(run(f"render scene -o raw/cam01.mp4 {CAMERA} --overwrite"), "is an input")
+    assert state() == before
+
+
+def test_masks_outside_the_capture_are_safe_after_the_project_moves(run, tmp_path, monkeypatch):
+    size = load_capture("capture").views[1].clip.size
+    for frame in range(4):
+        write_image(f"drawn/cam01/{frame:03}.png", np.zeros(size[::-1], np.uint8))
+    capture = load_capture("capture", masks=Path("drawn"))
+    replace(Scene.load("scene"), outside=capture.outside).save("saved")
+    monkeypatch.chdir(shutil.copytree(tmp_path, f"{tmp_path}-moved"))
+    for line in (
+        f"render saved -o drawn/cam01 {CAMERA}",
+        f"render saved -o drawn/cam01/002.png {CAMERA}",
+        "motion saved -o drawn/cam01/002.png",
+    ):
+        assert refused(run(f"{line} --overwrite"), "is an input")
+    assert not read_image("drawn/cam01/002.png").pixels.any()
 
 
 def test_outputs_may_lie_in_the_capture_and_are_no_part_of_it(run):

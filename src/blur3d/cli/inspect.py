@@ -33,7 +33,9 @@ def main(
     loaded = load_capture(capture, frames, scale, fps=fps)
     output = output or Path(f"{loaded.path.resolve().name}-rig.png")
     format_of(output)
-    with guard_captures(output, capture=loaded.path, overwrite=overwrite) as writing:
+    with guard_captures(
+        output, capture=loaded.path, inputs=loaded.outside, overwrite=overwrite
+    ) as writing:
         inspection = inspect_capture(loaded, show=True)
         print(describe(inspection))
         draw_rig(inspection, writing.drafts[0])

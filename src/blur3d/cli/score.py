@@ -28,18 +28,16 @@ def main(
         lpips_weights: A local model.safetensors of timm/vgg16.tv_in1k instead.
     """
     from blur3d.deblur.metrics import load_lpips
-    from blur3d.deblur.outputs.guard import guard_captures
+    from blur3d.deblur.outputs.guard import guard_scene
     from blur3d.deblur.outputs.scores import describe_score, score_json
     from blur3d.deblur.scene import Scene
     from blur3d.deblur.scoring import score
     from blur3d.io.files import write_json
 
     fitted = Scene.load(scene)
-    inputs = [*fitted.files, truth, *filter(None, [lpips_weights])]
+    inputs = [truth, *filter(None, [lpips_weights])]
     outputs = filter(None, [output])
-    with guard_captures(
-        *outputs, capture=fitted.capture, inputs=inputs, overwrite=overwrite
-    ) as writing:
+    with guard_scene(*outputs, scene=fitted, inputs=inputs, overwrite=overwrite) as writing:
         distance = load_lpips(lpips_weights) if lpips or lpips_weights else None
         result = score(fitted, truth, camera, lpips=distance, show=True)
         print(describe_score(result, fitted))

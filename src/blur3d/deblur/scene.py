@@ -45,6 +45,8 @@ class Scene:
     notes: tuple[str, ...] = ()
     """What the fit assumed, found odd or could not explain, in sentences."""
     capture: Path | None = None
+    outside: tuple[Path, ...] = ()
+    """The capture's files that lie outside its folder."""
     files: tuple[Path, ...] = ()
     """What it was loaded from."""
 

@@ -75,6 +75,7 @@ class _Fit(TypedDict, total=False):
 class _Index(TypedDict):
     tensors: str
     capture: str | None
+    outside: NotRequired[list[str]]
     notes: list[str]
     frames: tuple[Count, Size, Size]
     fps: Positive

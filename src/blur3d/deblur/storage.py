@@ -37,6 +37,7 @@ INDEX = "scene.json"
 CHECKPOINT = "checkpoint"
 
 _TENSORS = r"fields-[0-9a-f]{16}\.safetensors"
+_UNCHECKED = ("capture", "outside", "notes", "fit", "check")
 
 Tensors = dict[str, Tensor]
 
@@ -97,8 +98,9 @@ def load_fit(folder: Path) -> tuple[Scene, dict[str, Any]]:
         if _file_name(content) == file.name:
             check_parts(scene := _build(index, load(content)))
             capture = located(index["capture"], folder.resolve()) if index["capture"] else None
+            outside = tuple(located(name, folder.resolve()) for name in index.get("outside", ()))
             files = (folder / INDEX).absolute(), file.absolute()
-            return replace(scene, capture=capture, files=files), index["fit"]
+            return replace(scene, capture=capture, outside=outside, files=files), index["fit"]
     except (LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
         raise Blur3dError(f"{folder / INDEX} is damaged ({error!s:.200}); {mend}") from None
     raise Blur3dError(f"{file}, which {INDEX} names, is missing or damaged; {mend}")
@@ -109,13 +111,14 @@ def _serialise(scene: Scene, folder: Path, fit: dict[str, Any]) -> tuple[dict[st
     index = _describe(scene, tensors)
     content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
     capture = scene.capture and relative(scene.capture.resolve(), folder.resolve())
-    index |= {"capture": capture, "fit": fit, "tensors": _file_name(content)}
+    outside = [relative(file, folder.resolve()) for file in scene.outside]
+    index |= {"capture": capture, "outside": outside, "fit": fit, "tensors": _file_name(content)}
     return index | {"check": _checksum(index)}, content
 
 
 def _checksum(index: dict[str, Any]) -> str:
     """Of all that the pictures and the motion depend on."""
-    counted = {k: v for k, v in index.items() if k not in ("capture", "notes", "fit", "check")}
+    counted = {key: value for key, value in index.items() if key not in _UNCHECKED}
     return hashlib.sha256(json.dumps(counted, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -32,6 +32,10 @@ class VideoClip:
         return probe_video(self.path)
 
     @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path,)
+
+    @property
     def size(self) -> tuple[int, int]:
         return self.info.width, self.info.height
 

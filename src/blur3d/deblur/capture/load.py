@@ -66,6 +66,12 @@ def has_poses(folder: Path) -> bool:
     return bool(found)
 
 
+def posed_files(folder: Path) -> list[Path]:
+    """The frames and masks that the poses in `folder` name, wherever they lie."""
+    cameras = _read_rig(folder)[1].cameras
+    return [file for posed in cameras for file in (*posed.clip.files, *posed.valid_masks)]
+
+
 def _read_rig(path: Path) -> tuple[Path, Rig]:
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; name the folder that holds the capture")

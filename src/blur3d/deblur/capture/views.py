@@ -45,6 +45,11 @@ class View:
     def height(self) -> int:
         return self.lens.height
 
+    @property
+    def files(self) -> tuple[tuple[Path, ...], ...]:
+        """Its frames, its object masks and its masks of valid pixels."""
+        return self.clip.files, self.mask_clip.files if self.mask_clip else (), self.valid_masks
+
     @cached_property
     def lags(self) -> Float[np.ndarray, " frames"]:
         """Selected frame f was recorded at the time f + lags[f], counted in selected frames."""
@@ -93,6 +98,13 @@ class Capture:
     @property
     def frame_count(self) -> int:
         return len(self.frame_numbers)
+
+    @cached_property
+    def outside(self) -> tuple[Path, ...]:
+        """Its files that lie outside its folder, such as listed images and masks."""
+        files = {file.resolve() for view in self.views for kind in view.files for file in kind}
+        root = self.path.resolve()
+        return tuple(sorted(file for file in files if not file.is_relative_to(root)))
 
     def view(self, name: str) -> View:
         for view in self.views:

@@ -8,7 +8,7 @@ from trimesh.exchange.ply import export_ply
 
 from blur3d.deblur.export.gltf import write_gltf
 from blur3d.deblur.export.surface import Surface, surface_of
-from blur3d.deblur.outputs.guard import guard_captures
+from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_bytes
@@ -59,9 +59,7 @@ def export_objects(
             spans = ", ".join(f"{body.frames[0]} to {body.frames[-1]}" for body in scene.objects)
             raise Blur3dError(f"no object is in frame {frame}; choose a --frame from {spans}")
     target = output if suffix in _FORMATS else Folder(output, r"object\d+/\d{3,}\.ply")
-    with guard_captures(
-        target, capture=scene.capture, inputs=scene.files, overwrite=overwrite
-    ) as writing:
+    with guard_scene(target, scene=scene, overwrite=overwrite) as writing:
         if frame is not None:
             _write_ply(writing.drafts[0], scene, surfaces, frame)
         elif suffix in _FORMATS:

@@ -12,7 +12,6 @@ import numpy as np
 
 from blur3d.deblur import storage
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.options import FitOptions
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
@@ -68,7 +67,7 @@ def claim(
     if inner.is_file() or any(not file.name.startswith(ours) for file in inner.glob("*")):
         raise Blur3dError(f"{inner} holds something else than a checkpoint; name another folder")
     with locked(folder):
-        files = {file for view in training for kind in _files(view) for file in kind}
+        files = {file for view in training for kind in view.files for file in kind}
         with progress("Checking the capture", len(files), show=show) as advance:
             digests = {}
             for file in files:
@@ -100,24 +99,13 @@ def _keys(
         for v in capture.views
     ]
     footage = [
-        (view.name, repr(view.lens), *(list(map(mark, files)) for files in _files(view)))
+        (view.name, repr(view.lens), *(list(map(mark, files)) for files in view.files))
         for view in training
     ]
     frames = repr(capture.frame_numbers), capture.fps
     static = cameras, footage, *frames, options.seed, float(options.effort)
     moving = static, options.blur, sorted(options.without)
     return {"static": _digest(static), "moving": _digest(moving)}
-
-
-def _files(view: View) -> list[Sequence[Path]]:
-    """Its frames, its object masks and its masks of valid pixels."""
-    return [_clip_files(view.clip), _clip_files(view.mask_clip), view.valid_masks]
-
-
-def _clip_files(clip: Clip | None) -> Sequence[Path]:
-    if clip is None:
-        return []
-    return clip.files if isinstance(clip, ImageClip) else [clip.path]
 
 
 def _date(file: Path) -> tuple[str, int, int]:

@@ -94,7 +94,7 @@ class _Job:
             checkpoint.save(scene := self._static(), 1)
         if done <= 1:
             scene = replace(scene, movers=self._no_movers())
-        scene = replace(scene, capture=self.capture.path)
+        scene = replace(scene, capture=self.capture.path, outside=self.capture.outside)
         stray, misfits = 0.0, []
         if self.capture.frame_count > 1:
             self.backdrop, self.footage.gains = scene.backdrop, scene.gains

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from blur3d.deblur.outputs.flight import fly_through
-from blur3d.deblur.outputs.guard import guard_captures
+from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.options import RenderOptions
 from blur3d.deblur.scene import Scene
 from blur3d.deblur.storage import identity
@@ -57,9 +57,7 @@ def render(
             advance()
 
     job = "render", identity(scene), options
-    with guard_captures(
-        *outputs, capture=scene.capture, inputs=scene.files, job=job, overwrite=overwrite
-    ) as writing:
+    with guard_scene(*outputs, scene=scene, job=job, overwrite=overwrite) as writing:
         if writing.done:
             return len(shots)
         with progress("Rendering", len(shots), show=show) as advance:

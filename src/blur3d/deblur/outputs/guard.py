@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from blur3d.deblur.capture.clips import ImageClip
 from blur3d.deblur.capture.discover import find_clips, find_photographs
-from blur3d.deblur.capture.load import has_poses
+from blur3d.deblur.capture.load import has_poses, posed_files
+from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 from blur3d.io.outputs import Folder, Writing, guard
@@ -15,6 +16,20 @@ from blur3d.io.outputs import Folder, Writing, guard
 _DEEPEST = 4
 """How far below a capture's folder its own files lie, as in frames/cam00/images/0.png."""
 _RESERVED = ("truth", "masks", "valid", "sparse")
+
+
+def guard_scene(
+    *outputs: Path | Folder,
+    scene: Scene,
+    inputs: Iterable[Path] = (),
+    job: object = None,
+    overwrite: bool = False,
+) -> AbstractContextManager[Writing]:
+    """As `guard`, with the scene's files and those of its capture among the inputs."""
+    inputs = [*inputs, *scene.files, *scene.outside]
+    return guard_captures(
+        *outputs, capture=scene.capture, inputs=inputs, job=job, overwrite=overwrite
+    )
 
 
 def guard_captures(
@@ -34,7 +49,11 @@ def guard_captures(
                 raise Blur3dError(
                     f"{given} lies among the capture's own files; choose another name"
                 )
-    return guard(*outputs, inputs=[*inputs, *roots], job=job, overwrite=overwrite)
+    inputs = [*inputs, *roots]
+    for root in roots if overwrite else ():
+        with suppress(Blur3dError):  # A capture that has become unreadable names no files.
+            inputs += posed_files(root)
+    return guard(*outputs, inputs=inputs, job=job, overwrite=overwrite)
 
 
 def _is_capture(folder: Path) -> bool:

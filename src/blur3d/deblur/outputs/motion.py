@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.moving_object import MovingObject
-from blur3d.deblur.outputs.guard import guard_captures
+from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.plot import plot_motion
 from blur3d.deblur.scene import Scene
 from blur3d.errors import Blur3dError
@@ -29,9 +29,7 @@ def write_motion(scene: Scene, output: Path | str, *, overwrite: bool = False) -
         raise Blur3dError(
             f"cannot write {output}; end its name with .csv, .tum, .png, .svg or .pdf"
         )
-    with guard_captures(
-        *files, capture=scene.capture, inputs=scene.files, overwrite=overwrite
-    ) as writing:
+    with guard_scene(*files, scene=scene, overwrite=overwrite) as writing:
         if suffix == ".csv":
             rows = [row for number, body in enumerate(scene.objects) for row in _rows(number, body)]
             write_text(writing.drafts[0], _table(_COLUMNS, rows, ","))
