@@ -15,6 +15,7 @@ from blur3d.io.calibration import Calibration, read_calibration
 from blur3d.io.depth import read_depth
 from blur3d.io.depth_clues import doubt_about
 from blur3d.io.images import read_image, write_image
+from blur3d.io.tree import MANIFEST
 
 METRES = np.array([[1, 2, 0], [4, 5, 10]], np.float32)
 INVERSE = np.array([[1, 0.5, np.nan], [0.25, 0.2, 0.1]], np.float32)
@@ -184,6 +185,36 @@ def test_depth_in_any_unit_passes_and_what_other_tools_make_of_it_does_not(seed,
         assert doubt_about(made)
 
 
+@pytest.mark.parametrize(
+    "normalise",
+    [
+        lambda values: values / values.max(),
+        lambda values: unit(values) * 255,
+        lambda values: whole(unit(values) * 255),
+        lambda values: unit(values) * 2 - 1,
+        lambda values: (values - values.mean()) / values.std(),
+    ],
+)
+@given(st.integers(0, 9999), st.integers(0, 3))
+def test_a_normalised_map_is_doubted_whichever_way_is_up(normalise, seed, turns):
+    depth = np.rot90(street(seed), turns)
+    assert doubt_about(normalise(depth))
+    assert doubt_about(normalise(1 / depth))
+    assert doubt_about(np.where(depth < depth.max(), depth, -1)) is None
+
+
+def test_a_name_can_tell_that_a_map_is_not_metric(tmp_path):
+    inverted = 300 / street()[::-1]
+    for name in "a_MiDaS.npy", "Depth-Anything-V2/a.npy", "a_normalized.npz":
+        (file := tmp_path / name).parent.mkdir(exist_ok=True)
+        save(file, {"depth": inverted} if file.suffix == ".npz" else inverted)
+        with pytest.raises(Blur3dError, match=r"in its name.*--depth-kind"):
+            read_depth(file)
+    (tmp_path / "Depth-Anything-V2" / MANIFEST).touch()
+    for name in "depth_anything_metric.npy", "relatives.npy", "Depth-Anything-V2/a.npy":
+        assert (read_depth(save(tmp_path / name, street())).values == street()).all()
+
+
 def test_real_maps_pass_and_their_inverses_do_not(data):
     files = [
         *data.glob("rgbd/*/depth.png"),
@@ -198,6 +229,7 @@ def test_real_maps_pass_and_their_inverses_do_not(data):
         assert doubt_about(unit(1 / depth) * 300)
         assert doubt_about(whole(unit(1 / depth) * 65535))
         assert doubt_about(unit(depth))
+        assert doubt_about(whole(unit(depth) * 65535))
 
 
 def test_a_doubted_file_is_read_once_its_kind_is_given(tmp_path):

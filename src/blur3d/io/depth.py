@@ -14,6 +14,7 @@ from blur3d.io.calibration import Calibration
 from blur3d.io.depth_clues import doubt_about, saturated_sky
 from blur3d.io.files import write_bytes
 from blur3d.io.planes import HEIF_SUFFIXES, read_plane
+from blur3d.io.tree import is_output
 
 DEPTH_SUFFIXES = (".png", ".npy", ".npz", ".exr", ".pfm", ".tif", ".tiff", ".pgm")
 
@@ -22,6 +23,9 @@ Kind = Literal["depth", "inverse", "disparity", "relative", "packed"]
 _SKY = 1e9  # Renderers write 1e10, or the like, where a ray meets nothing.
 _DISPARITY = {"disp", "disps", "disparity", "disparities"}
 _INVERSE = re.compile(r"(?<![a-z])(inv(erse)?[ _-]?|i)depth|depth[ _-]?inv")
+_NOT_METRIC = re.compile(
+    r"(?<![a-z])(midas|marigold|depth[ _-]?anything|relative|rel[ _-]?depth|normali[sz]ed)(?![a-z])"
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ def read_depth(
         kind = "inverse"
     elif kind is None:
         kind = _kind(path, label, stored, calibration, inspect)
-        if kind == "depth" and inspect and scale is None and (doubt := doubt_about(stored)):
+        is_unvouched = kind == "depth" and inspect and scale is None
+        if is_unvouched and (doubt := doubt_about(stored) or _doubt_about_name(path)):
             raise _ambiguous(path, f"{doubt}, so it ")
     whole = stored.dtype.kind != "f"
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -123,6 +128,16 @@ def _kind(
     if stored.dtype == np.uint8 or is_pfm:
         raise _ambiguous(path, "")
     return "depth"
+
+
+def _doubt_about_name(path: Path) -> str | None:
+    """What blur3d wrote itself is z-depth under any name."""
+    path = path.absolute()
+    name = f"{path.parent.name}/{path.stem}".lower()
+    found = None if "metric" in name else _NOT_METRIC.search(name)
+    if not found or any(map(is_output, [path, *path.parents[:-1]])):
+        return None
+    return f'has "{found[0]}" in its name'
 
 
 def _ambiguous(path: Path, reason: str) -> Blur3dError:

@@ -9,6 +9,10 @@ from jaxtyping import Bool, Num
 _SAMPLES_A_SIDE = 256
 _NEAR_ZERO = 1 / 10
 """A share of the median. Holes are 0 too, but real depth does not creep down to them."""
+_AT_ZERO = 1 / 200
+"""A share of the median. Nothing is so near, but a map whose minimum was subtracted starts here."""
+_MOST_NEGATIVE = 1 / 100
+"""A share of the pixels. Holes may be negative too, but they all have one value."""
 _DOWNWARD_GROWTH = 1.15
 """The bottom quarter's median over the top one's."""
 _FLAT_AS_DEPTH = 0.55
@@ -25,6 +29,10 @@ def doubt_about(stored: Num[np.ndarray, "rows columns"]) -> str | None:
     low, high = float(finite.min()), float(finite.max())
     if stored.dtype.kind == "f" and 0 <= low < 0.02 and 0.98 < high <= 1:
         return "runs from 0 to 1, as normalised maps do"
+    if low < high and np.isclose(high, (1, 255), rtol=1e-5).any():
+        return f"ends at exactly {high:.0f}, as normalised maps do"
+    if ((finite > low) & (finite < 0)).mean() > _MOST_NEGATIVE:
+        return "has a range of negative values, which no distance has"
     if (low, high) == (0, 65535) and finite.max(where=finite < high, initial=0) > 0.9 * high:
         return "runs from 0 to 65535, as normalised maps do"
     step = max(min(stored.shape) // _SAMPLES_A_SIDE, 1)
@@ -41,9 +49,11 @@ def doubt_about(stored: Num[np.ndarray, "rows columns"]) -> str | None:
 
 
 def _fades_to_zero(values: np.ndarray, median: float) -> bool:
-    """Whether it reaches 0, and there are values in each fifth of the way there."""
-    counts, _ = np.histogram(values[values > 0].astype(np.float32), 5, (0, _NEAR_ZERO * median))
-    return bool(values.min() <= 0 and counts.all())
+    """Whether it reaches 0, with values in each fifth of the way there or many at its very end."""
+    positive = values[values > 0].astype(np.float32)
+    counts, _ = np.histogram(positive, 5, (0, _NEAR_ZERO * median))
+    at_zero = (positive < _AT_ZERO * median).mean() > 1e-3
+    return bool(values.min() <= 0 and (counts.all() or at_zero))
 
 
 def _grows_downwards(depth: np.ndarray) -> bool:
