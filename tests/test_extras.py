@@ -41,6 +41,7 @@ for line in sys.argv[1].splitlines():
 NEEDED = {
     "blur a.png -o estimated.png --depth model": "depth",
     "blur a.png -o b.heic --depth z.npy": "heic",
+    "blur heic.jpg -o b.jpg --depth z.npy": "heic",
     "blur a.png -o preview.png --depth z.npy --preview": "preview",
     "depth a.png -o a.npy": "depth",
     "demo blur": "preview",
@@ -79,6 +80,7 @@ def plain(tmp_path):
     """Runs commands and imports in a folder with an image and its depth. Returns their errors."""
     pixels = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "a.png")
+    (tmp_path / "heic.jpg").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
     np.save(tmp_path / "z.npy", np.linspace(9, 2, 48)[:, None].repeat(64, axis=1))
     absent = modules_of(requirement for extra in EXTRAS.values() for requirement in extra)
 

@@ -5,7 +5,7 @@ import logging
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,9 +78,7 @@ def read_orientation(path: Path) -> int:
     """The EXIF orientation that `read_image` undoes. A JPEG's pixels are not decoded for it."""
     with _reported(path):
         data = _bytes_of(path)
-        if data.startswith(tiff.SIGNATURES):
-            return tiff.orientation_of(data)
-        return exif.orientation_of(_open(data).getexif())
+        return tiff.orientation_of(data) or exif.orientation_of(_open(data).getexif())
 
 
 def read_mask(path: Path | str) -> np.ndarray:
@@ -159,7 +157,12 @@ def _reported(path: Path | str) -> Iterator[None]:
     except Image.DecompressionBombError:
         raise Blur3dError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise Blur3dError(f"{path} is not an image in a known format, or is truncated") from None
+        cause = f"{path} is not an image in a known format, or is truncated"
+        try:
+            heif.library()
+        except MissingExtra as error:
+            raise MissingExtra(f"{cause}; if it is HEIC, {error}") from None
+        raise Blur3dError(cause) from None
     except (*_DAMAGE, TypeError, ArithmeticError, cv2.error) as error:
         cause = getattr(error, "strerror", None) or f"it is truncated or damaged ({error})"
         raise Blur3dError(f"cannot read {path}: {' '.join(cause.split())}") from None
@@ -172,14 +175,14 @@ def _bytes_of(path: Path) -> bytes:
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:
-    if data[4:8] == b"ftyp" and b"avif" not in data[8 : int.from_bytes(data[:4])]:
+    with suppress(MissingExtra):
         heif.library()
     return Image.open(io.BytesIO(data))
 
 
 def _read(path: Path) -> Picture:
     data = _bytes_of(path)
-    if data.startswith(tiff.SIGNATURES) and (found := tiff.read_tiff(path, data, MAX_PIXELS)):
+    if found := tiff.read_tiff(path, data, MAX_PIXELS):
         stored, tags, extra_band = found
         focal_px = exif.focal_px(tags.get("ExifTag", {}).get("FocalLengthIn35mmFilm"), stored)
         pixels = exif.upright(stored, tags.get("Orientation", 1))

@@ -13,8 +13,6 @@ from blur3d.extras import needs
 from blur3d.io import opencv
 from blur3d.values import from_unit, to_unit
 
-SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-
 _COLOURS: dict[int, int] = {PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 _BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE, COMPRESSION.PACKBITS)
 
@@ -27,8 +25,10 @@ class Tiff(NamedTuple):
 
 
 def read_tiff(path: Path, data: bytes, max_pixels: int) -> Tiff | None:
-    """None for what Pillow reads whole: palettes, CMYK, and 8 bits under LZW or JPEG."""
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+    """None for what is Pillow's: other formats, palettes, CMYK, and 8 bits under LZW or JPEG."""
+    if (tiff := _open(data)) is None:
+        return None
+    with tiff:
         if not tiff.pages:
             raise EOFError("it has no page")
         page = tiff.pages.first
@@ -64,8 +64,11 @@ def read_tiff(path: Path, data: bytes, max_pixels: int) -> Tiff | None:
     return Tiff(pixels.astype(np.float32) if dtype.kind == "f" else pixels, tags, extra_band)
 
 
-def orientation_of(data: bytes) -> int:
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+def orientation_of(data: bytes) -> int | None:
+    """None for other formats."""
+    if (tiff := _open(data)) is None:
+        return None
+    with tiff:
         return int(tiff.pages.first.tags.valueof("Orientation", 1))
 
 
@@ -82,6 +85,13 @@ def encode_tiff(pixels: np.ndarray, icc_profile: bytes | None, extra_band: bool)
         metadata=None,
     )
     return file.getvalue()
+
+
+def _open(data: bytes) -> tifffile.TiffFile | None:
+    try:
+        return tifffile.TiffFile(io.BytesIO(data))
+    except tifffile.TiffFileError:
+        return None
 
 
 def _samples_last(page: tifffile.TiffPage) -> np.ndarray:
