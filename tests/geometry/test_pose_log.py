@@ -121,6 +121,10 @@ def test_an_exposure_is_cut_from_a_log(load, text, at, rate):
         (LOG, (-1, 1e9 + 5), "above 0"),
         (LOG, (0.01, 1e9 + 5, 10), "without times"),
         (LOG + "1000000099 0 0 0 0 0 0 1", (0.01, 1e9 + 50), "a gap of 69"),
+        *(
+            (f"{time},x,y,z,qx,qy,qz,qw\n0,0,0,0,0,0,0,1\n9000,1,0,0,0,0,0,1", (), "runs from 0")
+            for time in ("Zeit [s]", "temps_ms", "elapsed")
+        ),
         (KITTI_LOG, (), "--pose-rate"),
         (KITTI_LOG, (0.01, 20), "--pose-rate"),
     ],

@@ -30,6 +30,7 @@ COLMAP = "# Camera list\n1 OPENCV 1200 340 700 710 600.5 170.5 0.1 0 0 0\n"
 SIZED = {
     "ros": "image_width: 1200\nimage_height: 340\ncamera_name: left\ncamera_matrix:\n  rows: 3\n"
     "  cols: 3\n  data: [700, 0, 600, 0, 710, 170, 0, 0, 1]\ndistortion_model: plumb_bob\n",
+    "ros's echo": "height: 340\nwidth: 1200\nK: [700, 0, 600, 0, 710, 170, 0, 0, 1]\n---\n" * 2,
     "kalibr": KALIBR,
     "orb-slam": "%YAML:1.0\nCamera.fx: 700\nCamera.fy: 710\nCamera.cx: 600\nCamera.cy: 170\n"
     "Camera.width: 1200\nCamera.height: 340\n",
@@ -47,6 +48,8 @@ MATRICES = {
     "matlab": "700 0 0\n0 710 0\n600 170 1\n",
     "scannet": "700 0 600 0\n0 710 170 0\n0 0 1 0\n0 0 0 1\n",
     "printed": str(CAMERA.matrix),
+    "numpy's repr": repr(CAMERA.matrix.astype(np.float32)),
+    "matlab's source": "K = [700 0 600; 0 710 170; 0 0 1];",
     "json": json.dumps(CAMERA.matrix.tolist()),
     "named": json.dumps({"K": CAMERA.matrix.tolist()}),
 }
@@ -144,6 +147,13 @@ def test_real_lenses_pass_and_shares_of_the_image_do_not(width, aspect, fov_deg)
 def test_millimetres_and_oblong_pixels_are_no_camera(numbers):
     with pytest.raises(Blur3dError, match="no camera"):
         check_camera(Camera(*numbers), 4000, 3000)
+
+
+def test_a_principal_point_outside_the_image_needs_a_stated_size(tmp_path):
+    with pytest.raises(Blur3dError, match="outside the 400×300 image"):
+        check_camera(CAMERA, 400, 300)
+    crop = read(tmp_path, json.dumps(json.loads(OURS) | {"width": 400, "height": 300}))
+    assert crop.for_image(400, 300).camera == CAMERA
 
 
 @pytest.mark.parametrize(

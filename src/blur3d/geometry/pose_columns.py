@@ -12,8 +12,13 @@ METRES |= {"in": 0.0254, "inches": 0.0254, "ft": 0.3048, "feet": 0.3048}
 
 _POSITION = re.compile(r"^[tp]?$|^p |pos(?!e)|trans|loc")
 _RATE = re.compile(r"^[vawgb]( |$)|vel|acc|gyr|lin|ang|bias|std|cov")
-_TIMES = ("header stamp$", "^(t|ts|time|time ?stamp|stamp|)$", "(^| )(time|timestamp|stamp)( |$)")
+_TIMES = (
+    "header stamp$",
+    "^(t|ts|time|time ?stamp|stamp|)$",
+    "(^| )(time|timestamp|stamp|elapsed|clock)( |$)",
+)
 """In order of preference: ROS gives the time of logging beside that of the pose."""
+_DURATION = re.compile("exp|shutter|dur|delta|interval|latency|^dt$")
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,11 @@ def find_columns(names: list[Name]) -> Columns | None:
 
 
 def _time(names: list[Name]) -> list[int]:
-    for pattern in _TIMES:
-        found = [
-            index
-            for index, name in enumerate(names)
-            if not name.axis and (name.stem or name.unit in SECONDS)
-            if re.search(pattern, name.stem)
-        ]
+    """Failing a known name, a unit of time tells it in any language."""
+    scalars = {i: n for i, n in enumerate(names) if not n.axis and (n.stem or n.unit in SECONDS)}
+    by_name = [[i for i, n in scalars.items() if re.search(each, n.stem)] for each in _TIMES]
+    by_unit = [i for i, n in scalars.items() if n.unit in SECONDS and not _DURATION.search(n.stem)]
+    for found in *by_name, by_unit:
         if len(found) > 1 and [SECONDS.get(names[index].unit) for index in found] != [1, 1e-9]:
             raise ValueError("the header names several times; keep one")
         if found:

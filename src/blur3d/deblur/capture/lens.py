@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
-from blur3d.io.calibration import check_camera
+from blur3d.io.calibration import check_lens
 from blur3d.io.exif import upright_camera, upright_from_stored
 
 _ROUNDING_PX = 2
@@ -82,7 +82,7 @@ class Lens:
     def check(self, source: Path) -> None:
         """Refuses numbers that are no camera, such as a focal length in millimetres."""
         try:
-            check_camera(self.camera, self.width, self.height)
+            check_lens(self.camera, self.width, self.height)
         except Blur3dError as error:
             raise Blur3dError(f"the calibration of {source}: {error}") from None
 

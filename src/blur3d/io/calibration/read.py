@@ -22,6 +22,8 @@ from blur3d.text.tables import Row, Table, is_number, number, read_table
 
 _MAX_BYTES = 100_000_000
 _FIELD = re.compile(r"^[ \t]*[\w.]+[ \t]*:[ \t]*\S", re.MULTILINE)
+_MATRIX = re.compile(r"(\w+\s*=\s*)?([\w.]+\()?(?P<numbers>\[[^=]*\])(, dtype=[\w.]+)?\)?;?")
+"""As JSON has one, or as NumPy, PyTorch and MATLAB print one."""
 _FAULTS = (TypeError, ValueError, AttributeError, IndexError, RecursionError, OverflowError)
 _FORMATS = (
     "it is not JSON with fx, fy, cx and cy, nor a camera matrix, nor a file of OpenCV, ROS, "
@@ -72,11 +74,11 @@ def _read(path: Path, image: Path | None) -> Calibration | None:
         with np.load(path) as arrays:
             return from_fields(arrays, image)
     text = read_text(path).strip()
+    if matrix := _MATRIX.fullmatch(text):
+        words = re.findall(r"[^\s,;\[\]]+", matrix["numbers"])
+        return Calibration(camera_of(words)) if all(map(is_number, words)) else None
     if text.startswith("{") or (suffix == ".json" and not text.startswith("[")):
         return from_fields(json.loads(text), image)
-    if text.startswith("["):  # As JSON has a matrix, or as NumPy prints one.
-        words = re.findall(r"[^\s,;\[\]]+", text)
-        return Calibration(camera_of(words)) if all(map(is_number, words)) else None
     if text.startswith("<"):
         return from_fields(_from_xml(ElementTree.fromstring(text)), image)
     if is_stereo(text):
@@ -87,7 +89,7 @@ def _read(path: Path, image: Path | None) -> Calibration | None:
         return _from_table(read_table(path))
     # OpenCV's first line, %YAML:1.0, is not YAML. The base loader builds only text, lists and maps.
     text = re.sub(r"\A%YAML.*", "", text).replace("\xa0", " ").expandtabs(4)
-    fields = yaml.load(text, yaml.BaseLoader)
+    fields = next(yaml.load_all(text, yaml.BaseLoader), None)  # ROS echoes one for each message.
     return from_fields(fields, image) if isinstance(fields, dict) else None
 
 

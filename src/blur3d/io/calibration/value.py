@@ -46,7 +46,6 @@ class Calibration:
 
     def for_image(self, width: int, height: int) -> "Calibration":
         """The calibration of an image of this size, which may be a resized one."""
-        fitted = self
         if self.size:
             x, y = width / self.size[0], height / self.size[1]
             if abs(x / y - 1) > 0.01 + 1 / min(width, height):
@@ -55,21 +54,30 @@ class Calibration:
                     f"{width}×{height}, another aspect ratio; give its own --camera fx,fy,cx,cy"
                 )
             camera, offset = self.camera.scaled(x, y), self.disparity_offset * x
-            fitted = replace(self, camera=camera, size=(width, height), disparity_offset=offset)
-        check_camera(fitted.camera, width, height)
+            check_lens(camera, width, height)
+            return replace(self, camera=camera, size=(width, height), disparity_offset=offset)
+        check_camera(self.camera, width, height)
         cx, cy = self.camera.cx, self.camera.cy
         low, high = sorted([(cx + 0.5) / width - 0.5, (cy + 0.5) / height - 0.5])
-        outside = not (0 <= cx <= width and 0 <= cy <= height)
-        if not self.size and (outside or low > _OFF_CENTRE or high < -_OFF_CENTRE):
+        if low > _OFF_CENTRE or high < -_OFF_CENTRE:
             raise Blur3dError(
-                f"the calibration's principal point ({cx:g}, {cy:g}) lies "
-                f"{'outside' if outside else 'far from the middle of'} the {width}×{height} image; "
-                "state the calibrated width and height in it, or give --camera fx,fy,cx,cy"
+                f"the calibration's principal point ({cx:g}, {cy:g}) lies far from the middle of "
+                f"the {width}×{height} image; state the calibrated width and height in it"
             )
-        return fitted
+        return self
 
 
 def check_camera(camera: Camera, width: int, height: int) -> None:
+    """For numbers that do not state the size that they are for."""
+    check_lens(camera, width, height)
+    if not (-0.5 <= camera.cx <= width and -0.5 <= camera.cy <= height):
+        raise Blur3dError(
+            f"the principal point of {camera} lies outside the {width}×{height} image; check the "
+            "order, or give a calibration file that states the width and height that they are for"
+        )
+
+
+def check_lens(camera: Camera, width: int, height: int) -> None:
     """Refuses numbers that are no camera of this image: in millimetres, say, or out of order."""
     across = max(camera.cx, width - 1 - camera.cx) / camera.fx
     down = max(camera.cy, height - 1 - camera.cy) / camera.fy
