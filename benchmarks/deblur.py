@@ -88,6 +88,7 @@ def measure(case: Case, data: Path, folder: Path) -> list[str]:
     command = [
         Path(sys.executable).with_name("blur3d"),
         "fit",
+        "--overwrite",
         capture,
         "-o",
         output,

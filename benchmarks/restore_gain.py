@@ -5,7 +5,6 @@
 Real clips are blurred and scored by the reference data's tools/real_blur.py.
 """
 
-import os
 import re
 import runpy
 import subprocess
@@ -26,12 +25,20 @@ MADE = {
     "hand-long": ("hand/hand.mp4", 5, 7, 3, None),
     "lab-half-shutter": ("lab/videos/cam03.mp4", 3, 6, 4, None),
     "lab-long": ("lab/videos/cam02.mp4", 7, 7, 3, 18),
-    "unseen-hand": ("hand/hand.mp4", 5, 6, 1, 18),
+    "hand-720": ("hand/hand.mp4", 5, 6, 1, 18),
+    "unseen-hand": ("hand/hand.mp4", 3, 7, 2, 18),
     "unseen-lab-small": ("lab/videos/cam01.mp4", 5, 8, 6, None),
     "unseen-lab-540": ("lab/videos/cam04.mp4", 3, 4, 2, 18),
     "unseen-lab-1080": ("lab/videos/cam01.mp4", 5, 5, 1, 18),
 }
 RENDERED = "athlete", "slide", "bounce", "pair", "helix", "spin", "flex", "ring"
+# A small process in between, since a child's peak memory starts from its parent's.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -47,15 +54,14 @@ class Cost(NamedTuple):
 
 def restored(video: Path, output: Path) -> Cost:
     command = [sys.executable, "-m", "blur3d", "restore", video, "-o", output, "--overwrite"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-    said = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"restoring {video} failed")
+    done = subprocess.run(
+        [sys.executable, "-c", _METER, *command], stdout=subprocess.PIPE, check=True
+    )
+    said, usage = done.stdout.decode().splitlines()
+    cpu_s, peak_kb = map(float, usage.split())
     info, found = probe_video(video), re.search(r"about (1/)?([\d.]+) s", said)
     exposure_s = float(found[2]) ** (-1 if found[1] else 1) if found else 0
-    cpu_s = usage.ru_utime + usage.ru_stime
-    return Cost(info.frame_count, cpu_s, usage.ru_maxrss / 1024, exposure_s * info.fps)
+    return Cost(info.frame_count, cpu_s, peak_kb / 1024, exposure_s * info.fps)
 
 
 def region_gain(capture: Path, result: Path) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Where a job's chunks run: on this machine's threads, or on a Dask cluster."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +8,8 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+import psutil
 
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
@@ -23,16 +26,22 @@ class Pool:
 
     executor: Executor
     capacity: Callable[[], int]
+    memory: float = math.inf
+    """The bytes that running chunks share. A cluster's workers mind their own."""
 
     def in_order(
-        self, work: Callable[[Chunk], Any], chunks: Iterable[Chunk]
+        self, work: Callable[[Chunk], Any], chunks: Iterable[Chunk], bytes_each: float = 1
     ) -> Iterator[tuple[Chunk, Future]]:
-        """Submits only a few chunks ahead, so that memory is flat however many there are."""
+        """Submits only a few chunks ahead, so that memory is flat however many there are.
+
+        Fewer are under way if the memory does not hold that many of `bytes_each`.
+        """
         waiting: deque[tuple[Chunk, Future]] = deque()
         try:
             for chunk in chunks:
                 waiting.append((chunk, self.executor.submit(work, chunk)))
-                while len(waiting) >= 4 * self.capacity():
+                capacity, room = self.capacity(), self.memory / bytes_each
+                while waiting and len(waiting) >= (4 * capacity if room >= capacity else int(room)):
                     yield waiting.popleft()
             while waiting:
                 yield waiting.popleft()
@@ -51,7 +60,7 @@ def open_pool(workers: int | None = None, scheduler: str | None = None) -> Itera
     if scheduler is None:
         count = workers or cores()
         with ThreadPoolExecutor(count) as executor:
-            yield Pool(executor, lambda: count)
+            yield Pool(executor, lambda: count, psutil.virtual_memory().available)
         return
     with needs("cluster"):
         from distributed import Client

@@ -41,28 +41,33 @@ def test_smear_and_its_adjoint(seed, cell, speed, rough):
     paths = some_paths(random, cell, speed, rough)
     out, d_layer = np.zeros((2, *SHAPE), np.float32)
     smear(layer, blocks, paths, cell, new_scratch(), out)
-    gather(layer, blocks, paths, cell, new_scratch(), pull, d_layer, np.zeros_like(paths))
-    plain = twin.smear(given := double(layer), torch.tensor(blocks), double(paths), cell)
+    gather(
+        layer, blocks, paths, cell, new_scratch(), pull, d_layer, d_paths := np.zeros_like(paths)
+    )
+    plain = twin.smear(given := double(layer), torch.tensor(blocks), nodes := double(paths), cell)
     (plain * torch.tensor(pull)).sum().backward()
     np.testing.assert_allclose(out, plain.detach(), rtol=2e-3, atol=2e-3)
     np.testing.assert_allclose(d_layer, given.grad, rtol=2e-3, atol=2e-3)
+    np.testing.assert_allclose(d_paths, nodes.grad, rtol=2e-3, atol=5e-3)
 
 
 @given(seeds)
-def test_the_paths_gradient_is_autograds_on_a_smooth_layer(seed):
+def test_sliding_is_the_derivative_of_a_moving_blob(seed):
     random = np.random.default_rng(seed)
-    y, x = np.indices(SHAPE[:2])
-    blob = np.exp(-((x - 24) ** 2 + (y - 16) ** 2) / 30)[..., None]
-    layer = np.float32(blob * random.random(4))
     pull = soften(random.normal(size=SHAPE).astype(np.float32), 3)
-    (blocks, _), paths = some_blocks(random, 1), some_paths(random, 8, 2, 0.05)
-    d_paths = np.zeros_like(paths)
-    gather(layer, blocks, paths, 8, new_scratch(), pull, np.zeros_like(layer), d_paths)
-    plain = twin.smear(double(layer), torch.tensor(blocks), given := double(paths), 8)
-    (plain * torch.tensor(pull)).sum().backward()
-    for part in np.s_[..., :2], np.s_[..., 2:4], np.s_[..., 4:6]:
-        exact = given.grad.numpy()[part]
-        assert np.linalg.norm(d_paths[part] - exact) < 0.3 * np.linalg.norm(exact)
+    y, x = np.indices(SHAPE[:2])
+    layer = np.float32(np.exp(-((x - 24) ** 2 + (y - 16) ** 2) / 30)[..., None] * np.ones(4))
+    paths = some_paths(random, 16, 1, 0)
+    paths[..., 2:4] += 9, 5
+    blocks, d_paths = some_blocks(random, 1)[0], np.zeros_like(paths)
+    gather(layer, blocks, paths, 16, new_scratch(), pull, np.zeros_like(layer), d_paths)
+
+    path, s = double(paths[0, 0, :6]), torch.linspace(-0.495, 0.495, 100)[:, None, None, None]
+    offsets = double(np.dstack([x - 24, y - 16])) - path[:2] - s * path[2:4] - s**2 * path[4:]
+    (torch.exp(-(offsets**2).sum(-1) / 30).mean(0) * double(pull).sum(-1)).sum().backward()
+    errors = d_paths.sum(axis=(0, 1))[:6] - path.grad.numpy()
+    scale = np.abs(d_paths).sum(axis=(0, 1))[:6].reshape(3, 2).sum(axis=1).repeat(2)
+    assert (np.abs(errors) < 0.1 * scale).all()
 
 
 @given(seeds, st.sampled_from([0.0, 0.3]))

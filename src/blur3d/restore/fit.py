@@ -1,9 +1,8 @@
 """Fitting a layer and its motion through the blur of three frames, from coarse to fine."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain, repeat
 
 import numpy as np
 
@@ -62,15 +61,19 @@ class Fitting:
     motion_rate: float = 0.17
 
 
-def fit(window: Window, shutter: float, brightest: float, config: Fitting) -> Iterator[Level]:
-    """Each level once it is fitted, down to the finest. `shutter` is in frame intervals."""
-    level, misfit = Level(window, shutter), config.misfit
-    for steps in chain(config.steps, repeat(config.steps[-1])):
-        misfit = _Descent(level, brightest, misfit, config).run(steps)
-        yield level
-        if level.scale <= window.finest:
-            return
-        level = Level(window, shutter, level)
+def fit(window: Window, shutter: float, brightest: float, config: Fitting) -> Level:
+    """The level at unit scale. `shutter` is in frame intervals."""
+    level = Level(window, shutter)
+    _Descent(level, brightest, config).run()
+    return refined(level, window.unit, brightest, config)
+
+
+def refined(level: Level, scale: int, brightest: float, config: Fitting) -> Level:
+    """Finer levels, down to `scale`."""
+    while level.scale > scale:
+        level = Level(level.window, level.shutter, level)
+        _Descent(level, brightest, config).run()
+    return level
 
 
 def _loss_of(frame: int, config: Fitting) -> tuple[float, float, float]:
@@ -86,8 +89,8 @@ def _per_control(kinds: Sequence[float]) -> np.ndarray:
 class _Descent:
     """Adam on one level, which it changes in place."""
 
-    def __init__(self, level: Level, brightest: float, misfit: float, config: Fitting) -> None:
-        self.level, self.brightest, self.misfit, self.config = level, brightest, misfit, config
+    def __init__(self, level: Level, brightest: float, config: Fitting) -> None:
+        self.level, self.brightest, self.config = level, brightest, config
         self.pixel = level.scale / level.window.unit
         self.smeared, self.d_layer = np.zeros((2, *level.shape), np.float32)
         self.moments = np.zeros((len(level.blocks), 4, 2, 16), np.float32)
@@ -97,8 +100,10 @@ class _Descent:
         if not config.departs:
             level.motion.controls[..., 2 * OWN_VELOCITY :] = 0
 
-    def run(self, steps: int) -> float:
-        """Returns the misfit. One frame alone says too little to change the motion."""
+    def run(self) -> None:
+        """One frame alone says too little to change the motion."""
+        plan = self.config.steps
+        steps = plan[min(int(np.log2(COARSEST / self.pixel)), len(plan) - 1)]
         for step in range(steps):
             if step % _REWEIGH_STEPS == 0:
                 self._weigh_nodes()
@@ -112,7 +117,6 @@ class _Descent:
             self._step_layer(rate)
             if len(self.level.bases) > 1:
                 self._step_motion(rate, d_controls)
-        return self.misfit
 
     def _pull_of(self, frame: int) -> np.ndarray:
         level, basis = self.level, self.level.bases[frame]
@@ -124,7 +128,9 @@ class _Descent:
 
     def _step_layer(self, rate: float) -> None:
         level, config = self.level, self.config
-        doubt = (self.misfit / config.misfit) ** config.misfit_power / max(self.pixel, 1)
+        doubt = ((level.misfit or config.misfit) / config.misfit) ** config.misfit_power / max(
+            self.pixel, 1
+        )
         colour = config.colour * doubt * (config.texture / self.texture) ** config.texture_power
         priors = Priors(colour, config.matte * doubt, config.clear_cut * doubt**0.6)
         add_priors(level.state, level.blocks, level.inside, priors, self.d_layer)
@@ -182,7 +188,7 @@ class _Descent:
             covered = (smeared[..., 3] > 0.5) & (tones[..., 3] > 0.99)
             errors.append(np.abs(tones[covered][:, :3] - over(smeared[covered], plate[covered])))
         if len(error := np.concatenate(errors)):
-            self.misfit = float(error.mean()) + 1e-3
+            level.misfit = float(error.mean()) + 1e-3
         rows, columns = (2 * index for index in np.nonzero(level.state[::2, ::2, 3] > 0.8))
         if len(rows):
             here, *next_to = (

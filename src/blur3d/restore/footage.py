@@ -20,7 +20,7 @@ _DIMMEST_WHITE = 0.02
 class Footage:
     info: VideoInfo
     white: float
-    """The light that counts as 1. It is less in dim footage, whose contrasts are small too."""
+    """The light that counts as 1. It follows dim or HDR footage, and so do all thresholds."""
     upright: bool
     """Whether pictures are turned as a player shows them, or left as they are stored."""
 
@@ -36,12 +36,17 @@ class Footage:
             raise Blur3dError(f"{path} is too short; motion shows in {LEAST_FRAMES} frames or more")
         (middle,) = read_stored(info, [info.frame_count // 2])
         bright = np.percentile(info.curve.to_linear(middle.rgb()[::4, ::4]), 99)
-        return cls(info, float(np.clip(2 * bright, _DIMMEST_WHITE, 1)), upright)
+        return cls(info, float(np.clip(2 * bright, _DIMMEST_WHITE, max(bright, 1))), upright)
 
     @property
     def brightest(self) -> float:
         """The highest tone that the video can hold."""
         return float(to_tone(np.array(self.info.curve.peak / self.white)))
+
+    @property
+    def bytes_at_work(self) -> int:
+        """About the memory that one worker needs."""
+        return 400_000_000 + 250 * self.info.width * self.info.height
 
     def read(self, numbers: Sequence[int]) -> Iterator[Picture]:
         return map(self.tones, read_stored(self.info, numbers))

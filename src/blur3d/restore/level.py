@@ -13,7 +13,7 @@ from blur3d.restore.window import COARSEST, Window
 
 _CELL_PX = 8
 _KEPT_OPACITY = 0.03
-_ALONE_BOX = 1_200_000
+_ALONE_BOX = 1_000_000
 """A level of more pixels is fitted to its own frame alone: 0.1 dB for a third of the memory."""
 
 
@@ -49,8 +49,12 @@ class Level:
         self.blocks = np.ascontiguousarray(np.argwhere(blocks) * BLOCK, np.int32)
         self.inside = blocks.repeat(BLOCK, 0).repeat(BLOCK, 1).astype(np.float32)
         opacity = self.state[..., 3] = np.maximum(self.state[..., 3], FAINTEST) * self.inside
-        self.layer: Rgba = np.dstack([self.state[..., :3] ** 2 * opacity[..., None], opacity])
+        self.layer: Rgba = self.state**2
         """Light, premultiplied, and opacity."""
+        self.layer[..., 3] = 1
+        self.layer *= opacity[..., None]
+        self.misfit: float | None = coarser.misfit if coarser else None
+        """The neighbours' mean error, as last measured."""
         self._scratch = new_scratch()
 
     def paths(self, exposure: Basis) -> Paths:

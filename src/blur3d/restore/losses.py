@@ -61,8 +61,9 @@ def compare(
 ) -> None:
     """Turns `smeared` into the gradient of Σ weight · ρ(`over(smeared, plate)` − frame).
 
-    ρ is quadratic up to `knee`, then linear, and with `far` > 0 at last logarithmic. The frame's fourth
-    channel is 0 where it has no pixels. Runs of four pixels that the layer does not reach are skipped.
+    ρ is quadratic up to `knee`, then linear, and with `far` > 0 at last logarithmic. The frame's
+    fourth channel is 0 where it has no pixels. Runs of four pixels that the layer does not reach
+    are skipped.
     """
     colour = pack(1.0, 1.0, 1.0, 0.0)
     colour = _repeated(colour, colour)

@@ -31,8 +31,9 @@ def to_light(tone: np.ndarray) -> np.ndarray:
 def over(layer: np.ndarray, plate: np.ndarray) -> np.ndarray:
     """The tones of a premultiplied layer before a plate's light. Overlaps are averaged."""
     cover = layer[..., 3:]
-    light = layer[..., :3] / np.maximum(cover, 1) + np.maximum(1 - cover, 0) * plate[..., :3]
-    return np.sqrt(np.maximum(light, DARKEST))
+    light = layer[..., :3] / np.maximum(cover, 1)
+    light += np.maximum(1 - cover, 0) * plate[..., :3]
+    return np.sqrt(np.maximum(light, DARKEST, out=light), out=light)
 
 
 def survey_scale(shape: tuple[int, ...]) -> int:

@@ -1,10 +1,11 @@
 """A restored frame, and the sharp instants around it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+import cv2
 import numpy as np
 
-from blur3d.restore.fit import Fitting, fit
+from blur3d.restore.fit import Fitting, fit, refined
 from blur3d.restore.footage import Footage
 from blur3d.restore.level import Level
 from blur3d.restore.motion import length
@@ -22,20 +23,23 @@ class Restored:
     So whatever the model misses stays as it was filmed.
     """
 
-    def __init__(self, frame: Observation, levels: Iterable[Level] = ()) -> None:
+    def __init__(
+        self, frame: Observation, level: Level | None = None, brightest: float = 1
+    ) -> None:
+        """`level` is fitted at unit scale, where it is judged. It is then refined."""
         self.frame, self.tones, self.trust = frame, frame.tones, np.zeros_like(frame.moving)
-        self.level: Level | None = None
+        self.level = level and refined(level, level.window.finest, brightest, Fitting())
         self.streak_px = 0.0
         """How long the longest restored streaks were. It is 0 if the frame is as recorded."""
-        shares = None
-        for self.level in levels:
-            if self.level.shutter and self.level.scale == self.level.window.unit:
-                shares = judge(self.level)
-                streak_px = _streak_px(self.level, shares)
-        if self.level and shares and streak_px > _NOTICED_PX:
-            window, self.streak_px = self.level.window, streak_px
-            self.tones = frame.tones + window.pasted(trusted_change(self.level, shares))
-            self.trust = window.pasted(resize(shares.trust, self.level.shape) * self.level.inside)
+        if not (level and level.shutter and self.level):
+            return
+        shares, window = judge(level), level.window
+        if (streak_px := _streak_px(level, shares)) > _NOTICED_PX:
+            self.streak_px = streak_px
+            self.tones = frame.tones + window.pasted(
+                trusted_change(self.level, shares), cv2.INTER_CUBIC
+            )
+            self.trust = window.pasted(resize(shares.trust, level.shape) * level.inside)
 
     def at(self, time: float) -> tuple[Picture, Plane]:
         """The tones and the matte, `time` frame intervals after mid-exposure.
@@ -54,7 +58,9 @@ class Restored:
         density = carried[..., 3:]  # Splats of one instant ripple, which this takes out.
         layer = level.smear(paths) / density.clip(0.3, 1)
         change = over(layer, plate) + carried[..., :3] / density.clip(min=1) - still - rest
-        return self.tones + window.pasted(change), window.pasted(layer[..., 3].clip(0, 1))
+        return self.tones + window.pasted(change, cv2.INTER_CUBIC), window.pasted(
+            layer[..., 3].clip(0, 1)
+        )
 
 
 def restore_frames(footage: Footage, numbers: range, survey: Survey) -> Iterator[Restored]:
@@ -63,9 +69,9 @@ def restore_frames(footage: Footage, numbers: range, survey: Survey) -> Iterator
             yield Restored(Observation(0, tones, tones, np.zeros_like(tones[..., 0])))
         return
     for frame, window in windows(footage, numbers, survey.plate):
-        yield Restored(
-            frame, fit(window, survey.shutter, footage.brightest, Fitting()) if window else ()
-        )
+        level = fit(window, survey.shutter, footage.brightest, Fitting()) if window else None
+        yield Restored(frame, level, footage.brightest)
+        del frame, window, level  # Before the next frame is read.
 
 
 def between(before: Restored, after: Restored, share: float, gap: float) -> tuple[Picture, Plane]:

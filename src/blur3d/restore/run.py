@@ -121,7 +121,7 @@ def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
     stretches = [Stretch(frames, span) for span in shutters for frames in parts(span, size)]
     restored, streak_px = 0, 0.0
     with progress(f"Restoring {info.path.name}", info.frame_count, show=show) as advance:
-        for stretch, future in pool.in_order(job.restore, stretches):
+        for stretch, future in pool.in_order(job.restore, stretches, job.footage.bytes_at_work):
             note = future.result()
             restored, streak_px = restored + note.restored, max(streak_px, note.streak_px)
             advance(len(stretch.frames))
@@ -136,7 +136,7 @@ def _survey(job: Job, pool: Pool, show: bool) -> dict[range, float | None]:
     spans = parts(range(info.frame_count), SPAN_FRAMES)
     work = partial(job.shutter, threads=max(pool.capacity() // len(spans), 1))
     with progress(f"Surveying {info.path.name}", info.frame_count, show=show) as advance:
-        for span, future in pool.in_order(work, spans):
+        for span, future in pool.in_order(work, spans, job.footage.bytes_at_work):
             shutters[span] = future.result()
             if 2 * list(shutters.values()).count(None) >= len(spans):
                 raise moving_camera(job.footage)

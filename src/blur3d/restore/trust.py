@@ -1,6 +1,6 @@
 """How much of the model's change the frames bear out, place by place.
 
-Two shares follow from seven cues by logistic regression: the *trust* in the change, and the
+Two shares follow from nine cues by logistic regression: the *trust* in the change, and the
 *keenness* with which the exposure is shortened. A doubtful edge is best drawn a little soft.
 """
 
@@ -23,14 +23,16 @@ _LEAST_TRUST = 0.04
 # fmt: off
 WEIGHTS = np.array([
     # trust, keenness
-    [0.51, 0.29],  # evidence: the change against what the own frame leaves unexplained
-    [-10.8, -13.52],  # overblur: how far the recording is sharper than the model blurs it
-    [-1.48, -0.42],  # swerve: the course's bend against the streak
-    [-2.48, 3.31],  # slowing: the course's speed against the exposure's own
-    [-0.61, -0.41],  # misfit: the neighbours' error on this part of the layer
-    [-1.15, -0.91],  # streak
-    [-0.31, 1.04],  # detail: the recording's fine texture
-    [-2.92, 2.74],  # constant
+    [0.23, 0.19],  # evidence: the change against what the own frame leaves unexplained
+    [-11.83, -12.15],  # overblur: how far the recording is sharper than the model blurs it
+    [-1.29, -0.3],  # swerve: the course's bend against the streak
+    [-1.89, 2.62],  # slowing: the course's speed against the exposure's own
+    [-0.58, -0.49],  # misfit: the neighbours' error on this part of the layer
+    [-0.47, -1.05],  # streak
+    [-0.18, 1.0],  # detail: the recording's fine texture
+    [0.64, -0.01],  # contrast of the layer with the plate, which a shadow lacks
+    [-0.96, 1.49],  # the neighbours are all on one side
+    [-1.35, 3.15],  # constant
 ], np.float32)
 # fmt: on
 
@@ -64,7 +66,9 @@ def trusted_change(level: Level, shares: Shares) -> Picture:
     """The tones to add to the level's own frame."""
     _, keen, cautious = changes(level)
     trust, keenness = (resize(share, level.shape)[..., None] for share in shares)
-    return trust * (cautious + keenness * (keen - cautious))
+    keen *= trust * keenness
+    cautious *= trust * (1 - keenness)
+    return np.add(keen, cautious, out=keen)
 
 
 def changes(level: Level) -> tuple[Picture, Picture, Picture]:
@@ -77,7 +81,7 @@ def changes(level: Level) -> tuple[Picture, Picture, Picture]:
     return blurred, keen, cautious
 
 
-def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "rows columns 8"]:
+def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "rows columns 10"]:
     """In the order of `WEIGHTS`. Each is a mean over the layer nearby, or a ratio of two."""
     motion = level.motion
 
@@ -96,6 +100,8 @@ def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "
     own_speed = speed(motion[VELOCITY] + motion[OWN_VELOCITY])
     streak = np.log(own_speed * level.shutter + 0.3)
     errors, counted = level.others_errors(lambda error: grey(soften(error, 1.5) ** 2))
+    contrast = grey((level.state[..., :3] - np.sqrt(level.pictures[0][1][..., :3])) ** 2)
+    one_sided = len({np.sign(offset) for offset in level.window.offsets[1:]}) == 1
     return np.dstack(
         [
             np.log(energy / (pooled(grey(left**2) * streaked) + 1e-6 * pooled(streaked))),
@@ -105,6 +111,8 @@ def cues(level: Level, blurred: Picture, change: Picture) -> Float[np.ndarray, "
             np.log(pooled(errors * opacity) / pooled(counted * opacity) + 1e-5),
             streak,
             np.log(pooled(grey(detail**2) * streaked) / pooled(streaked) + 1e-5),
+            np.log(pooled(contrast * opacity) / mass + 1e-3),
+            np.full_like(energy, one_sided),
             np.ones_like(energy),
         ]
     )

@@ -12,7 +12,11 @@ Rgba = Float[Tensor, "height width 4"]
 
 
 def smear(layer: Rgba, blocks: Tensor, paths: Float[Tensor, "rows columns 8"], cell: int) -> Rgba:
-    """The mean over the exposure of the layer's pixels in these blocks."""
+    """The mean over the exposure of the layer's pixels in these blocks.
+
+    Its gradient by the paths is that of sliding the layer under its pixels.
+    """
+    slope_y, slope_x = torch.gradient(layer.detach(), dim=(0, 1))
     height, width, _ = layer.shape
     within = torch.cartesian_prod(torch.arange(BLOCK), torch.arange(BLOCK))
     y, x = (blocks[:, None].long() + within).unbind(-1)
@@ -38,7 +42,9 @@ def smear(layer: Rgba, blocks: Tensor, paths: Float[Tensor, "rows columns 8"], c
             p[on, :, :2] + s * p[on, :, 2:4] + s**2 * p[on, :, 4:6] for p in (path, by_x, by_y)
         )
         area = (1 + dx[..., 0]) * (1 + dy[..., 1]) - dx[..., 1] * dy[..., 0]
-        value = layer[y[on], x[on]] * (area.clamp(0, MOST_STRETCH) / taps[on])[..., None]
+        slide, move, pixels = move - move.detach(), move.detach(), (y[on], x[on])
+        value = layer[pixels] - slope_x[pixels] * slide[..., :1] - slope_y[pixels] * slide[..., 1:]
+        value = value * (area.clamp(0, MOST_STRETCH) / taps[on]).detach()[..., None]
         to_x, to_y = (
             (x[on] + move[..., 0]).clamp(0, width - 2),
             (y[on] + move[..., 1]).clamp(0, height - 2),

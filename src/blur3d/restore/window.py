@@ -11,18 +11,28 @@ import numpy as np
 from blur3d.restore import match
 from blur3d.restore.lighting import relit
 from blur3d.restore.motion import Motion
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, distance, resize, shrink, soften
+from blur3d.restore.pixels import (
+    Picture,
+    Plane,
+    Rgba,
+    disc,
+    distance,
+    shrink,
+    soften,
+    survey_scale,
+)
 from blur3d.restore.steady import find_shift, shifted
 
 _FAINT_TONE, _NOISES = 0.026, 3
 """A pixel is the plate's if within this tone of it, or so many times the usual difference."""
 _CLEAR_TONE = 0.08
 """This much further away, it is the subject's."""
+_SPECK_PX = 8
 _GROW_PX, _CLOSE_PX = 7, 6
 _UNIT_AREA, _UNIT_BOX = 70_000, 600_000
 """The most pixels in what moves, and in its box, at unit scale."""
 _MARGIN_PX = 32
-_MOST_BOX = 3_300_000
+_MOST_BOX = 2_000_000
 """A larger box is fitted at less than its full size."""
 _MATCHED_SIDE = 256
 COARSEST = 4
@@ -110,10 +120,12 @@ class Window:
         )
         return shrink(box, scale)
 
-    def pasted(self, box: np.ndarray, fill: float = 0) -> np.ndarray:
+    def pasted(self, box: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
         """A whole picture from the box at any scale."""
-        picture = np.full((*self.frames[0].moving.shape, *box.shape[2:]), fill, np.float32)
-        picture[self.places[0]] = resize(box, self.shape)[self.places[1]]
+        picture = np.zeros((*self.frames[0].moving.shape, *box.shape[2:]), np.float32)
+        picture[self.places[0]] = cv2.resize(box, self.shape[::-1], interpolation=method)[
+            self.places[1]
+        ]
         return picture
 
     def recorded(self, scale: int) -> Plane:
@@ -151,7 +163,7 @@ class Window:
             # Softened, or stripes would fit best a whole stripe off, where they fall on a pixel.
             tones, plate = (soften(self.cut(p, scale), 0.6) for p in (frame.tones, frame.plate))
             moving = self.cut(frame.moving, scale)
-            moving[moving < 0.02], moving[~recorded] = 0, -1
+            moving = np.where(recorded, moving * (moving > 0.02), np.float32(-1))
             return match.Glimpse(tones, plate, moving)
 
         sides = {
@@ -163,7 +175,11 @@ class Window:
 
 
 def _differing(moving: Plane) -> np.ndarray:
-    return (moving > 1 / 8).astype(np.uint8)
+    """Without specks."""
+    _, labels, sizes, _ = cv2.connectedComponentsWithStats((moving > 1 / 8).astype(np.uint8))
+    large = sizes[:, cv2.CC_STAT_AREA] >= _SPECK_PX * survey_scale(moving.shape)
+    large[0] = False
+    return large.astype(np.uint8).take(np.asarray(labels, np.int32))
 
 
 def _support(differing: np.ndarray, unit: int) -> np.ndarray:
