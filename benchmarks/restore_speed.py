@@ -16,7 +16,8 @@ from blur3d.restore import twin
 from blur3d.restore.fit import Fitting, fit
 from blur3d.restore.footage import Footage
 from blur3d.restore.losses import compare
-from blur3d.restore.survey import clean_plate, windows
+from blur3d.restore.plate import clean_plate
+from blur3d.restore.window import windows
 
 
 def kernels(video: Path) -> None:

@@ -69,7 +69,7 @@ def test_each_span_has_its_own_plate_and_an_unsteady_one_stays(studio, monkeypat
     carried = [np.roll(frame, 23 * n, axis=1) for n, frame in enumerate(studio.filmed())]
     turned = [np.ascontiguousarray(frame[::-1]) for frame in studio.filmed()]
     report = restore(studio.video(frames=studio.filmed() + carried + turned), "out.mp4")
-    assert "the camera moves in 8" in str(report)
+    assert "does not hold still in 8" in str(report)
     first, middle, last = np.split(frames("out.mp4"), 3)
     np.testing.assert_array_equal(middle, carried)
     for part in first, last[:, ::-1]:

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from blur3d.restore import match
 from blur3d.restore.lighting import relit
+from blur3d.restore.montage import plate_weights
 from blur3d.restore.motion import Motion, basis
 from blur3d.restore.pixels import soften, to_tone
-from blur3d.restore.plate import plate_weights
 from blur3d.restore.smear import new_scratch, smear
 from blur3d.restore.steady import find_shift, shifted, travel_px
 from blur3d.restore.survey import parts

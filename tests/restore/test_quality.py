@@ -85,6 +85,15 @@ def test_a_subject_that_jumps_about_does_no_harm(studio, known_shutter):
     assert studio.gains(video, video.with_name("out.mp4"), studio.sharp(times)).min() > -0.3
 
 
+def test_frames_after_a_cut_stay_as_recorded(studio, known_shutter):
+    other = [np.ascontiguousarray(frame[::-1, ::-1]) for frame in studio.filmed()[:5]]
+    report = restore(studio.video(frames=studio.filmed() + other), "out.mp4")
+    result = list(read_video(studio.lab.root / "out.mp4"))
+    assert (report.restored, report.unsteady) == (8, 5)
+    assert studio.gains(studio.filmed(), result[:8]).min() > 0
+    np.testing.assert_array_equal(result[8:], other)
+
+
 def test_frames_stand_at_their_timestamps(studio, known_shutter):
     times = 3, 4, 5, 6.5, 7.5, 9.5, 10.5, 11.5
     stamps = [round(2 * (time - 3)) for time in times]

@@ -11,7 +11,7 @@ from blur3d.io.images import read_image
 from blur3d.io.video import VIDEO_SUFFIXES
 from blur3d.restore.footage import Footage
 from blur3d.restore.pixels import Picture, resize, to_tone
-from blur3d.restore.survey import SAMPLES, clean_plate, evenly
+from blur3d.restore.plate import clean_plate
 from blur3d.values import to_unit
 
 _SAME_SHAPE = 0.01
@@ -36,7 +36,7 @@ def read_background(path: Path, footage: Footage) -> Picture:
 
 def _of_clip(path: Path, footage: Footage) -> Picture:
     clip = replace(Footage.open(path, upright=True), white=footage.white)
-    plate = clean_plate(clip, evenly(range(clip.info.frame_count), SAMPLES))
+    plate = clean_plate(clip, range(clip.info.frame_count))
     if plate is None:
         raise Blur3dError(f"the camera moves in {path}; film the background from the tripod")
     return plate

@@ -9,10 +9,11 @@ from blur3d.restore.fit import Fitting, fit, refined
 from blur3d.restore.footage import Footage
 from blur3d.restore.level import Level
 from blur3d.restore.motion import length
+from blur3d.restore.observation import Observation
 from blur3d.restore.pixels import Picture, Plane, over, resize
-from blur3d.restore.survey import Survey, windows
+from blur3d.restore.survey import Survey
 from blur3d.restore.trust import Shares, judge, trusted_change
-from blur3d.restore.window import Observation
+from blur3d.restore.window import windows
 
 _NOTICED_PX = 1.0
 
@@ -35,10 +36,8 @@ class Restored:
             return
         shares, window = judge(level), level.window
         if (streak_px := _streak_px(level, shares)) > _NOTICED_PX:
-            self.streak_px = streak_px
-            self.tones = frame.tones + window.pasted(
-                trusted_change(self.level, shares), cv2.INTER_CUBIC
-            )
+            self.streak_px, change = streak_px, trusted_change(self.level, shares)
+            self.tones = frame.tones + window.pasted(change, cv2.INTER_CUBIC)
             self.trust = window.pasted(resize(shares.trust, level.shape) * level.inside)
 
     def at(self, time: float) -> tuple[Picture, Plane]:
@@ -58,15 +57,14 @@ class Restored:
         density = carried[..., 3:]  # Splats of one instant ripple, which this takes out.
         layer = level.smear(paths) / density.clip(0.3, 1)
         change = over(layer, plate) + carried[..., :3] / density.clip(min=1) - still - rest
-        return self.tones + window.pasted(change, cv2.INTER_CUBIC), window.pasted(
-            layer[..., 3].clip(0, 1)
-        )
+        matte = window.pasted(layer[..., 3].clip(0, 1))
+        return self.tones + window.pasted(change, cv2.INTER_CUBIC), matte
 
 
 def restore_frames(footage: Footage, numbers: range, survey: Survey) -> Iterator[Restored]:
     if survey.plate is None:
         for tones in footage.read(numbers):
-            yield Restored(Observation(0, tones, tones, np.zeros_like(tones[..., 0])))
+            yield Restored(Observation.alone(0, tones))
         return
     for frame, window in windows(footage, numbers, survey.plate):
         level = fit(window, survey.shutter, footage.brightest, Fitting()) if window else None

@@ -33,15 +33,14 @@ class Report:
     streak_px: float = 0.0
     """The longest streaks that were restored."""
     unsteady: int = 0
-    """Frames left as recorded, in spans where the camera moves."""
+    """Frames left as recorded, because the camera moved or the scene changed."""
     done_before: bool = False
 
     def __str__(self) -> str:
         if self.done_before:
             return "done before"
-        left = f"; the camera moves in {self.unsteady}, which stay as recorded" * bool(
-            self.unsteady
-        )
+        left = f"; the background does not hold still in {self.unsteady}, which stay as recorded"
+        left *= bool(self.unsteady)
         if not self.restored:
             return f"found no motion blur to take away in {self.frames} frames{left}"
         exposure = (
@@ -124,6 +123,7 @@ def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
         for stretch, future in pool.in_order(job.restore, stretches, job.footage.bytes_at_work):
             note = future.result()
             restored, streak_px = restored + note.restored, max(streak_px, note.streak_px)
+            unsteady += note.strays
             advance(len(stretch.frames))
     _assemble(job, [job.folder(stretch) for stretch in stretches], drafts, bool(restored))
     exposure_s = median(blurred) / info.fps if restored else 0.0

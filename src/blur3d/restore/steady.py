@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
+from blur3d.restore.lighting import gain
 from blur3d.restore.pixels import Picture, Plane, distance, grey, shrink, soften, survey_scale
 
 Shift = Float[np.ndarray, "2 3"]
@@ -14,6 +15,7 @@ _INLIER_PX = 0.7
 _LEAST_SPREAD = 0.3
 """The share of the picture that agreeing corners must span. Less may be the subject."""
 _UNFELT_PX = 0.1
+_LEAST_AGREEMENT = 0.35
 
 
 def find_shift(reference: Picture, picture: Picture) -> Shift:
@@ -50,11 +52,13 @@ def shifted(picture: Picture, shift: Shift, *, back: bool = False) -> Picture:
     return np.maximum(moved, picture.min())
 
 
-def agreement(plate: Picture, picture: Picture) -> float:
-    """The share of the plate's edges that the picture shows in the same place."""
-    edges = cv2.morphologyEx(grey(plate), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    edges = soften(edges, 1.5) + 0.01
-    return float(np.average(soften(distance(plate, picture), 1.5) < edges / 2 + 0.01, None, edges))
+def same_scene(first: Picture, second: Picture) -> bool:
+    """Whether enough of the first's edges lie in the same place in the second, in any light."""
+    first, second = (shrink(each, survey_scale(each.shape)) for each in (first, second))
+    first = first * gain(first, second)
+    edges = cv2.morphologyEx(grey(first), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    edges, apart = soften(edges, 1.5) + 0.01, soften(distance(first, second), 1.5)
+    return np.average(apart < edges / 2 + 0.01, weights=edges) > _LEAST_AGREEMENT
 
 
 def _contrast(picture: Picture) -> np.ndarray:

@@ -39,6 +39,8 @@ class Note:
 
     restored: int = 0
     streak_px: float = 0.0
+    strays: int = 0
+    """Frames that do not show the plate of their span."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class Job:
                 yield earlier[0], step, *between(earlier[1], restored, step / self.slow, gap)
             if stored.number in frames:
                 note.restored += restored.streak_px > 0
+                note.strays += found.plate is not None and not restored.frame.has_plate
                 note.streak_px = max(note.streak_px, restored.streak_px)
                 yield stored, 0, *restored.at(0)
             earlier = (stored, restored) if self.slow > 1 else None

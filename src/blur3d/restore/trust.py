@@ -13,12 +13,13 @@ from scipy.special import expit
 
 from blur3d.restore.level import Level
 from blur3d.restore.motion import BEND, OWN_VELOCITY, VELOCITY, basis, length
-from blur3d.restore.pixels import Picture, Plane, grey, resize, shrink, soften
+from blur3d.restore.pixels import Picture, Plane, disc, distance, grey, resize, shrink, soften
 
 _CELL_PX, _POOL_CELLS = 4, 6
 _CAUTIOUS = 0.4
 """The part of the exposure that stays where keenness is 0."""
 _LEAST_TRUST = 0.04
+_STILL_TONE = 0.005
 
 # fmt: off
 WEIGHTS = np.array([
@@ -49,10 +50,10 @@ def judge(level: Level) -> Shares:
     blurred, keen, cautious = changes(level)
     shares = expit(cues(level, blurred, (keen + cautious) / 2) @ WEIGHTS)
     trust = (shares[..., 0] - _LEAST_TRUST).clip(min=0) / (1 - _LEAST_TRUST)
-    return Shares(trust * in_view(level), shares[..., 1])
+    return Shares(trust * _in_view(level) * _changing(level), shares[..., 1])
 
 
-def in_view(level: Level) -> Plane:
+def _in_view(level: Level) -> Plane:
     """Falls to 0 where a streak leaves the picture, since nothing there holds the layer."""
     reach = np.abs(level.motion.velocity(level.shape)) * level.shutter * 0.75 + 1e-3
     recorded, (rows, columns) = level.pictures[0][0][..., 3], np.indices(level.shape[:2])
@@ -60,6 +61,14 @@ def in_view(level: Level) -> Plane:
     across = np.minimum(columns - left + 1, left + width - columns) / reach[..., 0]
     down = np.minimum(rows - top + 1, top + height - rows) / reach[..., 1]
     return shrink(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, _CELL_PX)
+
+
+def _changing(level: Level) -> Plane:
+    """Falls to 0 where the frames agree within their noise, whatever the plate says."""
+    own, *others = (np.ascontiguousarray(tones[..., :3]) for tones, _ in level.pictures)
+    apart = soften(np.max([distance(own, other) for other in others], axis=0), 1.5)
+    nearby = cv2.dilate(shrink(apart, _CELL_PX), disc(1))
+    return (nearby / (2 * np.percentile(apart, 25) + _STILL_TONE) - 1).clip(0, 1)
 
 
 def trusted_change(level: Level, shares: Shares) -> Picture:

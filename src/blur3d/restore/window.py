@@ -1,6 +1,6 @@
 """What one frame is restored from: it and its neighbours, cut down to what moves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -9,24 +9,11 @@ import cv2
 import numpy as np
 
 from blur3d.restore import match
-from blur3d.restore.lighting import relit
+from blur3d.restore.footage import Footage
 from blur3d.restore.motion import Motion
-from blur3d.restore.pixels import (
-    Picture,
-    Plane,
-    Rgba,
-    disc,
-    distance,
-    shrink,
-    soften,
-    survey_scale,
-)
-from blur3d.restore.steady import find_shift, shifted
+from blur3d.restore.observation import Observation
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, shrink, soften, survey_scale
 
-_FAINT_TONE, _NOISES = 0.026, 3
-"""A pixel is the plate's if within this tone of it, or so many times the usual difference."""
-_CLEAR_TONE = 0.08
-"""This much further away, it is the subject's."""
 _SPECK_PX = 8
 _GROW_PX, _CLOSE_PX = 7, 6
 _UNIT_AREA, _UNIT_BOX = 70_000, 600_000
@@ -35,30 +22,9 @@ _MARGIN_PX = 32
 _MOST_BOX = 2_000_000
 """A larger box is fitted at less than its full size."""
 _MATCHED_SIDE = 256
+_LONGEST_GAP = 2.5
+"""Frame intervals, past which a frame is no neighbour."""
 COARSEST = 4
-
-
-@dataclass(frozen=True)
-class Observation:
-    """A frame, with the plate as it stood and was lit just then."""
-
-    time: float
-    """In usual frame intervals."""
-    tones: Picture
-    plate: Picture
-    moving: Plane
-    """0 where the frame is the plate within its noise, and 1 where it clearly is not."""
-
-    @classmethod
-    def of(cls, time: float, tones: Picture, plate: Picture) -> "Observation":
-        plate = relit(shifted(plate, find_shift(plate, tones)), tones)
-        apart = soften(distance(tones, plate), 1.2)
-        faint = max(_FAINT_TONE, _NOISES * float(np.median(apart[::4, ::4])))
-        return cls(time, tones, plate, ((apart - faint) / _CLEAR_TONE).clip(0, 1))
-
-    def shrunk(self, factor: int) -> "Observation":
-        pictures = self.tones, self.plate, self.moving
-        return Observation(self.time, *(shrink(picture, factor) for picture in pictures))
 
 
 @dataclass(frozen=True)
@@ -123,9 +89,8 @@ class Window:
     def pasted(self, box: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
         """A whole picture from the box at any scale."""
         picture = np.zeros((*self.frames[0].moving.shape, *box.shape[2:]), np.float32)
-        picture[self.places[0]] = cv2.resize(box, self.shape[::-1], interpolation=method)[
-            self.places[1]
-        ]
+        in_picture, in_box = self.places
+        picture[in_picture] = cv2.resize(box, self.shape[::-1], interpolation=method)[in_box]
         return picture
 
     def recorded(self, scale: int) -> Plane:
@@ -166,12 +131,34 @@ class Window:
             moving = np.where(recorded, moving * (moving > 0.02), np.float32(-1))
             return match.Glimpse(tones, plate, moving)
 
-        sides = {
-            np.sign(o): (o, f) for o, f in zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)
-        }
+        furthest_first = zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)
+        sides = {offset > 0: (offset, frame) for offset, frame in furthest_first}
         own = glimpse(self.frames[0])
         moves = match.match(own, {offset: glimpse(frame) for offset, frame in sides.values()})
         return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale)
+
+
+def windows(
+    footage: Footage, numbers: range, plate: Picture
+) -> Iterator[tuple[Observation, Window | None]]:
+    """Each frame with its neighbours: one on each side, or two on one at the end of the clip."""
+    last, times = footage.info.frame_count - 3, footage.info.times * footage.info.fps
+
+    def around(number: int) -> range:
+        first = min(max(number - 1, 0), last)
+        return range(first, first + 3)
+
+    needed = sorted({n for number in numbers for n in around(number)})
+    frames = zip(needed, footage.read(needed), strict=True)
+    held: dict[int, Observation] = {}
+    for number in numbers:
+        held = {n: frame for n, frame in held.items() if n in around(number)}
+        while len(held) < 3:
+            n, tones = next(frames)
+            held[n] = Observation.of(float(times[n]), tones, plate)
+        gaps = {n: abs(times[n] - times[number]) for n in held if held[n].has_plate}
+        near = [n for n in sorted(gaps, key=gaps.__getitem__) if 0 < gaps[n] <= _LONGEST_GAP]
+        yield held[number], Window.around([held[n] for n in (number, *near)])
 
 
 def _differing(moving: Plane) -> np.ndarray:
