@@ -1,6 +1,6 @@
 """What `blur3d restore` gains on real and rendered video, and what it costs, with default options.
 
-    python benchmarks/restore_gain.py --work /tmp/restore
+    python benchmarks/restore_gain.py --work WORK
 
 Real clips are blurred and scored by the reference data's tools/real_blur.py.
 """

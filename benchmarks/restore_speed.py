@@ -1,6 +1,6 @@
 """The speed of `restore`'s kernels against their twin, and how a run grows with the clip.
 
-python benchmarks/restore_speed.py --work /tmp/restore
+python benchmarks/restore_speed.py --work WORK
 """
 
 from pathlib import Path

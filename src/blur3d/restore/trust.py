@@ -24,16 +24,16 @@ _STILL_TONE = 0.005
 # fmt: off
 WEIGHTS = np.array([
     # trust, keenness
-    [0.23, 0.19],  # evidence: the change against what the own frame leaves unexplained
-    [-11.83, -12.15],  # overblur: how far the recording is sharper than the model blurs it
-    [-1.29, -0.3],  # swerve: the course's bend against the streak
-    [-1.89, 2.62],  # slowing: the course's speed against the exposure's own
-    [-0.58, -0.49],  # misfit: the neighbours' error on this part of the layer
-    [-0.47, -1.05],  # streak
-    [-0.18, 1.0],  # detail: the recording's fine texture
-    [0.64, -0.01],  # contrast of the layer with the plate, which a shadow lacks
-    [-0.96, 1.49],  # the neighbours are all on one side
-    [-1.35, 3.15],  # constant
+    [0.32, 0.15],  # evidence: the change against what the own frame leaves unexplained
+    [-13.47, -10.95],  # overblur: how far the recording is sharper than the model blurs it
+    [-1.31, -0.51],  # swerve: the course's bend against the streak
+    [-4.96, 2.52],  # slowing: the course's speed against the exposure's own
+    [-0.58, -0.51],  # misfit: the neighbours' error on this part of the layer
+    [-0.46, -0.95],  # streak
+    [-0.34, 1.07],  # detail: the recording's fine texture
+    [0.58, 0.15],  # contrast of the layer with the plate, which a shadow lacks
+    [-0.83, 1.42],  # the neighbours are all on one side
+    [-0.52, 3.38],  # constant
 ], np.float32)
 # fmt: on
 
