@@ -76,7 +76,7 @@ def test_a_camera_that_moves_is_refused(studio, command, kind):
     status, error = command("restore", studio.video(frames=frames), "-o", "out.mp4")
     assert (status, error.count("\n")) == (1, 1)
     assert "in.mp4 does not hold still" in error
-    assert not list(studio.lab.root.glob("out*"))
+    assert not list(studio.lab.root.glob("*out*"))
 
 
 def test_a_subject_that_jumps_about_does_no_harm(studio, known_shutter):

@@ -22,8 +22,7 @@ def main(
         source: A video, or a folder of them.
         output: A video, or a folder for 000.png, 001.png, …. Of a folder, the one that mirrors it.
         slow: Slow motion by this factor, with sharp instants between the frames.
-        background: A picture or clip of the empty scene. For a folder, also a folder that has one
-            of each video's name.
+        background: A picture or clip of the empty scene, or a folder with one for each video.
         mattes: A folder for the sharp opacity of what moves.
     """
     from blur3d.pool import open_pool

@@ -41,20 +41,18 @@ def restore_folder(
             own = name if stems[stem] > 1 else stem  # As with a.mts beside a.mp4.
             try:
                 suffix = result_suffix(probe_video(video))
-                yield (
-                    name,
-                    restore(
-                        video,
-                        output / (name if suffix == video.suffix.lower() else f"{own}{suffix}"),
-                        slow=slow,
-                        background=_background_of(stem, background),
-                        mattes=mattes and mattes / own,
-                        overwrite=overwrite,
-                        pool=pool,
-                        show=True,
-                        among=source,
-                    ),
+                report = restore(
+                    video,
+                    output / (name if suffix == video.suffix.lower() else f"{own}{suffix}"),
+                    slow=slow,
+                    background=_background_of(stem, background),
+                    mattes=mattes and mattes / own,
+                    overwrite=overwrite,
+                    pool=pool,
+                    show=True,
+                    among=source,
                 )
+                yield name, report
             except Blur3dError as error:
                 yield name, error
 

@@ -34,8 +34,8 @@ class Footage:
             )
         if info.frame_count < LEAST_FRAMES:
             raise Blur3dError(f"{path} is too short; motion shows in {LEAST_FRAMES} frames or more")
-        (middle,) = read_stored(info, [info.frame_count // 2])
-        bright = np.percentile(info.curve.to_linear(middle.rgb()[::4, ::4]), 99)
+        frames = read_stored(info, [info.frame_count * quarter // 4 for quarter in (1, 2, 3)])
+        bright = max(np.percentile(info.curve.to_linear(f.rgb()[::4, ::4]), 99) for f in frames)
         return cls(info, float(np.clip(2 * bright, _DIMMEST_WHITE, max(bright, 1))), upright)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from blur3d.restore.losses import FAINTEST
 from blur3d.restore.motion import Basis, Motion, basis
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, over, resize
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, over, resize, shrink
 from blur3d.restore.smear import BLOCK, Paths, gather, new_scratch, smear
 from blur3d.restore.window import COARSEST, Window
 
@@ -23,7 +23,8 @@ class Level:
     def __init__(self, window: Window, shutter: float, coarser: "Level | None" = None) -> None:
         self.window, self.shutter = window, shutter
         self.scale: int = coarser.scale // 2 if coarser else COARSEST * window.unit
-        frames = len(window.frames) if np.prod(window.shape) < _ALONE_BOX * self.scale**2 else 1
+        alone = self.scale < window.unit and np.prod(window.shape) > _ALONE_BOX * self.scale**2
+        frames = 1 if alone else len(window.frames)
         self.pictures = window.pictures(self.scale, frames)
         self.shape = self.pictures[0][0].shape
         cell = max(_CELL_PX * window.unit // self.scale, BLOCK)
@@ -41,10 +42,7 @@ class Level:
         else:
             self.state = self.pictures[0][0].copy()
             self.state[..., 3] = window.cut(window.frames[0].moving, self.scale)
-        blocks = (
-            resize(inside.astype(np.float32), (len(inside) // BLOCK, inside.shape[1] // BLOCK))
-            > 0.1
-        )
+        blocks = shrink(inside.astype(np.float32), BLOCK) > 0.1
         blocks[[0, -1]] = blocks[:, [0, -1]] = False
         self.blocks = np.ascontiguousarray(np.argwhere(blocks) * BLOCK, np.int32)
         self.inside = blocks.repeat(BLOCK, 0).repeat(BLOCK, 1).astype(np.float32)

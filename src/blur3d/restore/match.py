@@ -29,11 +29,13 @@ OUTSIDE = 0.5
 _FAR = 0.1
 """The cost of the longest move, which settles ties."""
 _STIFFNESS, TEAR_PX = 0.2, 6
+"""The cost of each pixel by which two nodes' moves differ, up to a tear."""
 SWEEPS = 4
 _ROUNDS = 3
 _PRICE = 0.3
 """What a round adds to the cost of a place, for each pixel too many."""
 _SWERVE, _SWERVE_PX = 0.2, 10
+"""The cost of a move that is this far from continuing the one on the other side."""
 
 F = np.float32
 _kernel = njit(cache=True, nogil=True, fastmath=True)

@@ -1,5 +1,6 @@
 """Restoring a video from file to file."""
 
+import shutil
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -139,6 +140,7 @@ def _survey(job: Job, pool: Pool, show: bool) -> dict[range, float | None]:
         for span, future in pool.in_order(work, spans, job.footage.bytes_at_work):
             shutters[span] = future.result()
             if 2 * list(shutters.values()).count(None) >= len(spans):
+                shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
                 raise moving_camera(job.footage)
             advance(len(span))
     return shutters

@@ -21,6 +21,7 @@ _CAUTIOUS = 0.4
 _LEAST_TRUST = 0.04
 _STILL_TONE = 0.005
 
+# Fitted to sharp truth as docs/restore-method.md says. A change to the fit calls for new ones.
 # fmt: off
 WEIGHTS = np.array([
     # trust, keenness
