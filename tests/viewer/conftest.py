@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from blur3d.deblur.moving_object import Clock
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 from blur3d.viewer import Viewer
@@ -23,7 +24,7 @@ class DotScene:
     """Stands in for a fitted scene: a dot that crosses three cameras' view, green when sharp."""
 
     frames, fps = range(4, 13), 10
-    times = np.array(frames) / fps
+    times, clock = np.array(frames) / fps, Clock(frames, fps)
     held_out = ("left",)
     notes = ("<b>bold</b> stays text",)
     centre, up, distance = askew([0, 0, 0]), TURN.apply((0, -1, 0)), 400

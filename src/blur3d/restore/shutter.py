@@ -16,10 +16,11 @@ from blur3d.restore.window import Window
 from blur3d.threads import spread
 
 _TRIALS, _FINER = (0.25, 0.5, 0.75, 1.0), 0.125
-_CONVINCING = 0.1
-"""By how much, as a logarithm, a shutter must do better than none."""
-_SHORT, _SHORT_CONVINCING = 0.35, 0.7
-"""A short shutter must do better still, because the softness of a lens or a splat favours one."""
+_CONVINCING = (0.25, 0.375, 0.75), (0.7, 0.1, 0.04)
+"""Shutters, and by how much each must do better than none, as a logarithm.
+
+The softness of a lens or a splat favours a short one, but nothing except blur a long one.
+"""
 _WORST = 0.15
 """A frame whose motion was lost does badly at any shutter, and must not outvote the others."""
 _OVERSHOOT = 1.06
@@ -44,7 +45,7 @@ def find_shutter(windows: Sequence[Window], brightest: float, threads: int = 1) 
     found |= tried([shutter for shutter in (best - _FINER, best + _FINER) if 0 < shutter < 1])
     shutters, values = np.array(sorted(found.items())).T
     at = values.argmin()
-    if -values[at] < (_SHORT_CONVINCING if shutters[at] < _SHORT else _CONVINCING):
+    if -values[at] < np.interp(shutters[at], *_CONVINCING):
         return 0.0
     if at == len(values) - 1:
         return float(shutters[at])

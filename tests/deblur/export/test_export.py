@@ -58,6 +58,7 @@ def scene():
     return SimpleNamespace(
         capture=None,
         files=(),
+        outside=(),
         objects=(Ball(range(10, 22)), Ball(range(13, 19), bends=True)),
         frames=range(10, 22),
         times=np.arange(10, 22) / FPS,
