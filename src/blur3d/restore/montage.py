@@ -116,7 +116,8 @@ def _better_off(
     change = costs[frame] - costs[choice, places]
     change += np.bincount(left, only_left - neither, size) - np.bincount(right, only_left, size)
     capacity = np.r_[only_right + only_left - neither, change, -change].clip(min=0)
-    ends = np.r_[left, [source] * size, places], np.r_[right, places, [sink] * size]
+    tails, heads = np.r_[left, [source] * size, places], np.r_[right, places, [sink] * size]
+    ends = tails.astype(np.int32), heads.astype(np.int32)
     graph = csr_array((np.rint(200 * capacity).astype(np.int32), ends), (size + 2, size + 2))
     spare = (graph - maximum_flow(graph, source, sink).flow) > 0
     reached = breadth_first_order(spare.T.tocsr(), sink, return_predecessors=False)
