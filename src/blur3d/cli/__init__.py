@@ -9,7 +9,7 @@ from importlib import import_module
 
 import tyro
 
-from blur3d.errors import Blur3dError
+from blur3d.errors import Blur3dError, print_error
 from blur3d.extras import needs
 from blur3d.progress import note_compiling
 
@@ -44,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # As under `| head`.
         return 141
     except (Blur3dError, OSError) as error:
-        print("blur3d:", *str(error).split(), file=sys.stderr)
+        print_error(error)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -1,11 +1,10 @@
 """`blur3d restore`."""
 
-import sys
 from pathlib import Path
 
 from blur3d.cli._jobs import Running
 from blur3d.cli._options import Flat, Input, Output
-from blur3d.errors import Blur3dError
+from blur3d.errors import Blur3dError, print_error
 
 
 def main(
@@ -55,7 +54,7 @@ def main(
         ):
             if isinstance(result, Blur3dError):
                 failed = True
-                print("blur3d:", *str(result).split(), file=sys.stderr)
+                print_error(result)
             else:
                 print(f"{name}: {result}.", flush=True)
     return int(failed)

@@ -1,12 +1,11 @@
 """Running a task over one file or a folder tree."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from blur3d.errors import Blur3dError
+from blur3d.errors import Blur3dError, print_error
 from blur3d.io.outputs import guard, in_the_way
 from blur3d.io.tree import check_not_input, is_output, walk
 from blur3d.jobs import manifest, resume
@@ -36,7 +35,7 @@ class Report:
 
     def fail(self, cause: object) -> None:
         self.failed += 1
-        print("blur3d:", *str(cause).split(), file=sys.stderr)
+        print_error(cause)
 
 
 def make_task(source: Path, settings: Estimate) -> Task:

@@ -14,9 +14,9 @@ _FRAMES, _SHUTTER, _SLOW = 16, 0.8, 4
 _FILES = r"(filmed|sharp|slow-motion)\.mp4|comparison\.png"
 
 
-def run(output: Path, *, overwrite: bool = False, scene: Swing | None = None) -> Path:
+def run(output: Path, *, overwrite: bool = False) -> Path:
     """Writes three videos, and returns a picture of one frame: filmed, restored and true."""
-    scene = scene or Swing()
+    scene = Swing()
     with guard(Folder(output, _FILES), job=("restore demo", scene), overwrite=overwrite) as writing:
         if not writing.done:
             (folder,), shown = writing.drafts, _FRAMES // 2

@@ -55,6 +55,10 @@ class Footage:
         tones = to_tone(self.info.curve.to_linear(frame.rgb()) / np.float32(self.white))
         return self.info.display.to_shown(tones) if self.upright else tones
 
+    def light(self, tones: np.ndarray) -> np.ndarray:
+        """Linear light in the video's own primaries, with its white at 1."""
+        return to_light(tones) * np.float32(self.white)
+
     def coded(self, tones: np.ndarray) -> np.ndarray:
         """Values in 0..1 on the video's own curve."""
-        return self.info.curve.from_linear(to_light(tones) * np.float32(self.white))
+        return self.info.curve.from_linear(self.light(tones))

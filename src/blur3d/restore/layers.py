@@ -11,7 +11,7 @@ from blur3d.errors import Blur3dError
 from blur3d.restore.background import read_background
 from blur3d.restore.footage import Footage
 from blur3d.restore.motion import VELOCITY
-from blur3d.restore.pixels import Picture, Plane, to_light
+from blur3d.restore.pixels import Picture, Plane
 from blur3d.restore.restored import Restored, restore_frames
 from blur3d.restore.survey import SPAN_FRAMES, moving_camera, parts, survey
 from blur3d.threads import cores
@@ -65,7 +65,7 @@ def read_layers(
 
 def _layers(restored: Restored, footage: Footage, number: int, shutter: float) -> Layers:
     def light(tones: Picture) -> Picture:
-        return to_light(tones).clip(min=0) * np.float32(footage.white)
+        return footage.light(tones).clip(min=0)
 
     (sharp, matte), level, fps = restored.at(0), restored.level, footage.info.fps
     colour, velocity = np.zeros_like(sharp), np.zeros_like(sharp[..., :2])

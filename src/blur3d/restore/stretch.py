@@ -11,15 +11,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from blur3d.colour import SRGB, SRGB_FROM_BT2020
+from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io.files import sha256, write_bytes, write_json
 from blur3d.io.images import write_image
 from blur3d.io.video import StoredFrame, read_stored, write_part
-from blur3d.io.video.coding import BT2020
 from blur3d.restore.background import read_background
 from blur3d.restore.footage import Footage
-from blur3d.restore.pixels import Picture, Plane, to_light
+from blur3d.restore.pixels import Picture, Plane
 from blur3d.restore.restored import Restored, between, restore_frames
 from blur3d.restore.survey import Survey, survey
 
@@ -138,8 +137,8 @@ class Job:
 
     def _pixels(self, tones: Picture) -> np.ndarray:
         """Upright sRGB, with 16 bits if the video has more than 8."""
-        info, light = self.footage.info, to_light(tones) * np.float32(self.footage.white)
-        light = light @ SRGB_FROM_BT2020.T if info.coding.primaries == BT2020 else light
+        info = self.footage.info
+        light = info.coding.in_srgb_primaries(self.footage.light(tones))
         kind = np.uint16 if info.coding.bit_depth > 8 else np.uint8
         return info.display.to_shown(
             np.rint(SRGB.from_linear(light) * np.iinfo(kind).max).astype(kind)

@@ -21,11 +21,10 @@ class Swing:
     """Time is in frames. The scene is drawn at 320×240 times `scale`."""
 
     scale: float = 1.0
-    seed: int = 0
 
     @cached_property
     def wall(self) -> Picture:
-        random, (width, height) = np.random.default_rng(self.seed), self._size
+        random, (width, height) = np.random.default_rng(0), self._size
         tiles = random.uniform((0.2, 0.25, 0.3), (0.4, 0.5, 0.6), (9, 12, 3)).astype(np.float32)
         wall = cv2.resize(tiles, (width, height), interpolation=cv2.INTER_NEAREST)
         grain = soften(random.standard_normal((height, width), np.float32), 1.2)

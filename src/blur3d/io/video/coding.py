@@ -10,7 +10,7 @@ import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 from jaxtyping import Float32, UInt8
 
-from blur3d.colour import HLG, PQ, SRGB, Curve
+from blur3d.colour import HLG, PQ, SRGB, SRGB_FROM_BT2020, Curve
 
 Picture = Float32[np.ndarray, "height width 3"]
 
@@ -18,7 +18,7 @@ Picture = Float32[np.ndarray, "height width 3"]
 EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 # The numbers of ITU-T H.273.
-BT709, UNTAGGED, _BT601, BT2020, SRGB_TRANSFER = 1, 2, 6, 9, 13
+BT709, _BT601, BT2020, SRGB_TRANSFER = 1, 6, 9, 13
 _CURVES = {16: PQ, 18: HLG}
 _RED_AND_BLUE_IN_LUMA = {
     BT709: (0.2126, 0.0722),
@@ -75,6 +75,9 @@ class Coding:
     @property
     def pixel_format(self) -> str:
         return self._format(self.chroma)
+
+    def in_srgb_primaries(self, light: Picture) -> Picture:
+        return light @ SRGB_FROM_BT2020.T if self.primaries == BT2020 else light
 
     def tag(self, target: av.VideoFrame | av.VideoCodecContext) -> None:
         target.colorspace, target.color_range = self.matrix, self.range

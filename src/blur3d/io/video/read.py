@@ -11,7 +11,7 @@ import numpy as np
 from av.container import InputContainer
 from jaxtyping import UInt8
 
-from blur3d.colour import SRGB, SRGB_FROM_BT2020
+from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io.video.coding import BT2020, Picture
 from blur3d.io.video.container import MEND, opened
@@ -42,8 +42,7 @@ class StoredFrame:
 
     def light(self) -> Picture:
         """Linear light in sRGB's primaries, with white at 1. HDR goes above it."""
-        light = self.info.curve.to_linear(self.rgb())
-        return light @ SRGB_FROM_BT2020.T if self.info.coding.primaries == BT2020 else light
+        return self.info.coding.in_srgb_primaries(self.info.curve.to_linear(self.rgb()))
 
     def shown(self, white: float = 1.0) -> Frame:
         """8-bit sRGB as a player shows it. Of HDR video, the light `white` becomes 255."""
