@@ -130,3 +130,11 @@ def test_odd_sizes_and_contents_end_in_a_result_or_a_line(studio, command, size,
         "restore", studio.video(frames=list(clip)), "-o", "out.mp4", "--slow", 2
     )
     assert "does not hold still" in error if status else frames("out.mp4").shape == (7, *size, 3)
+
+
+def test_videos_of_one_stem_keep_their_own_names(studio, command):
+    Path("in").mkdir()
+    for name in "in/a.MP4", "in/a.mkv":
+        studio.video(name, studio.filmed()[:3])
+    assert command("restore", "in", "-o", "out")[0] == 0
+    assert sorted(file.name for file in Path("out").glob("[!.]*")) == ["a.MP4", "a.mkv"]

@@ -43,7 +43,7 @@ def restore_folder(
                 suffix = result_suffix(probe_video(video))
                 report = restore(
                     video,
-                    output / (name if suffix == video.suffix.lower() else f"{own}{suffix}"),
+                    output / (name if suffix == video.suffix else f"{own}{suffix}"),
                     slow=slow,
                     background=_background_of(stem, background),
                     mattes=mattes and mattes / own,
