@@ -20,7 +20,7 @@ import numpy as np
 import torch
 
 from blur3d.deblur import Scene, score
-from blur3d.deblur.options import Loss
+from blur3d.deblur.fitting.options import Loss
 
 COLUMNS = (
     "case",

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.metrics import Track, read_truth
+from blur3d.deblur.scoring import Track, read_truth
 from blur3d.io.images import write_image
 from blur3d.io.video import probe_video, read_video, write_video
 

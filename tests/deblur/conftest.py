@@ -12,7 +12,7 @@ def toy_scene():
     import torch
 
     from blur3d.deblur import Scene, Viewpoint
-    from blur3d.deblur.field.grid import Grid
+    from blur3d.deblur.kernels.grid import Grid
     from blur3d.deblur.model.atlas import Atlas
     from blur3d.deblur.model.backdrop import Backdrop
     from blur3d.deblur.model.blur import Exposure
@@ -21,7 +21,7 @@ def toy_scene():
     from blur3d.deblur.model.motion import Motion
     from blur3d.deblur.model.movers import Movers
     from blur3d.deblur.model.world import World
-    from blur3d.deblur.moving_object import Clock
+    from blur3d.deblur.scene.moving_object import Clock
     from blur3d.geometry.camera import Camera
 
     world = World(np.array([30.0, -5, 9]), Rotation.from_rotvec([1, -2, 0.5]).as_matrix(), 10.0)

@@ -1,5 +1,5 @@
 from blur3d.deblur import Scene, demo, score
-from blur3d.deblur.metrics import psnr, read_truth
+from blur3d.deblur.scoring import psnr, read_truth
 from blur3d.deblur.synthetic import Stage
 from blur3d.io.images import read_image
 from blur3d.io.video import probe_video, read_video

@@ -9,7 +9,7 @@ import pytest
 
 from blur3d import deblur
 from blur3d.deblur import Scene
-from blur3d.deblur.moving_object import Clock
+from blur3d.deblur.scene.moving_object import Clock
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.moving_object import Clock
+from blur3d.deblur.scene.moving_object import Clock
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 from blur3d.viewer import Viewer

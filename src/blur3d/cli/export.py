@@ -19,8 +19,8 @@ def main(
         points: Write point clouds instead of meshes.
         frame: The frame that FILE.ply shows. Default: the middle one.
     """
-    from blur3d.deblur.export import export_objects
-    from blur3d.deblur.scene import Scene
+    from blur3d.deblur.outputs.export import export_objects
+    from blur3d.deblur.scene.scene import Scene
 
     fitted = Scene.load(scene)
     written = export_objects(

@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 
 from blur3d.cli._options import Input, Output, Overwrite
-from blur3d.deblur.options import BlurModel, FitOptions, Loss
+from blur3d.deblur.fitting.options import BlurModel, FitOptions, Loss
 from blur3d.errors import Blur3dError
 
 

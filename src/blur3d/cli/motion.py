@@ -19,7 +19,7 @@ def main(scene: Input, output: Outputs = (), overwrite: Overwrite = False) -> No
             plot of speed and path. Repeat it for several.
     """
     from blur3d.deblur.outputs.motion import describe_motion, write_motion
-    from blur3d.deblur.scene import Scene
+    from blur3d.deblur.scene.scene import Scene
 
     fitted = Scene.load(scene)
     print(describe_motion(fitted))

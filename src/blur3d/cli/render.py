@@ -14,7 +14,7 @@ def main(
         output: FILE.mp4, one FILE.png, or a folder for 000.png, 001.png, ….
     """
     from blur3d.deblur.outputs.clip import render
-    from blur3d.deblur.scene import Scene
+    from blur3d.deblur.scene.scene import Scene
 
     count = render(Scene.load(scene), output, options, overwrite=overwrite, show=True)
     print(f"{output} has {count} picture{'s' * (count > 1)}.")

@@ -27,11 +27,11 @@ def main(
         lpips: Add LPIPS. The first use downloads VGG-16 (550 MB) from Hugging Face.
         lpips_weights: A local model.safetensors of timm/vgg16.tv_in1k instead.
     """
-    from blur3d.deblur.metrics import load_lpips
     from blur3d.deblur.outputs.guard import guard_scene
     from blur3d.deblur.outputs.scores import describe_score, score_json
-    from blur3d.deblur.scene import Scene
-    from blur3d.deblur.scoring import score
+    from blur3d.deblur.scene.scene import Scene
+    from blur3d.deblur.scoring import load_lpips
+    from blur3d.deblur.scoring.score import score
     from blur3d.io.files import write_json
 
     fitted = Scene.load(scene)

@@ -14,7 +14,7 @@ def main(scene: Input, port: int = 8080, browser: bool = True) -> None:
     import threading
     import webbrowser
 
-    from blur3d.deblur.scene import Scene
+    from blur3d.deblur.scene.scene import Scene
     from blur3d.viewer import Viewer
 
     viewer = Viewer(Scene.load(scene), port)

@@ -1,12 +1,12 @@
 from .capture import load_capture as load_capture
-from .export import export_objects as export_objects
+from .fitting.options import FitOptions as FitOptions
 from .fitting.pipeline import fit as fit
 from .inspection import inspect_capture as inspect_capture
-from .moving_object import MovingObject as MovingObject
-from .options import FitOptions as FitOptions
 from .outputs.clip import render as render
+from .outputs.export import export_objects as export_objects
 from .outputs.motion import write_motion as write_motion
 from .outputs.options import RenderOptions as RenderOptions
-from .scene import Scene as Scene
-from .scoring import score as score
+from .scene.moving_object import MovingObject as MovingObject
+from .scene.scene import Scene as Scene
+from .scoring.score import score as score
 from .viewpoint import Viewpoint as Viewpoint

@@ -3,7 +3,7 @@
 import threading
 import time
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.viewer.overlays import Speeds
 from blur3d.viewer.page import Page

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 
 DISTANCE = 4.0
 """From the cameras to the point that they look at, which is the origin."""

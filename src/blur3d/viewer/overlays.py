@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from matplotlib import colormaps
 
 from blur3d.colour import to_linear
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.viewer.display import Display
 
 _SAMPLES_A_FRAME = 4

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import viser
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 from blur3d.viewer.display import DISTANCE, Display

@@ -5,7 +5,7 @@ import html
 import numpy as np
 import viser
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.viewer.chart import INK, Chart, stroke
 from blur3d.viewer.overlays import Speeds, speed_colours
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.metrics import read_truth
+from blur3d.deblur.scoring import read_truth
 
 pycolmap = pytest.importorskip("pycolmap")
 

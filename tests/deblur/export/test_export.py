@@ -10,9 +10,9 @@ from plyfile import PlyData
 from pygltflib import GLTF2
 from scipy.spatial.transform import Rotation, Slerp
 
-from blur3d.deblur.export import export_objects
-from blur3d.deblur.export.surface import surface_of
-from blur3d.deblur.moving_object import Clock, Voxels
+from blur3d.deblur.outputs.export import export_objects
+from blur3d.deblur.outputs.export.surface import surface_of
+from blur3d.deblur.scene.moving_object import Clock, Voxels
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera

@@ -9,12 +9,12 @@ import torch
 
 from blur3d.cli import main
 from blur3d.deblur import FitOptions, Scene, fit, load_capture, score
-from blur3d.deblur.field import backend
 from blur3d.deblur.fitting import pipeline
 from blur3d.deblur.fitting.bench import Level
 from blur3d.deblur.fitting.checkpoint import Checkpoint
 from blur3d.deblur.fitting.training import Trainer
-from blur3d.deblur.metrics import read_truth, score_images
+from blur3d.deblur.kernels import backend
+from blur3d.deblur.scoring import read_truth, score_images
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.errors import Blur3dError
 from blur3d.io.video import read_video, write_video

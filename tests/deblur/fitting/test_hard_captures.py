@@ -9,7 +9,7 @@ from scipy import ndimage
 from blur3d.deblur import FitOptions, fit, load_capture
 from blur3d.deblur.fitting import background, objects, pipeline
 from blur3d.deblur.fitting.following import follow
-from blur3d.deblur.metrics import psnr, read_truth
+from blur3d.deblur.scoring import psnr, read_truth
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.io.images import write_image
 from blur3d.io.video import read_video, write_video

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from blur3d.deblur.field.constants import POWERS
+from blur3d.deblur.kernels.constants import POWERS
 from blur3d.deblur.model.blur import Blur, Exposure, Kernel
 from blur3d.deblur.model.light import Lamp, Shadows
 from blur3d.deblur.model.movers import Movers

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from blur3d.deblur import RenderOptions, Scene, Viewpoint, render
-from blur3d.deblur.metrics import psnr
 from blur3d.deblur.outputs.flight import fly_through
 from blur3d.deblur.outputs.motion import describe_motion
+from blur3d.deblur.scoring import psnr
 from blur3d.deblur.synthetic.stage import Stage, poses
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image

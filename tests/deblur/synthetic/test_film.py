@@ -3,7 +3,7 @@ import pytest
 
 from blur3d.colour import to_linear, to_srgb
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.metrics import psnr, read_truth
+from blur3d.deblur.scoring import psnr, read_truth
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.deblur.synthetic.actors import movers
 from blur3d.deblur.synthetic.film import Film

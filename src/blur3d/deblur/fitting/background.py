@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from blur3d.deblur.field.descent import GridDescent
-from blur3d.deblur.field.grid import Grid
-from blur3d.deblur.field.march import march
 from blur3d.deblur.fitting.footage import Footage
-from blur3d.deblur.fitting.stereo import DepthMap, resize
+from blur3d.deblur.kernels.descent import GridDescent
+from blur3d.deblur.kernels.grid import Grid
+from blur3d.deblur.kernels.march import march
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.losses import perceived
+from blur3d.deblur.start.stereo import DepthMap, resize
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur import storage
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.options import FitOptions
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.fitting.options import FitOptions
+from blur3d.deblur.scene import storage
+from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import PARTIAL_PREFIX, sha256
 from blur3d.io.outputs import in_the_way, locked, remove_partials

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 
 _NOTABLE_DELAY, _NOTABLE_GAIN, _NOTABLE_MISFIT = 0.2, 0.1, 0.15
 

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int, UInt8
 from blur3d.colour import to_linear
 from blur3d.deblur.capture import View
 from blur3d.deblur.fitting import plates
-from blur3d.deblur.fitting.stereo import resize, shrunk
+from blur3d.deblur.start.stereo import resize, shrunk
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 

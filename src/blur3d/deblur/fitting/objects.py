@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur3d.deblur.field.twin import monomials
 from blur3d.deblur.fitting.bench import Bench, Level
 from blur3d.deblur.fitting.knocks import with_corners
 from blur3d.deblur.fitting.residuals import frame_errors
 from blur3d.deblur.fitting.tracking import triangulate
 from blur3d.deblur.fitting.training import Trainer
+from blur3d.deblur.kernels.twin import monomials
 from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.movers import Movers

@@ -13,12 +13,13 @@ import numpy as np
 import torch
 
 from blur3d.deblur.capture import Capture, View, load_capture
-from blur3d.deblur.fitting import background, findings, objects, stereo
+from blur3d.deblur.fitting import background, findings, objects
 from blur3d.deblur.fitting.batches import Evidence
 from blur3d.deblur.fitting.bench import Bench
 from blur3d.deblur.fitting.blobs import Witnesses
 from blur3d.deblur.fitting.checkpoint import Checkpoint, claim
 from blur3d.deblur.fitting.footage import Footage
+from blur3d.deblur.fitting.options import FitOptions
 from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
 from blur3d.deblur.fitting.remainder import fit_remainders
 from blur3d.deblur.fitting.stages import STAGES
@@ -26,9 +27,9 @@ from blur3d.deblur.fitting.tracking import Track, find_tracks
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
-from blur3d.deblur.moving_object import Clock
-from blur3d.deblur.options import FitOptions
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.moving_object import Clock
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.start import stereo
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.progress import progress

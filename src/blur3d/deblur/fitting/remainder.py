@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import torch
 
-from blur3d.deblur.field.grid import CORNERS
 from blur3d.deblur.fitting.batches import swept
 from blur3d.deblur.fitting.bench import Bench, Level
 from blur3d.deblur.fitting.blobs import Mask, Witnesses
 from blur3d.deblur.fitting.tracking import frames_at
 from blur3d.deblur.fitting.training import Trainer
+from blur3d.deblur.kernels.grid import CORNERS
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.motion import Motion

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur3d.deblur.field.descent import GridDescent
-from blur3d.deblur.field.march import stacked
 from blur3d.deblur.fitting import priors
 from blur3d.deblur.fitting.adam import Learned
 from blur3d.deblur.fitting.batches import Batch, Windows
 from blur3d.deblur.fitting.bench import ROUND_STEPS, Bench, Level
 from blur3d.deblur.fitting.residuals import ShadedPlates
+from blur3d.deblur.kernels.descent import GridDescent
+from blur3d.deblur.kernels.march import stacked
 from blur3d.deblur.model import losses
 from blur3d.deblur.model.blur import Exposure, Kernel, Taps
 from blur3d.deblur.model.body import Body

@@ -13,9 +13,9 @@ import torch
 from jaxtyping import Float, Int
 from numba import njit
 
-from blur3d.deblur.field import backend
-from blur3d.deblur.field.grid import Shape
-from blur3d.deblur.field.march import Rays
+from blur3d.deblur.kernels import backend
+from blur3d.deblur.kernels.grid import Shape
+from blur3d.deblur.kernels.march import Rays
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 

@@ -7,8 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from blur3d.deblur.field.grid import Grid
-from blur3d.deblur.field.march import march
+from blur3d.deblur.kernels.grid import Grid
+from blur3d.deblur.kernels.march import march
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.viewpoint import Viewpoint
 

@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from blur3d.deblur.field.march import Layer, Sink, stacked
+from blur3d.deblur.kernels.march import Layer, Sink, stacked
 from blur3d.deblur.model import kernel
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.sight import Sight

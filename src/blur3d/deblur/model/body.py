@@ -9,11 +9,11 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.field.cast import cast
-from blur3d.deblur.field.constants import POWERS
-from blur3d.deblur.field.grid import Grid
-from blur3d.deblur.field.march import Layer, Sink, march
-from blur3d.deblur.field.twin import monomials
+from blur3d.deblur.kernels.cast import cast
+from blur3d.deblur.kernels.constants import POWERS
+from blur3d.deblur.kernels.grid import Grid
+from blur3d.deblur.kernels.march import Layer, Sink, march
+from blur3d.deblur.kernels.twin import monomials
 from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.sight import Sight
 

@@ -8,7 +8,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from blur3d.deblur.field.march import stacked
+from blur3d.deblur.kernels.march import stacked
 from blur3d.deblur.model.blur import Blur, Taps
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.light import Shadows, shadow_instants

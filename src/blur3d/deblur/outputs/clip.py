@@ -9,8 +9,8 @@ import numpy as np
 from blur3d.deblur.outputs.flight import fly_through
 from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.options import RenderOptions
-from blur3d.deblur.scene import Scene
-from blur3d.deblur.storage import identity
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scene.storage import identity
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.io.depth import write_depth

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from blur3d.deblur.capture.clips import ImageClip
 from blur3d.deblur.capture.discover import find_clips, find_photographs
 from blur3d.deblur.capture.load import has_poses, posed_files
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 from blur3d.io.outputs import Folder, Writing, guard

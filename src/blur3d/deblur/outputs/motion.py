@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.moving_object import MovingObject
 from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.plot import plot_motion
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_text
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-from blur3d.deblur.moving_object import MovingObject
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.scene.scene import Scene
 from blur3d.io.files import write_bytes
 
 _SAMPLES_A_FRAME = 6

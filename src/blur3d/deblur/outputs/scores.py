@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.metrics import MotionScore
-from blur3d.deblur.scene import Scene
-from blur3d.deblur.scoring import Score
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scoring import MotionScore
+from blur3d.deblur.scoring.score import Score
 
 
 def describe_score(score: Score, scene: Scene) -> str:

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 
 _LARGEST = 1e30
 Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]

@@ -15,7 +15,7 @@ from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import Images, compose
 from blur3d.deblur.model.world import World
-from blur3d.deblur.moving_object import Clock, MovingObject
+from blur3d.deblur.scene.moving_object import Clock, MovingObject
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 
@@ -52,13 +52,13 @@ class Scene:
 
     @classmethod
     def load(cls, folder: Path | str) -> "Scene":
-        from blur3d.deblur.storage import load_scene
+        from blur3d.deblur.scene.storage import load_scene
 
         return load_scene(Path(folder))
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Another scene in `folder` gives way only to `overwrite`."""
-        from blur3d.deblur.storage import save_new_scene
+        from blur3d.deblur.scene.storage import save_new_scene
 
         save_new_scene(self, Path(folder), overwrite)
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur import metrics
+from blur3d.deblur import scoring
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import has_poses
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.metrics.images import DistanceMap
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scoring.images import DistanceMap
 from blur3d.errors import Blur3dError
 from blur3d.progress import progress
 
@@ -19,9 +19,9 @@ from blur3d.progress import progress
 @dataclass(frozen=True)
 class Score:
     cameras: tuple[str, ...]
-    images: dict[str, metrics.RegionScore]
+    images: dict[str, scoring.RegionScore]
     """By region: static, dynamic and whole."""
-    motion: dict[int, metrics.MotionScore | None] = field(default_factory=dict)
+    motion: dict[int, scoring.MotionScore | None] = field(default_factory=dict)
     """By true object. None if no fitted one is left for it."""
     shutter: float | None = None
     true_shutter: float | None = None
@@ -47,7 +47,7 @@ def score(
         raise Blur3dError(f"{folder} is no folder; name a truth folder or the capture")
     if has_poses(folder) and not (folder / "truth").is_dir():
         return _score_footage(scene, folder, (camera,) if camera else scene.held_out, lpips, show)
-    known = metrics.read_truth(folder)
+    known = scoring.read_truth(folder)
     camera = camera or (_truth_camera(scene) if known.sharp else next(iter(scene.cameras)))
     view, frames = scene.camera(camera), scene.frames if known.sharp else range(0)
 
@@ -57,15 +57,15 @@ def score(
             advance()
 
     with progress("Scoring", len(frames), show=show) as advance:
-        images = metrics.score_images(triples(advance), lpips)
+        images = scoring.score_images(triples(advance), lpips)
     tracks = {
-        index: metrics.Track(
+        index: scoring.Track(
             np.array(each.frames), each.position(each.times), each.velocity(each.times)
         )
         for index, each in enumerate(scene.objects)
     }
     return Score(
-        (camera,), images, metrics.score_motion(tracks, known.tracks), scene.shutter, known.shutter
+        (camera,), images, scoring.score_motion(tracks, known.tracks), scene.shutter, known.shutter
     )
 
 
@@ -104,7 +104,7 @@ def _score_footage(
         )
     valid = [view.valid for view in map(capture.view, names) if view.valid is not None]
     with progress("Scoring", len(names) * len(scene.frames), show=show) as advance:
-        images = metrics.score_images(
+        images = scoring.score_images(
             triples(advance), lpips, np.all(valid, axis=0) if valid else None
         )
     return Score(names, images, shutter=scene.shutter, against_footage=True)

@@ -13,8 +13,8 @@ import numpy as np
 from blur3d.deblur.capture.clips import read_rgb
 from blur3d.deblur.capture.discover import images_in
 from blur3d.deblur.capture.masks import read_mask
-from blur3d.deblur.metrics.images import Mask, Picture
-from blur3d.deblur.metrics.motion import Track
+from blur3d.deblur.scoring.images import Mask, Picture
+from blur3d.deblur.scoring.motion import Track
 from blur3d.errors import Blur3dError
 from blur3d.text import read_text
 

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from blur3d.deblur.field.grid import Grid
+from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.blur import MODELS
@@ -22,9 +22,9 @@ from blur3d.deblur.model.light import Lamp
 from blur3d.deblur.model.motion import Motion
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
-from blur3d.deblur.moving_object import Clock
-from blur3d.deblur.scene import Scene
-from blur3d.deblur.soundness import check_index, check_parts
+from blur3d.deblur.scene.moving_object import Clock
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scene.soundness import check_index, check_parts
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera

@@ -9,11 +9,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.colour import to_linear
-from blur3d.deblur.export.bending import morph_of
-from blur3d.deblur.export.glb import INDICES, VERTICES, Document
-from blur3d.deblur.export.surface import Surface
-from blur3d.deblur.moving_object import MovingObject
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.outputs.export.bending import morph_of
+from blur3d.deblur.outputs.export.glb import INDICES, VERTICES, Document
+from blur3d.deblur.outputs.export.surface import Surface
+from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 
 _KEYS_A_FRAME = 6

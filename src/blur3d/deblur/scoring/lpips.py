@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.deblur.metrics.images import DistanceMap, Picture
+from blur3d.deblur.scoring.images import DistanceMap, Picture
 from blur3d.errors import Blur3dError
 
 VGG_MODEL = "timm/vgg16.tv_in1k"

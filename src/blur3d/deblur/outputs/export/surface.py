@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from blur3d.deblur.moving_object import Voxels
+from blur3d.deblur.scene.moving_object import Voxels
 
 _LEVEL = 0.25
 """The smoothed opacity at which the surface lies."""

@@ -3,7 +3,7 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.metrics import LpipsUnavailable, load_lpips, read_truth, score_images
+from blur3d.deblur.scoring import LpipsUnavailable, load_lpips, read_truth, score_images
 from blur3d.errors import Blur3dError
 
 RANDOM = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from blur3d.deblur.field.constants import (
+from blur3d.deblur.kernels.constants import (
     EMPTY,
     HIGHEST,
     LOWEST,
@@ -25,8 +25,8 @@ from blur3d.deblur.field.constants import (
     STEP,
     TINY,
 )
-from blur3d.deblur.field.grid import BRICK, slot
-from blur3d.deblur.field.simd import clip, dot, inline, kernel, load, pack, part, sqrt, store
+from blur3d.deblur.kernels.grid import BRICK, slot
+from blur3d.deblur.kernels.simd import clip, dot, inline, kernel, load, pack, part, sqrt, store
 
 Array = np.ndarray
 

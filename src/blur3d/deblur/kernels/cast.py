@@ -8,10 +8,10 @@ from jaxtyping import Float
 from numpy import float32 as f32
 from torch import Tensor
 
-from blur3d.deblur.field import backend, twin
-from blur3d.deblur.field.constants import BENT_KNOTS, DEGREE
-from blur3d.deblur.field.march import Rays
-from blur3d.deblur.field.simd import dot, inline, kernel, load, pack, part, store
+from blur3d.deblur.kernels import backend, twin
+from blur3d.deblur.kernels.constants import BENT_KNOTS, DEGREE
+from blur3d.deblur.kernels.march import Rays
+from blur3d.deblur.kernels.simd import dot, inline, kernel, load, pack, part, store
 from blur3d.threads import spread
 
 Array = np.ndarray

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from blur3d.deblur.field import backend, kernels, twin
-from blur3d.deblur.field.grid import Grid
-from blur3d.deblur.field.march import Sink
+from blur3d.deblur.kernels import backend, kernels, twin
+from blur3d.deblur.kernels.grid import Grid
+from blur3d.deblur.kernels.march import Sink
 from blur3d.threads import spread
 
 RATES = np.array([0.3, 0.03, 0.03, 0.03], np.float32)

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from blur3d.deblur.field import backend, constants, twin
-from blur3d.deblur.field.cast import cast
-from blur3d.deblur.field.descent import GridDescent
-from blur3d.deblur.field.grid import Grid
-from blur3d.deblur.field.march import Layer, Rays, march, stacked
+from blur3d.deblur.kernels import backend, constants, twin
+from blur3d.deblur.kernels.cast import cast
+from blur3d.deblur.kernels.descent import GridDescent
+from blur3d.deblur.kernels.grid import Grid
+from blur3d.deblur.kernels.march import Layer, Rays, march, stacked
 
 SHAPE = (22, 17, 26)
 

@@ -10,9 +10,9 @@ import torch
 from jaxtyping import Bool, Float
 from torch import Tensor
 
-from blur3d.deblur.field import backend, kernels, twin
-from blur3d.deblur.field.backend import arrays, shares
-from blur3d.deblur.field.grid import Grid
+from blur3d.deblur.kernels import backend, kernels, twin
+from blur3d.deblur.kernels.backend import arrays, shares
+from blur3d.deblur.kernels.grid import Grid
 from blur3d.threads import spread
 
 _NO_SINK = np.empty((0, 4), np.float32), np.empty(0, bool), np.empty(0, bool)

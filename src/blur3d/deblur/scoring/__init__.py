@@ -1,9 +1,9 @@
 """Scores against a truth folder. Nothing that the fit imports may import this."""
 
-from blur3d.deblur.metrics.images import REGIONS, RegionScore, psnr, score_images
-from blur3d.deblur.metrics.lpips import LpipsUnavailable, load_lpips
-from blur3d.deblur.metrics.motion import MotionScore, Track, score_motion
-from blur3d.deblur.metrics.truth import Truth, read_truth
+from blur3d.deblur.scoring.images import REGIONS, RegionScore, psnr, score_images
+from blur3d.deblur.scoring.lpips import LpipsUnavailable, load_lpips
+from blur3d.deblur.scoring.motion import MotionScore, Track, score_motion
+from blur3d.deblur.scoring.truth import Truth, read_truth
 
 __all__ = [
     "REGIONS",

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from blur3d.deblur.field.simd import dot, inline, kernel, load, pack, part
+from blur3d.deblur.kernels.simd import dot, inline, kernel, load, pack, part
 
 Array = np.ndarray
 

@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, UInt8
 from scipy import ndimage
 
 from blur3d.colour import to_linear
-from blur3d.deblur.fitting import patchmatch
+from blur3d.deblur.start import patchmatch
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 

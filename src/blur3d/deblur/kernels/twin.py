@@ -4,8 +4,8 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from blur3d.deblur.field import constants
-from blur3d.deblur.field.grid import BRICK, CORNERS, Tables
+from blur3d.deblur.kernels import constants
+from blur3d.deblur.kernels.grid import BRICK, CORNERS, Tables
 
 
 def _corner_weights(within: Float[Tensor, "n 3"]) -> Float[Tensor, "n 8"]:

@@ -6,10 +6,10 @@ import numpy as np
 import trimesh
 from trimesh.exchange.ply import export_ply
 
-from blur3d.deblur.export.gltf import write_gltf
-from blur3d.deblur.export.surface import Surface, surface_of
+from blur3d.deblur.outputs.export.gltf import write_gltf
+from blur3d.deblur.outputs.export.surface import Surface, surface_of
 from blur3d.deblur.outputs.guard import guard_scene
-from blur3d.deblur.scene import Scene
+from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_bytes
 from blur3d.io.images import to_uint8

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from blur3d.deblur.metrics import Track, read_truth, score_motion
+from blur3d.deblur.scoring import Track, read_truth, score_motion
 from blur3d.errors import Blur3dError
 
 FRAMES = np.arange(5)

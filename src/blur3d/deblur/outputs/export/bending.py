@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import qr
 
-from blur3d.deblur.moving_object import MovingObject
+from blur3d.deblur.scene.moving_object import MovingObject
 
 _PROBES = 600
 _MOST_TARGETS = 48

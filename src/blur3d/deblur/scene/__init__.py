@@ -1,0 +1,1 @@
+"""The fitted scene as users see it, and as it is stored."""

@@ -1,0 +1,1 @@
+"""First guesses: plates, stereo and hulls."""
