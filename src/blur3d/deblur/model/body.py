@@ -1,142 +1,122 @@
-"""A moving part of the field: a grid in a frame of its own, and that frame's motion."""
+"""A moving thing: splats in a rest pose, skinned to nodes. A rigid one has a single node."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
+from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.cast import cast
-from blur3d.deblur.kernels.constants import POWERS
-from blur3d.deblur.kernels.grid import Grid
-from blur3d.deblur.kernels.march import Layer, Sink, march
-from blur3d.deblur.kernels.twin import monomials
-from blur3d.deblur.model.motion import Motion
-from blur3d.deblur.model.sight import Sight
+from blur3d.deblur.kernels.splatting import Skinned
+from blur3d.deblur.model.animation import Animation, Times, node_poses
+from blur3d.deblur.model.splats import CENTRE, OPACITY, TONES, Splats
 
-_OUTLINE_POINTS = 96
-_SOLID = -1.5
-"""The log-density above which a cell counts towards the outline."""
+LINKS = 4
+_LENDERS = 16
+"""How many splats around a point lend it their nodes."""
+_STEP = 1e-2
+"""In frames, for derivatives."""
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    grid: Grid
-    origin: Float[Tensor, " 3"]
-    """Where cell (0, 0, 0) lies in the object's frame."""
-    cell: float
-    motion: Motion
-    box: Float[Tensor, "2 3"]
-    """In the object's frame: all that it covers, however it bends."""
-    modes: Float[Tensor, "term mode"]
-    """The polynomials, of the place in the box, whose weights `motion.bend` holds."""
+    splats: Splats
+    links: Int[Tensor, "splat link"]
+    """Each splat's nodes, as int32: one on a rigid body, else `LINKS`."""
+    weights: Float[Tensor, "splat link"]
+    rest: Float[Tensor, "node 3"]
+    animation: Animation
+    centre: Float[Tensor, " 3"]
+    """At rest: the point of the body whose path is the body's."""
+    pixel: float
+    """The usual length of a pixel on it."""
+    misfit: Float[Tensor, " frame"] | None = None
+    """In each of its frames, the share of the change around it that it leaves unexplained."""
 
     @classmethod
-    def of_cells(cls, cells: np.ndarray, cell: float, motion: Motion, log_density: float) -> "Body":
-        """Fog in these cells, which are counted from the origin of the object's frame."""
-        low = cells.min(axis=0)
-        x, y, z = (cells.max(axis=0) - low + 1).tolist()
-        origin = torch.tensor(low * cell, dtype=torch.float32)
-        box = torch.stack([origin, origin + torch.tensor([x, y, z]) * cell])
-        grid = Grid.of_cells((x, y, z), cells - low, log_density)
-        return cls(grid, origin, cell, motion, box, torch.zeros(len(POWERS), 0))
+    def rigid(cls, splats: Splats, centre: Tensor, animation: Animation, pixel: float) -> "Body":
+        links = torch.zeros(len(splats), 1, dtype=torch.int32)
+        return cls(splats, links, torch.ones(links.shape), centre[None], animation, centre, pixel)
 
     @property
     def bends(self) -> bool:
-        return self.modes.shape[1] > 0
+        return len(self.rest) > 1
 
-    def surface(self) -> Float[Tensor, "n 3"]:
-        """The dense points of the grid in the object's frame, or all if few are dense."""
-        dense = self.grid.values[:, 0] > _SOLID
-        points = self.grid.points[dense] if dense.sum() >= 8 else self.grid.points
-        return self.origin + points * self.cell
-
-    @cached_property
-    def outline(self) -> Float[Tensor, "n 3"]:
-        """The outermost points in many directions. Their hull stands for the object's."""
-        points = self.surface()
-        points = points[:: len(points) // 20_000 + 1]
-        return points[(sphere_points(_OUTLINE_POINTS).to(points) @ points.T).argmax(dim=1)]
+    @property
+    def frames(self) -> range:
+        return self.animation.frames
 
     @cached_property
     def reach(self) -> float:
-        return float(self.outline.norm(dim=1).max())
+        """From its centre to its rim, at rest."""
+        solid = self.splats[self.splats[OPACITY] >= self.splats[OPACITY].median()].detach()
+        return float((solid[CENTRE] - self.centre).norm(dim=1).quantile(0.995)) + self.pixel
 
-    def forget_outline(self) -> None:
-        """For when training has changed the grid's values."""
-        for name in ("outline", "reach"):
-            vars(self).pop(name, None)
+    def poses(self, times: Times) -> Float[Tensor, "*batch node 4 4"]:
+        return node_poses(self.animation.at(times), self.rest)
 
-    def layer(
-        self,
-        sight: Sight,
-        times: Float[Tensor, "group tap"],
-        sink: Sink | None = None,
-        rng: np.random.Generator | None = None,
-    ) -> Layer:
-        """What each pixel's ray meets at each time, as (group, tap, pixel)."""
-        turned = self.motion.rotation(times).mT / self.cell
-        apart = (sight.position[:, None] - self.motion.position(times))[..., None]
-        eyes = turned @ apart - self.origin[:, None] / self.cell
-        poses = torch.cat([turned @ sight.rotation[:, None], eyes], dim=-1)
-        bends = poses.new_zeros(*times.shape, 0, 4)
-        if self.bends:
-            bends = pad(self.modes @ self.motion.bending(times) / self.cell, (0, 1))
-        far = sight.far * self.motion.exists(times.detach().mean(dim=1, keepdim=True))
-        rays = cast(poses, sight.directions, bends, far, (self.box - self.origin) / self.cell)
-        return march(self.grid, rays, sink, rng)
+    def posed(self, time: float, chosen: Tensor | slice = slice(None)) -> Splats:
+        """The splats in the world, shaded."""
+        splats, poses = self.splats[chosen], self.poses(self.rest.new_tensor(time))
+        maps = (poses[self.links[chosen]] * self.weights[chosen, :, None, None]).sum(dim=1)
+        result = maps[..., :3] @ splats[:, :3]
+        result[..., 3] += maps[..., 3]
+        result[TONES] = splats[TONES] * result[:, 3, 3:].clamp(min=0).sqrt()
+        result[OPACITY] = splats[OPACITY]
+        return result
 
-    def place(
-        self, points: Float[Tensor, "n 3"], times: Float[Tensor, "*batch"], rounds: int = 8
-    ) -> Float[Tensor, "*batch n 3"]:
-        """Where points of the unbent object lie in the world.
+    def skin(self, points: Float[Tensor, "n 3"]) -> Float[Tensor, "n node"]:
+        """The nodes' weights at any points of the rest pose."""
+        if not self.bends:
+            return points.new_ones(len(points), 1)
+        count = range(1, min(_LENDERS, len(self.splats)) + 1)
+        near = self._tree.query(points.detach().cpu().numpy(), count)[1]
+        links, weights = self.links[near].flatten(1).long(), self.weights[near].flatten(1)
+        return points.new_zeros(len(points), len(self.rest)).scatter_add(1, links, weights) / len(
+            count
+        )
 
-        The bend says where a place takes its look from, so `rounds` of iteration invert it.
-        """
-        bent = points
-        if self.bends and rounds:
-            bent = self._bent(points, self.modes @ self.motion.bending(times), rounds)
-        return bent @ self.motion.rotation(times).mT + self.motion.position(times)[..., None, :]
+    def maps(self, points: Float[Tensor, "n 3"], times: Times) -> Float[Tensor, "*batch n 3 4"]:
+        """The affine maps from rest to world at these rest points."""
+        return (self.skin(points) @ self.poses(times)[..., :3, :].flatten(-2)).unflatten(-1, (3, 4))
 
-    def in_box(self, points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch 3"]:
-        return (points - self.box[0]) / (self.box[1] - self.box[0]) * 2 - 1
+    def place(self, points: Float[Tensor, "n 3"], times: Times) -> Float[Tensor, "*batch n 3"]:
+        return (self.maps(points, times) * pad(points, (0, 1), value=1)[:, None]).sum(dim=-1)
 
-    def _bent(self, points: Tensor, bends: Tensor, rounds: int) -> Tensor:
-        """Solves x + bend(x) = point by damped Gauss-Newton. Plain iteration can diverge."""
+    def position(self, times: Times) -> Float[Tensor, "*batch 3"]:
+        return self.place(self.centre[None], times)[..., 0, :]
 
-        def miss(x: Tensor) -> Tensor:
-            return x + monomials(self.in_box(x).clamp(-1, 1)) @ bends - points
+    def velocity(self, times: Times) -> Float[Tensor, "*batch 3"]:
+        """Of its centre, a frame."""
+        return (self.position(times + _STEP) - self.position(times - _STEP)) / (2 * _STEP)
 
-        bent, error, step = points, miss(points), self.cell / 4
-        damping, axes = torch.ones_like(error[..., :1]), torch.eye(3, device=points.device)
-        for _ in range(rounds):
-            slope = torch.stack([miss(bent + step * axis) - error for axis in axes], dim=-1) / step
-            normal = slope.mT @ slope + damping[..., None] * axes
-            tried = bent - torch.linalg.solve(normal, slope.mT @ error[..., None])[..., 0]
-            left = miss(tried)
-            better = left.norm(dim=-1, keepdim=True) < error.norm(dim=-1, keepdim=True)
-            bent, error = tried.where(better, bent), left.where(better, error)
-            damping = torch.where(better, damping / 3, damping * 4)
-        return bent
-
-    def with_grid(self, grid: Grid) -> "Body":
-        """The body with a pruned or subdivided grid. A rigid body's box shrinks to it."""
-        cell, box = self.cell * self.grid.shape[0] / grid.shape[0], self.box
-        if not self.bends and len(grid.points):
-            box = self.origin + torch.stack(grid.points.aminmax(dim=0)) * cell
-        return replace(self, grid=grid, cell=cell, box=box)
+    def only(self, chosen: Tensor) -> "Body":
+        """With some of its splats."""
+        splats, links, weights = self.splats[chosen], self.links[chosen], self.weights[chosen]
+        return replace(self, splats=splats, links=links, weights=weights)
 
     def to(self, device: torch.device) -> "Body":
-        origin, box, modes = (part.to(device) for part in (self.origin, self.box, self.modes))
-        return Body(self.grid.to(device), origin, self.cell, self.motion.to(device), box, modes)
+        """A copy that no gradient is attached to."""
+        names = "splats", "links", "weights", "rest", "centre"
+        moved = {name: getattr(self, name).detach().to(device, copy=True) for name in names}
+        return replace(self, animation=self.animation.to(device), **moved)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.splats[CENTRE].detach().cpu().numpy())
 
 
-def sphere_points(count: int) -> Float[Tensor, "count 3"]:
-    """Evenly spread unit vectors: a Fibonacci spiral."""
-    index = torch.arange(count) + 0.5
-    z, angle = 1 - 2 * index / count, index * np.pi * (3 - 5**0.5)
-    ring = (1 - z**2).sqrt()
-    return torch.stack([ring * angle.cos(), ring * angle.sin(), z], dim=1)
+def together(bodies: Sequence[Body]) -> Skinned:
+    """The splats of all, linked to their nodes laid end to end."""
+    if len(bodies) == 1:
+        return Skinned(bodies[0].splats, bodies[0].links, bodies[0].weights)
+    width, start, links, weights = max(body.links.shape[1] for body in bodies), 0, [], []
+    for body in bodies:
+        spare = 0, width - body.links.shape[1]
+        links.append(pad(body.links, spare) + start)
+        weights.append(pad(body.weights, spare))
+        start += len(body.rest)
+    return Skinned(*map(torch.cat, ([body.splats for body in bodies], links, weights)))

@@ -10,8 +10,9 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize
 
+from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.sight import Sight
+from blur3d.deblur.model.filming import Takes
 
 _MARGIN = 1.5
 """Half a map's width, in reaches of its body."""
@@ -34,10 +35,6 @@ class Lamp:
     strength: Float[Tensor, " 3"]
     """The share of light that a full shadow takes."""
 
-    def to(self, device: torch.device) -> "Lamp":
-        anchor, direction = self.anchor.to(device), self.direction.to(device)
-        return Lamp(anchor, direction, self.nearness, self.softness, self.strength.to(device))
-
 
 class ShadowMaps:
     """A body's outline as a lamp sees it at some times."""
@@ -45,7 +42,7 @@ class ShadowMaps:
     @torch.no_grad()
     def __init__(self, body: Body, lamp: Lamp, times: Float[Tensor, " time"], size: int = 64):
         self.body, self.lamp, self.times = body, lamp, times
-        self._centres = body.motion.position(times)
+        self._centres = body.position(times)
         towards = lamp.direction + lamp.nearness * (lamp.anchor - self._centres)
         distances = towards.norm(dim=1) / max(lamp.nearness, 1e-9)
         self._distances = distances.clamp(3 * body.reach, _FARTHEST * body.reach)
@@ -69,7 +66,7 @@ class ShadowMaps:
         """
         axes, distances = self._axes[rows], self._distances[rows, None, None]
         x, y, z = (axes.mT @ (points - self._centres[rows, None]).mT).unbind(dim=1)
-        moves = (self.body.motion.position(times) - self._centres[rows, None]) @ axes
+        moves = (self.body.position(times) - self._centres[rows, None]) @ axes
         scale = distances / (distances + z[:, None]).clamp(min=1e-6) / self._half
         softness = (self.lamp.softness / _WIDEST_BLUR * z.clamp(min=0)[:, None] * scale).sqrt()
         places = (
@@ -80,17 +77,18 @@ class ShadowMaps:
         hidden = grid_sample(self._maps[rows], grid[:, None], align_corners=True)[:, 0, 0].mean(
             dim=1
         )
-        return hidden * (z > 0) * self.body.motion.exists(self.times[rows, None])
+        return hidden * (z > 0) * self.body.animation.exists(self.times[rows, None])
 
     def _outlines(self, size: int) -> Float[Tensor, "time size size"]:
-        line = torch.linspace(-self._half, self._half, size).to(self.times)
-        square = torch.cartesian_prod(line, line).flip(-1) / self._distances[:, None, None]
-        directions = torch.nn.functional.pad(square, (0, 1), value=1)[:, None]
+        middle, lenses = (size - 1) / 2, torch.eye(3).repeat(len(self.times), 1, 1)
+        lenses[:, [0, 1], [0, 1]] = middle / self._half * self._distances[:, None]
+        lenses[:, :2, 2] = middle
         eyes = self._centres - self._axes[..., 2] * self._distances[:, None]
-        sight = Sight(
-            self._axes, eyes, torch.ones_like(eyes[:, :2]), directions, square[..., 0] * 0
-        )
-        return self.body.layer(sight, self.times[:, None]).opacity.view(-1, size, size)
+        cameras = torch.cat([self._axes.mT, -self._axes.mT @ eyes[..., None]], dim=-1)
+        fars = [np.full((size, size), np.inf)] * len(eyes)
+        takes = Takes(lenses, cameras, self.times, 0 * self.times)
+        drawings = takes.draw([self.body], Blur(), fars, 1)
+        return torch.from_numpy(np.array([each.layer[:size, :size, 3] for each in drawings]))
 
     def _softened(self, outlines: Tensor) -> Float[Tensor, "time 1 blur size size"]:
         sigmas = _WIDEST_BLUR * outlines.shape[-1] / 2 * np.linspace(0, 1, _BLURS) ** 2 + 1e-3
@@ -127,5 +125,5 @@ class Shadows:
         return light
 
 
-def shadow_instants(times: Tensor, shutter: Tensor, count: int = 5) -> Tensor:
+def shadow_instants(times: Tensor, shutter: float, count: int = 5) -> Tensor:
     return times[:, None] + shutter * ((torch.arange(count).to(times) + 0.5) / count - 0.5)

@@ -1,4 +1,4 @@
-"""All that moves in a scene."""
+"""All that moves in a scene, and how the training cameras timed it."""
 
 from dataclasses import dataclass, replace
 
@@ -16,25 +16,31 @@ from blur3d.deblur.model.light import Lamp
 class Movers:
     blur: Blur
     delays: Float[Tensor, " camera"]
-    """Of the training cameras: a camera's frame f shows the time f − delay."""
+    """Beyond what the capture states: a camera's frame at the time t shows t − delay."""
+    exposures: Float[Tensor, " camera"]
+    """As multiples of `blur.shutter`."""
+    readouts: Float[Tensor, "camera 2"]
+    """By how many frames the exposure is later a pixel to the right, and a pixel down."""
     bodies: tuple[Body, ...] = ()
     lamps: tuple[Lamp, ...] = ()
-    remainders: tuple[Body, ...] = ()
-    """What moved and fitted no body, as it was recorded. Each lasts one frame."""
+    scraps: tuple[Body, ...] = ()
+    """Drawn like bodies, but their motion means nothing."""
+
+    @classmethod
+    def none(cls, blur: Blur, cameras: int) -> "Movers":
+        return cls(blur, torch.zeros(cameras), torch.ones(cameras), torch.zeros(cameras, 2))
 
     @property
     def frames(self) -> np.ndarray:
         """Those that hold a body."""
-        return np.unique([frame for body in self.bodies for frame in body.motion.frames])
+        return np.unique([frame for body in self.bodies for frame in body.frames]).astype(int)
 
     def to(self, device: torch.device) -> "Movers":
-        """A copy whose motion, blur and delays can be trained without changing this one's."""
+        """A copy that can be trained without changing this one."""
         blur = type(self.blur)()
         blur.load_state_dict(self.blur.state_dict())
-        return replace(
-            self,
-            blur=blur.to(device),
-            delays=self.delays.detach().to(device, copy=True),
-            bodies=tuple(body.to(device) for body in self.bodies),
-            lamps=tuple(lamp.to(device) for lamp in self.lamps),
-        )
+        timing = self.delays, self.exposures, self.readouts
+        delays, exposures, readouts = (part.detach().to(device, copy=True) for part in timing)
+        bodies = tuple(body.to(device) for body in self.bodies)
+        changed = {"delays": delays, "exposures": exposures, "readouts": readouts}
+        return replace(self, blur=blur.to(device), bodies=bodies, **changed)

@@ -1,0 +1,170 @@
+"""From skinned splats to their footprints in one image, and the gradient's way back.
+
+A splat is a 4×4 matrix (`model.splats`), and so is a node's pose, whose rows give a rest point's
+u·z, v·z, z and brightness. Each is one vector here.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import float32 as f32
+
+from blur3d.simd import (
+    inlined,
+    kernel,
+    lane,
+    load,
+    pack,
+    shuffle,
+    splat,
+    store,
+    total,
+)
+
+FILTER_PX2 = 0.25
+"""The variance that a pixel's own size adds. A splat fades by as much as that widens it."""
+MOST_OPAQUE = 0.98
+THINNEST = 1e-5
+"""Added to a footprint's determinant, so that a flat splat seen edge on has a finite slope."""
+NEAREST = 1e-3
+HEAD = 8
+"""A footprint is its covariance (3), opacity, light (3) and depth, then (u, v) at each key."""
+
+_transposed = shuffle(*(4 * (i % 4) + i // 4 for i in range(16)))
+_row0, _row1, _row2, _row3 = (shuffle(*range(4 * r, 4 * r + 4)) for r in range(4))
+_rows0, _rows1, _rows2, _rows3 = (shuffle(*[*range(4 * r, 4 * r + 4)] * 4) for r in range(4))
+_columns0, _columns1, _columns2, _columns3 = (
+    shuffle(*(i // 4 * 4 + c for i in range(16))) for c in range(4)
+)
+_joined4, _joined8 = shuffle(*range(8)), shuffle(*range(16))
+_last_row_from = shuffle(*range(12), *range(28, 32))
+
+
+@inlined
+def _stacked(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return _joined8(_joined4(a, b), _joined4(c, d))
+
+
+@inlined
+def _product(a: Any, b: Any) -> Any:
+    top = _columns0(a, a) * _rows0(b, b) + _columns1(a, a) * _rows1(b, b)
+    return top + _columns2(a, a) * _rows2(b, b) + _columns3(a, a) * _rows3(b, b)
+
+
+@inlined
+def _last(value: Any) -> Any:
+    return pack(f32(0), f32(0), f32(0), f32(value))
+
+
+@inlined
+def _shape(record: Any) -> Any:
+    """The splat's affine map from the unit ball."""
+    one = _last(1)
+    return _last_row_from(record, _stacked(one, one, one, one))
+
+
+@inlined
+def _blended(poses: Any, links: Any, weights: Any, index: int, key: int) -> Any:
+    pose = splat(0, 16)
+    for link in range(links.shape[1]):
+        at = 16 * (key * poses.shape[1] + links[index, link])
+        pose += weights[index, link] * load(poses, at, 16)
+    return pose
+
+
+@inlined
+def _flattened(seen: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """1 / z, the centre's u and v, and how far each axis reaches along u and along v."""
+    inverse = f32(1) / lane(seen, 11)
+    u, v, deep = lane(seen, 3) * inverse, lane(seen, 7) * inverse, _row2(seen, seen)
+    across, down = _row0(seen, seen) - u * deep, _row1(seen, seen) - v * deep
+    return inverse, u, v, across * inverse, down * inverse
+
+
+@inlined
+def _covariance(across: Any, down: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """Before the pixel's filter, with its determinants before and after."""
+    a, b, c = total(across * across), total(across * down), total(down * down)
+    own = max(a * c - b * b, f32(0))
+    return a, b, c, own + f32(THINNEST), own + f32(FILTER_PX2) * (a + c + f32(FILTER_PX2))
+
+
+@kernel
+def project(splats: Any, links: Any, weights: Any, poses: Any, out: Any) -> None:
+    """Shape, light and depth are those at the middle key. Behind the camera, opacity is 0."""
+    keys = len(poses)
+    for index in range(len(splats)):
+        record, nearest = load(splats, 16 * index, 16), f32(np.inf)
+        shape = middle = _shape(record)
+        for key in range(keys):
+            seen = _product(_blended(poses, links, weights, index, key), shape)
+            inverse, nearest = f32(1) / lane(seen, 11), min(nearest, lane(seen, 11))
+            out[index, HEAD + 2 * key] = lane(seen, 3) * inverse
+            out[index, HEAD + 2 * key + 1] = lane(seen, 7) * inverse
+            if key == keys // 2:
+                middle = seen
+        if not nearest > NEAREST:
+            out[index, 3] = out[index, 7] = 0
+            continue
+        _, _, _, across, down = _flattened(middle)
+        a, b, c, own, filtered = _covariance(across, down)
+        opacity = min(lane(record, 15) * np.sqrt(own / filtered), f32(MOST_OPAQUE))
+        tones, at = _row3(record, record), index * out.shape[1]
+        store(out, at, pack(a + f32(FILTER_PX2), b, c + f32(FILTER_PX2), opacity))
+        store(out, at + 4, tones * tones * max(lane(middle, 15), f32(0)))
+        out[index, 7] = lane(middle, 11)
+
+
+@kernel
+def project_back(
+    splats: Any, links: Any, weights: Any, poses: Any, slopes: Any, d_splats: Any, d_poses: Any
+) -> None:
+    """Adds to `d_splats` and `d_poses`. `slopes` are the gradients of what `project` gave."""
+    keys, zero = len(poses), _last(0)
+    for index in range(len(splats)):
+        if slopes[index, 3] == 0:
+            continue
+        record, d_record = load(splats, 16 * index, 16), load(d_splats, 16 * index, 16)
+        shape = _shape(record)
+        for key in range(keys):
+            pose = _blended(poses, links, weights, index, key)
+            seen = _product(pose, shape)
+            inverse, u, v, across, down = _flattened(seen)
+            d_u, d_v = slopes[index, HEAD + 2 * key], slopes[index, HEAD + 2 * key + 1]
+            d_across = d_down = d_look = zero
+            d_bright = f32(0)
+            if key == keys // 2:
+                d_across, d_down, d_opacity = _through_filter(across, down, record, slopes, index)
+                tones, bright = _row3(record, record), max(lane(seen, 15), f32(0))
+                d_light = pack(slopes[index, 4], slopes[index, 5], slopes[index, 6], f32(0))
+                d_look = d_light * tones * (f32(2) * bright) + _last(d_opacity)
+                d_bright = total(d_light * tones * tones) * f32(bright > 0)
+            deep = _row2(seen, seen) * inverse
+            d_first = (d_across + _last(d_u - total(d_across * deep))) * inverse
+            d_second = (d_down + _last(d_v - total(d_down * deep))) * inverse
+            d_depth = _last(total(d_across * across + d_down * down) * -inverse)
+            d_third = d_depth - u * d_first - v * d_second
+            d_seen = _stacked(d_first, d_second, d_third, _last(d_bright))
+            d_shape = _product(_transposed(pose, pose), d_seen)
+            d_record += _last_row_from(d_shape, _stacked(zero, zero, zero, d_look))
+            d_pose = _product(d_seen, _transposed(shape, shape))
+            for link in range(links.shape[1]):
+                at = 16 * (key * poses.shape[1] + links[index, link])
+                store(d_poses, at, load(d_poses, at, 16) + weights[index, link] * d_pose)
+        store(d_splats, 16 * index, d_record)
+
+
+@inlined
+def _through_filter(
+    across: Any, down: Any, record: Any, slopes: Any, index: int
+) -> tuple[Any, Any, Any]:
+    """The gradients of the axes' reach and of the splat's own opacity."""
+    a, b, c, own, filtered = _covariance(across, down)
+    fade, opacity = np.sqrt(own / filtered), lane(record, 15)
+    d_opacity = slopes[index, 3] * fade * f32(opacity * fade < MOST_OPAQUE)
+    d_log, widening = f32(0.5) * d_opacity * opacity, f32(FILTER_PX2) / filtered
+    apart = f32(1) / own - f32(1) / filtered
+    d_a = f32(2) * (slopes[index, 0] + d_log * (c * apart - widening))
+    d_b = slopes[index, 1] - f32(2) * d_log * b * apart
+    d_c = f32(2) * (slopes[index, 2] + d_log * (a * apart - widening))
+    return d_a * across + d_b * down, d_b * across + d_c * down, d_opacity
