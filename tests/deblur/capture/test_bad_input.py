@@ -72,7 +72,6 @@ def test_no_poses_or_no_folder(studio):
         ({"frames": 3}, "looks truncated"),
         ({"size": (48, 64)}, "has been turned"),
         ({"size": (64, 36)}, "cropped"),
-        ({"fps": 50}, "50 frames a second"),
     ],
 )
 def test_one_odd_video(studio, options, cause):

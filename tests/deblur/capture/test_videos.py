@@ -7,9 +7,6 @@ import pytest
 
 from blur3d.colour import HLG, to_linear
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.fitting.batches import Evidence
-from blur3d.deblur.fitting.footage import Footage
-from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 
 
@@ -23,7 +20,7 @@ def test_a_dropped_frame_does_not_shift_the_later_ones(studio):
     studio.stamped(1, 24 * np.array([0, 1, 2, 4, 5, 6, 7]))
     capture = load_capture(studio.root)
     assert numbers(studio, capture.views[1]) == [0, 1, 2, 2, 3, 4, 5, 6]
-    assert capture.views[1].lags == pytest.approx([0, 0, 0, -1, 0, 0, 0, 0])
+    assert capture.views[1].instants == pytest.approx([0, 1, 2, 2, 4, 5, 6, 7])
     assert capture.notes == ("cam01 dropped frame 3; the nearest in time stands in",)
 
 
@@ -38,7 +35,7 @@ def test_a_slow_stretch_does_not_shift_the_later_frames(studio, frames):
     nearest = np.abs(stamps - 20 * beats[:, None]).argmin(axis=1)
     assert (beats[-1], nearest[-1]) == (35, 32)
     assert numbers(studio, view) == (nearest % 23).tolist()
-    np.testing.assert_allclose(beats / 30 + view.lags / capture.fps, stamps[nearest] / 600)
+    np.testing.assert_allclose(beats[0] / 30 + view.instants / capture.fps, stamps[nearest] / 600)
 
 
 def test_29_97_does_not_drift_beside_30(studio):
@@ -49,18 +46,17 @@ def test_29_97_does_not_drift_beside_30(studio):
     assert capture.fps == 30
     assert numbers(studio, capture.views[0]) == [n % 23 for n in (1001, 1002, 1003)]
     assert numbers(studio, capture.views[1]) == [n % 23 for n in (1000, 1001, 1002)]
-    np.testing.assert_allclose(capture.views[1].lags, [0, 0.001, 0.002], atol=1e-9)
+    np.testing.assert_allclose(capture.views[1].instants, [0, 1.001, 2.002], atol=1e-9)
 
 
-def test_the_fit_casts_rays_at_the_time_of_each_frame(studio):
+def test_videos_of_other_rates_give_all_their_frames(studio):
     studio.llff()
     studio.videos()
-    studio.stamped(1, [0, 24, 54, 72])
-    sources = load_capture(studio.root).views
-    views = [Viewpoint(view.camera, view.world_from_camera, 64, 48) for view in sources]
-    evidence = Evidence(Footage(sources, views, lambda: None), np.ones((3, 48, 64)))
-    batch = evidence.batch(np.array([0, 1, 1]), np.array([2, 2, 3]), np.zeros((3, 1, 2), int))
-    assert batch.frames.tolist() == [2, 2.25, 3]
+    studio.video(1, frames=9, fps=50)
+    capture = load_capture(studio.root)
+    assert (capture.fps, capture.in_step, capture.views[1].interval) == (25, False, 0.5)
+    assert numbers(studio, capture.views[1]) == list(range(7))
+    np.testing.assert_allclose(capture.views[1].instants, np.arange(7) / 2)
 
 
 def test_a_stated_rate_overrules_a_misstated_one(studio):

@@ -12,6 +12,8 @@ from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
 from blur3d.io.video import Frame, VideoInfo, probe_video, read_stored
 
+SAME_RATE = 0.02
+"""Lets 29.97 stand beside 30."""
 _MOST_BEATS_A_FRAME = 2
 
 
@@ -26,6 +28,8 @@ class VideoClip:
     """The clock's beats a second."""
     white: float = 1.0
     """The light that is read as 255, where the video is HDR."""
+    logged: tuple[float, ...] | None = field(default=None, repr=False)
+    """Each frame's seconds since the first by the recorder's log, which overrules the video."""
 
     @cached_property
     def info(self) -> VideoInfo:
@@ -39,12 +43,30 @@ class VideoClip:
     def size(self) -> tuple[int, int]:
         return self.info.width, self.info.height
 
+    @property
+    def downwards(self) -> tuple[int, int]:
+        """The way in which the sensor's rows follow each other, as the shown (x, y)."""
+        return self.info.display.downwards
+
+    @property
+    def times(self) -> Float[np.ndarray, " frames"]:
+        return self.info.times if self.logged is None else np.array(self.logged)
+
+    @property
+    def fps(self) -> float:
+        """The video's usual rate, unless the log shows another."""
+        if self.logged is None or len(self.logged) < 2:
+            return self.info.fps
+        steps = np.diff(self.logged)
+        usual = 1 / steps[steps <= 1.5 * np.median(steps)].mean()
+        return self.info.fps if abs(self.info.fps / usual - 1) <= SAME_RATE else float(usual)
+
     def __len__(self) -> int:
         return self.info.frame_count if self.numbers is None else len(self.numbers)
 
     def paced(self, rate: float, white: float = 1.0) -> "VideoClip":
         """At each of `rate` beats a second, the frame nearest in time; of two, the earlier."""
-        beats = self.info.times * rate
+        beats = self.times * rate
         count = round(beats[-1]) + 1
         if count > _MOST_BEATS_A_FRAME * len(beats):
             raise Blur3dError(
@@ -60,7 +82,7 @@ class VideoClip:
         """How many beats after its own each frame was recorded."""
         if self.rate is None:
             return np.zeros(len(frames))
-        return self.info.times[self._picked(frames)] * self.rate - frames
+        return self.times[self._picked(frames)] * self.rate - frames
 
     def read(self, frames: range) -> Iterator[Frame]:
         return (frame.shown(self.white) for frame in read_stored(self.info, self._picked(frames)))
@@ -83,6 +105,10 @@ class ImageClip:
     def size(self) -> tuple[int, int]:
         height, width = read_image(self.path).pixels.shape[:2]
         return width, height
+
+    @property
+    def downwards(self) -> tuple[int, int]:
+        return 0, 1
 
     def __len__(self) -> int:
         return len(self.files)

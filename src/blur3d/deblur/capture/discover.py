@@ -31,8 +31,8 @@ def find_clips(root: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
     doubtful = []
     for folder in (
         root,
-        *_folders(root, "videos"),
-        *_folders(root, "frames"),
+        *subfolders(root, "videos"),
+        *subfolders(root, "frames"),
         *photo_folders(root),
     ):
         clips = clips_in(folder, listed)
@@ -45,7 +45,7 @@ def find_clips(root: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
 def clips_in(folder: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
     """Earlier outputs are strays, and so are other names where some look like cam07."""
     runs, videos = _runs_of_frames(folder), defaultdict(list)
-    for file in filter(is_video, _entries(folder)):
+    for file in filter(is_video, entries_in(folder)):
         videos[file.stem].append(file)
     names = sorted({*runs, *videos}, key=natural_key)
     likely = [n for n in names if not all(map(is_output, videos.get(n, [folder / n])))] or names
@@ -81,11 +81,11 @@ def run(files: list[Path]) -> ImageClip:
 
 def photo_folders(root: Path) -> list[Path]:
     """images, then its shrunk copies, then input."""
-    return _folders(root, f"images{_SHRUNK}|input")
+    return subfolders(root, f"images{_SHRUNK}|input")
 
 
 def images_in(folder: Path) -> list[Path]:
-    return [file for file in _entries(folder) if file.suffix.lower() in IMAGE_SUFFIXES]
+    return [file for file in entries_in(folder) if file.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def is_video(path: Path) -> bool:
@@ -112,9 +112,9 @@ def _without_outputs(files: list[Path]) -> list[Path]:
 def _runs_of_frames(folder: Path) -> dict[str, list[Path]]:
     """cam03/0001.png, cam03/images/0001.png, frame0001/cam03.png or cam03_0001.png."""
     runs: dict[str, list[Path]] = defaultdict(list)
-    for child in _entries(folder):
+    for child in entries_in(folder):
         if child.is_dir() and not _NOT_CAMERAS.fullmatch(folded(child.name)):
-            files = next(filter(None, map(images_in, (*_folders(child, "images"), child))), [])
+            files = next(filter(None, map(images_in, (*subfolders(child, "images"), child))), [])
             by_camera = child.name.isdigit() and all(CAMERA_NAME.fullmatch(f.stem) for f in files)
             instant = by_camera or _INSTANT.fullmatch(child.name)
             for file in files:
@@ -138,12 +138,12 @@ def _flat_runs(files: list[Path]) -> dict[str, list[Path]]:
     return runs if alike and 1 < len(runs) < sum(map(len, runs.values())) else {}
 
 
-def _folders(folder: Path, pattern: str) -> list[Path]:
-    found = (entry for entry in _entries(folder) if re.fullmatch(pattern, folded(entry.name)))
+def subfolders(folder: Path, pattern: str) -> list[Path]:
+    found = (entry for entry in entries_in(folder) if re.fullmatch(pattern, folded(entry.name)))
     return sorted(filter(Path.is_dir, found), key=lambda child: natural_key(folded(child.name)))
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries_in(folder: Path) -> list[Path]:
     """Hidden files are left out: macOS writes a ._cam00.mp4 beside every video that it copies."""
     entries = folder.iterdir() if folder.is_dir() else ()
     visible = (entry for entry in entries if not entry.name.startswith("."))

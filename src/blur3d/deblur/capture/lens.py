@@ -15,6 +15,7 @@ from blur3d.io.exif import upright_camera, upright_from_stored
 
 _ROUNDING_PX = 2
 """How far a resized side may be from its exact length: encoders round sides to even numbers."""
+_NEARLY = 0.01
 
 NERFSTUDIO = "NERFSTUDIO"
 """k1 to k4, p1 and p2. Its k4 multiplies r⁸, where OpenCV's divides by r²."""
@@ -78,6 +79,18 @@ class Lens:
             f"{source} is {width}×{height} but was calibrated at {self.width}×{self.height}, so it "
             f"has been {cause} since; use the original, or calibrate again"
         )
+
+    def reframed(self, width: int, height: int, *, padded: bool) -> "Lens":
+        """The lens for images that were resized evenly, then padded or cut alike on both sides."""
+        scale = (min if padded else max)(width / self.width, height / self.height)
+        left, top = (scale * self.width - width) / 2, (scale * self.height - height) / 2
+        camera = self.camera.scaled(scale, scale).cropped(left, top)
+        return Lens(camera, width, height, self.distortion)
+
+    def nearly_fits(self, width: int, height: int) -> bool:
+        """Whether the shape differs by more than rounding, and yet by under 1%."""
+        stretch = width * self.height / (height * self.width)
+        return not self._same_shape(width, height) and abs(stretch - 1) < _NEARLY
 
     def check(self, source: Path) -> None:
         """Refuses numbers that are no camera, such as a focal length in millimetres."""

@@ -8,14 +8,15 @@ import numpy as np
 
 from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.capture.colmap import find_model, read_colmap
-from blur3d.deblur.capture.discover import clips_in, images_in
+from blur3d.deblur.capture.discover import clips_in, images_in, is_video
+from blur3d.deblur.capture.lab import Unposed, find_calibration, is_project, project_of, read_lab
 from blur3d.deblur.capture.llff import read_llff
 from blur3d.deblur.capture.masks import paced_like
 from blur3d.deblur.capture.names import same_name
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
-from blur3d.deblur.capture.timing import frame_rate, select_frames
+from blur3d.deblur.capture.timing import Selection, select_frames
 from blur3d.deblur.capture.transforms import find_transforms, read_transforms
-from blur3d.deblur.capture.upright import upright
+from blur3d.deblur.capture.upright import reframed, upright
 from blur3d.deblur.capture.views import Capture, View
 from blur3d.errors import Blur3dError
 
@@ -32,6 +33,7 @@ def load_capture(
     *,
     fps: float | None = None,
     masks: Path | None = None,
+    rig: Path | None = None,
 ) -> Capture:
     """Recognises a capture's layout and checks it. No pixels are kept.
 
@@ -41,57 +43,83 @@ def load_capture(
         scale: Shrinks the images by this factor.
         fps: The rate of recording, for frame folders and for videos saved as slow motion.
         masks: A folder with each camera's object masks. Default: the capture's masks/.
+        rig: A calibration file to use in place of the capture's own.
     """
+    return build_capture(*read_rig(Path(path), rig), frames, scale, fps, masks)
+
+
+def build_capture(
+    root: Path,
+    rig: Rig,
+    frames: slice | str | None = None,
+    scale: float = 1.0,
+    fps: float | None = None,
+    masks: Path | None = None,
+) -> Capture:
     if not 0 < scale <= 1:
         raise Blur3dError(f"--scale shrinks images, so it lies above 0 and up to 1, not {scale}")
-    root, rig = _read_rig(Path(path))
-    _check_cameras(rig)
-    rig.cameras = list(map(upright, rig.cameras))
-    selected = select_frames(rig, frames)
-    rate = frame_rate(rig, fps) / selected.step
-    object_masks = _object_masks(rig, root, masks, selected)
+    selections, rate = select_frames(rig, frames, fps)
+    object_masks = _object_masks(rig, root, masks, selections)
     valid_masks = _by_camera(rig, {file.stem: file for file in images_in(root / "valid")})
     views = tuple(
-        _view(posed, selected, scale, object_masks.get(posed.name), valid_masks.get(posed.name))
-        for posed in rig.cameras
+        _view(posed, selection, scale, object_masks.get(posed.name), valid_masks.get(posed.name))
+        for posed, selection in zip(rig.cameras, selections, strict=True)
     )
     if rig.unregistered:
         rig.notes.append(f"left out for want of a pose: {listing(rig.unregistered)}")
     unregistered, notes, held_out = map(tuple, (rig.unregistered, rig.notes, rig.held_out))
-    return Capture(root, rig.layout, views, rate, unregistered, notes, held_out=held_out)
+    return Capture(
+        root, rig.layout, views, rate, unregistered, notes, held_out, rig.unit, rig.in_step
+    )
 
 
 def has_poses(folder: Path) -> bool:
     found = (folder / "poses_bounds.npy").exists() or find_transforms(folder) or find_model(folder)
-    return bool(found)
+    return bool(found) or is_project(folder)
 
 
 def posed_files(folder: Path) -> list[Path]:
     """The frames and masks that the poses in `folder` name, wherever they lie."""
-    cameras = _read_rig(folder)[1].cameras
+    cameras = _read_poses(folder, None)[1].cameras
     return [file for posed in cameras for file in (*posed.clip.files, *posed.valid_masks)]
 
 
-def _read_rig(path: Path) -> tuple[Path, Rig]:
+def read_rig(path: Path, file: Path | None = None) -> tuple[Path, Rig]:
+    """The capture's folder, and its cameras with lenses that fit their pictures as read."""
+    root, rig = _read_poses(path, file)
+    _check_cameras(rig)
+    rig.cameras = [reframed(upright(posed), rig.notes) for posed in rig.cameras]
+    return root, rig
+
+
+def _read_poses(path: Path, file: Path | None) -> tuple[Path, Rig]:
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; name the folder that holds the capture")
-    if path.suffix.lower() == ".npy":
-        return path.parent, read_llff(path.parent, path)
-    if path.suffix.lower() == ".json":
-        return path.parent, read_transforms(path.parent, [path])
-    if not path.is_dir():
-        raise Blur3dError(
-            f"{path} is one file; name the folder with all the videos and their poses"
-        )
-    if (path / "poses_bounds.npy").exists():
-        return path, read_llff(path, path / "poses_bounds.npy")
-    if files := find_transforms(path):
-        return path, read_transforms(path, files)
-    if model := find_model(path):
-        return path, read_colmap(path, model)
-    raise Blur3dError(
-        f"{path} has no camera poses; add poses_bounds.npy, transforms.json or a COLMAP model "
-        "in sparse/0"
+    if file and not file.is_file():
+        raise Blur3dError(f"{file} is no file; name the rig's calibration")
+    root = path if path.is_dir() else path.parent
+    take = path if is_video(path) and path != root else None
+    if not (file or take or path == root):
+        file, root = path, project_of(path)
+    if file:
+        suffix = file.suffix.lower()
+        if suffix in (".npy", ".json"):
+            return root, read_llff(root, file) if suffix == ".npy" else read_transforms(
+                root, [file]
+            )
+    elif not take:
+        if (root / "poses_bounds.npy").exists():
+            return root, read_llff(root, root / "poses_bounds.npy")
+        if files := find_transforms(root):
+            return root, read_transforms(root, files)
+        if model := find_model(root):
+            return root, read_colmap(root, model)
+    if file := file or find_calibration(root):
+        return root, read_lab(root, file, take)
+    if take:
+        raise Blur3dError(f"{path} is one file; name the folder with all the videos")
+    raise Unposed(
+        f"{path} has no camera poses; add the rig's calibration, or find it with `blur3d calibrate`"
     )
 
 
@@ -112,7 +140,9 @@ def _by_camera(rig: Rig, found: dict[str, Item]) -> dict[str, Item]:
     return {camera: found[name] for name, camera in owners.items() if camera}
 
 
-def _object_masks(rig: Rig, root: Path, folder: Path | None, selected: range) -> dict[str, Clip]:
+def _object_masks(
+    rig: Rig, root: Path, folder: Path | None, selections: list[Selection]
+) -> dict[str, Clip]:
     if folder is None:
         folder = root / "masks"
         listed = any(posed.valid_masks for posed in rig.cameras)
@@ -125,10 +155,11 @@ def _object_masks(rig: Rig, root: Path, folder: Path | None, selected: range) ->
             f"{folder} has no camera's object masks; put them in {name}/ or {name}.mp4 there"
         )
     clips = {p.name: paced_like(clips[p.name], p.clip) for p in rig.cameras if p.name in clips}
-    for name, clip in clips.items():
-        if len(clip) <= selected[-1]:
+    for posed, selection in zip(rig.cameras, selections, strict=True):
+        needed = selection.numbers[-1] + 1
+        if posed.name in clips and (count := len(clips[posed.name])) < needed:
             raise Blur3dError(
-                f"{folder} has {len(clip)} masks of {name}, which has {selected[-1] + 1} frames; "
+                f"{folder} has {count} masks of {posed.name}, which has {needed} frames; "
                 "give every frame one"
             )
     rig.notes.append(f"object masks of {len(clips)} cameras come from {folder}")
@@ -136,7 +167,7 @@ def _object_masks(rig: Rig, root: Path, folder: Path | None, selected: range) ->
 
 
 def _view(
-    posed: Posed, frames: range, scale: float, masks: Clip | None, valid: Path | None
+    posed: Posed, selection: Selection, scale: float, masks: Clip | None, valid: Path | None
 ) -> View:
     for clip in (posed.clip, masks):
         if isinstance(clip, ImageClip) and clip.hole_after:
@@ -160,13 +191,19 @@ def _view(
             f"{posed.clip.path} has over {MAX_PIXELS // 10**6} megapixels a frame; "
             f"pass --scale {enough} or less"
         )
+    timing, (right, down) = posed.timing, posed.clip.downwards
+    readout = timing.readout_s * selection.second
     return View(
         name=posed.name,
         world_from_camera=posed.world_from_camera,
         bounds=posed.bounds,
         lens=lens.resized(width, height),
         clip=posed.clip,
-        frame_numbers=frames,
+        frame_numbers=selection.numbers,
+        instants=selection.instants,
+        interval=selection.interval,
+        readout=(readout * right / width, readout * down / height),
+        exposure=timing.exposure_s and timing.exposure_s * selection.second,
         mask_clip=masks,
         valid_masks=posed.valid_masks + ((valid,) if valid else ()),
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
@@ -14,6 +15,22 @@ MAX_CAMERAS = 1000
 _RIGID_TOLERANCE = 5e-3
 """Lets through a rotation that was printed with three decimals."""
 
+Unit = Literal["m", "mm", ""]
+"""Empty where the format does not say, or the scale is arbitrary."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a calibration tells of one camera's clock. Times are in seconds."""
+
+    start_s: float | None = None
+    """The mid-exposure of the first frame's middle row, on a clock that all cameras share."""
+    fps: float | None = None
+    """The rate of recording, where the clip states none or another."""
+    exposure_s: float | None = None
+    readout_s: float = 0.0
+    """From the first stored row to the last."""
+
 
 @dataclass(frozen=True, eq=False)
 class Posed:
@@ -25,6 +42,7 @@ class Posed:
     world_from_camera: Float[np.ndarray, "4 4"]
     bounds: tuple[float, float] | None = None
     valid_masks: tuple[Path, ...] = ()
+    timing: Timing = Timing()
 
 
 @dataclass
@@ -37,6 +55,9 @@ class Rig:
     fps: float | None = None
     held_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unit: Unit = ""
+    in_step: bool = True
+    """False where there are signs that the clips did not start together, and no starts."""
 
 
 def rigid(

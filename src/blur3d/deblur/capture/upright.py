@@ -11,6 +11,9 @@ from blur3d.errors import Blur3dError
 from blur3d.io.exif import upright_from_stored
 from blur3d.io.images import read_orientation
 
+_BLACK = 32
+"""Compression leaves a black bar below this level."""
+
 
 def stored_size(clip: Clip) -> tuple[int, int]:
     width, height = clip.size
@@ -51,6 +54,21 @@ def _stretched(posed: Posed, video: VideoClip) -> Posed:
     if display.pixel_aspect == 1 or abs(lens.width * height / (lens.height * width) - 1) > 0.01:
         return posed
     return replace(posed, lens=lens.resized(*display.shown_size))
+
+
+def reframed(posed: Posed, notes: list[str]) -> Posed:
+    """For a clip that is under 1% off its calibration's shape, as 1080 is off 1088."""
+    lens, (width, height) = posed.lens, posed.clip.size
+    if not lens.nearly_fits(width, height):
+        return posed
+    frame = next(iter(posed.clip.read(range(1))))
+    lines = frame.swapaxes(0, 1) if width * lens.height > height * lens.width else frame
+    padded = bool(lines[[0, -1]].max() < _BLACK)
+    notes.append(
+        f"{posed.name} is {width}×{height} but was calibrated at {lens.width}×{lens.height}; it is "
+        f"taken as {'padded' if padded else 'cut'} evenly, and the fit refines its lens"
+    )
+    return replace(posed, lens=lens.reframed(width, height, padded=padded))
 
 
 def _orientation(clip: Clip) -> int:

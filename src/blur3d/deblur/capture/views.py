@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Lens, Rectifier
 from blur3d.deblur.capture.masks import Mask, read_object_masks, read_valid
-from blur3d.deblur.capture.rig import listing
+from blur3d.deblur.capture.rig import Unit, listing
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.io.video import Frame
@@ -30,6 +30,14 @@ class View:
     clip: Clip
     frame_numbers: range
     """Which of the clip's frames were selected."""
+    instants: Float[np.ndarray, " frames"]
+    """The scene time at the mid-exposure of each selected frame's middle. It never falls."""
+    interval: float
+    """From one recorded frame to the next, in scene frames."""
+    readout: tuple[float, float] = (0.0, 0.0)
+    """The scene frames by which exposure gets later for each pixel to the right, and down."""
+    exposure: float | None = None
+    """In scene frames, where the calibration tells."""
     mask_clip: Clip | None = None
     valid_masks: tuple[Path, ...] = ()
 
@@ -50,10 +58,10 @@ class View:
         """Its frames, its object masks and its masks of valid pixels."""
         return self.clip.files, self.mask_clip.files if self.mask_clip else (), self.valid_masks
 
-    @cached_property
+    @property
     def lags(self) -> Float[np.ndarray, " frames"]:
         """Selected frame f was recorded at the time f + lags[f], counted in selected frames."""
-        return self.clip.lags(self.frame_numbers) / self.frame_numbers.step
+        return self.instants - np.arange(len(self.instants))
 
     def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
         """The selected frames in 8-bit sRGB, or a part of them. Each call reads the disk anew."""
@@ -76,23 +84,30 @@ class View:
 
 @dataclass(frozen=True, eq=False)
 class Capture:
-    """Synchronised views of equal length. Photographs of a still scene have one frame each."""
+    """Views on one clock: scene time counts the first view's selected frames, from 0.
+
+    Photographs of a still scene have one frame each.
+    """
 
     path: Path
     layout: str
     views: tuple[View, ...]
     fps: float
-    """Selected frames a second. A capture that states no rate counts a frame as a second."""
+    """Scene frames a second. A capture that states no rate counts a frame as a second."""
     unregistered: tuple[str, ...] = ()
     """Cameras that have images but no pose, and so no view."""
     notes: tuple[str, ...] = ()
     """What was assumed or left out, in sentences for the user."""
     held_out: tuple[str, ...] = ()
     """Cameras that the capture itself keeps for testing, which a fit leaves out."""
+    unit: Unit = ""
+    """Of lengths."""
+    in_step: bool = True
+    """False if the clips seem not to start together, though they are taken to."""
 
     @property
     def frame_numbers(self) -> range:
-        """The selected frames, counted from the start of the clips."""
+        """The first view's selected frames, counted from the start of its clip."""
         return self.views[0].frame_numbers
 
     @property

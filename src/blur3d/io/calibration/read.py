@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tokenize import TokenError
@@ -33,13 +35,26 @@ _FORMATS = (
 
 def read_calibration(path: Path | str, image: Path | None = None) -> Calibration:
     """`image` picks the camera in a file of several: by its name, or by KITTI's image_03."""
-    path = Path(path)
+    with reading(path := Path(path)):
+        if calibration := _read(path, image and image.absolute()):
+            return calibration
+        raise ValueError(_FORMATS)
+
+
+def parse_yaml(text: str) -> Any:
+    """The first document, as text, lists and maps. OpenCV's first line, %YAML:1.0, is not YAML."""
+    text = re.sub(r"\A\s*%YAML.*", "", text).replace("\xa0", " ").expandtabs(4)
+    return next(yaml.load_all(text, yaml.BaseLoader), None)  # ROS echoes one for each message.
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a parser raises into one line that names the file."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise ValueError(f"it is over the limit of {_MAX_BYTES:,} bytes")
-        if calibration := _read(path, image and image.absolute()):
-            return calibration
-        cause = _FORMATS
+        yield
+        return
     except Undecided as error:
         raise Undecided(f"cannot use the calibration {path}: {error}") from None
     except KeyError as error:
@@ -87,9 +102,7 @@ def _read(path: Path, image: Path | None) -> Calibration | None:
         return read_colmap(path, image)
     if suffix == ".csv" or not (suffix in (".yml", ".yaml") or _FIELD.search(text)):
         return _from_table(read_table(path))
-    # OpenCV's first line, %YAML:1.0, is not YAML. The base loader builds only text, lists and maps.
-    text = re.sub(r"\A%YAML.*", "", text).replace("\xa0", " ").expandtabs(4)
-    fields = next(yaml.load_all(text, yaml.BaseLoader), None)  # ROS echoes one for each message.
+    fields = parse_yaml(text)
     return from_fields(fields, image) if isinstance(fields, dict) else None
 
 

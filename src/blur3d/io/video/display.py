@@ -24,6 +24,12 @@ class Display:
         width, height = self._stretched_size
         return (height, width) if self._axes[0] else (width, height)
 
+    @property
+    def downwards(self) -> tuple[int, int]:
+        """The way from one stored row to the next, as the shown (x, y)."""
+        swapped, across, down = self._axes
+        return (across, 0) if swapped else (0, down)
+
     def to_shown(self, stored: np.ndarray) -> np.ndarray:
         swapped, across, down = self._axes
         picture = _resized(stored, self._stretched_size)

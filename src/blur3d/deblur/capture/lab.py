@@ -1,0 +1,205 @@
+"""The folders of motion labs: where calibration and clips lie, and which belong together."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.discover import clips_in, entries_in, subfolders
+from blur3d.deblur.capture.lab_files import LabFile, Stated, read_lab_file
+from blur3d.deblur.capture.names import folded, natural_key, same_name
+from blur3d.deblur.capture.rig import Posed, Rig, Timing, listing
+from blur3d.deblur.capture.timestamps import with_timestamps
+from blur3d.errors import Blur3dError
+from blur3d.text import read_text
+
+_CALIBRATION = ".*calib.*"
+_CLIPS = "videos|videos[-_]raw|synchronized_videos|images|frames"
+_CALISCOPE = "camera_array.toml"
+
+
+class Unposed(Blur3dError):
+    """The folder holds no poses, though it may hold lenses."""
+
+
+def find_calibration(root: Path) -> Path | None:
+    """The calibration in a project, or in the project that `root` is a trial or a recording of."""
+    here = root.resolve()
+    above = [here.parent / "calibration"]
+    if re.fullmatch(_CLIPS, folded(here.name)):
+        above = [here.parent, *above, here.parent.parent / "calibration"]
+    elif folded(here.parent.name) in ("recordings", "calibration"):
+        above = [here.parent.parent]
+    readable = (folder for folder in above if os.access(folder, os.R_OK | os.X_OK))
+    for folder in root, *subfolders(root, _CALIBRATION), *readable:
+        match _calibrations_in(folder):
+            case [file]:
+                return file
+            case [_, *_] as files:
+                names = listing([file.name for file in files])
+                raise Blur3dError(f"{folder} holds the calibrations {names}; choose one with --rig")
+    return None
+
+
+def is_project(folder: Path) -> bool:
+    """Whether it holds both a calibration and clips."""
+    places = folder, *subfolders(folder, _CALIBRATION)
+    try:
+        return any(map(_calibrations_in, places)) and bool(find_take(folder))
+    except (Blur3dError, OSError):
+        return False
+
+
+def project_of(file: Path) -> Path:
+    """The folder whose clips a calibration is for."""
+    folder = file.parent
+    inside = file.suffix.lower() not in (".npy", ".json") and folded(folder.name) == "calibration"
+    return folder.parent if inside else folder
+
+
+def find_take(root: Path, names: tuple[str, ...] = ()) -> dict[str, Clip]:
+    """The clips of a project, or of its only trial or recording."""
+    for folders in _places(root):
+        takes = {folder: clips for folder in folders if len(clips := clips_in(folder, names)) > 1}
+        if len(takes) > 1:
+            found = listing([folder.relative_to(root).as_posix() for folder in takes], 3)
+            raise Blur3dError(f"{root} holds the recordings {found}; name the folder of one")
+        if takes:
+            return takes.popitem()[1]
+    return {}
+
+
+def read_lab(root: Path, file: Path, take: Path | None = None) -> Rig:
+    """`take` is one video of the recording, in a folder that holds several."""
+    stated = read_lab_file(file)
+    if all(camera.world_from_camera is None for camera in stated.cameras):
+        raise Unposed(f"{file} has lenses but no camera poses; find them with `blur3d calibrate`")
+    rig = Rig(stated.layout, file, unit=stated.unit)
+    if not file.resolve().is_relative_to(root.resolve()):
+        rig.notes.append(f"the calibration is {file}")
+    clips = find_take(root, tuple(camera.name for camera in stated.cameras))
+    owners, clips = pair(stated, clips, file, take, rig.notes)
+    for name, clip in clips.items():
+        camera = owners.get(name)
+        if camera is None or camera.world_from_camera is None:
+            rig.unregistered.append(name)
+            continue
+        lens = camera.lens(*clip.size)
+        timing = _timing(camera, clip, rig)
+        rig.cameras.append(Posed(name, clip, lens, camera.world_from_camera, timing=timing))
+    if not rig.in_step:
+        rig.notes.append(f"the clocks in {file} are those of other clips, and are not used")
+    rig.cameras = with_timestamps(rig.cameras)
+    return rig
+
+
+def pair(
+    stated: LabFile, clips: dict[str, Clip], file: Path, take: Path | None, notes: list[str]
+) -> tuple[dict[str, Stated], dict[str, Clip]]:
+    """Each clip's camera by name or else, as the tools themselves do, by order; and the clips."""
+    names = [*(camera.name for camera in stated.cameras), *stated.unposed]
+    takes = _takes(names, list(clips))
+    if len(takes) > 1:
+        chosen = [owners for owners in takes if take and take.stem in owners]
+        if not chosen:
+            firsts = listing([clips[min(owners)].path.name for owners in takes], 3)
+            raise Blur3dError(
+                f"{next(iter(clips.values())).path.parent} holds {len(takes)} recordings; name one "
+                f"video of the one you want: {firsts}"
+            )
+        takes, clips = chosen, {name: clips[name] for name in chosen[0]}
+    owners = takes[0] if takes else {}
+    if len(owners) < min(len(names), len(clips)) or not clips:
+        in_order = dict(zip(clips, names, strict=False))
+        shifted = len(owners) == len(names) - 1 and _counts_up(names) and _counts_up(list(clips))
+        if len(names) == len(clips) and (not owners or shifted):
+            owners = in_order
+            pairs = listing([f"{clip} is {name}" for clip, name in owners.items()])
+            notes.append(f"clips and cameras differ in name, and are paired in order: {pairs}")
+        elif len(owners) < 2:
+            raise Blur3dError(
+                f"{file} has the cameras {listing(names)}, but the clips are "
+                f"{listing(list(clips)) or 'missing'}; name each clip after its camera"
+            )
+    cameras = {camera.name: camera for camera in stated.cameras}
+    return {clip: cameras[name] for clip, name in owners.items() if name in cameras}, clips
+
+
+def _takes(names: list[str], clips: list[str]) -> list[dict[str, str]]:
+    """For each recording, the camera of each clip: cam_1, port_1, walk-camA or run_Miqus_21386."""
+    whole = {clip: name for clip in clips if (name := same_name(clip, names))}
+    if len(set(whole.values())) == len(whole) > 1:
+        return [whole]
+    for spell in re.escape, _ending:
+        takes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        for name in names:
+            pattern = re.compile(
+                rf"(?:(?<![^\W_])|(?<=cam)|(?<=camera))0*{spell(folded(name))}(?![^\W_])"
+            )
+            for clip in clips:
+                for found in pattern.finditer(text := folded(clip)):
+                    rest = re.sub(r"miqus_\d+", "", text[: found.start()]), text[found.end() :]
+                    takes[rest][clip] = name
+        most = max(map(len, takes.values()), default=0)
+        if most > 1:
+            fullest = [rest for rest, owners in takes.items() if len(owners) == most]
+            marked = [rest for rest in fullest if re.search(r"cam(era)?[ _-]?$", rest[0])]
+            return [takes[rest] for rest in marked or fullest]
+    return []
+
+
+def _ending(name: str) -> str:
+    """The number that tells a camera from the others, as in int_cam01_img."""
+    numbers = re.findall(r"cam(?:era)?[ _-]?(\d+)", name)
+    return str(int(numbers[-1])) if numbers else re.escape(name)
+
+
+def _counts_up(names: list[str]) -> bool:
+    """One side may count from 0 and the other from 1."""
+    numbers = [int(found[-1]) for name in names if (found := re.findall(r"\d+", name))]
+    return numbers in (list(range(len(names))), list(range(1, len(names) + 1)))
+
+
+def _timing(camera: Stated, clip: Clip, rig: Rig) -> Timing:
+    """A rig serves many recordings, and a start only one."""
+    if camera.clip_bytes in (None, clip_bytes(clip)):
+        return camera.timing
+    rig.in_step = False
+    return replace(camera.timing, start_s=None, fps=None, exposure_s=None)
+
+
+def clip_bytes(clip: Clip) -> int:
+    return sum(file.stat().st_size for file in clip.files)
+
+
+def _places(root: Path) -> Iterator[list[Path]]:
+    yield from ([folder] for folder in sorted(subfolders(root, _CLIPS), key=_videos_first))
+    yield [root]
+    yield [
+        folder for parent in subfolders(root, "recordings") for folder in subfolders(parent, ".*")
+    ]
+    yield [folder for trial in subfolders(root, ".*") for folder in subfolders(trial, "videos")]
+    yield [root / "calibration" / "extrinsic"]
+
+
+def _videos_first(folder: Path) -> tuple[bool, list[str | int]]:
+    return "videos" not in folded(folder.name), natural_key(folder.name)
+
+
+def _calibrations_in(folder: Path) -> list[Path]:
+    """Of the first kind that is there. The tools keep converted copies beside their originals."""
+    files = {folded(file.name): file for file in entries_in(folder) if file.is_file()}
+    if _CALISCOPE in files:
+        return [files[_CALISCOPE]]
+    tomls = [file for name, file in files.items() if name.endswith(".toml") and _has_lenses(file)]
+    others = [
+        file for name, file in files.items() if re.fullmatch(r".*\.qca\.txt|intri\.ya?ml", name)
+    ]
+    return tomls or others
+
+
+def _has_lenses(file: Path) -> bool:
+    return bool(re.search(r"^\s*matrix\s*=", read_text(file), re.MULTILINE))

@@ -1,0 +1,199 @@
+"""Calibrations of Pose2Sim, Anipose, FreeMoCap, Caliscope, EasyMocap and Qualisys, and ours."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, get_args
+from xml.etree import ElementTree
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.transform import Rotation
+
+from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.rig import Timing, Unit, check_count, rigid
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import Camera
+from blur3d.io.calibration import Calibration
+from blur3d.io.calibration.read import parse_yaml, reading
+from blur3d.io.calibration.value import camera_of
+from blur3d.text import read_text
+
+_QUALISYS_SUBPIXELS = 64
+_LONGEST_READOUT_S = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Stated:
+    """One camera as a file states it."""
+
+    name: str
+    calibration: Calibration
+    distortion: Distortion | None
+    world_from_camera: Float[np.ndarray, "4 4"] | None
+    timing: Timing = field(default_factory=Timing)
+    clip_bytes: int | None = None
+    """The size of the clip whose start and exposure `timing` gives."""
+
+    def lens(self, width: int, height: int) -> Lens:
+        """A file that states no size is for the clip's own."""
+        stated = self.calibration
+        width, height = map(round, stated.size or (width, height))
+        if not stated.size:
+            stated.for_image(width, height)
+        return Lens(stated.camera, width, height, self.distortion)
+
+
+@dataclass(frozen=True)
+class LabFile:
+    layout: str
+    unit: Unit
+    cameras: list[Stated]
+    unposed: tuple[str, ...] = ()
+    """Cameras without even a lens, or that the file says to ignore."""
+
+
+def read_lab_file(file: Path) -> LabFile:
+    readers = {".toml": _toml, ".yml": _easymocap, ".yaml": _easymocap, ".txt": _qualisys}
+    if file.suffix.lower() not in readers:
+        raise Blur3dError(
+            f"{file} is one file, and no rig's calibration; name the folder with all the videos"
+        )
+    with reading(file):
+        found = readers[file.suffix.lower()](file)
+        names = [camera.name for camera in found.cameras]
+        if not names:
+            raise ValueError("it holds no camera")
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"two of its cameras are named {min(twice)}")
+    check_count(len(names), file)
+    return found
+
+
+def _toml(file: Path) -> LabFile:
+    document = tomllib.loads(read_text(file).replace("\xa0", " "))
+    tables = {
+        key: table
+        for key, table in document.get("cameras", document).items()
+        if isinstance(table, dict) and table.keys() & {"matrix", "cam_id", "port", "rotation"}
+    }
+    named = [
+        (str(t.get("name") or t.get("cam_id", t.get("port", key))), t) for key, t in tables.items()
+    ]
+    usable = {n for n, t in named if not t.get("ignore") and ("matrix" in t or "rotation" in t)}
+    cameras = [_table(name, table, file) for name, table in named if name in usable]
+    unposed = tuple(name for name, _ in named if name not in usable)
+    return LabFile(*_maker(document.get("metadata", {}), list(tables.values())), cameras, unposed)
+
+
+def _maker(metadata: Mapping[str, Any], tables: list[dict[str, Any]]) -> tuple[str, Unit]:
+    """The tool that wrote a TOML, and its unit. Anipose's is that of the user's board."""
+    if "unit" in metadata:
+        if metadata["unit"] not in get_args(Unit):
+            raise ValueError(f'its unit is {metadata["unit"]!r}; give "m", "mm" or ""')
+        return "rig.toml", metadata["unit"]
+    if any(table.keys() & {"cam_id", "port"} for table in tables):
+        return "Caliscope", "m"
+    if "charuco_square_size" in metadata:
+        return "FreeMoCap", "mm" if metadata["charuco_square_size"] > 1 else ""
+    if all(table.get("fisheye") is False for table in tables):
+        return "Pose2Sim", "m"
+    return "Anipose", ""
+
+
+def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
+    width, height = _numbers(table["size"], f"the size of {name}", 2)
+    calibration = Calibration(camera_of(table["matrix"]), (width, height))
+    distortion = _distortion(table["distortions"], name, fisheye=table.get("fisheye") is True)
+    pose = None
+    if any(table.get(key, "null") != "null" for key in ("rotation", "translation")):
+        pose = _pose(table["rotation"], table["translation"], name, file)
+    times = {
+        key: float(_numbers(table[key], f"the {key} of {name}", 1)[0])
+        for key in ("start_s", "fps", "exposure_s", "readout_s")
+        if key in table
+    }
+    if min(times.get("fps", 1), times.get("exposure_s", 1)) <= 0:
+        raise ValueError(f"the fps and exposure_s of {name} must be above 0")
+    if abs(times.get("readout_s", 0)) > _LONGEST_READOUT_S:
+        raise ValueError(f"the readout_s of {name} is {times['readout_s']:g}; give it in seconds")
+    return Stated(name, calibration, distortion, pose, Timing(**times), table.get("clip_bytes"))
+
+
+def _easymocap(file: Path) -> LabFile:
+    """intri.yml, and the extri.yml beside it."""
+    fields: dict[str, Any] = {}
+    for stem in "intri", "extri":
+        if (part := file.with_stem(stem)).is_file():
+            with reading(part):
+                fields |= parse_yaml(read_text(part))
+    if not fields:
+        raise ValueError("EasyMocap's files are named intri.yml and extri.yml")
+
+    def stated(name: str) -> Stated:
+        def data(key: str) -> Any:
+            return fields[f"{key}_{name}"]["data"]
+
+        size = float(fields.get(f"W_{name}", -1)), float(fields.get(f"H_{name}", -1))
+        calibration = Calibration(camera_of(data("K")), size if min(size) > 0 else None)
+        camera = Stated(name, calibration, _distortion(data("dist"), name), None)
+        if not file.with_stem("extri").is_file():
+            return camera
+        rotation = data("R") if f"R_{name}" in fields else data("Rot")
+        return replace(camera, world_from_camera=_pose(rotation, data("T"), name, file))
+
+    return LabFile("EasyMocap", "m", [stated(name) for name in fields["names"]])
+
+
+def _qualisys(file: Path) -> LabFile:
+    """Its video cameras. The others see only markers."""
+    cameras = ElementTree.fromstring(read_text(file).strip()).findall("cameras/camera")
+    video = [c for c in cameras if re.search("video|none|color", c.get("model", "none").lower())]
+    return LabFile("Qualisys", "mm", [_qualisys_camera(camera, file) for camera in video])
+
+
+def _qualisys_camera(camera: ElementTree.Element, file: Path) -> Stated:
+    name, parts = camera.attrib["serial"], {part.tag: part.attrib for part in camera}
+
+    def numbers(tag: str, keys: str) -> np.ndarray:
+        values = [parts[tag][key] for key in keys.split()]
+        return _numbers(values, f"the {tag} of {name}", len(values))
+
+    left, top, right, bottom = numbers("fov_video", "left top right bottom")
+    pinhole = numbers("intrinsic", "focalLengthU focalLengthV centerPointU centerPointV")
+    lens = Camera(*pinhole / _QUALISYS_SUBPIXELS).cropped(left, top)
+    bend = numbers(
+        "intrinsic",
+        "radialDistortion1 radialDistortion2 tangentalDistortion1 tangentalDistortion2 "
+        "radialDistortion3",
+    )
+    turn = numbers("transform", "r11 r12 r13 r21 r22 r23 r31 r32 r33").reshape(3, 3)
+    where = f"the pose of {name} in {file}"
+    pose = rigid(turn.T * (1, -1, -1), numbers("transform", "x y z"), where)
+    size = right - left + 1, bottom - top + 1
+    return Stated(name, Calibration(lens, size), _distortion(bend, name), pose)
+
+
+def _pose(rotation: Any, translation: Any, name: str, file: Path) -> Float[np.ndarray, "4 4"]:
+    """From x_camera = R·X + t, with R as a matrix or a Rodrigues vector."""
+    turn = _numbers(rotation, f"the rotation of {name}", 3, 9)
+    matrix = Rotation.from_rotvec(turn).as_matrix() if len(turn) == 3 else turn.reshape(3, 3)
+    shift = _numbers(translation, f"the translation of {name}", 3)
+    return rigid(matrix.T, -matrix.T @ shift, f"the pose of {name} in {file}")
+
+
+def _distortion(values: Any, name: str, *, fisheye: bool = False) -> Distortion | None:
+    what = f"the distortion of {name}"
+    if fisheye:
+        return Distortion("OPENCV_FISHEYE", tuple(_numbers(values, what, 4).tolist()))
+    given = _numbers(values, what, 4, 5, 8).tolist()
+    return Distortion("FULL_OPENCV", (*given, *[0.0] * (8 - len(given)))) if any(given) else None
+
+
+def _numbers(values: Any, what: str, *counts: int) -> np.ndarray:
+    numbers = np.array(values, float).ravel()
+    if len(numbers) not in counts or not np.isfinite(numbers).all():
+        raise ValueError(f"{what} needs {' or '.join(map(str, counts))} finite numbers")
+    return numbers
