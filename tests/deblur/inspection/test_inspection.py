@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.inspection import describe, inspect_capture
-from blur3d.deblur.inspection.drift import drift_px
+from blur3d.deblur.rig.drift import drift_px
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.io.images import read_image
 from blur3d.io.video import read_video, write_video

@@ -77,7 +77,7 @@ def read_lab(root: Path, file: Path, take: Path | None = None) -> Rig:
     stated = read_lab_file(file)
     if all(camera.world_from_camera is None for camera in stated.cameras):
         raise Unposed(f"{file} has lenses but no camera poses; find them with `blur3d calibrate`")
-    rig = Rig(stated.layout, file, unit=stated.unit)
+    rig = Rig(stated.layout, file, unit=stated.unit, scale_error=stated.scale_error, up=stated.up)
     if not file.resolve().is_relative_to(root.resolve()):
         rig.notes.append(f"the calibration is {file}")
     clips = find_take(root, tuple(camera.name for camera in stated.cameras))

@@ -53,6 +53,8 @@ class LabFile:
     cameras: list[Stated]
     unposed: tuple[str, ...] = ()
     """Cameras without even a lens, or that the file says to ignore."""
+    scale_error: float = 0.0
+    up: Float[np.ndarray, " 3"] | None = None
 
 
 def read_lab_file(file: Path) -> LabFile:
@@ -85,7 +87,10 @@ def _toml(file: Path) -> LabFile:
     usable = {n for n, t in named if not t.get("ignore") and ("matrix" in t or "rotation" in t)}
     cameras = [_table(name, table, file) for name, table in named if name in usable]
     unposed = tuple(name for name, _ in named if name not in usable)
-    return LabFile(*_maker(document.get("metadata", {}), list(tables.values())), cameras, unposed)
+    metadata = document.get("metadata", {})
+    (error,) = _numbers(metadata.get("scale_error", 0), "its scale_error", 1).tolist()
+    up = _numbers(metadata["up"], "its up", 3) if "up" in metadata else None
+    return LabFile(*_maker(metadata, list(tables.values())), cameras, unposed, error, up)
 
 
 def _maker(metadata: Mapping[str, Any], tables: list[dict[str, Any]]) -> tuple[str, Unit]:
@@ -128,9 +133,9 @@ def _easymocap(file: Path) -> LabFile:
     for stem in "intri", "extri":
         if (part := file.with_stem(stem)).is_file():
             with reading(part):
-                fields |= parse_yaml(read_text(part))
+                fields |= parse_yaml(read_text(part)) or {}
     if not fields:
-        raise ValueError("EasyMocap's files are named intri.yml and extri.yml")
+        raise ValueError("it is empty, or not EasyMocap's intri.yml or extri.yml")
 
     def stated(name: str) -> Stated:
         def data(key: str) -> Any:

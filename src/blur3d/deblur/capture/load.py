@@ -69,7 +69,17 @@ def build_capture(
         rig.notes.append(f"left out for want of a pose: {listing(rig.unregistered)}")
     unregistered, notes, held_out = map(tuple, (rig.unregistered, rig.notes, rig.held_out))
     return Capture(
-        root, rig.layout, views, rate, unregistered, notes, held_out, rig.unit, rig.in_step
+        root,
+        rig.layout,
+        views,
+        rate,
+        unregistered,
+        notes,
+        held_out,
+        rig.unit,
+        rig.in_step,
+        rig.scale_error,
+        rig.up,
     )
 
 

@@ -58,6 +58,8 @@ class Rig:
     unit: Unit = ""
     in_step: bool = True
     """False where there are signs that the clips did not start together, and no starts."""
+    scale_error: float = 0.0
+    up: Float[np.ndarray, " 3"] | None = None
 
 
 def rigid(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from blur3d.deblur.capture.clips import VideoClip
+from blur3d.deblur.capture.discover import entries_in
 from blur3d.deblur.capture.rig import Posed
 from blur3d.errors import Blur3dError
 from blur3d.text.tables import number, read_table
@@ -20,8 +21,8 @@ _CAMERA_COLUMNS, _TIME_COLUMN = ("camid", "port"), "frametime"
 def with_timestamps(cameras: list[Posed]) -> list[Posed]:
     """The cameras with the times of the log that lies beside their videos, if there is one."""
     videos = [posed.clip for posed in cameras if isinstance(posed.clip, VideoClip)]
-    logs = (video.path.with_name(name) for video in videos[:1] for name in _FILES)
-    file = next(filter(Path.is_file, logs), None)
+    beside = (file for video in videos[:1] for file in entries_in(video.path.parent))
+    file = max((file for file in beside if file.name.lower() in _FILES), default=None)
     if file is None or len(videos) < len(cameras):
         return cameras
     log, timed = _read(file), []

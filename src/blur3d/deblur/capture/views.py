@@ -104,6 +104,10 @@ class Capture:
     """Of lengths."""
     in_step: bool = True
     """False if the clips seem not to start together, though they are taken to."""
+    scale_error: float = 0.0
+    """The standard error that the calibration adds to a speed, as a share, where it tells."""
+    up: Float[np.ndarray, " 3"] | None = None
+    """Against gravity, where the calibration measured it."""
 
     @property
     def frame_numbers(self) -> range:

@@ -8,13 +8,15 @@ import numpy as np
 from jaxtyping import Float, UInt8
 
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.inspection.drift import drift_px
-from blur3d.deblur.inspection.matches import Features, match
-from blur3d.deblur.inspection.poses import TOLERANCE_PX, Witnesses, pairs_to_match
+from blur3d.deblur.rig.drift import drift_px
+from blur3d.deblur.rig.matches import LONGEST_SIDE_PX, Features, shrunk
+from blur3d.deblur.rig.witnesses import TOLERANCE_PX, Witnesses
+from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.progress import progress
 from blur3d.threads import spread
 
-_LONGEST_SIDE_PX = 800
+_PAIRS = 300
+"""Small rigs compare all their pairs, which also finds cameras whose videos were swapped."""
 _MOST_FRAMES = 24
 
 
@@ -51,32 +53,33 @@ def inspect_capture(capture: Capture, *, show: bool = False) -> Inspection:
     """Checks that each camera stands still, and that its pose fits what the others see."""
     with progress("Reading", len(capture.views), show=show) as advance:
 
-        def survey(view: View) -> tuple[Features, float | None]:
+        def survey(view: View) -> tuple[Viewpoint, Features, float | None]:
             surveyed = _survey(view)
             advance()
             return surveyed
 
-        features, drifts = zip(*spread(survey, capture.views), strict=True)
-    witnesses = Witnesses(list(features))
-    pairs = pairs_to_match(witnesses.cameras)
+        views, features, drifts = zip(*spread(survey, capture.views), strict=True)
+    witnesses = Witnesses(views, features)
+    pairs = witnesses.pairs(_PAIRS)
     with progress("Matching", len(pairs), show=show) as advance:
-        for a, b in pairs:
-            if (matches := match(features[a], features[b])) is not None:
-                witnesses.link(a, b, matches)
+        for pair in pairs:
+            witnesses.compare(*pair)
             advance()
     cameras = tuple(map(_check, capture.views, witnesses.misfits_px(), drifts))
     sound = {index for index, check in enumerate(cameras) if not (check.misposed or check.moving)}
     return Inspection(capture, cameras, *witnesses.cloud(sound))
 
 
-def _survey(view: View) -> tuple[Features, float | None]:
-    size = round(view.width / _shrinkage(view)), round(view.height / _shrinkage(view))
+def _survey(view: View) -> tuple[Viewpoint, Features, float | None]:
     count = len(view.frame_numbers)
     step = math.ceil(count / _MOST_FRAMES)
     sampled = view.frames(slice((count - 1) % step, None, step))
-    frames = [cv2.resize(frame, size, interpolation=cv2.INTER_AREA) for frame in sampled]
+    frames = [shrunk(frame) for frame in sampled]
     greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
-    return Features.of(view, frames[len(frames) // 2]), drift_px(greys) if count > 1 else None
+    middle = frames[len(frames) // 2]
+    viewpoint = Viewpoint(view.camera, view.world_from_camera, view.width, view.height)
+    drift = drift_px(greys) if count > 1 else None
+    return viewpoint.resized(*middle.shape[1::-1]), Features.of(middle), drift
 
 
 def _check(view: View, misfit: float | None, drift: float | None) -> CameraCheck:
@@ -87,4 +90,4 @@ def _check(view: View, misfit: float | None, drift: float | None) -> CameraCheck
 
 
 def _shrinkage(view: View) -> float:
-    return max(1, max(view.width, view.height) / _LONGEST_SIDE_PX)
+    return max(1, max(view.width, view.height) / LONGEST_SIDE_PX)

@@ -34,7 +34,7 @@ def draw_rig(inspection: Inspection, path: Path) -> None:
             axes.plot(*outline.T, color=_COLOURS[state], linewidth=1, label=state)
             if len(views) <= _MOST_NAMES or state != "sound":
                 axes.text(*outline[0], view.name, fontsize=8, va="top", parse_math=False)
-        axes.set(title=title, xlabel="capture units")
+        axes.set(title=title, xlabel=inspection.capture.unit or "capture units")
         axes.set_aspect("equal", "datalim")
     legend = {line.get_label(): line for line in axes.lines}
     figure.legend(handles=list(legend.values()), loc="outside lower center", ncols=len(legend))

@@ -28,7 +28,8 @@ def _summary(capture: Capture) -> list[str]:
     if bounds := [view.bounds for view in capture.views if view.bounds]:
         nears, fars = zip(*bounds, strict=True)
         depth = f"depths run from {min(nears):.3g} to {max(fars):.3g}"
-    return [f"{capture.path}: {capture.layout} layout, {content}; {depth}."]
+    unit = f" Lengths are in {capture.unit}." if capture.unit else ""
+    return [f"{capture.path}: {capture.layout} layout, {content}; {depth}.{unit}"]
 
 
 def _row(view: View, check: CameraCheck) -> tuple[str, ...]:

@@ -1,0 +1,146 @@
+"""Cameras as rows of unknowns, and the points that they saw.
+
+Image positions are *normalised* by each camera's nominal lens: (pixel − centre) / focal length.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.spatial.transform import Rotation
+
+from blur3d.deblur.rig.solver import Table, Term
+
+TURN, PLACE, ZOOM, BEND, START, READOUT = slice(0, 3), slice(3, 6), 6, slice(7, 9), 9, 10
+"""A camera's row: world_from_camera as a rotation vector and a position; the logarithm of its focal
+length over the nominal one; k1 and k2; and its start and readout in seconds."""
+COLUMNS = 11
+
+Rows = Float[np.ndarray, "*n 11"]
+Points = Float[np.ndarray, "*n 3"]
+Spots = Float[np.ndarray, "*n 2"]
+
+
+def row_of(world_from_camera: Float[np.ndarray, "4 4"]) -> Rows:
+    row = np.zeros(COLUMNS)
+    row[TURN] = Rotation.from_matrix(world_from_camera[:3, :3]).as_rotvec()
+    row[PLACE] = world_from_camera[:3, 3]
+    return row
+
+
+def pose_of(row: Rows) -> Float[np.ndarray, "4 4"]:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_rotvec(row[TURN]).as_matrix(), row[PLACE]
+    return pose
+
+
+def in_camera(cameras: Rows, points: Points) -> Points:
+    return Rotation.from_rotvec(-cameras[..., TURN]).apply(points - cameras[..., PLACE])
+
+
+def project(cameras: Rows, points: Points) -> Spots:
+    local = in_camera(cameras, points)
+    flat = local[..., :2] / np.maximum(local[..., 2:], 1e-3 * np.abs(local[..., :2]) + 1e-12)
+    return flat * _bend(cameras, flat) * np.exp(cameras[..., ZOOM, None])
+
+
+def straightened(cameras: Rows, spots: Spots) -> Points:
+    """The points at z = 1 in the cameras that these spots show."""
+    bent = flat = spots / np.exp(cameras[..., ZOOM, None])
+    for _ in range(8):
+        flat = bent / _bend(cameras, flat)
+    return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
+
+
+def directions(cameras: Rows, spots: Spots) -> Points:
+    rays = Rotation.from_rotvec(cameras[..., TURN]).apply(straightened(cameras, spots))
+    return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+
+
+def _bend(cameras: Rows, flat: Spots) -> np.ndarray:
+    squared = np.square(flat).sum(-1, keepdims=True)
+    k1, k2 = np.split(cameras[..., BEND], 2, axis=-1)
+    return np.maximum(1 + squared * (k1 + squared * k2), 0.3)
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Where cameras saw points. A point that moves is another point at each instant."""
+
+    point: Int[np.ndarray, " n"]
+    camera: Int[np.ndarray, " n"]
+    at: Float[np.ndarray, "n 2"]
+    error: Float[np.ndarray, " n"]
+    """The standard error of `at`."""
+    velocity: Float[np.ndarray, "n 2"]
+    """In the image, a second."""
+    time: Float[np.ndarray, " n"]
+    """The frame's, on its camera's own clock."""
+    row: Float[np.ndarray, " n"]
+    """How far along the readout, from −0.5 to 0.5."""
+    instant: Float[np.ndarray, " n"]
+    """The point's, on the rig's clock."""
+
+    @classmethod
+    def still(
+        cls, point: np.ndarray, camera: np.ndarray, at: Spots, error: np.ndarray
+    ) -> "Sightings":
+        zeros = np.zeros(len(point))
+        return cls(point, camera, at, error, np.zeros_like(at), zeros, zeros, zeros)
+
+    @classmethod
+    def join(cls, parts: Sequence["Sightings"]) -> "Sightings":
+        """The parts' points stay apart."""
+        firsts = np.cumsum([0, *(part.count for part in parts)])
+        parts = [replace(p, point=p.point + first) for p, first in zip(parts, firsts, strict=False)]
+        none = cls.still(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 2)), np.zeros(0))
+        columns = ([getattr(part, field.name) for part in (none, *parts)] for field in fields(cls))
+        return cls(*map(np.concatenate, columns))
+
+    def __len__(self) -> int:
+        return len(self.point)
+
+    def __getitem__(self, which: np.ndarray) -> "Sightings":
+        return Sightings(*(getattr(self, field.name)[which] for field in fields(self)))
+
+    @property
+    def count(self) -> int:
+        """Of points."""
+        return int(self.point.max(initial=-1)) + 1
+
+    def shared(self) -> "Sightings":
+        """Those of points that two cameras saw, with the points numbered anew."""
+        kept = self[np.bincount(self.point)[self.point] > 1]
+        return replace(kept, point=np.unique(kept.point, return_inverse=True)[1])
+
+    def exposed(self, cameras: Rows) -> Float[np.ndarray, " n"]:
+        """When each was seen, on the rig's clock. `cameras` has a row for each sighting."""
+        return self.time + cameras[:, START] + cameras[:, READOUT] * self.row
+
+    def then(self, cameras: Rows) -> Spots:
+        """Where each camera would have seen its point at the point's instant."""
+        return self.at + self.velocity * (self.instant - self.exposed(cameras))[:, None]
+
+    def misses(self, cameras: Rows, points: Points) -> Spots:
+        return (project(cameras, points) - self.then(cameras)) / self.error[:, None]
+
+    def term(self, cameras: Table, points: Table) -> Term:
+        return Term(self.misses, [(cameras, self.camera), (points, self.point)])
+
+    def triangulated(self, cameras: Rows, trust: np.ndarray | None = None) -> Points:
+        """The points nearest to their rays. `trust` weighs the cameras."""
+        own = cameras[self.camera]
+        rays = directions(own, self.then(own))
+        across = np.eye(3) * (1 + 1e-9) - rays[:, :, None] * rays[:, None]
+        across *= 1 if trust is None else trust[self.camera, None, None]
+        matrices, sums = np.zeros((self.count, 3, 3)), np.zeros((self.count, 3, 1))
+        np.add.at(matrices, self.point, across)
+        np.add.at(sums, self.point, across @ own[:, PLACE, None])
+        return np.linalg.solve(matrices, sums)[..., 0]
+
+    def sound(self, cameras: Rows, points: Points, most: float) -> "Sightings":
+        """Those that miss by under `most` standard errors, of points in front of the camera."""
+        rows = cameras[self.camera], points[self.point]
+        near = np.linalg.norm(self.misses(*rows), axis=1) < most
+        return self[near & (in_camera(*rows)[:, 2] > 0)].shared()
