@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -13,13 +15,14 @@ def toy_scene():
 
     from blur3d.deblur import Scene, Viewpoint
     from blur3d.deblur.kernels.grid import Grid
+    from blur3d.deblur.model.animation import Animation
     from blur3d.deblur.model.atlas import Atlas
     from blur3d.deblur.model.backdrop import Backdrop
     from blur3d.deblur.model.blur import Exposure
     from blur3d.deblur.model.body import Body
     from blur3d.deblur.model.light import Lamp
-    from blur3d.deblur.model.motion import Motion
     from blur3d.deblur.model.movers import Movers
+    from blur3d.deblur.model.splats import round_splats
     from blur3d.deblur.model.world import World
     from blur3d.deblur.scene.moving_object import Clock
     from blur3d.geometry.camera import Camera
@@ -36,17 +39,16 @@ def toy_scene():
     atlas = Atlas.around(wall, [world.normalised(view) for view in cameras.values()], 0.02)
     grid = Grid.of_cells(atlas.shape, atlas.cells(wall), 3)
     grid.values[:, 1:] = 0.5 + 0.2 * (grid.points / 2).sin()[:, [0, 0, 1]]
-    backdrop = Backdrop(grid, atlas, torch.full((3,), 0.2), 6.0)
+    backdrop = Backdrop(grid.seen_cells(grid.filled), atlas, torch.full((3,), 0.2), 6.0)
 
     path = torch.tensor([[-1 + 0.15 * t + 0.02 * t**2, 0.02 * t, 4] for t in range(8)])
-    ball = Body.of_cells(
-        np.indices((20,) * 3).reshape(3, -1).T - 10, 0.05, Motion.through(0, path), 0
-    )
-    points = ball.origin + ball.grid.points * ball.cell
-    ball.grid.values[:, 0] = ((0.4 - points.norm(dim=1)) * 60).clamp(-12, 4)
-    ball.grid.values[:, 1:] = torch.tensor([0.9, 0.2, 0.2])
+    heights, angles = torch.linspace(-1, 1, 2000), 2.399963 * torch.arange(2000)
+    rings = (1 - heights**2).sqrt()
+    skin = 0.36 * torch.stack([rings * angles.cos(), rings * angles.sin(), heights], dim=1)
+    splats = round_splats(skin, 0.02, torch.tensor([0.9, 0.2, 0.2]), 1.0)
+    ball = Body.rigid(splats, torch.zeros(3), Animation.through(0, path[:, None]), 0.057)
     lamp = Lamp(path[0], torch.tensor([0, -0.36, -0.933]), 0, 0.01, torch.full((3,), 0.5))
-    movers = Movers(Exposure(), torch.zeros(2), (ball,), (lamp,))
+    movers = replace(Movers.none(Exposure(), 2), bodies=(ball,), lamps=(lamp,))
     return Scene(
         cameras, ("cam00",), Clock(range(4, 12), 20), world, backdrop, movers, np.ones((2, 3))
     )

@@ -1,20 +1,25 @@
 """Fitting the static field to the plates: from stereo's surfaces, at three resolutions."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
+from jaxtyping import Bool, Float, UInt8
 from scipy import ndimage
 
-from blur3d.deblur.fitting.footage import Footage
+from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.kernels.descent import GridDescent
 from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.kernels.march import march
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.losses import perceived
+from blur3d.deblur.start import stereo
 from blur3d.deblur.start.stereo import DepthMap, resize
+from blur3d.deblur.viewpoint import Viewpoint
 
 
 @dataclass(frozen=True)
@@ -47,8 +52,65 @@ _TILE = 4
 _STEPS_PER_EPOCH = 100
 
 
-def steps(effort: float) -> int:
-    return sum(_steps(level, effort) for level in LEVELS)
+@dataclass(frozen=True, eq=False)
+class Background:
+    backdrop: Backdrop
+    gains: Float[np.ndarray, "camera 3"]
+    """Each camera's brightness in linear light. The median is 1, and so is what is not known."""
+    occluders: list[Float[np.ndarray, "height width"]]
+    """Each camera's static disparity where it may hide a moving thing, and 0 elsewhere."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Plates:
+    views: Sequence[Viewpoint]
+    plates: Sequence[np.ndarray]
+    valid: Sequence[np.ndarray]
+    gains: np.ndarray
+
+
+def fit_background(
+    views: Sequence[Viewpoint],
+    plates: Sequence[UInt8[np.ndarray, "height width 3"]],
+    valid: Sequence[Bool[np.ndarray, "height width"] | None],
+    effort: float,
+    seed: int,
+    device: torch.device,
+    progress: Callable[[str, int], AbstractContextManager[Callable[..., None]]],
+) -> Background:
+    with progress("Matching views", stereo.steps(len(plates))) as advance:
+        maps = stereo.depth_maps(views, plates, seed, advance)
+    gains, rng = stereo.brightness(maps).astype(np.float32), np.random.default_rng([seed, 1])
+    if not any(depth.sure.any() for depth in maps):
+        void = np.mean([LIGHT[plate[::4, ::4]].mean(axis=(0, 1)) for plate in plates], axis=0)
+        unknown = [np.zeros(plate.shape[:2], np.float16) for plate in plates]
+        return Background(Backdrop.plain(torch.tensor(void), 2.0), gains, unknown)
+    masks = [
+        np.ones(p.shape[:2], bool) if v is None else v for p, v in zip(plates, valid, strict=True)
+    ]
+    with progress(
+        "Fitting the background", sum(_steps(each, effort) for each in LEVELS)
+    ) as advance:
+        footage = _Plates(views, plates, masks, gains)
+        backdrop = fit_backdrop(footage, maps, effort, device, rng, lambda _: advance())
+    return Background(
+        backdrop, gains, [_occluder(backdrop, *pair) for pair in zip(views, maps, strict=True)]
+    )
+
+
+def _occluder(backdrop: Backdrop, view: Viewpoint, depth: DepthMap) -> np.ndarray:
+    small = stereo.shrunk(view, 250_000)
+    disparity, square = backdrop.render(small)[1].numpy(), np.ones((5, 5), np.uint8)
+    low = cv2.erode(np.where(depth.sure, depth.disparity, np.float32(1e9)), square)
+    high = cv2.dilate(np.where(depth.sure, depth.disparity, np.float32(0)), square)
+    low, high = (_nearest(image, small) for image in (low, high))
+    return _nearest(disparity * (disparity > low / 1.03) * (disparity < high * 1.03), view).astype(
+        np.float16
+    )
+
+
+def _nearest(image: np.ndarray, view: Viewpoint) -> np.ndarray:
+    return cv2.resize(image, (view.width, view.height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _steps(level: Level, effort: float) -> int:
@@ -56,7 +118,7 @@ def _steps(level: Level, effort: float) -> int:
 
 
 def fit_backdrop(
-    footage: Footage,
+    footage: _Plates,
     maps: Sequence[DepthMap],
     effort: float,
     device: torch.device,
@@ -65,9 +127,7 @@ def fit_backdrop(
 ) -> Backdrop:
     atlas, cells, angle = _surfaces(footage, maps)
     grid = Grid.of_cells(atlas.shape, cells, -3.0).to(device)
-    means = [
-        footage.light(i, footage.plate(i)[::4, ::4]).mean(axis=(0, 1)) for i in range(len(maps))
-    ]
+    means = [LIGHT[plate[::4, ::4]].mean(axis=(0, 1)) for plate in footage.plates]
     void = torch.tensor(np.mean(means, axis=0), dtype=torch.float32)
     seen = None
     for level in LEVELS:
@@ -81,12 +141,12 @@ def fit_backdrop(
     return Backdrop(grid.seen_cells(seen).to(torch.device("cpu")), atlas, void, float(distance))
 
 
-def _surfaces(footage: Footage, maps: Sequence[DepthMap]) -> tuple[Atlas, np.ndarray, float]:
+def _surfaces(footage: _Plates, maps: Sequence[DepthMap]) -> tuple[Atlas, np.ndarray, float]:
     """The coarsest atlas, its cells near stereo's points, and the angle of one."""
     points = np.concatenate([_plausible_points(depth, maps) for depth in maps])
     focal = np.median([view.camera.fx for view in footage.views])
     angle = max(_CELL_PX / focal, _SMALLEST_ANGLE) * np.prod([level.split for level in LEVELS])
-    budget = _SURFACE_CELLS * np.clip(footage.valid.sum() / 2e6, 1, 3)
+    budget = _SURFACE_CELLS * np.clip(sum(v.sum() for v in footage.valid) / 2e6, 1, 3)
     while True:
         atlas = Atlas.around(points, footage.views, angle)
         filled = np.zeros(atlas.shape, bool)
@@ -111,7 +171,7 @@ class _PlateRays:
     """The plates with pixels of about a cell's size, drawn in small tiles to share cache lines."""
 
     def __init__(
-        self, footage: Footage, maps: Sequence[DepthMap], angle: float, device: torch.device
+        self, footage: _Plates, maps: Sequence[DepthMap], angle: float, device: torch.device
     ):
         self.angle, self.device = angle, device
         factor = min(_CELL_PX / angle / np.median([view.camera.fx for view in footage.views]), 1)
@@ -121,13 +181,12 @@ class _PlateRays:
         self.turns = np.array(turns, np.float32).transpose(0, 2, 1)
         places, colours, depths = [], [], []
         for index, (view, depth) in enumerate(zip(views, maps, strict=True)):
-            full = footage.views[index]
-            valid = resize(footage.valid[index, : full.height, : full.width] * np.uint8(255), view)
+            valid = resize(footage.valid[index] * np.uint8(255), view)
             y, x = _tiles(view.height, view.width)
             whole = (valid[y, x] == 255).all(axis=1)
             y, x = y[whole], x[whole]
             places.append(np.c_[np.full(len(y), index), x[:, 0], y[:, 0]])
-            light = footage.light(index, footage.plate(index))
+            light = LIGHT[footage.plates[index]] / footage.gains[index]
             colours.append(resize(light, view)[y, x].astype(np.float16))
             small = y * depth.view.height // view.height, x * depth.view.width // view.width
             depths.append(np.where(depth.sure, depth.disparity, -depth.disparity)[small])

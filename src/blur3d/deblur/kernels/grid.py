@@ -1,6 +1,6 @@
 """A sparse grid of log-density and colour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from numba import njit
 from scipy import ndimage
 from torch import Tensor
 
+from blur3d.deblur.kernels.constants import HIGHEST, LOWEST
+
 BRICK = 4
 """Cells along a brick's side. Rays leap over empty bricks."""
 
@@ -19,7 +21,10 @@ CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 
 _NEIGHBOURS = np.concatenate([np.eye(3, dtype=np.int64), -np.eye(3, dtype=np.int64)])
 
+PACKED = "bricks", "cells", "values"
+
 _MOST_CELLS = 2**36
+_BYTE = (torch.tensor(HIGHEST) - torch.tensor(LOWEST)) / 255
 
 Shape = tuple[int, int, int]
 
@@ -87,7 +92,7 @@ class Grid:
         Values are rounded as a scene's file rounds them, so a resumed fit equals an unbroken one.
         """
         grid = self.resampled(self.grown(seen), 1)
-        grid.values.copy_(grid.values.half())
+        grid.values.copy_(_from_bytes(_to_bytes(grid.values.cpu())))
         return grid
 
     def resampled(self, keep: Bool[Tensor, " row"], factor: int) -> "Grid":
@@ -103,19 +108,31 @@ class Grid:
         values[:, 0] -= np.log(factor)
         return fine.to(self.values.device)
 
-    def check(self) -> None:
-        """The kernels do not check bounds, so a grid from a file must be proved whole first."""
-        points, rows = self.points, len(self.filled)
-        if (
-            (points.shape, self.filled.shape, self.values.shape) != ((rows, 3), (rows,), (rows, 4))
-            or (points.dtype, self.filled.dtype) != (torch.int16, torch.bool)
-            or np.prod(self.shape, dtype=float) > _MOST_CELLS
-            or (points < 0).any()
-            or (points > torch.tensor(self.shape)).any()
-            or not self.values.isfinite().all()
-            or (self.tables.corners.amin(dim=1) < 0)[self.filled].any()
-        ):
-            raise ValueError("a grid's cells do not match its shape")
+    def packed(self) -> dict[str, Tensor]:
+        """For a file: the bricks, a bit for each of their cells, and a byte for each value."""
+        bricks, slots = self._index()
+        places = np.argwhere(bricks >= 0)
+        cells = np.append(self.filled.numpy(), False)[slots[bricks[*places.T]]]
+        parts = places.astype(np.int16), np.packbits(cells, axis=1), _to_bytes(self.values).numpy()
+        return dict(zip(PACKED, map(torch.from_numpy, parts), strict=True))
+
+    @classmethod
+    def unpacked(cls, shape: Shape, bricks: Tensor, cells: Tensor, values: Tensor) -> "Grid":
+        """Raises a ValueError unless the parts fit: the kernels check no bounds."""
+        brick, place = np.nonzero(np.unpackbits(cells.numpy().reshape(len(bricks), 8), axis=1))
+        within = np.indices((BRICK,) * 3, np.int32).reshape(3, -1).T
+        cells_of = (BRICK * bricks.int().numpy().reshape(-1, 3))[brick] + within[place]
+        return cls.checked(shape, cells_of, _from_bytes(values))
+
+    @classmethod
+    def checked(cls, shape: Shape, cells: Int[np.ndarray, "n 3"], values: Tensor) -> "Grid":
+        """These values in the order of `of_cells`, or a ValueError."""
+        is_small = max(shape) < 2**15 and np.prod(shape, dtype=float) <= _MOST_CELLS
+        if is_small and cells.shape[1:] == (3,) and (cells >= 0).all() and (cells < shape).all():
+            grid = cls.of_cells(shape, cells, 0)
+            if values.shape == grid.values.shape and values.isfinite().all():
+                return replace(grid, values=values.float())
+        raise ValueError("a grid's cells do not match its shape")
 
     def to(self, device: torch.device) -> "Grid":
         return Grid(self.shape, *(t.to(device) for t in (self.points, self.filled, self.values)))
@@ -129,6 +146,14 @@ class Grid:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.values.device)
+
+
+def _to_bytes(values: Float[Tensor, "row 4"]) -> Tensor:
+    return ((values - torch.tensor(LOWEST)) / _BYTE).round_().clamp_(0, 255).byte()
+
+
+def _from_bytes(values: Tensor) -> Float[Tensor, "row 4"]:
+    return values * _BYTE + torch.tensor(LOWEST)
 
 
 def _brick_shape(shape: Shape) -> Shape:

@@ -24,6 +24,12 @@ class Backdrop:
     distance: float
     """The median depth that the cameras see."""
 
+    @classmethod
+    def plain(cls, void: Float[Tensor, " 3"], distance: float) -> "Backdrop":
+        """One colour, for cameras that share no background."""
+        atlas = Atlas(np.eye(4)[None], np.array([[[0.0, 0, 0], [1, 1, 1]]]))
+        return cls(Grid.of_cells(atlas.shape, np.zeros((0, 3), int), 0), atlas, void, distance)
+
     def render(
         self, view: Viewpoint
     ) -> tuple[Float[Tensor, "height width 3"], Float[Tensor, "height width"]]:

@@ -1,15 +1,20 @@
 """A fitted object as users see it: in the capture's frame and units, with time in seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
 
-from blur3d.colour import to_srgb
+from blur3d.deblur.model.animation import Animation, node_poses
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.world import World
+
+_STEP = 1e-4
+"""In frames, for derivatives."""
 
 
 @dataclass(frozen=True)
@@ -39,23 +44,8 @@ class Clock:
 
 
 @dataclass(frozen=True, eq=False)
-class Voxels:
-    """Sample [i, j, k] lies at `origin + cell · (i, j, k)` in the object's frame.
-
-    Only the shell that cameras saw is filled.
-    """
-
-    opacity: Float[np.ndarray, "x y z"]
-    """Over the length of one cell."""
-    colour: Float[np.ndarray, "x y z 3"]
-    """sRGB in 0..1."""
-    origin: Float[np.ndarray, " 3"]
-    cell: float
-
-
-@dataclass(frozen=True, eq=False)
 class MovingObject:
-    """Its frame has its origin at the centroid."""
+    """Its frame is that of its rest pose, with the origin at the point that is followed."""
 
     body: Body
     world: World
@@ -64,11 +54,11 @@ class MovingObject:
     @property
     def frames(self) -> range:
         """The frames in which it is in the scene."""
-        return self.clock.frames[self.body.motion.first : self.body.motion.last + 1]
+        return self.clock.frames[self.body.frames.start : self.body.frames.stop]
 
     @property
     def times(self) -> Float[np.ndarray, " frame"]:
-        return self.clock.seconds(self.body.motion.frames)
+        return self.clock.seconds(self.body.frames)
 
     @property
     def span(self) -> tuple[float, float]:
@@ -79,34 +69,57 @@ class MovingObject:
         return self.body.bends
 
     def position(self, times: ArrayLike) -> Float[np.ndarray, "*batch 3"]:
-        return self.world.points(self.body.motion.position(self._counts(times)).numpy())
+        return self.world.points(self._maps(times)[..., 3])
 
     def velocity(self, times: ArrayLike) -> Float[np.ndarray, "*batch 3"]:
         """In the capture's units a second."""
-        per_frame = self.body.motion.velocity(self._counts(times)).numpy()
-        return self.world.vectors(per_frame) * self.clock.fps
+        before, after = (self._maps(times, shift)[..., 3] for shift in (-_STEP, _STEP))
+        return self.world.vectors(after - before) * self.clock.fps / (2 * _STEP)
+
+    def angular_velocity(self, times: ArrayLike) -> Float[np.ndarray, "*batch 3"]:
+        """In radians a second about the world's axes, whether or not its surface shows it."""
+        before, after = (self._turns(times, shift) for shift in (-_STEP, _STEP))
+        turns = Rotation.from_matrix((after @ before.mT).reshape(-1, 3, 3)).as_rotvec()
+        return turns.reshape(before.shape[:-1]) * self.clock.fps / (2 * _STEP)
 
     def pose(self, times: ArrayLike) -> Float[np.ndarray, "*batch 4 4"]:
-        """world_from_object."""
-        turn = self.world.rotation @ self.body.motion.rotation(self._counts(times)).numpy()
+        """world_from_object. If it bends, that of the part around the followed point."""
+        turn = self._turns(times)
         pose = np.zeros((*turn.shape[:-2], 4, 4))
         pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = turn, self.position(times), 1
         return pose
 
     def place(self, points: Float[np.ndarray, "n 3"], time: float) -> Float[np.ndarray, "n 3"]:
         """Where points of the object's frame are in the world, bending included."""
-        local = torch.tensor(points / self.world.scale, dtype=torch.float32)
-        return self.world.points(self.body.place(local, self._counts(time)).numpy())
+        rest = self.body.centre + torch.tensor(points / self.world.scale, dtype=torch.float32)
+        count = torch.tensor(self.clock.counts(time), dtype=torch.float32)
+        return self.world.points(self.body.place(rest, count).numpy())
 
-    def voxels(self) -> Voxels:
-        body, scale = self.body, self.world.scale
-        points, values = body.grid.points.numpy(), body.grid.values.numpy()
-        low = points.min(axis=0) - 1
-        dense = np.zeros((*points.max(axis=0) - low + 2, 4), np.float32)
-        samples = np.c_[-np.expm1(-np.exp(values[:, 0])), to_srgb(values[:, 1:] ** 2).clip(0, 1)]
-        dense[*(points - low).T] = samples
-        origin = (body.origin.numpy() + low * body.cell) * scale
-        return Voxels(dense[..., 0], dense[..., 1:], origin, body.cell * scale)
+    def following(self, point: Float[np.ndarray, " 3"]) -> "MovingObject":
+        """The same object, with its origin and its path at this point of its frame."""
+        centre = self.body.centre + torch.tensor(point / self.world.scale, dtype=torch.float32)
+        return replace(self, body=replace(self.body, centre=centre))
 
-    def _counts(self, times: ArrayLike) -> torch.Tensor:
-        return torch.tensor(self.clock.counts(times), dtype=torch.float32)
+    @cached_property
+    def _carriers(self) -> tuple[Animation, torch.Tensor, torch.Tensor]:
+        """The nodes that carry the origin, with their offsets and weights, in float64."""
+        body, animation = self.body, self.body.animation
+        skin = body.skin(body.centre[None])[0].detach().double()
+        nodes = skin > 0
+        controls, detail = (x.detach().double() for x in (animation.controls, animation.detail))
+        offsets = (body.rest[nodes] - body.centre).detach().double()
+        return (
+            Animation(animation.first, controls[:, nodes], detail),
+            offsets,
+            skin[nodes] / skin.sum(),
+        )
+
+    def _maps(self, times: ArrayLike, shift: float = 0.0) -> Float[np.ndarray, "*batch 3 4"]:
+        animation, offsets, weights = self._carriers
+        poses = node_poses(animation.at(torch.tensor(self.clock.counts(times) + shift)), offsets)
+        return (weights[:, None, None] * poses[..., :3, :]).sum(dim=-3).numpy()
+
+    def _turns(self, times: ArrayLike, shift: float = 0.0) -> Float[np.ndarray, "*batch 3 3"]:
+        left, _, right = np.linalg.svd(self._maps(times, shift)[..., :3])
+        left[..., 2] *= np.linalg.det(left @ right)[..., None]
+        return self.world.rotation @ left @ right

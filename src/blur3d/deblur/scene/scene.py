@@ -1,33 +1,37 @@
 """A fitted scene, which can be seen from anywhere at any instant."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import KW_ONLY, astuple, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from jaxtyping import Float, UInt8
 
-from blur3d.colour import to_srgb
+from blur3d.colour import to_linear, to_srgb
 from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import Images, compose
 from blur3d.deblur.model.world import World
 from blur3d.deblur.scene.moving_object import Clock, MovingObject
+from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 
 MAX_RENDER_PIXELS = 40_000_000
 _LEVELS = 1 << 14
 _SRGB = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
+_LIGHT = to_linear(np.arange(256) / 255).astype(np.float32)
 
 
 class Rendering(NamedTuple):
     colour: UInt8[np.ndarray, "height width 3"]
     depth: Float[np.ndarray, "height width"]
-    """z-depth in the capture's units; infinite where a ray meets nothing."""
+    """z-depth in the capture's units; infinite where a ray meets nothing that is known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +45,7 @@ class Scene:
     backdrop: Backdrop
     movers: Movers
     gains: Float[np.ndarray, "camera 3"]
-    """The brightness of each training camera in linear light. Renders have the median's."""
+    """The brightness of each training camera in linear light. New views have the median's."""
     notes: tuple[str, ...] = ()
     """What the fit assumed, found odd or could not explain, in sentences."""
     capture: Path | None = None
@@ -49,6 +53,17 @@ class Scene:
     """The capture's files that lie outside its folder."""
     files: tuple[Path, ...] = ()
     """What it was loaded from."""
+    _: KW_ONLY
+    plates: dict[str, UInt8[np.ndarray, "height width 3"]] = field(default_factory=dict)
+    """Each training camera's own background, in sRGB. The static field serves other views."""
+    occluders: dict[str, Float[np.ndarray, "height width"]] = field(default_factory=dict)
+    """For each plate, its disparity in the normalised world where that is sure; 0 elsewhere."""
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    unit: str = ""
+    """Of length: "m", "mm", or empty if it is not known."""
+    errors: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """For each training camera, where things move: the fit's PSNR against its footage, and the
+    share of the change that is left unexplained."""
 
     @classmethod
     def load(cls, folder: Path | str) -> "Scene":
@@ -91,6 +106,14 @@ class Scene:
         seconds = (self.movers.delays / self.fps).tolist()
         return dict(zip(self.training_cameras, seconds, strict=True))
 
+    @property
+    def length_unit(self) -> str:
+        return self.unit or "units"
+
+    @property
+    def speed_unit(self) -> str:
+        return f"{self.length_unit}/{'s' if self.clock.unit == 'second' else 'frame'}"
+
     @cached_property
     def objects(self) -> tuple[MovingObject, ...]:
         return tuple(MovingObject(body, self.world, self.clock) for body in self.movers.bodies)
@@ -131,6 +154,7 @@ class Scene:
     def render(self, view: Viewpoint | str, time: float = 0.0, blurred: bool = False) -> Rendering:
         """The scene at an instant or, with `blurred`, as a camera would have recorded it then.
 
+        A training camera, at any size, sees what moves over its own plate and in its own colours.
         The static layer of the last view is kept, so further times from it are quick.
         """
         view = self.camera(view) if isinstance(view, str) else view
@@ -145,10 +169,15 @@ class Scene:
             raise Blur3dError(
                 f"the scene has no time {time:g} s; choose from {first:g} to {last:g}"
             )
-        inner, static = self._static(view)
-        count = float(np.clip(count, -0.499, len(self.frames) - 0.501))
-        light, disparity = compose(inner, static, self.movers, count, blurred)
-        levels = (light.clamp(0, 1) * (_LEVELS - 1) + 0.5).short().numpy()
+        inner, static, camera = self._static(view)
+        count, movers = float(np.clip(count, -0.499, len(self.frames) - 0.501)), self.movers
+        if blurred and camera is not None:
+            movers = replace(movers, blur=deepcopy(movers.blur))
+            movers.blur.shutter.data *= movers.exposures[camera]
+        light, disparity = compose(inner, static, movers, count, blurred)
+        if camera is not None:
+            light *= torch.tensor(self.gains[camera], dtype=torch.float32)
+        levels = light.clamp_(0, 1).mul_(_LEVELS - 1).add_(0.5).short().numpy()
         return Rendering(_SRGB.take(levels), (self.world.scale / disparity).numpy())
 
     def depth_picture(
@@ -159,10 +188,31 @@ class Scene:
         shades = (255 * nearness.clip(0, 1)).astype(np.uint8)
         return cv2.applyColorMap(shades, cv2.COLORMAP_TURBO)[..., ::-1].copy()
 
-    def _static(self, view: Viewpoint) -> tuple[Viewpoint, Images]:
+    def _static(self, view: Viewpoint) -> tuple[Viewpoint, Images, int | None]:
+        """The view in the normalised world, its background, and the training camera that it is."""
         key = view.camera, view.world_from_camera.tobytes(), view.width, view.height
         last = vars(self).get("_last_view")
         if last is None or last[0] != key:
             inner = self.world.normalised(view)
-            last = vars(self)["_last_view"] = key, inner, self.backdrop.render(inner)
+            name = next(
+                (name for name in self.plates if _is_resized(self.cameras[name], view)), None
+            )
+            camera = None if name is None else self.training_cameras.index(name)
+            static = self.backdrop.render(inner) if name is None else self._plate(name, view)
+            last = vars(self)["_last_view"] = key, inner, static, camera
         return last[1:]
+
+    def _plate(self, name: str, view: Viewpoint) -> Images:
+        plate, size = self.plates[name], (view.width, view.height)
+        kind = cv2.INTER_AREA if view.width < plate.shape[1] else cv2.INTER_CUBIC
+        gain = self.gains[self.training_cameras.index(name)].astype(np.float32)
+        light = _LIGHT[cv2.resize(plate, size, interpolation=kind)] / gain
+        disparity = self.occluders.get(name, np.zeros((1, 1))).astype(np.float32)
+        disparity = cv2.resize(disparity, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        return torch.from_numpy(light), torch.from_numpy(disparity)
+
+
+def _is_resized(camera: Viewpoint, view: Viewpoint) -> bool:
+    return np.array_equal(camera.world_from_camera, view.world_from_camera) and np.allclose(
+        astuple(camera.resized(view.width, view.height).camera), astuple(view.camera)
+    )

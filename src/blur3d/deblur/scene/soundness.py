@@ -1,11 +1,15 @@
 """What scene.json must hold. The kernels check no bounds, so a damaged one must not reach them."""
 
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
 import numpy as np
+import torch
 from msgspec import Meta
 
+from blur3d.deblur.model.animation import DETAIL, SHADING, TURN
+from blur3d.deblur.model.body import LINKS, Body
+from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.scene import Scene
 
 _LARGEST = 1e30
@@ -32,6 +36,25 @@ class _Camera(TypedDict):
     height: Size
 
 
+class _Distortion(TypedDict):
+    model: str
+    coefficients: list[Number]
+    orientation: Annotated[int, Meta(ge=1, le=8)]
+
+
+class _Lens(TypedDict):
+    camera: _Intrinsics
+    width: Size
+    height: Size
+    distortion: _Distortion | None
+
+
+class _Recording(TypedDict):
+    lens: _Lens
+    files: Annotated[list[str], Meta(min_length=1)]
+    white: Positive
+
+
 class _World(TypedDict):
     origin: Vector
     rotation: tuple[Vector, Vector, Vector]
@@ -51,6 +74,12 @@ class _Static(TypedDict):
 
 
 class _Body(TypedDict):
+    first: Count
+    centre: Vector
+    pixel: Positive
+
+
+class _VoxelBody(TypedDict):
     shape: tuple[Size, Size, Size]
     origin: Vector
     cell: Positive
@@ -69,7 +98,7 @@ class _Lamp(TypedDict):
 class _Fit(TypedDict, total=False):
     static: str
     moving: str
-    stages: Size
+    stages: Count
 
 
 class _Index(TypedDict):
@@ -86,27 +115,80 @@ class _Index(TypedDict):
     delays: list[Number]
     world: _World
     static: _Static
-    objects: list[_Body]
-    remainders: list[_Body]
     lamps: list[_Lamp]
     fit: _Fit
     check: NotRequired[str]
 
 
+class _Format1(_Index):
+    objects: list[_VoxelBody]
+    remainders: list[_VoxelBody]
+
+
+class _Format2(_Index):
+    unit: Literal["m", "mm", ""]
+    recordings: dict[str, _Recording]
+    errors: dict[str, tuple[float, float]]
+    exposures: list[Number]
+    readouts: list[tuple[Number, Number]]
+    objects: list[_Body]
+    scraps: list[_Body]
+
+
 def check_index(index: dict[str, Any]) -> None:
     """Raises a ValueError that names the entry."""
-    msgspec.convert(index, _Index)
+    msgspec.convert(index, _Format1 if index["version"] == 1 else _Format2)
+
+
+def check_body(body: Body) -> Body:
+    """The body, or a ValueError if its tensors do not fit together."""
+    count, nodes, animation = len(body.splats), len(body.rest), body.animation
+    rows, links = len(animation.controls), body.links
+    floats = [
+        (body.splats, (count, 4, 4)),
+        (body.weights, (count, links.shape[-1])),
+        (body.rest, (nodes, 3)),
+        (animation.controls, (rows, nodes, SHADING.stop)),
+        (animation.detail, (DETAIL * (rows - 1) + 1, 3)),
+        *([] if body.misfit is None else [(body.misfit.float(), (rows - 2,))]),
+    ]
+    if not (
+        min(count, nodes, rows - 2) > 0
+        and all(x.shape == shape and x.dtype == torch.float32 for x, shape in floats)
+        and all((x.abs() <= _LARGEST).all() for x, _ in floats)
+        and (links.shape, links.dtype) == (body.weights.shape, torch.int32)
+        and 0 < links.shape[1] <= 2 * LINKS
+        and 0 <= links.min() <= links.max() < nodes
+        and animation.controls[..., TURN].any(dim=-1).all()
+    ):
+        raise ValueError("a body's tensors do not fit together")
+    return body
 
 
 def check_parts(scene: Scene) -> None:
     """Raises a ValueError if parts, each sound alone, do not fit together."""
     atlas, movers = scene.backdrop.atlas, scene.movers
-    bodies = (*movers.bodies, *movers.remainders)
+    sizes = {n: (scene.cameras[n].height, scene.cameras[n].width) for n in scene.training_cameras}
+    each_camera = sizes, scene.gains, movers.delays, movers.exposures, movers.readouts
     fits = {
-        "frames": scene.frames and all(b.motion.last < len(scene.frames) for b in bodies),
-        "cameras": len(scene.training_cameras) == len(scene.gains) == len(movers.delays),
+        "frames": scene.frames
+        and all(b.animation.last < len(scene.frames) for b in (*movers.bodies, *movers.scraps)),
+        "cameras": len(set(map(len, each_camera))) == 1 and (scene.gains > 0).all(),
+        "plates": all(
+            (plate.shape, plate.dtype) == ((*sizes.get(name, ()), 3), np.uint8)
+            for name, plate in scene.plates.items()
+        )
+        and all(image.shape == sizes.get(name) for name, image in scene.occluders.items()),
+        "recordings": set(scene.recordings) <= set(scene.cameras)
+        and all(map(_is_whole, scene.recordings.values())),
         "charts": len(atlas.charts) == len(atlas.boxes)
         and (np.array(atlas.shape) <= scene.backdrop.grid.shape).all(),
     }
     for part in (part for part, is_sound in fits.items() if not is_sound):
         raise ValueError(f"its {part} do not fit the rest")
+
+
+def _is_whole(recording: Recording) -> bool:
+    count = recording.numbers.size
+    is_timed = count > 0 and recording.numbers.shape == recording.instants.shape == (count,)
+    return is_timed and len(recording.files) in (1, count)

@@ -19,6 +19,9 @@ _BASELINE = 0.45
 """The best distance between two cameras that are matched, in the normalised world."""
 _WORST_COST = 0.6
 _AGREEMENT_PX = 1.0
+_NEIGHBOURHOOD, _FIRM = 0.12, 0.7
+"""Chance matches come in specks. A patch counts if somewhere it fills this share of a square whose
+side is that share of the image's."""
 _FEWEST_MATCHES = 100
 _MOST_LENT_POINTS = 400_000
 
@@ -169,7 +172,9 @@ def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
     points = depth.points()
     votes = np.sum([_agreeing(points, depth, other)[1] for other in others], axis=0)
     sure = depth.sure & (votes >= (2 if len(others) > 3 else 1))
-    return DepthMap(depth.view, depth.colour, depth.disparity, ndimage.binary_opening(sure))
+    sure = ndimage.binary_opening(sure)
+    around = ndimage.uniform_filter(sure.astype(np.float32), round(_NEIGHBOURHOOD * sure.size**0.5))
+    return replace(depth, sure=ndimage.binary_propagation(sure & (around > _FIRM), mask=sure))
 
 
 def _filled(depth: DepthMap, points: np.ndarray, farthest: float) -> DepthMap:

@@ -1,0 +1,180 @@
+"""Where each part of a scene stands in scene.json and among its tensors (docs/scene-format.md)."""
+
+from dataclasses import asdict
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.kernels.grid import PACKED, Grid
+from blur3d.deblur.model.animation import Animation
+from blur3d.deblur.model.atlas import Atlas
+from blur3d.deblur.model.backdrop import Backdrop
+from blur3d.deblur.model.blur import MODELS
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.light import Lamp
+from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.model.world import World
+from blur3d.deblur.scene.moving_object import Clock
+from blur3d.deblur.scene.recording import Recording
+from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scene.soundness import check_body
+from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.geometry.camera import Camera
+
+Record = dict[str, Any]
+Tensors = dict[str, Tensor]
+
+
+def describe(scene: Scene) -> tuple[Record, Tensors]:
+    movers, backdrop, frames = scene.movers, scene.backdrop, scene.frames
+    tensors = _prefixed("blur", movers.blur.state_dict())
+    tensors |= _prefixed("static", backdrop.grid.packed())
+    tensors |= _prefixed("plates", {name: _png(p[..., ::-1]) for name, p in scene.plates.items()})
+    for name, disparity in scene.occluders.items():
+        tensors[f"occluders.{name}"] = _png(disparity.astype(np.float16).view(np.uint16))
+    return {
+        "notes": scene.notes,
+        "frames": [frames.start, frames.stop, frames.step],
+        "fps": scene.fps,
+        "unit": scene.unit,
+        "blur": movers.blur.name,
+        "cameras": {
+            name: asdict(view) | {"world_from_camera": view.world_from_camera.tolist()}
+            for name, view in scene.cameras.items()
+        },
+        "held_out": scene.held_out,
+        "recordings": {
+            name: _put_recording(recording, name, tensors)
+            for name, recording in scene.recordings.items()
+        },
+        "errors": {name: list(map(float, error)) for name, error in scene.errors.items()},
+        "gains": scene.gains.tolist(),
+        "delays": movers.delays.tolist(),
+        "exposures": movers.exposures.tolist(),
+        "readouts": movers.readouts.tolist(),
+        "world": _plain(scene.world),
+        "static": {
+            "shape": list(backdrop.grid.shape),
+            "atlas": _plain(backdrop.atlas),
+            "void": backdrop.void.tolist(),
+            "distance": backdrop.distance,
+        },
+        "objects": [_put_body(b, f"objects.{i}", tensors) for i, b in enumerate(movers.bodies)],
+        "scraps": [_put_body(b, f"scraps.{i}", tensors) for i, b in enumerate(movers.scraps)],
+        "lamps": [_plain(lamp) for lamp in movers.lamps],
+    }, tensors
+
+
+def build(index: Record, tensors: Tensors) -> Scene:
+    x, y, z = index["static"]["shape"]
+    grid = Grid.unpacked((x, y, z), *(tensors[f"static.{part}"] for part in PACKED))
+    bodies, scraps = (
+        tuple(_get_body(body, f"{kind}.{i}", tensors) for i, body in enumerate(index[kind]))
+        for kind in ("objects", "scraps")
+    )
+    return assemble(index, tensors, grid, bodies, scraps)
+
+
+def assemble(
+    index: Record, tensors: Tensors, grid: Grid, bodies: tuple[Body, ...], scraps: tuple[Body, ...]
+) -> Scene:
+    """The scene around its static grid and its bodies."""
+    static, world, blur = index["static"], index["world"], MODELS[index["blur"]]()
+    blur.load_state_dict({name: tensors[f"blur.{name}"] for name in blur.state_dict()})
+    lamps = tuple(
+        Lamp(**lamp | {name: _floats(lamp[name]) for name in ("anchor", "direction", "strength")})
+        for lamp in index["lamps"]
+    )
+    delays, exposures, readouts = (_floats(index[k]) for k in ("delays", "exposures", "readouts"))
+    atlas = Atlas(np.array(static["atlas"]["charts"]), np.array(static["atlas"]["boxes"]))
+    return Scene(
+        cameras={
+            name: Viewpoint(
+                Camera(**v["camera"]), np.array(v["world_from_camera"]), v["width"], v["height"]
+            )
+            for name, v in index["cameras"].items()
+        },
+        held_out=tuple(index["held_out"]),
+        clock=Clock(range(*index["frames"]), index["fps"]),
+        world=World(np.array(world["origin"]), np.array(world["rotation"]), world["scale"]),
+        backdrop=Backdrop(grid, atlas, _floats(static["void"]), static["distance"]),
+        movers=Movers(blur, delays, exposures, readouts, bodies, lamps, scraps),
+        gains=np.array(index["gains"], np.float32),
+        notes=tuple(index["notes"]),
+        plates={name: p[..., ::-1].copy() for name, p in _pictures("plates", tensors).items()},
+        occluders={name: p.view(np.float16) for name, p in _pictures("occluders", tensors).items()},
+        recordings={
+            name: _get_recording(record, name, tensors)
+            for name, record in index["recordings"].items()
+        },
+        unit=index["unit"],
+        errors={name: (psnr, share) for name, (psnr, share) in index["errors"].items()},
+    )
+
+
+def _plain(record: Any) -> Record:
+    """A dataclass of numbers and arrays, for JSON."""
+    return {name: np.asarray(value).tolist() for name, value in vars(record).items()}
+
+
+def _floats(values: list) -> Tensor:
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def _prefixed(prefix: str, tensors: Tensors) -> Tensors:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
+
+
+def _png(picture: np.ndarray) -> Tensor:
+    return torch.from_numpy(cv2.imencode(".png", picture)[1].ravel())
+
+
+def _pictures(kind: str, tensors: Tensors) -> dict[str, np.ndarray]:
+    pictures = {}
+    for key in (key for key in sorted(tensors) if key.startswith(f"{kind}.")):
+        picture = cv2.imdecode(tensors[key].byte().numpy(), cv2.IMREAD_UNCHANGED)
+        if picture is None:
+            raise ValueError(f"{key} is no picture")
+        pictures[key.removeprefix(f"{kind}.")] = picture
+    return pictures
+
+
+def _put_recording(recording: Recording, name: str, tensors: Tensors) -> Record:
+    tensors[f"numbers.{name}"] = torch.tensor(recording.numbers, dtype=torch.int32)
+    tensors[f"instants.{name}"] = torch.tensor(recording.instants, dtype=torch.float64)
+    return {"lens": asdict(recording.lens), "files": recording.files, "white": recording.white}
+
+
+def _get_recording(record: Record, name: str, tensors: Tensors) -> Recording:
+    lens, bend = record["lens"], record["lens"]["distortion"]
+    distortion = bend and Distortion(**bend | {"coefficients": tuple(bend["coefficients"])})
+    return Recording(
+        Lens(Camera(**lens["camera"]), lens["width"], lens["height"], distortion),
+        tuple(record["files"]),
+        *(tensors[f"{part}.{name}"].numpy() for part in ("numbers", "instants")),
+        record["white"],
+    )
+
+
+def _put_body(body: Body, name: str, tensors: Tensors) -> Record:
+    parts = {part: getattr(body, part) for part in ("splats", "links", "weights", "rest", "misfit")}
+    parts |= {"controls": body.animation.controls, "detail": body.animation.detail}
+    tensors |= _prefixed(name, {part: value for part, value in parts.items() if value is not None})
+    first, pixel = int(body.animation.first), float(body.pixel)
+    return {"first": first, "centre": body.centre.tolist(), "pixel": pixel}
+
+
+def _get_body(record: Record, name: str, tensors: Tensors) -> Body:
+    splats, links, weights, rest, controls, detail = (
+        tensors[f"{name}.{part}"]
+        for part in ("splats", "links", "weights", "rest", "controls", "detail")
+    )
+    animation, centre = Animation(record["first"], controls, detail), _floats(record["centre"])
+    misfit = tensors.get(f"{name}.misfit")
+    return check_body(
+        Body(splats, links, weights, rest, animation, centre, record["pixel"], misfit)
+    )
