@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 from numba import njit
 from scipy import ndimage
 from torch import Tensor
 
 from blur3d.deblur.kernels.constants import HIGHEST, LOWEST
+from blur3d.deblur.kernels.simd import inline, kernel
 
 BRICK = 4
 """Cells along a brick's side. Rays leap over empty bricks."""
@@ -39,6 +40,15 @@ class Tables(NamedTuple):
     corners: Int[Tensor, "row 8"]
 
 
+class Baked(NamedTuple):
+    """For pictures, which wait for memory more than they compute: each brick in one block."""
+
+    bricks: Int[np.ndarray, "x y z"]
+    masks: Int[np.ndarray, " brick"]
+    """A bit for each cell that exists."""
+    blocks: UInt8[np.ndarray, "brick 5 5 20"]
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """Values at the corners of the cells that exist, trilinear within them.
@@ -56,8 +66,8 @@ class Grid:
     def of_cells(cls, shape: Shape, cells: Int[np.ndarray, "n 3"], log_density: float) -> "Grid":
         """Grey fog in these cells."""
         points, filled = _corner_points(np.ascontiguousarray(cells, np.int16), _brick_shape(shape))
-        values = torch.tensor([log_density, 0.5, 0.5, 0.5]).repeat(len(points), 1)
-        return cls(shape, torch.from_numpy(points), torch.from_numpy(filled), values)
+        values = np.tile(np.array([log_density, 0.5, 0.5, 0.5], np.float32), (len(points), 1))
+        return cls(shape, *map(torch.from_numpy, (points, filled, values)))
 
     @property
     def cells(self) -> Int[np.ndarray, "n 3"]:
@@ -65,17 +75,24 @@ class Grid:
 
     @cached_property
     def tables(self) -> Tables:
-        bricks, slots = self._index()
-        corners = _find(bricks, slots, self.points.cpu().numpy(), CORNERS)
-        cells = np.where(np.append(self.filled.cpu().numpy(), False)[slots], slots, np.int32(-1))
-        if len(slots):
-            bricks = np.where(bricks < 0, -ndimage.distance_transform_cdt(bricks < 0), bricks)
-        return Tables(*(self._tensor(table) for table in (bricks, cells, corners)))
+        bricks, slots = self._index
+        cells = np.where(self._is_filled(slots), slots, np.int32(-1))
+        return Tables(*map(self._tensor, (_with_leaps(bricks), cells, self._find(CORNERS))))
+
+    @cached_property
+    def baked(self) -> Baked:
+        """Of the values as they are when it is first asked for."""
+        bricks, slots = self._index
+        masks = np.packbits(self._is_filled(slots), axis=1, bitorder="little").view("<i8")[:, 0]
+        blocks = np.empty((len(slots), 5, 5, 5), np.uint32)
+        _bake(bricks, slots, _to_bytes(self.values).numpy().view(np.uint32)[:, 0], blocks)
+        leaps = _with_leaps(np.where(np.append(masks, 0)[bricks] != 0, bricks, np.int32(-1)))
+        return Baked(leaps, np.ascontiguousarray(masks), blocks.view(np.uint8))
 
     @cached_property
     def neighbours(self) -> Int[Tensor, "row 6"]:
         """The rows beside each row along the axes; -1 where there is none."""
-        return self._tensor(_find(*self._index(), self.points.cpu().numpy(), _NEIGHBOURS))
+        return self._tensor(self._find(_NEIGHBOURS))
 
     def grown(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
         """The chosen rows and those beside them."""
@@ -104,15 +121,15 @@ class Grid:
         fine = Grid.of_cells((x, y, z), (parents[:, None] * factor + offsets).reshape(-1, 3), 0)
         corners = self.tables.corners.cpu().numpy()[rows]
         values = fine.values.numpy()
-        _interpolate(self.values.cpu().numpy(), corners, parents, factor, *fine._index(), values)
+        _interpolate(self.values.cpu().numpy(), corners, parents, factor, *fine._index, values)
         values[:, 0] -= np.log(factor)
         return fine.to(self.values.device)
 
     def packed(self) -> dict[str, Tensor]:
         """For a file: the bricks, a bit for each of their cells, and a byte for each value."""
-        bricks, slots = self._index()
+        bricks, slots = self._index
         places = np.argwhere(bricks >= 0)
-        cells = np.append(self.filled.numpy(), False)[slots[bricks[*places.T]]]
+        cells = self._is_filled(slots[bricks[*places.T]])
         parts = places.astype(np.int16), np.packbits(cells, axis=1), _to_bytes(self.values).numpy()
         return dict(zip(PACKED, map(torch.from_numpy, parts), strict=True))
 
@@ -141,6 +158,15 @@ class Grid:
         padded = np.append(chosen.cpu().numpy(), False)
         return self._tensor(np.array([padded[side] for side in self.neighbours.cpu().numpy().T]))
 
+    def _is_filled(self, rows: np.ndarray) -> np.ndarray:
+        return np.append(self.filled.cpu().numpy(), False)[rows]
+
+    def _find(self, offsets: np.ndarray) -> np.ndarray:
+        rows = np.empty((len(self.points), len(offsets)), np.int32)
+        _find(*self._index, self.points.cpu().numpy(), offsets, rows)
+        return rows
+
+    @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         return _index(self.points.cpu().numpy(), _brick_shape(self.shape))
 
@@ -154,6 +180,12 @@ def _to_bytes(values: Float[Tensor, "row 4"]) -> Tensor:
 
 def _from_bytes(values: Tensor) -> Float[Tensor, "row 4"]:
     return values * _BYTE + torch.tensor(LOWEST)
+
+
+def _with_leaps(bricks: np.ndarray) -> np.ndarray:
+    if (empty := bricks < 0).all():
+        return np.full_like(bricks, -max(bricks.shape))
+    return np.where(empty, -ndimage.distance_transform_cdt(empty), bricks)
 
 
 def _brick_shape(shape: Shape) -> Shape:
@@ -211,21 +243,32 @@ def _index(points: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     return bricks, slots
 
 
-@njit(cache=True, nogil=True)
+@inline
+def _row(bricks: np.ndarray, slots: np.ndarray, x: int, y: int, z: int) -> int:
+    """-1 where there is no point."""
+    (nx, ny, nz), i, j, k = bricks.shape, np.uintp(x >> 2), np.uintp(y >> 2), np.uintp(z >> 2)
+    brick = bricks[i, j, k] if i < np.uintp(nx) and j < np.uintp(ny) and k < np.uintp(nz) else -1
+    return slots[np.uintp(brick), np.uintp(slot(x, y, z))] if brick >= 0 else -1
+
+
+@kernel
 def _find(
-    bricks: np.ndarray, slots: np.ndarray, points: np.ndarray, offsets: np.ndarray
-) -> np.ndarray:
-    rows = np.full((len(points), len(offsets)), -1, np.int32)
-    nx, ny, nz = bricks.shape
+    bricks: np.ndarray, slots: np.ndarray, points: np.ndarray, offsets: np.ndarray, rows: np.ndarray
+) -> None:
     for i in range(len(points)):
         for j in range(len(offsets)):
             x, y = points[i, 0] + offsets[j, 0], points[i, 1] + offsets[j, 1]
-            z = points[i, 2] + offsets[j, 2]
-            if 0 <= x >> 2 < nx and 0 <= y >> 2 < ny and 0 <= z >> 2 < nz:
-                brick = bricks[x >> 2, y >> 2, z >> 2]
-                if brick >= 0:
-                    rows[i, j] = slots[brick, slot(x, y, z)]
-    return rows
+            rows[i, j] = _row(bricks, slots, x, y, points[i, 2] + offsets[j, 2])
+
+
+@kernel
+def _bake(bricks: np.ndarray, slots: np.ndarray, values: np.ndarray, blocks: np.ndarray) -> None:
+    for i, j, k in np.ndindex(bricks.shape):
+        for a in range(5 if bricks[i, j, k] >= 0 else 0):
+            for b in range(5):
+                for c in range(5):
+                    row = _row(bricks, slots, BRICK * i + a, BRICK * j + b, BRICK * k + c)
+                    blocks[bricks[i, j, k], a, b, c] = values[max(row, 0)]
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -1,158 +1,352 @@
-"""Volume rendering as a PyTorch operation."""
+"""Volume rendering of the static grid: for a picture, and with its loss's gradient for the fit.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+A ray is straight within each chart, and is sampled every `STEP` cells. With optical depth τ_i,
+transmittance T_i and weights w_i = T_i (1 − exp(−τ_i)), it has the opacity Σw, the light Σw·RGB²,
+the moment Σw·u of disparity u, and the distortion ΣΣ w_i w_j |u_i − u_j|.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
-import torch
-from jaxtyping import Bool, Float
-from torch import Tensor
+from numpy import float32 as f32
 
-from blur3d.deblur.kernels import backend, kernels, twin
-from blur3d.deblur.kernels.backend import arrays, shares
-from blur3d.deblur.kernels.grid import Grid
-from blur3d.threads import spread
+from blur3d.deblur.kernels.constants import (
+    EMPTY,
+    FARTHEST,
+    HIGHEST,
+    LOWEST,
+    NEAREST,
+    NEARLY_OPAQUE,
+    OPAQUE,
+    SEEN,
+    STEP,
+    TOE,
+)
+from blur3d.deblur.kernels.grid import BRICK, slot
+from blur3d.deblur.kernels.simd import (
+    dot,
+    inline,
+    kernel,
+    load,
+    load_bytes,
+    pack,
+    part,
+    prefetch,
+    sqrt,
+    store,
+)
+from blur3d.simd import floor, largest, shuffle, smallest, splat, where
 
-_NO_SINK = np.empty((0, 4), np.float32), np.empty(0, bool), np.empty(0, bool)
-_TWIN_RAYS = 1 << 14
-"""The twin holds every sample of its rays at once, so it takes this many at a time."""
+Array = np.ndarray
+
+MOST_SAMPLES = 1024
+_STRIP = 16
+"""Rows that are rendered together, column by column, since they read the same bricks."""
+
+_SHADES = 8
+_LOG_DENSITIES = (
+    LOWEST[0] + (HIGHEST[0] - LOWEST[0]) / 255 * (np.arange(256 * _SHADES) + 0.5) / _SHADES
+)
+_OPACITIES = (-np.expm1(-STEP * np.exp(_LOG_DENSITIES)) * (_LOG_DENSITIES > EMPTY)).astype(f32)
+"""Of one sample, for `_SHADES` steps of each byte."""
+_low, _high = shuffle(0, 1, 2, 3), shuffle(4, 5, 6, 7)
 
 
-class Rays(NamedTuple):
-    """Rays in a grid's cells, as `kernels` describes them."""
+@inline
+def _mapped(charts: Array, chart: int, x: Any, y: Any, z: Any) -> Any:
+    return (
+        load(charts, 6 * chart) * x
+        + load(charts, 6 * chart + 1) * y
+        + load(charts, 6 * chart + 2) * z
+    )
 
-    knots: Float[Tensor, "*batch knot 3"]
-    ratios: Float[Tensor, "*batch knot 2"]
-    stride: int
+
+@inline
+def _line(charts: Array, chart: int, origin: Any, direction: Any) -> Any:
+    """At disparity u, the ray is at the homogeneous cell `fixed + u · slope`."""
+    fixed = _mapped(charts, chart, part(direction, 0), part(direction, 1), part(direction, 2))
+    slope = _mapped(charts, chart, part(origin, 0), part(origin, 1), part(origin, 2))
+    return fixed, slope + load(charts, 6 * chart + 3)
 
 
-class Sink(NamedTuple):
-    """Where a backward pass leaves the gradient of a grid's values, which autograd never holds.
+@inline
+def _clip(charts: Array, origin: Any, direction: Any, spans: Array) -> None:
+    """Each wall of a chart's box is a bound on u. A chart that the ray misses starts at 0."""
+    for chart in range(len(charts)):
+        fixed, slope = _line(charts, chart, origin, direction)
+        near, far = splat(NEAREST, 4), splat(FARTHEST, 4)
+        for side in range(2):
+            wall, sign = load(charts, 6 * chart + 4 + side), f32(1 - 2 * side)
+            a, b = sign * (fixed - wall * part(fixed, 3)), sign * (wall * part(slope, 3) - slope)
+            bound = a / where(b == 0, 1e-20, b)
+            far = where(b < 0, where(bound > far, bound, far), far)
+            near = where(b < 0, near, where(bound < near, bound, near))
+        first, last = smallest(near), largest(far)
+        spans[chart, 0], spans[chart, 1] = first if first > last else 0, last
 
-    Each lane (a thread's share of a batch) has a gradient of its own, so sums have a fixed order.
+
+@inline
+def _next_piece(charts: Array, origin: Any, direction: Any, spans: Array) -> Any:
+    """The nearest piece that is left: its start, direction and length in cells, and its `ratio`.
+
+    Disparity at a distance s is (ratio₀ + ratio₁·s) / (ratio₂ + ratio₃·s).
     """
-
-    gradient: Float[Tensor, "lane row 4"]
-    touched: Bool[Tensor, " row"]
-    seen: Bool[Tensor, " row"]
-
-
-@dataclass(frozen=True)
-class Layer:
-    """What rays met: the six sums of `kernels`, all of which are multiplied by opacity."""
-
-    sums: Float[Tensor, "*batch 6"]
-
-    @property
-    def opacity(self) -> Float[Tensor, "*batch"]:
-        return self.sums[..., 0]
-
-    @property
-    def light(self) -> Float[Tensor, "*batch 3"]:
-        return self.sums[..., 1:4]
-
-    @property
-    def disparity(self) -> Float[Tensor, "*batch"]:
-        """1 / depth; 0 where nothing was met."""
-        return self.sums[..., 4] / self.opacity.clamp(min=1e-6)
-
-    @property
-    def distortion(self) -> Float[Tensor, "*batch"]:
-        return self.sums[..., 5]
-
-    def over(self, behind: Float[Tensor, "*#batch 3"]) -> Float[Tensor, "*batch 3"]:
-        return self.light + (1 - self.sums[..., :1]) * behind
+    chart = 0
+    for other in range(1, len(charts)):
+        if spans[other, 0] > spans[chart, 0]:
+            chart = other
+    near, far = spans[chart, 0], spans[chart, 1]
+    if near == 0:
+        return origin, origin, f32(-1), origin
+    spans[chart, 0] = 0
+    fixed, slope = _line(charts, chart, origin, direction)
+    start, end = fixed + slope * near, fixed + slope * far
+    first, last = f32(1) / part(start, 3), f32(1) / part(end, 3)
+    span = (end * last - start * first) * pack(1, 1, 1, 0)
+    length = math.sqrt(dot(span, span))
+    each = f32(1) / max(length, f32(1e-9))
+    ratio = pack(near * first, (far * last - near * first) * each, first, (last - first) * each)
+    return start * first, span * each, length, ratio
 
 
-def stacked(layers: Sequence[Layer]) -> Layer:
-    """Layers of the same rays as one: each is dimmed by those that lie nearer."""
-    if len(layers) == 1:
-        return layers[0]
-    ranks = [layer.disparity.detach() for layer in layers]
-    dimmed = []
-    for index, layer in enumerate(layers):
-        clear = torch.ones_like(ranks[0])
-        for other, rank in enumerate(ranks):
-            if other != index:
-                nearer = rank >= ranks[index] if other < index else rank > ranks[index]
-                clear = clear * (1 - layers[other].opacity * nearer)
-        dimmed.append(layer.sums * clear[..., None])
-    return Layer(sum(dimmed[1:], dimmed[0]))
+@inline
+def _disparity(ratio: Any, along: Any) -> Any:
+    return (part(ratio, 0) + part(ratio, 1) * along) / (part(ratio, 2) + part(ratio, 3) * along)
 
 
-def march(
-    grid: Grid, rays: Rays, sink: Sink | None = None, rng: np.random.Generator | None = None
-) -> Layer:
-    """Renders rays. `rng` jitters their samples, and `sink` receives the grid's gradient."""
-    *batch, count, _ = rays.knots.shape
-    knots, ratios = rays.knots.reshape(-1, count, 3), rays.ratios.reshape(-1, count, 2)
-    if rng is None:
-        jitter = knots.new_full((len(knots),), 0.5)
-    else:
-        jitter = torch.from_numpy(rng.random(len(knots), np.float32)).to(knots.device)
-    trigger = torch.zeros((), requires_grad=sink is not None)
-    sums = _March.apply(knots, trigger, grid, ratios, jitter, rays.stride, sink)
-    return Layer(sums.reshape(*batch, 6))
+@inline
+def _locate(bricks: Array, position: Any, inverse: Any) -> Any:
+    """The cell, its brick (negative if it has none), and how far the next sample lies."""
+    x, y, z = int(part(position, 0)), int(part(position, 1)), int(part(position, 2))
+    i, j, k = np.uintp(x >> 2), np.uintp(y >> 2), np.uintp(z >> 2)
+    brick, leap = -1, f32(STEP)
+    if (
+        i < np.uintp(bricks.shape[0])
+        and j < np.uintp(bricks.shape[1])
+        and k < np.uintp(bricks.shape[2])
+    ):
+        brick = bricks[i, j, k]
+        if brick < 0:
+            middle = floor(position * f32(1 / BRICK)) * f32(BRICK) + f32(BRICK / 2)
+            half = f32(-brick * BRICK - BRICK // 2)
+            walls = middle + where(inverse > 0, half, -half)
+            free = smallest((walls - position) * inverse + pack(0, 0, 0, 1e30))
+            leap = np.floor(free * f32(1 / STEP)) * f32(STEP) + f32(STEP)
+    return x, y, z, brick, leap
 
 
-class _March(torch.autograd.Function):
-    """`trigger` stands for the grid's values, so that autograd calls `backward` for them."""
+@inline
+def _inverse(unit: Any) -> Any:
+    return f32(1) / where(unit * unit > 1e-18, unit, 1e-9)
 
-    @staticmethod
-    def forward(ctx: Any, knots: Tensor, trigger: Tensor, *rest: Any) -> Tensor:
-        grid, ratios, jitter, stride, ctx.sink = rest
-        ctx.grid, ctx.rays, ctx.stride = grid, (knots.detach(), ratios, jitter), stride
-        if backend.compiled(knots):
-            sums = knots.new_empty(len(knots), 6)
-            field, (*rays, out) = arrays(*grid.tables, grid.values), arrays(*ctx.rays, sums)
-            spread(
-                lambda part: kernels.forward(field, (*(a[part] for a in rays), stride), out[part]),
-                shares(len(knots), backend.lanes()),
+
+@inline
+def _carry(along: Any, length: Any) -> Any:
+    """Where the next piece's first sample lies, though a leap may have passed it."""
+    beyond = along - length
+    return beyond - f32(int(beyond * f32(1 / STEP))) * f32(STEP)
+
+
+@inline
+def _baked_value(blocks: Array, brick: int, x: int, y: int, z: int, within: Any) -> Any:
+    """In bytes."""
+    at = 500 * brick + 100 * (x & 3) + 20 * (y & 3) + 4 * (z & 3)
+    near, far = load_bytes(blocks, at), load_bytes(blocks, at + 20)
+    near += (load_bytes(blocks, at + 100) - near) * part(within, 0)
+    far += (load_bytes(blocks, at + 120) - far) * part(within, 0)
+    both = near + (far - near) * part(within, 1)
+    return _low(both, both) + (_high(both, both) - _low(both, both)) * part(within, 2)
+
+
+@inline
+def _prefetch_beside(baked: Any, x: int, y: int, z: int) -> None:
+    """A part of the next brick along x, which later columns will most likely need."""
+    bricks, _, blocks = baked
+    beside = bricks[
+        np.uintp(min((x >> 2) + 1, len(bricks) - 1)), np.uintp(y >> 2), np.uintp(z >> 2)
+    ]
+    prefetch(blocks, 500 * beside + 128 * (x & 3) + 64 * (y & 1))
+
+
+@inline
+def _look(baked: Any, charts: Array, origin: Any, direction: Any, spans: Array, void: Any) -> Any:
+    """One ray's light and disparity. The last of a nearly opaque ray takes its last colour."""
+    bricks, masks, blocks = baked
+    lowest, byte = pack(*LOWEST), (pack(*HIGHEST) - pack(*LOWEST)) * f32(1 / 255)
+    _clip(charts, origin, direction, spans)
+    light, clear, moment, along = splat(0, 4), f32(1), f32(0), f32(STEP / 2)
+    while True:
+        start, unit, length, ratio = _next_piece(charts, origin, direction, spans)
+        if length < 0:
+            return light + void * clear, moment / (f32(1) - clear) if clear < 0.5 else f32(0)
+        inverse = _inverse(unit)
+        while along < length:
+            position = start + unit * along
+            x, y, z, brick, leap = _locate(bricks, position, inverse)
+            if brick >= 0:
+                _prefetch_beside(baked, x, y, z)
+                if masks[np.uintp(brick)] >> slot(x, y, z) & 1:
+                    value = _baked_value(blocks, brick, x, y, z, position - floor(position))
+                    weight = clear * _OPACITIES[np.uintp(int(part(value, 0) * f32(_SHADES)))]
+                    tones, u = lowest + value * byte, _disparity(ratio, along)
+                    if clear - weight < f32(NEARLY_OPAQUE):
+                        return light + tones * tones * clear, moment + u * clear
+                    light, moment, clear = (
+                        light + tones * tones * weight,
+                        moment + u * weight,
+                        clear - weight,
+                    )
+            along += leap
+        along = _carry(along, length)
+
+
+@kernel
+def draw(
+    baked: Any, charts: Array, camera: Array, spans: Array, top: int, light: Array, disparity: Array
+) -> None:
+    """Fills the rows of a picture from `top` on. Disparity is 0 where a ray is mostly clear.
+
+    `camera` holds its position, the ray of pixel (0, 0), the steps to the right and down, and
+    the light of rays that meet nothing.
+    """
+    origin, corner, right, down, void = (
+        load(camera, 0),
+        load(camera, 1),
+        load(camera, 2),
+        load(camera, 3),
+        load(camera, 4),
+    )
+    for strip in range(0, len(light), _STRIP):
+        for column in range(light.shape[1]):
+            for row in range(strip, min(strip + _STRIP, len(light))):
+                direction = corner + right * f32(column) + down * f32(top + row)
+                colour, disparity[row, column] = _look(
+                    baked, charts, origin, direction, spans, void
+                )
+                for channel in range(3):
+                    light[row, column, channel] = part(colour, channel + 1)
+
+
+@inline
+def _edge(values: Array, corners: Array, row: int, corner: int, z: Any) -> Any:
+    low = load(values, corners[row, corner])
+    return low + (load(values, corners[row, corner + 1]) - low) * z
+
+
+@inline
+def _trilinear(values: Array, corners: Array, row: int, within: Any) -> Any:
+    x, y, z = part(within, 0), part(within, 1), part(within, 2)
+    low, high = _edge(values, corners, row, 0, z), _edge(values, corners, row, 4, z)
+    low += (_edge(values, corners, row, 2, z) - low) * y
+    high += (_edge(values, corners, row, 6, z) - high) * y
+    return low + (high - low) * x
+
+
+@inline
+def _scatter(sink: Any, corners: Array, row: int, within: Any, gradient: Any) -> None:
+    into, touched, _ = sink
+    x, y, z = part(within, 0), part(within, 1), part(within, 2)
+    for corner in range(8):
+        weight = (x if corner & 4 else f32(1) - x) * (y if corner & 2 else f32(1) - y)
+        weight *= z if corner & 1 else f32(1) - z
+        target = np.uintp(corners[row, corner])
+        store(into, target, load(into, target) + gradient * weight)
+        touched[target] = True
+
+
+@inline
+def _sample(
+    grid: Any, charts: Array, origin: Any, direction: Any, along: Any, into: Array, work: Any
+) -> int:
+    """Notes each sample's cell, its place in it, its value, and (τ, T after it, w, u)."""
+    bricks, cells, corners, values = grid
+    spans, rows, samples = work
+    _clip(charts, origin, direction, spans)
+    clear, count = f32(1), 0
+    while clear > f32(OPAQUE):
+        start, unit, length, ratio = _next_piece(charts, origin, direction, spans)
+        if length < 0:
+            break
+        inverse = _inverse(unit)
+        while along < length and clear > f32(OPAQUE) and count < MOST_SAMPLES:
+            position = start + unit * along
+            x, y, z, brick, leap = _locate(bricks, position, inverse)
+            if brick >= 0 and cells[np.uintp(brick), np.uintp(slot(x, y, z))] >= 0:
+                row, within = (
+                    np.uintp(cells[np.uintp(brick), np.uintp(slot(x, y, z))]),
+                    position - floor(position),
+                )
+                for corner in range(0, 8, 2):
+                    prefetch(into, 4 * np.intp(corners[row, corner]))
+                value = _trilinear(values, corners, row, within)
+                if part(value, 0) > f32(EMPTY):
+                    depth = math.exp(part(value, 0)) * f32(STEP)
+                    after = clear * math.exp(-depth)
+                    store(samples, 3 * count, within)
+                    store(samples, 3 * count + 1, value)
+                    store(
+                        samples,
+                        3 * count + 2,
+                        pack(depth, after, clear - after, _disparity(ratio, along)),
+                    )
+                    rows[count], clear, count = row, after, count + 1
+            along += leap
+        along = _carry(along, length)
+    return count
+
+
+@kernel
+def learn(grid: Any, charts: Array, rays: Array, settings: Array, sink: Any, work: Any) -> float:
+    """Adds the gradient of `march_twin.loss` to `sink`, and returns the squared error in tone.
+
+    With g_i = dL/dw_i, the optical depth has dL/dτ_i = T_{i+1} g_i − Σ_{j>i} w_j g_j.
+    """
+    corners, (_, rows, samples) = grid[2], work
+    void, three = load(settings, 0), pack(0, 1, 1, 1)
+    solidity, thinness, per_cell = settings[1, 0], settings[1, 1], settings[1, 2]
+    total = 0.0
+    for ray in range(len(rays)):
+        origin, direction, target = (
+            load(rays, 3 * ray),
+            load(rays, 3 * ray + 1),
+            load(rays, 3 * ray + 2),
+        )
+        count = _sample(grid, charts, origin, direction, part(origin, 3) * f32(STEP), sink[0], work)
+        colour, opacity, moment = splat(0, 4), f32(0), f32(0)
+        for index in range(count):
+            value, weight = load(samples, 3 * index + 1), samples[index, 2, 2]
+            colour += value * value * weight
+            opacity, moment = opacity + weight, moment + weight * samples[index, 2, 3]
+        tones = sqrt((colour + void * (f32(1) - opacity)) * three + f32(TOE))
+        error = (tones - target) * three
+        total += dot(error, error)
+        stereo, d_colour = part(target, 0), error / (tones + tones)
+        miss = (moment - stereo * opacity) * per_cell
+        d_moment = part(direction, 3) * f32(2) * per_cell * miss / (f32(1) + miss * miss)
+        d_opacity = f32(2) * solidity * (opacity - f32(1)) - dot(d_colour, void) - d_moment * stereo
+        behind = later = later_moment = f32(0)
+        for index in range(count - 1, -1, -1):
+            value, sample = load(samples, 3 * index + 1), load(samples, 3 * index + 2)
+            depth, after, weight, u = (
+                part(sample, 0),
+                part(sample, 1),
+                part(sample, 2),
+                part(sample, 3),
             )
-        else:
-            parts = zip(*(tensor.split(_TWIN_RAYS) for tensor in ctx.rays), strict=True)
-            plain = partial(twin.march, grid.tables, grid.values, stride=stride)
-            sums = torch.cat([plain(*part)[0] for part in parts])
-        ctx.save_for_backward(sums)
-        return sums
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        run = _compiled_backward if backend.compiled(gradients[0]) else _plain_backward
-        d_knots = run(ctx, gradients[0])
-        return d_knots if ctx.needs_input_grad[0] else None, *[None] * 6
-
-
-def _compiled_backward(ctx: Any, d_sums: Tensor) -> Tensor:
-    knots = ctx.rays[0]
-    d_knots = knots.new_zeros(len(knots) if ctx.needs_input_grad[0] else 0, *knots.shape[1:])
-    field, rays = arrays(*ctx.grid.tables, ctx.grid.values), arrays(*ctx.rays)
-    sums, upstream, out = arrays(*ctx.saved_tensors, d_sums, d_knots)
-    sinks = [_NO_SINK] * backend.lanes()
-    if ctx.sink:
-        sinks = [arrays(lane, ctx.sink.touched, ctx.sink.seen) for lane in ctx.sink.gradient]
-
-    def lane(job: tuple[slice, Any]) -> None:
-        part, sink = job
-        mine = (*(array[part] for array in rays), ctx.stride)
-        kernels.backward(field, mine, sums[part], upstream[part], sink, out[part])
-
-    spread(lane, zip(shares(len(knots), len(sinks)), sinks, strict=True))
-    return d_knots
-
-
-def _plain_backward(ctx: Any, d_sums: Tensor) -> Tensor:
-    tables, values, d_knots = ctx.grid.tables, ctx.grid.values.detach().requires_grad_(), []
-    parts = zip(*(tensor.split(_TWIN_RAYS) for tensor in (*ctx.rays, d_sums)), strict=True)
-    for knots, ratios, jitter, upstream in parts:
-        with torch.enable_grad():
-            knots = knots.detach().requires_grad_()
-            sums, touched, seen = twin.march(tables, values, knots, ratios, jitter, ctx.stride)
-        d_values, d_part = torch.autograd.grad(sums, (values, knots), upstream)
-        d_knots.append(d_part)
-        if ctx.sink:
-            ctx.sink.gradient[0].add_(d_values)
-            ctx.sink.touched[touched], ctx.sink.seen[seen] = True, True
-    return torch.cat(d_knots)
+            spread = moment - u * opacity + f32(2) * (u * later - later_moment)
+            d_weight = (
+                d_opacity + dot(d_colour, value * value) + d_moment * u + f32(2) * thinness * spread
+            )
+            d_value = d_colour * value * (weight + weight) + pack(
+                depth * (after * d_weight - behind), 0, 0, 0
+            )
+            _scatter(sink, corners, np.uintp(rows[index]), load(samples, 3 * index), d_value)
+            if weight > f32(SEEN):
+                sink[2][np.uintp(rows[index])] = True
+            behind, later, later_moment = (
+                behind + weight * d_weight,
+                later + weight,
+                later_moment + weight * u,
+            )
+    return total

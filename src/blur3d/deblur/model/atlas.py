@@ -9,22 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Float, Int
-from numba import njit
 
-from blur3d.deblur.kernels import backend
 from blur3d.deblur.kernels.grid import Shape
-from blur3d.deblur.kernels.march import Rays
 from blur3d.deblur.viewpoint import Viewpoint
-from blur3d.threads import spread
 
 _WIDEST_TANGENT = 2.5
 _LEAST_ALIGNMENT = 0.75
 """The cosine with the mean direction below which a camera does not look the same way."""
 _MARGIN_CELLS = 4
-_FAR = 1e-4
-"""The disparity at which rays end."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,23 +70,15 @@ class Atlas:
         found = [_inside(*region, points) for region in zip(self.charts, self.boxes, strict=True)]
         return np.concatenate(found).astype(int)
 
-    def rays(
-        self,
-        origins: Float[np.ndarray, "#ray 3"],
-        directions: Float[np.ndarray, "ray 3"],
-        device: torch.device | None = None,
-    ) -> Rays:
-        """Each ray's pieces, nearest first. Depth is counted in lengths of its direction."""
-        origins = np.broadcast_to(origins, directions.shape)
-        lines = np.concatenate([origins, directions], axis=1, dtype=np.float32)
-        count = 2 * min(len(self.charts), 5)  # No line meets more than five of the seven.
-        knots = np.zeros((len(lines), count, 3), np.float32)
-        ratios = np.ones((len(lines), count, 2), np.float32)
-        spread(
-            lambda part: _clip(self.charts, self.boxes, lines[part], knots[part], ratios[part]),
-            backend.shares(len(lines), backend.lanes()),
-        )
-        return Rays(torch.from_numpy(knots).to(device), torch.from_numpy(ratios).to(device), 2)
+    @property
+    def table(self) -> Float[np.ndarray, "chart 6 4"]:
+        """For the kernels: each chart's four columns, then the two corners of its box.
+
+        Their fourth coordinates, 0 and 2, lie around 1, and so bound nothing.
+        """
+        table = np.zeros((len(self.charts), 6, 4), np.float32)
+        table[:, :4], table[:, 4:, :3], table[:, 5, 3] = self.charts.mT, self.boxes, 2
+        return table
 
 
 def _frustum(
@@ -124,44 +109,3 @@ def _inside(chart: np.ndarray, box: np.ndarray, points: np.ndarray) -> np.ndarra
     mapped = mapped[mapped[:, 3] > 0]
     cells = mapped[:, :3] / mapped[:, 3:]
     return cells[((cells >= box[0]) & (cells < box[1])).all(axis=1)]
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _clip(
-    charts: np.ndarray, boxes: np.ndarray, lines: np.ndarray, knots: np.ndarray, ratios: np.ndarray
-) -> None:
-    """At disparity u a ray is at (direction + u·origin, u), so a box's walls are bounds on u."""
-    fixed, slope = np.empty((len(charts), 4)), np.empty((len(charts), 4))
-    spans = np.empty((len(charts), 2))
-    for ray in range(len(lines)):
-        for chart in range(len(charts)):
-            for row in range(4):
-                fixed[chart, row], slope[chart, row] = 0, charts[chart, row, 3]
-                for axis in range(3):
-                    fixed[chart, row] += charts[chart, row, axis] * lines[ray, 3 + axis]
-                    slope[chart, row] += charts[chart, row, axis] * lines[ray, axis]
-            near, far = 50.0, _FAR
-            for wall in range(6):
-                side, axis = wall // 3, wall % 3
-                sign, level = 1 - 2 * side, boxes[chart, side, axis]
-                a = sign * (fixed[chart, axis] - level * fixed[chart, 3])
-                b = sign * (slope[chart, axis] - level * slope[chart, 3])
-                if b > 0:
-                    far = max(far, -a / b)
-                elif b < 0:
-                    near = min(near, -a / b)
-                elif a < 0:
-                    near = 0
-            spans[chart, 0], spans[chart, 1] = near if near > far else 0, far
-        for piece in range(knots.shape[1] // 2):
-            chart = 0
-            for other in range(len(charts)):
-                if spans[other, 0] > spans[chart, 0]:
-                    chart = other
-            for end in range(2 if spans[chart, 0] else 0):
-                u, knot = spans[chart, end], 2 * piece + end
-                inverse = 1 / (fixed[chart, 3] + u * slope[chart, 3])
-                for axis in range(3):
-                    knots[ray, knot, axis] = (fixed[chart, axis] + u * slope[chart, axis]) * inverse
-                ratios[ray, knot, 0], ratios[ray, knot, 1] = u * inverse, inverse
-            spans[chart, 0] = 0

@@ -1,4 +1,4 @@
-"""The static part of the field."""
+"""The static field, which is the background of new views."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,11 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from blur3d.deblur.kernels import backend, march
 from blur3d.deblur.kernels.grid import Grid
-from blur3d.deblur.kernels.march import march
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.viewpoint import Viewpoint
-
-_CHUNK_RAYS = 1 << 17
+from blur3d.threads import spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +22,8 @@ class Backdrop:
     """The light of rays that meet nothing."""
     distance: float
     """The median depth that the cameras see."""
+    cell_angle: float = 0.0
+    """Under which the cameras see a cell, if that is known."""
 
     @classmethod
     def plain(cls, void: Float[Tensor, " 3"], distance: float) -> "Backdrop":
@@ -34,19 +35,18 @@ class Backdrop:
         self, view: Viewpoint
     ) -> tuple[Float[Tensor, "height width 3"], Float[Tensor, "height width"]]:
         """Linear light, and disparity, which is 0 where a ray is mostly clear."""
-        light, disparity = (
-            torch.empty(view.height, view.width, 3),
-            torch.empty(view.height, view.width),
-        )
-        rows = max(_CHUNK_RAYS // view.width, 1)
+        light = np.empty((view.height, view.width, 3), np.float32)
+        disparity, camera = np.empty_like(light[..., 0]), np.zeros((5, 4), np.float32)
         corner, right, below = view.directions(np.array([[0, 0], [1, 0], [0, 1]]))
-        first_row = corner + np.arange(view.width)[:, None] * (right - corner)
-        for top in range(0, view.height, rows):
-            down = np.arange(top, min(top + rows, view.height))[:, None, None] * (below - corner)
-            layer = march(
-                self.grid, self.atlas.rays(view.position, (first_row + down).reshape(-1, 3))
-            )
-            light[top : top + rows] = layer.over(self.void).view(-1, view.width, 3)
-            solid = layer.disparity * (layer.opacity > 0.5)
-            disparity[top : top + rows] = solid.view(-1, view.width)
-        return light, disparity
+        camera[:4, :3], camera[4, 1:] = (
+            (view.position, corner, right - corner, below - corner),
+            self.void.numpy(),
+        )
+        field = tuple(self.grid.baked), self.atlas.table, camera
+
+        def draw(rows: slice) -> None:
+            spans = np.empty((len(self.atlas.charts), 2), np.float32)
+            march.draw(*field, spans, rows.start, light[rows], disparity[rows])
+
+        spread(draw, backend.shares(view.height, backend.lanes()))
+        return torch.from_numpy(light), torch.from_numpy(disparity)

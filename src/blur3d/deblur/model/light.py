@@ -79,6 +79,16 @@ class ShadowMaps:
         )
         return hidden * (z > 0) * self.body.animation.exists(self.times[rows, None])
 
+    @torch.no_grad()
+    def reaches(self, points: Float[Tensor, "3 point"], times: Float[Tensor, " tap"]) -> Tensor:
+        """The points that the first map can darken: a far cheaper test than `cover`."""
+        axes, centre = self._axes[0], self._centres[0]
+        x, y, z = torch.addmm(-(centre @ axes)[:, None], axes.T, points)
+        half = self._half + (self.body.position(times) - centre).norm(dim=1).max()
+        return (torch.maximum(x.abs_(), y.abs_()) < half + z * (half / self._distances[0])) & (
+            z > 0
+        )
+
     def _outlines(self, size: int) -> Float[Tensor, "time size size"]:
         middle, lenses = (size - 1) / 2, torch.eye(3).repeat(len(self.times), 1, 1)
         lenses[:, [0, 1], [0, 1]] = middle / self._half * self._distances[:, None]
@@ -115,6 +125,11 @@ class Shadows:
             torch.stack([1 - m.cover(points, rows, times) for m in maps]) for maps in self._maps
         ]
         return [1 - each.prod(dim=0) for each in clear]
+
+    def reach(self, points: Float[Tensor, "3 point"], times: Float[Tensor, " tap"]) -> np.ndarray:
+        """The numbers of the points that the first time's shadows can fall on."""
+        reached = [each.reaches(points, times).numpy() for maps in self._maps for each in maps]
+        return np.flatnonzero(np.any(reached, axis=0))
 
     def dim(
         self, light: Float[Tensor, "group point 3"], points: Tensor, rows: Tensor, times: Tensor

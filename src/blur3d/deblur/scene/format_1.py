@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.grid import CORNERS, Grid
+from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.model.animation import (
     POSITION,
     SHADING,
@@ -24,28 +24,29 @@ from blur3d.deblur.model.animation import (
     spline,
 )
 from blur3d.deblur.model.body import LINKS, Body
-from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
+from blur3d.deblur.model.splats import CENTRE, OPACITY, round_splats
 from blur3d.deblur.scene.layout import Record, Tensors, assemble
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.soundness import check_body
+from blur3d.deblur.scene.voxels import CELL_PX, splats_of
 
-_CELL_PX = 0.85
-_PARTS = 3
-"""A cell is sampled this many times along each axis."""
-_FAINTEST = 0.02
-_WIDENING = 1.3
-"""Of a cell's own extent, so that neighbours overlap."""
+_STEPS, _ALL_SCRAPS_STEPS, _JITTER = 100, 300, 0.15
+"""Of polishing, from views that stray so many radians from those of the cameras."""
 _MOST_NODES, _NEIGHBOURS = 256, 8
 _POWERS = torch.tensor([power for power in np.ndindex(4, 4, 4) if sum(power) <= 3])
+_STIFFNESS = 0.03
 _ROUNDS = 8
 _ANCHORS = 32
 """More than the splats that `Body.skin` asks for a point's nodes."""
 
 
 def build(index: Record, tensors: Tensors) -> Scene:
+    poses = np.array([camera["world_from_camera"] for camera in index["cameras"].values()])
+    rig = Rotation.from_matrix(np.array(index["world"]["rotation"]).T @ poses[:, :3, :3])
+    scrap_steps = min(_STEPS, _ALL_SCRAPS_STEPS // max(len(index["remainders"]), 1))
     bodies, scraps = (
-        tuple(_body(record, f"{kind}.{i}", tensors) for i, record in enumerate(index[kind]))
-        for kind in ("objects", "remainders")
+        tuple(_body(each, f"{kind}.{i}", tensors, rig, steps) for i, each in enumerate(index[kind]))
+        for kind, steps in (("objects", _STEPS), ("remainders", scrap_steps))
     )
     cameras = len(index["delays"])
     added = {"exposures": [1] * cameras, "readouts": [[0, 0]] * cameras, "unit": ""}
@@ -59,43 +60,27 @@ def _grid(record: Record, name: str, tensors: Tensors) -> Grid:
     return Grid.checked((x, y, z), points[filled].numpy(), values)
 
 
-def _body(record: Record, name: str, tensors: Tensors) -> Body:
+def _body(record: Record, name: str, tensors: Tensors, rig: Rotation, steps: int) -> Body:
     path, detail, turn, bend, modes = (
         tensors[f"{name}.{part}"] for part in ("path", "detail", "turn", "bend", "modes")
     )
-    splats, cell = _splats(_grid(record, name, tensors)), record["cell"]
-    splats[:, :3] *= cell
-    splats[CENTRE] += torch.tensor(record["origin"])
+    grid, cell = _grid(record, name, tensors), record["cell"]
     controls = pad(torch.cat([path, turn], dim=1), (0, SHADING.stop - TURN.stop))[:, None]
     animation = Animation(record["first"], controls, detail)
-    body = check_body(Body.rigid(splats, torch.zeros(3), animation, cell / _CELL_PX))
+    rng, turns = np.random.default_rng(0), Rotation.from_quat(turn.numpy())
+    sights = [
+        turns[rng.integers(len(turns))].inv()
+        * rig[rng.integers(len(rig))]
+        * Rotation.from_rotvec(jitter)
+        for jitter in rng.normal(0, _JITTER, (steps, 3))
+    ]
+    splats = splats_of(grid, sights)
+    splats[:, :3] *= cell
+    splats[CENTRE] += torch.tensor(record["origin"])
+    body = check_body(Body.rigid(splats, torch.zeros(3), animation, cell / CELL_PX))
     if not modes.shape[1]:
         return body
     return check_body(_skinned(body, _Bend(modes @ bend, torch.tensor(record["box"]), cell)))
-
-
-def _splats(grid: Grid) -> Splats:
-    """In cells. Each has the centre, spread and colour of what stops light in its cell."""
-    places = (torch.tensor(np.indices((_PARTS,) * 3).reshape(3, -1).T) + 0.5) / _PARTS
-    shares = torch.where(torch.tensor(CORNERS) == 1, places[:, None], 1 - places[:, None]).prod(-1)
-    corners = grid.values[grid.tables.corners[grid.filled]]
-    solid = corners[..., 0].amax(dim=1) > np.log(_FAINTEST)
-    values = shares @ corners[solid]
-    depths = (values[..., 0].exp() / _PARTS).view(-1, _PARTS, _PARTS, _PARTS)
-    cover = torch.stack([1 - (-depths.sum(dim=axis)).exp() for axis in (1, 2, 3)]).mean(dim=(2, 3))
-    weights = -(-depths.flatten(1)).expm1()
-    weights /= weights.sum(dim=1, keepdim=True)
-    centres = weights @ places
-    spread = (weights @ (places[:, :, None] * places[:, None]).flatten(1)).view(-1, 3, 3)
-    spread += torch.eye(3) / (12 * _PARTS**2) - centres[:, :, None] * centres[:, None]
-    splats = torch.zeros(len(values), 4, 4)
-    splats[AXES] = _WIDENING * torch.linalg.cholesky(spread)
-    splats[CENTRE] = grid.points[grid.filled][solid] + centres
-    splats[TONES] = (weights[..., None] * values[..., 1:].square()).sum(dim=1).sqrt()
-    areas = 2 * np.pi * _WIDENING**2 * torch.linalg.det(spread) ** (1 / 3)
-    splats[OPACITY] = (-(-0.99 * cover.mean(dim=0)).log1p() / areas).clamp(max=1)
-    seen = splats[cover.mean(dim=0) > _FAINTEST]
-    return seen if len(seen) else round_splats(torch.zeros(1, 3), 1, torch.zeros(3), 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,17 +131,26 @@ def _skinned(body: Body, bend: _Bend) -> Body:
     gaps, links = tree.query(centres.numpy(), range(1, LINKS + 2))
     gaps = np.minimum(gaps, 2 * body.reach)
     weights = np.square(1 - gaps[:, :LINKS] / gaps[:, LINKS:]) + 1e-6
-    weights = torch.from_numpy(weights / weights.sum(axis=1, keepdims=True)).float()
-    links = torch.from_numpy(links[:, :LINKS] % len(rest) + 1).int()
+    links = torch.from_numpy(links[:, :LINKS] % len(rest))
+    weights = _centred(torch.from_numpy(weights).float(), rest[links] - centres[:, None])
     anchors = round_splats(torch.zeros(_ANCHORS, 3), body.pixel, torch.zeros(3), 0)
     return replace(
         body,
         splats=torch.cat([body.splats, anchors]),
-        links=pad(links, (0, 0, 0, _ANCHORS)),
+        links=pad(links.int() + 1, (0, 0, 0, _ANCHORS)),
         weights=pad(weights, (0, 0, 0, _ANCHORS), value=1 / LINKS),
         rest=torch.cat([body.rest, rest]),
         animation=replace(body.animation, controls=torch.cat([old, controls], dim=1)),
     )
+
+
+def _centred(weights: Float[Tensor, "n link"], offsets: Float[Tensor, "n link 3"]) -> Tensor:
+    """Nudged until the mean offset is nearly 0, so that they follow a stretch as well as a turn."""
+    weights = weights / weights.sum(dim=1, keepdim=True)
+    mean = weights[:, None] @ offsets
+    apart, size = offsets - mean, offsets.square().mean(dim=(1, 2), keepdim=True)
+    spread = apart.mT @ (weights[..., None] * apart) + (_STIFFNESS * size + 1e-12) * torch.eye(3)
+    return weights * (1 - (apart @ torch.linalg.solve(spread, mean.mT))[..., 0])
 
 
 def _spread_out(points: Float[Tensor, "n 3"]) -> Float[Tensor, "m 3"]:

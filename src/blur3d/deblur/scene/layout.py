@@ -62,6 +62,7 @@ def describe(scene: Scene) -> tuple[Record, Tensors]:
             "atlas": _plain(backdrop.atlas),
             "void": backdrop.void.tolist(),
             "distance": backdrop.distance,
+            "cell_angle": backdrop.cell_angle,
         },
         "objects": [_put_body(b, f"objects.{i}", tensors) for i, b in enumerate(movers.bodies)],
         "scraps": [_put_body(b, f"scraps.{i}", tensors) for i, b in enumerate(movers.scraps)],
@@ -101,7 +102,9 @@ def assemble(
         held_out=tuple(index["held_out"]),
         clock=Clock(range(*index["frames"]), index["fps"]),
         world=World(np.array(world["origin"]), np.array(world["rotation"]), world["scale"]),
-        backdrop=Backdrop(grid, atlas, _floats(static["void"]), static["distance"]),
+        backdrop=Backdrop(
+            grid, atlas, _floats(static["void"]), static["distance"], static.get("cell_angle", 0)
+        ),
         movers=Movers(blur, delays, exposures, readouts, bodies, lamps, scraps),
         gains=np.array(index["gains"], np.float32),
         notes=tuple(index["notes"]),

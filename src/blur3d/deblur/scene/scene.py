@@ -11,9 +11,11 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
-from blur3d.colour import to_linear, to_srgb
+from blur3d.colour import to_srgb
 from blur3d.deblur.capture.rig import listing
+from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.model.backdrop import Backdrop
+from blur3d.deblur.model.detail import Plate, sharpened
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import Images, compose
 from blur3d.deblur.model.world import World
@@ -25,7 +27,6 @@ from blur3d.errors import Blur3dError
 MAX_RENDER_PIXELS = 40_000_000
 _LEVELS = 1 << 14
 _SRGB = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
-_LIGHT = to_linear(np.arange(256) / 255).astype(np.float32)
 
 
 class Rendering(NamedTuple):
@@ -198,18 +199,38 @@ class Scene:
                 (name for name in self.plates if _is_resized(self.cameras[name], view)), None
             )
             camera = None if name is None else self.training_cameras.index(name)
-            static = self.backdrop.render(inner) if name is None else self._plate(name, view)
+            static = self._field(inner) if name is None else _resized(self._plates[name], view)
             last = vars(self)["_last_view"] = key, inner, static, camera
         return last[1:]
 
-    def _plate(self, name: str, view: Viewpoint) -> Images:
-        plate, size = self.plates[name], (view.width, view.height)
-        kind = cv2.INTER_AREA if view.width < plate.shape[1] else cv2.INTER_CUBIC
-        gain = self.gains[self.training_cameras.index(name)].astype(np.float32)
-        light = _LIGHT[cv2.resize(plate, size, interpolation=kind)] / gain
-        disparity = self.occluders.get(name, np.zeros((1, 1))).astype(np.float32)
-        disparity = cv2.resize(disparity, size, interpolation=cv2.INTER_NEAREST_EXACT)
-        return torch.from_numpy(light), torch.from_numpy(disparity)
+    def _field(self, view: Viewpoint) -> Images:
+        plates = list(self._plates.values())
+        return sharpened(view, self.backdrop.render(view), self.backdrop.cell_angle, plates)
+
+    @cached_property
+    def _plates(self) -> dict[str, Plate]:
+        return {
+            name: Plate(
+                self.world.normalised(self.cameras[name]),
+                self.plates[name],
+                self.occluders.get(name, np.zeros((1, 1))),
+                gain,
+            )
+            for name, gain in zip(self.training_cameras, self.gains, strict=True)
+            if name in self.plates
+        }
+
+
+def _resized(plate: Plate, view: Viewpoint) -> Images:
+    size, kind = (
+        (view.width, view.height),
+        cv2.INTER_AREA if view.width < plate.view.width else cv2.INTER_CUBIC,
+    )
+    light = cv2.LUT(cv2.resize(plate.picture, size, interpolation=kind), LIGHT)
+    disparity = cv2.resize(
+        plate.disparity.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT
+    )
+    return torch.from_numpy(light / plate.gain.astype(np.float32)), torch.from_numpy(disparity)
 
 
 def _is_resized(camera: Viewpoint, view: Viewpoint) -> bool:

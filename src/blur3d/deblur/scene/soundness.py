@@ -71,6 +71,7 @@ class _Static(TypedDict):
     atlas: _Atlas
     void: Vector
     distance: Positive
+    cell_angle: NotRequired[Annotated[float, Meta(ge=0, le=1)]]
 
 
 class _Body(TypedDict):

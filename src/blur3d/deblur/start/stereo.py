@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -19,9 +20,10 @@ _BASELINE = 0.45
 """The best distance between two cameras that are matched, in the normalised world."""
 _WORST_COST = 0.6
 _AGREEMENT_PX = 1.0
-_NEIGHBOURHOOD, _FIRM = 0.12, 0.7
-"""Chance matches come in specks. A patch counts if somewhere it fills this share of a square whose
-side is that share of the image's."""
+_CROWD, _CROWD_COSINE = 5, np.cos(np.radians(50))
+_NEIGHBOURHOOD, _FIRM, _LEAST_SHARE = 0.12, 0.7, 0.2
+"""Few cameras match by chance, in specks. A patch counts if somewhere it fills 70% of a square of
+12% of the image's side, and only if such patches fill 20% of the image."""
 _FEWEST_MATCHES = 100
 _MOST_LENT_POINTS = 400_000
 
@@ -33,6 +35,13 @@ class DepthMap:
     disparity: Float[np.ndarray, "height width"]
     sure: Bool[np.ndarray, "height width"]
     """Where other cameras agree. Elsewhere the disparity is filled in."""
+    crowded: bool
+    """Whether so many cameras look its way that they fix a surface where stereo cannot."""
+
+    @cached_property
+    def light(self) -> Float[np.ndarray, "height width 3"]:
+        """Linear, smoothed and never 0, to be compared between cameras."""
+        return to_linear(cv2.blur(self.colour, (3, 3))) + 2e-3
 
     def points(self) -> Float[np.ndarray, "height width 3"]:
         rays = self.view.directions(self.view.pixels())
@@ -47,6 +56,20 @@ def resize(image: np.ndarray, view: Viewpoint) -> np.ndarray:
     return cv2.resize(image, (view.width, view.height), interpolation=cv2.INTER_AREA)
 
 
+def enlarge(image: np.ndarray, view: Viewpoint) -> np.ndarray:
+    """To any size, by the nearest pixel, so that masks and depths keep their edges."""
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new)
+        for old, new in zip(image.shape, (view.height, view.width), strict=True)
+    )
+    return image[rows][:, columns]
+
+
+def share_around(mask: Bool[np.ndarray, "height width"], side: float) -> np.ndarray:
+    """Of the mask in a square around each pixel. `side` is a share of the image's mean side."""
+    return ndimage.uniform_filter(mask.astype(np.float32), round(side * mask.size**0.5))
+
+
 def steps(cameras: int) -> int:
     return cameras * len(_PASSES)
 
@@ -58,7 +81,7 @@ def depth_maps(
     advance: Callable[[], None],
 ) -> list[DepthMap]:
     """Needs no near or far: it searches from infinity to a parallax of one image width."""
-    sources = [_sources(views, index) for index in range(len(views))]
+    sources = [sources_of(views, index) for index in range(len(views))]
     found: list[tuple[np.ndarray, np.ndarray] | None] = [None] * len(views)
     for pixels, sweeps in _PASSES:
         small = [shrunk(view, pixels) for view in views]
@@ -67,9 +90,11 @@ def depth_maps(
         ]
         matcher = _Matcher(small, colours, sources, sweeps, seed, advance)
         found = spread(matcher.match, enumerate(found))
+    axes = np.array([view.rotation[:, 2] for view in views])
+    crowds = ((axes @ axes.T > _CROWD_COSINE).sum(axis=1) >= _CROWD).tolist()
     raw = [
-        DepthMap(view, colour, result[0][..., 0], result[1] < _WORST_COST)
-        for view, colour, result in zip(small, colours, found, strict=True)
+        DepthMap(view, colour, result[0][..., 0], result[1] < _WORST_COST, crowded)
+        for view, colour, result, crowded in zip(small, colours, found, crowds, strict=True)
         if result
     ]
     checked = spread(lambda i: _checked(raw[i], [raw[j] for j in sources[i]]), range(len(raw)))
@@ -83,16 +108,17 @@ def depth_maps(
 def brightness(maps: Sequence[DepthMap]) -> Float[np.ndarray, "camera 3"]:
     """Each camera's gain in linear light, from the points that it shares with others. Median 1."""
     views = [depth.view for depth in maps]
-    smooth = [to_linear(cv2.blur(depth.colour, (3, 3))) + 2e-3 for depth in maps]
     rows, ratios = [1e-3 * np.eye(len(maps))], [np.zeros((len(maps), 3))]
     for index, depth in enumerate(maps):
-        points, mine = depth.points()[depth.sure][::3], smooth[index][depth.sure][::3]
-        for other in _sources(views, index):
-            where, shared = _agreeing(points, depth, maps[other])
+        points, mine = depth.points()[depth.sure][::3], depth.light[depth.sure][::3]
+        for other in sources_of(views, index):
+            where, shared = agreeing(points, depth, maps[other])
             if shared.sum() >= _FEWEST_MATCHES:
                 rows.append(np.zeros((1, len(maps))))
                 rows[-1][0, [index, other]] = 1, -1
-                ratios.append(np.median(np.log(mine / smooth[other][where])[shared], axis=0)[None])
+                ratios.append(
+                    np.median(np.log(mine / maps[other].light[where])[shared], axis=0)[None]
+                )
     logs = np.linalg.lstsq(np.concatenate(rows), np.concatenate(ratios))[0]
     return np.exp(logs - np.median(logs, axis=0))
 
@@ -142,7 +168,7 @@ class _Matcher:
         return planes, costs
 
 
-def _sources(views: Sequence[Viewpoint], index: int) -> np.ndarray:
+def sources_of(views: Sequence[Viewpoint], index: int) -> np.ndarray:
     """The cameras to match one with: they look the same way, from neither too near nor too far."""
     others = np.delete(np.arange(len(views)), index)
     apart = np.array(
@@ -161,7 +187,7 @@ def _warp(view: Viewpoint, source: Viewpoint) -> Float[np.ndarray, "3 4"]:
     return source.camera.matrix @ source.rotation.T @ np.c_[turn, view.position - source.position]
 
 
-def _agreeing(points: np.ndarray, mine: DepthMap, other: DepthMap) -> tuple[tuple, np.ndarray]:
+def agreeing(points: np.ndarray, mine: DepthMap, other: DepthMap) -> tuple[tuple, np.ndarray]:
     where, depths, inside = other.view.look_up(points)
     parallax = other.view.camera.fx * np.linalg.norm(mine.view.position - other.view.position)
     error_px = np.abs(other.disparity[where] - 1 / depths.clip(min=1e-6)) * parallax
@@ -170,11 +196,14 @@ def _agreeing(points: np.ndarray, mine: DepthMap, other: DepthMap) -> tuple[tupl
 
 def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
     points = depth.points()
-    votes = np.sum([_agreeing(points, depth, other)[1] for other in others], axis=0)
+    votes = np.sum([agreeing(points, depth, other)[1] for other in others], axis=0)
     sure = depth.sure & (votes >= (2 if len(others) > 3 else 1))
     sure = ndimage.binary_opening(sure)
-    around = ndimage.uniform_filter(sure.astype(np.float32), round(_NEIGHBOURHOOD * sure.size**0.5))
-    return replace(depth, sure=ndimage.binary_propagation(sure & (around > _FIRM), mask=sure))
+    if not depth.crowded:
+        firm = sure & (share_around(sure, _NEIGHBOURHOOD) > _FIRM)
+        sure = ndimage.binary_propagation(firm, mask=sure)
+        sure &= sure.mean() > _LEAST_SHARE
+    return replace(depth, sure=sure)
 
 
 def _filled(depth: DepthMap, points: np.ndarray, farthest: float) -> DepthMap:

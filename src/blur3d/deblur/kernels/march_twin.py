@@ -1,4 +1,4 @@
-"""The kernels in plain PyTorch: the reference for tests, and what runs on a GPU."""
+"""`march` and `descent` in plain PyTorch: the tests' reference, and what a GPU runs."""
 
 import torch
 from jaxtyping import Float, Int
@@ -6,6 +6,30 @@ from torch import Tensor
 
 from blur3d.deblur.kernels import constants
 from blur3d.deblur.kernels.grid import BRICK, CORNERS, Tables
+
+
+def pieces(
+    charts: Float[Tensor, "chart 6 4"],
+    origins: Float[Tensor, "ray 3"],
+    directions: Float[Tensor, "ray 3"],
+) -> Float[Tensor, "ray piece 2 5"]:
+    """Both ends of each ray in each chart, nearest first: the cell, and u / w and 1 / w."""
+    fixed = (directions @ charts[:, :3]).transpose(0, 1)
+    slope = (origins @ charts[:, :3] + charts[:, 3:4]).transpose(0, 1)
+    signs = charts.new_tensor([[1], [-1]])
+    a, b = (
+        signs * (h[..., None, :3] - charts[:, 4:, :3] * h[..., None, 3:]) for h in (fixed, slope)
+    )
+    bounds = -a / torch.where(b == 0, -1e-20, b)
+    near = (
+        torch.where(b > 0, constants.NEAREST, bounds).amin(dim=(2, 3)).clamp(max=constants.NEAREST)
+    )
+    far = torch.where(b > 0, bounds, 0).amax(dim=(2, 3)).clamp(min=constants.FARTHEST)
+    u = torch.stack([near, far], dim=-1)[..., None]
+    ends = fixed[:, :, None] + u * slope[:, :, None]
+    ends = torch.cat([ends[..., :3], u, torch.ones_like(u)], dim=-1) / ends[..., 3:]
+    ends = torch.where((near > far)[..., None, None], ends, 1)
+    return ends.take_along_dim(near.argsort(dim=1, descending=True)[..., None, None], dim=1)
 
 
 def _corner_weights(within: Float[Tensor, "n 3"]) -> Float[Tensor, "n 8"]:
@@ -27,31 +51,27 @@ def _cell_rows(tables: Tables, cell: Int[Tensor, "*batch 3"]) -> Int[Tensor, "*b
 def march(
     tables: Tables,
     values: Float[Tensor, "row 4"],
-    knots: Float[Tensor, "ray knot 3"],
-    ratios: Float[Tensor, "ray knot 2"],
+    ends: Float[Tensor, "ray piece 2 5"],
     jitter: Float[Tensor, " ray"],
-    stride: int,
 ) -> tuple[Float[Tensor, "ray 6"], Int[Tensor, " touched"], Int[Tensor, " seen"]]:
-    """Each ray's six sums, the rows that they depend on, and the cells that were seen."""
-    both = torch.cat([knots, ratios.detach()], dim=-1)
-    starts, ends = both[:, :-1:stride], both[:, 1::stride]
-    lengths = (ends - starts)[..., :3].detach().norm(dim=-1)
+    """Each ray's opacity, light, moment and distortion; the rows used; and the cells seen."""
+    lengths = ends.diff(dim=2)[:, :, 0, :3].norm(dim=-1)
     reached = lengths.cumsum(dim=1)
-    count = int(reached.max() / constants.STEP) + 1 if len(knots) else 1
-    along = (torch.arange(count, device=knots.device) + jitter[:, None]) * constants.STEP
+    count = int(reached.max() / constants.STEP) + 1 if len(ends) else 1
+    along = (torch.arange(count, device=ends.device) + jitter[:, None]) * constants.STEP
     piece = torch.searchsorted(reached, along, right=True).clamp(max=lengths.shape[1] - 1)
-    ray = torch.arange(len(knots), device=knots.device)[:, None]
+    ray = torch.arange(len(ends), device=ends.device)[:, None]
     share = 1 - (reached[ray, piece] - along) / lengths[ray, piece].clamp(min=1e-9)
-    samples = torch.lerp(starts[ray, piece], ends[ray, piece], share.clamp(0, 1)[..., None])
+    samples = torch.lerp(ends[ray, piece, 0], ends[ray, piece, 1], share.clamp(0, 1)[..., None])
 
-    cell = samples[..., :3].detach().floor()
+    cell = samples[..., :3].floor()
     rows = _cell_rows(tables, cell.long())
     hit = (rows >= 0) & (along < reached[:, -1:])
     weights = _corner_weights((samples[..., :3] - cell)[hit])
     value = samples.new_zeros(*hit.shape, 4)
     value[hit] = (weights[..., None] * values[tables.corners[rows[hit]]]).sum(dim=1)
     hit = hit & (value[..., 0] > constants.EMPTY)
-    u = torch.where(hit, samples[..., 3] / samples[..., 4], 0).detach()
+    u = torch.where(hit, samples[..., 3] / samples[..., 4], 0)
 
     depth = value[..., 0].exp() * constants.STEP * hit
     clear = torch.exp(-torch.nn.functional.pad(depth, (1, 0)).cumsum(dim=1)[:, :-1])
@@ -62,6 +82,19 @@ def march(
     terms = [w[..., None], w[..., None] * light, (w * u)[..., None], distortion[..., None]]
     sums = torch.cat(terms, dim=-1).sum(dim=1)
     return sums, tables.corners[rows[hit]].flatten(), rows[w > constants.SEEN]
+
+
+def loss(
+    sums: Float[Tensor, "ray 6"], rays: Float[Tensor, "ray 3 4"], settings: Float[Tensor, "2 4"]
+) -> tuple[Tensor, Tensor]:
+    """The loss, and its error in tone. `descent` lays out the rays and the settings."""
+    opacity, light, moment, distortion = sums.split([1, 3, 1, 1], dim=1)
+    void, (solidity, thinness, per_cell, _) = settings[0, 1:], settings[1]
+    trust, stereo, tones = rays[:, 1, 3:], rays[:, 2, :1], rays[:, 2, 1:]
+    error = ((light + (1 - opacity) * void + constants.TOE).sqrt() - tones).square().sum()
+    miss = (moment - stereo * opacity) * per_cell
+    priors = solidity * (1 - opacity) ** 2 + thinness * distortion + trust * miss.square().log1p()
+    return error / 2 + priors.sum(), error
 
 
 def descend(
@@ -83,34 +116,3 @@ def descend(
     squares[rows] = memory * squares[rows] + (1 - memory) * (gradient**2 + constants.TINY**2)
     bounds = values.new_tensor([constants.LOWEST, constants.HIGHEST])
     values[rows] = (values[rows] - rates * gradient / squares[rows].sqrt()).clamp(*bounds)
-
-
-def monomials(points: Float[Tensor, "*batch 3"]) -> Float[Tensor, "*batch term"]:
-    x, y, z = ([axis**power for power in range(constants.DEGREE + 1)] for axis in points.unbind(-1))
-    return torch.stack([x[i] * y[j] * z[k] for i, j, k in constants.POWERS], dim=-1)
-
-
-def cast(
-    poses: Float[Tensor, "group tap 3 4"],
-    directions: Float[Tensor, "group taps_or_1 pixel 3"],
-    bends: Float[Tensor, "group tap term 4"],
-    far: Float[Tensor, "group pixel"],
-    box: Float[Tensor, "2 3"],
-) -> tuple[Float[Tensor, "group tap pixel knot 3"], Float[Tensor, "group tap pixel knot 2"]]:
-    """Knots and ratios of the part of each ray that lies in the box."""
-    origins, along = poses[:, :, None, :, 3], directions @ poses[..., :3].mT
-    with torch.no_grad():
-        safe = torch.where(along.abs() > 1e-9, along, 1e-9)
-        low, high = (box[0] - origins) / safe, (box[1] - origins) / safe
-        enter = torch.minimum(low, high).amax(dim=-1).clamp(min=1e-6)
-        leave = torch.maximum(low, high).amin(dim=-1).minimum(far[:, None]).maximum(enter)
-        count = constants.BENT_KNOTS if bends.shape[2] else 2
-        shares = torch.linspace(0, 1, count, dtype=far.dtype, device=far.device)
-        depths = torch.lerp(enter[..., None], leave[..., None], shares)
-    hit = (leave > enter)[..., None, None]
-    knots = (origins[..., None, :] + along[..., None, :] * depths[..., None]) * hit
-    if bends.shape[2]:
-        terms = monomials((knots.detach() - box[0]) / (box[1] - box[0]) * 2 - 1)
-        knots = knots + terms @ bends[:, :, None, :, :3] * hit
-    ones = torch.ones_like(depths)
-    return knots, torch.where(hit, torch.stack([ones, depths], dim=-1), 1)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.transform import Rotation
 
+from blur3d.deblur.kernels.march_twin import pieces
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.world import World
 from blur3d.deblur.synthetic.stage import Stage, poses
@@ -41,7 +43,8 @@ def test_rays_pass_through_their_points_cells_at_the_right_depth(ring, several):
     points = origins + directions * depths[:, None]
     atlas = Atlas.around(points, views, 0.02)
     assert (len(atlas.charts) > 1) == several
-    knots, ratios, _ = (np.asarray(part) for part in atlas.rays(origins, directions))
+    inputs = (torch.tensor(part).double() for part in (atlas.table, origins, directions))
+    knots, ratios = np.split(pieces(*inputs).flatten(1, 2).numpy(), [3], axis=-1)
     for point, depth, ends, ratio in zip(points, depths, knots, ratios, strict=True):
         cell = atlas.cells(point[None])[0]
         disparities = (ratio[:, 0] / ratio[:, 1]).reshape(-1, 2)
