@@ -18,7 +18,10 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_the_exported_names():
-    assert dir(blur3d) == ["Blur3dError", "Camera", "DepthBlur", "Noise", "Trajectory", "blur"]
+    names = (
+        "Blur3dError Camera DepthBlur Motion MotionBlur MovingObjects Noise Trajectory Warp blur"
+    )
+    assert dir(blur3d) == names.split()
     assert [getattr(blur3d, name).__name__ for name in dir(blur3d)] == dir(blur3d)
 
 

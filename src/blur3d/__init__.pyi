@@ -1,6 +1,10 @@
 from .augment import DepthBlur as DepthBlur
+from .augment import MotionBlur as MotionBlur
+from .augment import MovingObjects as MovingObjects
 from .errors import Blur3dError as Blur3dError
 from .geometry.camera import Camera as Camera
 from .geometry.trajectory import Trajectory as Trajectory
 from .synth.apply import blur as blur
+from .synth.motion import Motion as Motion
 from .synth.noise import Noise as Noise
+from .synth.warp import Warp as Warp

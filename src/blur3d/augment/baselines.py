@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
 
 import numpy as np
 
 from blur3d.augment.depth_blur import DepthBlur
-from blur3d.augment.transform import Sample, Transform, threads
+from blur3d.augment.shaken import Shaken
+from blur3d.augment.transform import Sample, threads
 from blur3d.geometry.shake import unit_shake
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import blur
@@ -17,7 +17,7 @@ _PATCH_ROWS, _PATCH_COLUMNS = 3, 6
 
 
 @dataclass(eq=False)
-class MBA(Transform):
+class MBA(Shaken):
     """Motion blur augmentation: convolves the whole image.
 
     The kernel is Eq. 1 in 2D, as long as the streak that `DepthBlur` gives the nearest things.
@@ -28,7 +28,7 @@ class MBA(Transform):
 
 
 @dataclass(eq=False)
-class RandMBA(Transform):
+class RandMBA(Shaken):
     """Convolves a random subset of 6 × 3 patches."""
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
@@ -36,7 +36,7 @@ class RandMBA(Transform):
 
 
 @dataclass(eq=False)
-class CCMBA(Transform):
+class CCMBA(Shaken):
     """Class-centric MBA: k∗(M·I) + (1 − k∗M)·I, where M covers a random subset of the classes.
 
     Args:
@@ -46,7 +46,7 @@ class CCMBA(Transform):
     _: KW_ONLY
     ignore: int = 255
 
-    needs_labels: ClassVar[bool] = True
+    needs_labels = True
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         return [_blur_classes(sample, self.ignore) for sample in samples]
@@ -59,7 +59,7 @@ class CCMBADepthBlur(DepthBlur):
     _: KW_ONLY
     ignore: int = 255
 
-    needs_labels: ClassVar[bool] = True
+    needs_labels = True
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         return super()._blur([s._replace(image=_blur_classes(s, self.ignore)) for s in samples])
@@ -67,7 +67,7 @@ class CCMBADepthBlur(DepthBlur):
 
 def _convolved(image: Array, sample: Sample) -> Array:
     """Eq. 2 at one depth is a convolution with the path, splatted bilinearly and normalised."""
-    shake, (height, width) = sample.shake, size_of(image)
+    shake, (height, width) = sample.draw, size_of(image)
     points = shake.size * unit_shake(shake.anxiety, shake.stream("kernel"), axes=2)
     path, wall = Trajectory(np.pad(points, ((0, 0), (0, 1)))), np.ones((height, width), np.float32)
     return blur(image, wall, sample.camera, path, "paper", threads=threads(), keep=sample.keep)
@@ -75,7 +75,7 @@ def _convolved(image: Array, sample: Sample) -> Array:
 
 def _subset(items: np.ndarray, sample: Sample) -> np.ndarray:
     """m of the items, with m drawn evenly from 1 to all."""
-    rng = sample.shake.stream("subset")
+    rng = sample.draw.stream("subset")
     return rng.permutation(items)[: rng.integers(len(items) or 1) + 1]
 
 

@@ -8,17 +8,18 @@ negative number, so it also marks the pixels that are not padding.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32
 
-from blur3d.augment.transform import Draw, Transform, of_image
-from blur3d.depth.maps import as_planes, dense_depth, near_depth
+from blur3d.augment.transform import Draw, Transform
+from blur3d.depth.maps import as_planes, dense_depth, near_depth, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import checked_depth
-from blur3d.values import Array, size_of, to_numpy
+from blur3d.synth.warp import Warp
+from blur3d.values import Array, is_tensor, library, size_of, to_numpy
 
 PLANES = 4
 
@@ -81,39 +82,72 @@ def apply_carried(
     frames: Sequence[Array],
     planes: Float32[np.ndarray, "*frames 4 height width"] | None,
     labels: Array | None,
-) -> list[Array]:
-    """One draw on a clip or a lone image. Frames share a carrier and labels or have their own."""
+    boxes: np.ndarray | None = None,
+) -> tuple[list[Array], list[Warp]]:
+    """One draw on a clip or a lone image. Frames share a carrier and labels or have their own.
+
+    Returns the frames, and each one's warp unless their labels stay.
+    """
     if planes is not None:
         planes = planes.reshape(-1, *planes.shape[-3:])
         if len(planes) not in (1, len(frames)):
             raise Blur3dError(f"the depth has {len(planes)} frames and the image {len(frames)}")
     if labels is not None:
-        labels = as_planes(labels, len(frames), "label map") if transform.needs_labels else None
-    return [
-        _applied(transform, draw, image, of_image(planes, i), of_image(labels, i), i)
-        for i, image in enumerate(frames)
-    ]
+        wanted = transform.needs_labels or transform.takes_labels
+        labels = as_planes(labels, len(frames), "label map") if wanted else None
+    blurred, warps = [], []
+    for i, image in enumerate(frames):
+        own, options = _unpacked(draw, image, of_image(planes, i))
+        options |= {"labels": of_image(labels, i), "boxes": boxes, "frame": i}
+        blurred.append(transform.apply(own, image, **options))
+        warps.append(transform.warp(own, image, **options))
+    return blurred, [warp for warp in warps if warp]
 
 
-def _applied(
-    transform: Transform,
-    draw: Draw,
-    image: Array,
-    planes: np.ndarray | None,
-    labels: Array | None,
-    frame: int,
-) -> Array:
-    if planes is not None and tuple(planes.shape[1:]) != size_of(image):
+def moved_maps(warps: Sequence[Warp], maps: Array, carrier: bool = False) -> Array:
+    """(…, H, W) masks, or a carrier. A clip's have its frames along their first axis."""
+
+    def moved(warp: Warp, own: Array) -> Array:
+        if not carrier:
+            return warp.mask(own)
+        own = own.clone() if is_tensor(own) else own.copy()
+        own[..., 0, :, :] = warp.depth(own[..., 0, :, :])
+        return own
+
+    if len(warps) == 1:
+        return moved(warps[0], maps)
+    if maps.ndim < 3 + carrier or len(maps) != len(warps):
+        raise _shared_by_frames("a mask or depth map")
+    return library(maps).stack([moved(*pair) for pair in zip(warps, maps, strict=True)])
+
+
+def only_warp(warps: Sequence[Warp]) -> Warp:
+    """For boxes and points, which belong to no one frame of a clip."""
+    if len(warps) > 1:
+        raise _shared_by_frames("boxes or keypoints")
+    return warps[0]
+
+
+def _shared_by_frames(what: str) -> Blur3dError:
+    return Blur3dError(
+        f"a rolling shutter skews each frame its own way, so they cannot share {what}; give the "
+        "motion no readout, or each frame its own masks and depth"
+    )
+
+
+def _unpacked(draw: Draw, image: Array, planes: np.ndarray | None) -> tuple[Draw, dict[str, Any]]:
+    """The draw that holds for this frame, and what its carrier tells a transform."""
+    if planes is None:
+        return draw, {}
+    if tuple(planes.shape[1:]) != size_of(image):
         raise Blur3dError(
             f"the depth is {tuple(planes.shape[1:])} and the image {size_of(image)}; give the "
             "image's size where you pack the depth"
         )
-    if planes is None:
-        return transform.apply(draw, image, labels=labels, frame=frame)
     if planes.dtype == np.float32 and not (draw and _real(planes).any()):
-        return transform.apply(None, image, planes[0], labels=labels)
+        return None, {"depth": planes[0]}
     depth, camera, near, padding = unpack(planes)
-    return transform.apply(draw, image, depth, camera, labels, keep=padding, near=near, frame=frame)
+    return draw, {"depth": depth, "camera": camera, "keep": padding, "near": near}
 
 
 def _real(planes: np.ndarray) -> np.ndarray:

@@ -1,30 +1,30 @@
 """The paper's augmentation, DMBA."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
-from blur3d.augment.transform import Sample, Transform, threads
+from blur3d.augment.shaken import Shaken
+from blur3d.augment.transform import Sample, joined, threads
 from blur3d.depth.maps import near_depth
-from blur3d.errors import Blur3dError
 from blur3d.synth.apply import blur, check_model
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.noise import Noise
+from blur3d.synth.ranges import Range, ends
 from blur3d.synth.shake import Shake, check_shake_options, without_strays
-from blur3d.values import Array, is_tensor, library
-
-Range = float | tuple[float, float]
-"""A number, or the lowest and highest of those to draw evenly from."""
+from blur3d.values import Array, is_tensor
 
 
 @dataclass(eq=False)
-class DepthBlur(Transform):
-    """Camera shake in 3D: near things streak and far things stay sharp.
+class DepthBlur(Shaken):
+    """The paper's camera shake in 3D: near things streak and far things stay sharp.
 
     Args:
-        level, p, seed, anxiety: as for every `Transform`.
+        level: "L1", "L2", "L3" or the nearest things' streak as a share of the focal length (L3 is
+            0.02), or several to choose from.
+        p, seed: as for `MotionBlur`.
+        anxiety: "A1", "A2" or "A3", or several to choose from.
         model: "physical" or "paper"; see `blur3d.blur`.
         near: the depth that the level refers to, such as a data set's nearest road. By default it
             is each image's own 2nd percentile, and the depth's unit does not matter.
@@ -50,7 +50,7 @@ class DepthBlur(Transform):
     linear: bool = False
     alpha: bool | None = None
 
-    needs_depth: ClassVar[bool] = True
+    needs_depth = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -58,33 +58,23 @@ class DepthBlur(Transform):
         for end in zip(nears, self._ends("rotation"), self._ends("drive"), strict=True):
             check_shake_options(*end)
         check_model(self.model)
-        if isinstance(self.noise, Mapping):
-            self.noise = Noise(**self.noise)
-        if not isinstance(self.noise, Noise | None):
-            raise Blur3dError(f"noise is a blur3d.Noise, not {self.noise!r}")
+        self.noise = Noise.of(self.noise)
 
     def _ends(self, option: str) -> tuple[float, float]:
-        given = getattr(self, option)
-        try:
-            low, high = np.broadcast_to(np.asarray(given, float), 2).tolist()
-        except (TypeError, ValueError):
-            raise Blur3dError(f"{option} is a number or (low, high), not {given!r}") from None
-        if low > high:
-            raise Blur3dError(f"{option}'s range runs from low to high, not {given!r}")
-        return low, high
+        return ends(getattr(self, option), option)
 
     def _drawn(self, option: str, shake: Shake) -> float:
         low, high = self._ends(option)
         return low if low == high else shake.stream(option).uniform(low, high)
 
-    def _check(self, image: Array) -> bool:
+    def _check(self, image: Array, labels: Array | None, boxes: np.ndarray | None) -> bool:
         physical, noisy = self.model == "physical", self.noise is not None
         return encoding_of(image, physical, noisy, self.linear, self.alpha).alpha
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         depths, paths = [], []
         for sample in samples:
-            shake = sample.shake
+            shake = sample.draw
             if self.near is None:
                 near = sample.near or near_depth(sample.depth, sample.keep)
             else:
@@ -93,22 +83,18 @@ class DepthBlur(Transform):
             paths.append(
                 shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
             )
-        seeds = [sample.shake.noise_seed + sample.frame for sample in samples]
+        seeds = [sample.draw.noise_seed + sample.frame for sample in samples]
         blurred = blur(
-            _joined([sample.image for sample in samples]),
-            _joined(depths),
+            joined([sample.image for sample in samples]),
+            joined(depths),
             [sample.camera for sample in samples],
             paths,
             self.model,
             threads=threads(),
             noise=self.noise and [replace(self.noise, seed=seed) for seed in seeds],
-            keep=None if samples[0].keep is None else _joined([sample.keep for sample in samples]),
+            keep=joined([sample.keep for sample in samples]),
             linear=self.linear,
             alpha=samples[0].alpha,
+            lamps=False,
         )
         return blurred if is_tensor(blurred) and len(samples) > 1 else [blurred]
-
-
-def _joined(parts: Sequence[Array]) -> Array:
-    """One batch, so that a GPU runs a single kernel."""
-    return parts[0] if len(parts) == 1 else library(parts[0]).stack(list(parts))

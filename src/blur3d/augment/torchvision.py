@@ -19,16 +19,19 @@ import PIL.Image
 
 from blur3d.augment import carrier
 from blur3d.augment.depth_blur import DepthBlur
-from blur3d.augment.transform import Draw, Transform
+from blur3d.augment.motion_blur import MotionBlur
+from blur3d.augment.transform import Draw, Transform, with_columns
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
+from blur3d.synth.warp import Warp
 from blur3d.values import Array, to_numpy, uncompiled
 
 with needs("torchvision"):
     import torch
     from torch.utils._pytree import tree_flatten, tree_unflatten
     from torchvision import tv_tensors
+    from torchvision.transforms.v2.functional import convert_bounding_box_format
 
 
 class Depth(tv_tensors.Mask):
@@ -67,11 +70,12 @@ class Depth(tv_tensors.Mask):
 
 
 class Blur(torch.nn.Module):
-    """Applies one draw of a blur3d transform to a sample's images, and passes all else through.
+    """Applies one draw of a blur3d transform to a sample's images.
 
     The sample may be any tuple, list or dict. Its images are all `tv_tensors.Image`s, `Video`s and
     PIL images or, if it has none, the one plain tensor that has an image's axes. Its depth is the
     one `Depth`, and its labels, for CCMBA, the one other `tv_tensors.Mask`.
+    Under a rolling shutter its masks, boxes, keypoints and depth move with the picture.
     A transform with no seed draws from PyTorch's generator, as torchvision's own do.
     """
 
@@ -92,25 +96,73 @@ class Blur(torch.nn.Module):
             planes = to_numpy(_only(depths, "depth", "wrap it as blur3d.augment.torchvision.Depth"))
         if self.transform.needs_labels:
             labels = _only(masks, "label map", "a tv_tensors.Mask")
+        boxes = _boxes(items) if self.transform.takes_labels else None
+        if self.transform.takes_labels and boxes is None:
+            labels = _only(masks, "label map", "a tv_tensors.Mask, or else boxes")
         seeded = self.transform.seed is not None
         rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
-        draw = self.transform.draw(rng)
+        draw, warps = self.transform.draw(rng), []
         for place in _images(items):
-            items[place] = self._blurred(items[place], draw, planes, labels)
-        return tree_unflatten(items, structure)
+            items[place], own = self._blurred(items[place], draw, planes, labels, boxes)
+            warps = warps or own
+        return tree_unflatten(
+            [_moved(item, warps) for item in items] if warps else items, structure
+        )
 
-    def _blurred(self, image: Any, draw: Draw, planes: Array | None, labels: Array | None) -> Any:
+    def _blurred(self, image: Any, draw: Draw, *beside: Any) -> tuple[Any, list[Warp]]:
         transform = self.transform
         if isinstance(image, PIL.Image.Image):
             if image.mode not in ("L", "LA", "RGB", "RGBA"):
                 raise Blur3dError(f"the image's mode is {image.mode}; convert it to RGB first")
-            if image.mode[-1] == "A" and isinstance(transform, DepthBlur):
+            if image.mode[-1] == "A" and isinstance(transform, DepthBlur | MotionBlur):
                 transform = replace(transform, alpha=transform.alpha is not False)
-            (out,) = carrier.apply_carried(transform, draw, [np.asarray(image)], planes, labels)
-            return PIL.Image.fromarray(out)
+            (out,), warps = carrier.apply_carried(transform, draw, [np.asarray(image)], *beside)
+            return PIL.Image.fromarray(out), warps
         frames = list(image.as_subclass(torch.Tensor).reshape(-1, *image.shape[-3:]))
-        outs = carrier.apply_carried(transform, draw, frames, planes, labels)
-        return torch.stack(outs).view(image.shape).as_subclass(type(image))
+        outs, warps = carrier.apply_carried(transform, draw, frames, *beside)
+        return torch.stack(outs).view(image.shape).as_subclass(type(image)), warps
+
+
+def _boxes(items: list[Any]) -> np.ndarray | None:
+    """Upright corners, and then each box's class if the sample has one plain tensor of those."""
+    found = [item for item in items if isinstance(item, tv_tensors.BoundingBoxes)]
+    if not found:
+        return None
+    boxes = _only(found, "set of boxes", "or a label map")
+    points = to_numpy(_corners(boxes)).reshape(len(boxes), _corners(boxes).shape[-1] // 2, 2)
+    plain = [item for item in items if type(item) is torch.Tensor and item.shape == (len(boxes),)]
+    classes = [to_numpy(item) for item in plain if not item.is_floating_point()]
+    return np.column_stack([points.min(axis=1), points.max(axis=1), *classes[: len(classes) == 1]])
+
+
+def _corners(boxes: tv_tensors.BoundingBoxes) -> torch.Tensor:
+    """Two corners, or four of a rotated box."""
+    plain = boxes.as_subclass(torch.Tensor).float()
+    return convert_bounding_box_format(plain, boxes.format, _corner_format(boxes))
+
+
+def _corner_format(boxes: tv_tensors.BoundingBoxes) -> tv_tensors.BoundingBoxFormat:
+    rotated = tv_tensors.is_rotated_bounding_format(boxes.format)
+    return tv_tensors.BoundingBoxFormat["XYXYXYXY" if rotated else "XYXY"]
+
+
+def _moved(item: Any, warps: list[Warp]) -> Any:
+    if not isinstance(item, tv_tensors.Mask | tv_tensors.KeyPoints | tv_tensors.BoundingBoxes):
+        return item
+    plain = item.as_subclass(torch.Tensor)
+    if isinstance(item, tv_tensors.Mask):
+        return carrier.moved_maps(warps, plain, isinstance(item, Depth)).as_subclass(type(item))
+    warp = carrier.only_warp(warps)
+    if isinstance(item, tv_tensors.KeyPoints):
+        return tv_tensors.wrap(with_columns(plain, 2, warp.points), like=item)
+    if (corners := _corners(item)).shape[-1] == 4:
+        corners = with_columns(corners, 4, warp.boxes)
+    else:
+        corners = with_columns(corners.reshape(-1, 2), 2, warp.points).view(-1, 8)
+    boxes = convert_bounding_box_format(corners, _corner_format(item), item.format)
+    return tv_tensors.wrap(
+        (boxes if item.is_floating_point() else boxes.round()).to(plain), like=item
+    )
 
 
 def _images(items: list[Any]) -> list[int]:

@@ -1,80 +1,83 @@
 """The interface of every augmentation: draw a blur, then apply it."""
 
+import inspect
 import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass
-from itertools import product
+from dataclasses import asdict
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from blur3d.augment.streams import Streams, loader_worker
-from blur3d.depth.maps import as_planes, check_aspect
+from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import checked_depth, each
+from blur3d.synth.motion import Move
 from blur3d.synth.shake import Shake
-from blur3d.values import Array, is_tensor, library, size_of, uncompiled, white
+from blur3d.synth.warp import Warp
+from blur3d.values import Array, beside, is_tensor, library, size_of, to_numpy, uncompiled, white
 
-Draw = Shake | None
+Draw = Shake | Move | None
 """None leaves the image sharp."""
 
 
 class Sample(NamedTuple):
     """One image that is to be blurred, with all that belongs to it."""
 
-    shake: Shake
+    draw: Any
+    """Of the kind that its transform makes."""
     image: Array
     camera: Camera
     depth: Array | None
     labels: Array | None
+    boxes: np.ndarray | None
     keep: Array | None
     near: float | None
     alpha: bool
     frame: int
     """Its place among the images that share its draw."""
+    offset: float
+
+
+class Labelled(NamedTuple):
+    """A blurred image, and its labels where it shows them. What was not given is None."""
+
+    image: Array
+    mask: Array | None
+    boxes: Array | None
+    keypoints: Array | None
+    depth: Array | None
 
 
 _KINDS: dict[str, type["Transform"]] = {}
 
 
-@dataclass(eq=False)
 class Transform(ABC):
-    """A random blur.
+    """A random blur. Each kind is a dataclass with a probability `p` and a `seed`."""
 
-    Args:
-        level: "L1", "L2", "L3" or the longest streak as a share of the focal length (L3 is 0.02),
-            or several to choose from.
-        p: the probability that an image is blurred.
-        seed: makes a whole run repeat, data-loader workers included.
-        anxiety: "A1", "A2" or "A3", or several to choose from.
-    """
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+    p: float
+    seed: int | None
 
-    level: str | float | Sequence[str | float] = ("L1", "L2", "L3")
-    p: float = 0.5
-    seed: int | None = None
-    _: KW_ONLY
-    anxiety: str | Sequence[str] = ("A1", "A2", "A3")
-
-    needs_depth: ClassVar[bool] = False
-    needs_labels: ClassVar[bool] = False
+    needs_depth = needs_labels = False
+    takes_depth = takes_labels = False
+    """Whether it uses them if they are there."""
+    moves_labels = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        _KINDS[_name_of(cls)] = cls
+        if not inspect.isabstract(cls):
+            _KINDS[_name_of(cls)] = cls
 
     def __post_init__(self) -> None:
         if not (isinstance(self.p, Real) and 0 <= self.p <= 1):
             raise Blur3dError(f"p is a probability from 0 to 1, not {self.p}")
         if self.seed is not None and not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise Blur3dError(f"the seed is a whole number, 0 or more, not {self.seed}")
-        if not (_choices(self.level) and _choices(self.anxiety)):
-            raise Blur3dError("give at least one level and one anxiety")
-        for level, anxiety in product(_choices(self.level), _choices(self.anxiety)):
-            Shake(level, anxiety, seed=0)
         self.streams: Streams = Streams(self.seed)
 
     def to_dict(self) -> dict[str, Any]:
@@ -103,23 +106,61 @@ class Transform(ABC):
         *,
         keep: Array | None = None,
         near: float | None = None,
+        boxes: Array | None = None,
     ) -> Array:
         """Draws a blur for each image and applies it. The arguments are those of `apply`."""
         draws = [self.draw() for _ in range(count_of(image))]
-        return self.apply(draws, image, depth, camera, labels, keep=keep, near=near)
+        return self.apply(draws, image, depth, camera, labels, keep=keep, near=near, boxes=boxes)
+
+    def labelled(
+        self,
+        image: Array,
+        depth: Array | None = None,
+        camera: Camera | None = None,
+        *,
+        mask: Array | None = None,
+        boxes: Array | None = None,
+        keypoints: Array | None = None,
+    ) -> Labelled:
+        """Blurs one image, and moves its labels with it.
+
+        `mask` is (…, H, W). `boxes` start with left, top, right and bottom, and `keypoints` with x
+        and y, in pixels; further columns stay as they are.
+        """
+        draw, labels = self.draw(), mask if mask is not None and mask.ndim == 2 else None
+        blurred = self.apply(draw, image, depth, camera, labels, boxes=boxes)
+        if not (warp := self.warp(draw, image, depth, camera, labels, boxes=boxes)):
+            return Labelled(blurred, mask, boxes, keypoints, depth)
+        return Labelled(
+            blurred,
+            None if mask is None else warp.mask(mask),
+            None if boxes is None else with_columns(boxes, 4, warp.boxes),
+            None if keypoints is None else with_columns(keypoints, 2, warp.points),
+            None if depth is None else warp.depth(depth),
+        )
+
+    def clip(
+        self, frames: Array, depth: Array | None = None, camera: Camera | None = None
+    ) -> Array:
+        """One draw for a T×H×W×C array or a (T, C, H, W) tensor, or for a lone C×H×W tensor."""
+        draw = self.draw()
+        if is_tensor(frames):
+            return self.apply(draw, frames, depth, camera)
+        depths = None if depth is None else as_planes(depth, len(frames))
+        numbered = enumerate(frames)
+        return np.stack(
+            [self.apply(draw, f, of_image(depths, i), camera, frame=i) for i, f in numbered]
+        )
 
     @uncompiled
     def draw(self, rng: np.random.Generator | None = None) -> Draw:
         """One image's blur, from `rng` or else from the transform's own stream."""
         rng = rng or self.streams.generator
-        return self.shake(rng) if rng.random() < self.p else None
+        return self.draw_blur(rng) if rng.random() < self.p else None
 
-    def shake(self, rng: np.random.Generator) -> Shake:
+    @abstractmethod
+    def draw_blur(self, rng: np.random.Generator) -> Shake | Move:
         """A draw that blurs, whatever `p` is."""
-        level, anxiety = (
-            n[rng.integers(len(n))] for n in map(_choices, (self.level, self.anxiety))
-        )
-        return Shake(level, anxiety, int(rng.integers(2**53)))
 
     @uncompiled
     def apply(
@@ -129,19 +170,21 @@ class Transform(ABC):
         depth: Array | None = None,
         camera: Camera | Sequence[Camera] | None = None,
         labels: Array | None = None,
-        *,
-        keep: Array | None = None,
-        near: float | None = None,
-        frame: int = 0,
+        **more: Any,
     ) -> Array:
         """The blurred copy of an H×W×C array or a (…, C, H, W) tensor. It draws nothing.
 
         A batch takes one draw, depth map, camera, label map and keep-sharp mask for all of its
-        images, or one for each. With no camera, the default field of view is assumed. `near` is
-        the near depth of the whole picture, of which this is a crop. Images that share a draw
-        still get their own sensor noise: `frame` numbers the first of them.
+        images, or one for each. With no camera, a field of view is assumed. Images that share a
+        draw are the frames of a clip, each with its own sensor noise.
+
+        Args:
+            more: `keep`, a mask of what stays sharp; `near`, the near depth of the whole picture
+                of which this is a crop; `boxes`, for moving objects; `frame`, the first image's
+                number in its clip; `offset`, how far this camera is to the right of the one that
+                the draw moves.
         """
-        samples = self._samples(draw, image, depth, camera, labels, keep, near, frame)
+        samples = self._samples(draw, image, depth, camera, labels, **more)
         if not is_tensor(image):
             return self._blur([samples[0]])[0] if samples else image.copy()
         out = image.clone(memory_format=library(image).contiguous_format)
@@ -151,13 +194,36 @@ class Transform(ABC):
                 planes[index] = blurred
         return out
 
+    @uncompiled
+    def warp(
+        self,
+        draw: Draw,
+        image: Array,
+        depth: Array | None = None,
+        camera: Camera | None = None,
+        labels: Array | None = None,
+        **more: Any,
+    ) -> Warp | None:
+        """Where `apply`, with these arguments, leaves one image's labels. None if they stay."""
+        if not (draw and self.moves_labels):
+            return None
+        if count_of(image) != 1:
+            raise Blur3dError(f"labels move with one image at a time, not {count_of(image)}")
+        return self._warp(self._samples(draw, image, depth, camera, labels, **more)[0])
+
     @abstractmethod
     def _blur(self, samples: list[Sample]) -> Sequence[Array]: ...
 
-    def _check(self, image: Array) -> bool:
+    def _warp(self, sample: Sample) -> Warp | None:
+        return None
+
+    def _check(self, image: Array, labels: Array | None, boxes: np.ndarray | None) -> bool:
         """Refuses an image that the blur would misread, and says whether it has alpha."""
         white(image)
         return False
+
+    def _assumed_camera(self, draw: Any, width: int, height: int) -> Camera:
+        return Camera.from_fov(width, height)
 
     def _samples(
         self,
@@ -166,40 +232,63 @@ class Transform(ABC):
         depth: Array | None,
         camera: Camera | Sequence[Camera] | None,
         labels: Array | None,
-        keep: Array | None,
-        near: float | None,
-        frame: int,
+        *,
+        keep: Array | None = None,
+        near: float | None = None,
+        boxes: Array | None = None,
+        frame: int = 0,
+        offset: float = 0.0,
     ) -> dict[int, Sample]:
         """Those to blur, by their place in the batch. All is checked, whatever was drawn."""
         count, (height, width) = count_of(image), size_of(image)
-        alpha, shared = self._check(image), not isinstance(draw, Sequence)
+        boxes = _columns(boxes, 4) if self.takes_labels and boxes is not None else None
+        alpha, shared = self._check(image, labels, boxes), not isinstance(draw, Sequence)
         draws = list(draw) if isinstance(draw, Sequence) else [draw] * count
         if len(draws) != count:
             raise Blur3dError(f"{count} images need as many draws, not {len(draws)}")
-        cameras = each(Camera.from_fov(width, height) if camera is None else camera, Camera, count)
-        depths = checked_depth(depth, count) if self.needs_depth else None
-        if depths is not None:
+        cameras = None if camera is None else each(camera, Camera, count)
+        depths = None
+        if self.needs_depth or (self.takes_depth and depth is not None):
+            depths = checked_depth(depth, count)
             check_aspect(depths.shape[1:], height, width)
         if self.needs_labels and labels is None:
             raise Blur3dError(f"the labels are missing; {type(self).__name__} blurs by class")
-        labels = _like_image(labels if self.needs_labels else None, image, "label map")
+        labels = _like_image(
+            labels if self.needs_labels or self.takes_labels else None, image, "label map"
+        )
         keep = _like_image(keep, image, "keep mask")
         images = image.reshape(count, -1, height, width) if count and is_tensor(image) else [image]
         return {
             i: Sample(
-                shake,
+                own,
                 images[i],
-                cameras[i],
+                cameras[i] if cameras else self._assumed_camera(own, width, height),
                 of_image(depths, i),
                 of_image(labels, i),
+                boxes,
                 of_image(keep, i),
                 near,
                 alpha,
                 frame + i * shared,
+                offset,
             )
-            for i, shake in enumerate(draws)
-            if shake
+            for i, own in enumerate(draws)
+            if own
         }
+
+
+def with_columns(rows: Array, count: int, move: Any) -> Array:
+    """A copy of boxes or points whose first `count` columns have gone through `move`."""
+    values = _columns(rows, count)
+    values[..., :count] = move(values[..., :count]).reshape(values[..., :count].shape)
+    given = to_numpy(rows)
+    values = values.reshape(given.shape)
+    return beside((values if given.dtype.kind == "f" else values.round()).astype(given.dtype), rows)
+
+
+def joined(parts: Sequence[Array | None]) -> Array | None:
+    """One batch, so that a GPU runs a single kernel."""
+    return parts[0] if len(parts) == 1 or parts[0] is None else library(parts[0]).stack(list(parts))
 
 
 def count_of(image: Array) -> int:
@@ -218,13 +307,13 @@ def _name_of(kind: type) -> str:
     return kind.__name__ if ours else f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _choices(given: Any) -> list[Any]:
-    return list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-
-
-def of_image(maps: Array | None, index: int) -> Array | None:
-    """One image's own map, or the one that all share."""
-    return None if maps is None else maps[index % len(maps)]
+def _columns(rows: Array, count: int) -> np.ndarray:
+    values = to_numpy(rows).astype(float)
+    if not values.size:
+        return values.reshape(0, max(values.shape[-1], count))
+    if values.ndim < 2 or values.shape[-1] < count:
+        raise Blur3dError(f"expected rows of {count} or more numbers, not shape {values.shape}")
+    return values
 
 
 def _like_image(values: Array | None, image: Array, what: str) -> Array | None:

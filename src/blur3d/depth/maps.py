@@ -75,6 +75,11 @@ def near_depth(depth: Array, keep: Array | None = None) -> float:
     raise Blur3dError(_NONE_VALID)
 
 
+def of_image(maps: Array | None, index: int) -> Array | None:
+    """One image's own map, or the one that all share."""
+    return None if maps is None else maps[index % len(maps)]
+
+
 def as_planes(values: Array, count: int, what: str = "depth map") -> Array:
     """One H×W map for all of `count` images or one for each, as (1 or count, H, W)."""
     if not is_tensor(values):

@@ -85,10 +85,10 @@ def find_columns(names: list[Name]) -> Columns | None:
     if len(positions) > 1 or len(quaternions) > 1:
         raise ValueError("the header names several poses; keep the camera's columns only")
     position = [positions[0][axis] for axis in "xyz"]
-    return Columns(position, quaternions[0] if quaternions else [], _time(names))
+    return Columns(position, quaternions[0] if quaternions else [], find_time(names))
 
 
-def _time(names: list[Name]) -> list[int]:
+def find_time(names: list[Name]) -> list[int]:
     """Failing a known name, a unit of time tells it in any language."""
     scalars = {i: n for i, n in enumerate(names) if not n.axis and (n.stem or n.unit in SECONDS)}
     by_name = [[i for i, n in scalars.items() if re.search(each, n.stem)] for each in _TIMES]

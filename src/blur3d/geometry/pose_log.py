@@ -1,6 +1,7 @@
 """Tables of `world_from_camera` poses: TUM, EuRoC, KITTI, or any with a header."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.pose_columns import METRES, SECONDS, Columns, Name, find_columns
-from blur3d.text.tables import Row, Table, read_table
+from blur3d.text.tables import Row, Table
 
 LONGEST_EXPOSURE_S = 1.0
 """A file that spans more is a log, out of which the user must choose the exposure."""
@@ -32,6 +33,8 @@ class PoseLog:
     rotations: Rotation
     times: Float[np.ndarray, " n"] | None
     """In seconds."""
+    readout: float = 0.0
+    """The camera's, in seconds, if the log states it."""
 
     def exposed(
         self, exposure: float | Literal["all"] | None, at: float | None, rate: float | None
@@ -64,6 +67,33 @@ class PoseLog:
             raise Blur3dError(f"{extent}, which leaves out some of the exposure around --at {at}")
         return self._between(since, max(-half, since[0]), min(half, since[-1]))
 
+    def draw_time(self, duration: float, share: float, later: float = 0) -> float:
+        """Of the middles of all gapless stretches that long, the one at this share.
+
+        `later` seconds are counted on from there, and from the log's start again at its end.
+        """
+        if self.times is None:
+            raise Blur3dError(f"{self.path} has no times, so no exposure can be drawn from it")
+        starts, ends = self._stretches
+        room = np.cumsum((ends - starts - duration).clip(min=0))
+        if not room[-1] > 0:
+            raise Blur3dError(
+                f"{self.path} lasts {(ends - starts).max():.3g} s without a gap, and the exposure "
+                f"and readout take {duration:.3g} s"
+            )
+        which = room.searchsorted(place := (share * room[-1] + later) % room[-1], "right")
+        return float(ends[which] - duration / 2 - (room[which] - place))
+
+    @cached_property
+    def _interval(self) -> float:
+        return float(np.median(np.diff(self._times(None))))
+
+    @cached_property
+    def _stretches(self) -> tuple[np.ndarray, np.ndarray]:
+        times = self._times(None)
+        gaps = np.flatnonzero(np.diff(times) > _LONGEST_GAP * self._interval)
+        return times[np.r_[0, gaps + 1]], times[np.r_[gaps, -1]]
+
     def _times(self, rate: float | None) -> Float[np.ndarray, " n"]:
         if rate is not None and not (self.times is None and 0 < rate < np.inf):
             raise Blur3dError(
@@ -75,18 +105,18 @@ class PoseLog:
     def _between(self, clock: Float[np.ndarray, " n"], start: float, end: float) -> "PoseLog":
         near = slice(clock.searchsorted(start, "right") - 1, clock.searchsorted(end) + 1)
         known = clock[near]
-        if (gap := np.diff(known).max()) > _LONGEST_GAP * np.median(np.diff(clock)):
+        usual = clock[1] - clock[0] if self.times is None else self._interval
+        if (gap := np.diff(known).max()) > _LONGEST_GAP * usual:
             raise Blur3dError(f"{self.path} has a gap of {gap:.3g} s there; choose another --at")
         times = np.r_[start, known[1:-1], end]
         positions = np.stack([np.interp(times, known, axis) for axis in self.positions[near].T], 1)
         return PoseLog(self.path, positions, Slerp(known, self.rotations[near])(times), times)
 
 
-def read_poses(path: Path) -> PoseLog:
+def read_poses(table: Table) -> PoseLog:
     """Without a header, rows of 8 numbers are TUM's, and rows of 12 or 16 are KITTI's matrices."""
-    table = read_table(path)
     if not table.rows:
-        raise Blur3dError(f"{path} holds no poses; each row is {_TUM}")
+        raise Blur3dError(f"{table.path} holds no poses; each row is {_TUM}")
     if names := _header(table):
         return _from_columns(table, names)
     bare = replace(table, rows=[Row(row.line, row.filled) for row in table.rows])
@@ -147,12 +177,8 @@ def _from_columns(table: Table, names: list[Name]) -> PoseLog:
     if not columns.time:
         return PoseLog(table.path, positions, Rotation.from_quat(quaternions), None)
 
-    stamps = values[:, -len(columns.time) :]
-    units = [_unit(table, names[index], SECONDS) for index in columns.time]
-    if not names[columns.time[0]].unit:
-        units[0] = next(unit for least, unit in _EPOCH_UNITS if abs(stamps[0, 0]) >= least)
-    times = (stamps * units).sum(axis=1)
-    kept = _rising(table, times, np.c_[positions, quaternions])
+    times = seconds(table, values[:, -len(columns.time) :], [names[i] for i in columns.time])
+    kept = rising(table, times, np.c_[positions, quaternions])
     return PoseLog(table.path, positions[kept], Rotation.from_quat(quaternions[kept]), times[kept])
 
 
@@ -174,7 +200,15 @@ def _unit(table: Table, name: Name, factors: dict[str, float]) -> float:
     return factors.get(name.unit, 1)
 
 
-def _rising(table: Table, times: np.ndarray, poses: np.ndarray) -> np.ndarray:
+def seconds(table: Table, stamps: np.ndarray, names: list[Name]) -> Float[np.ndarray, " n"]:
+    """The times in one column, or in ROS's two."""
+    units = [_unit(table, name, SECONDS) for name in names]
+    if not names[0].unit:
+        units[0] = next(unit for least, unit in _EPOCH_UNITS if abs(stamps[0, 0]) >= least)
+    return (stamps * units).sum(axis=1)
+
+
+def rising(table: Table, times: np.ndarray, poses: np.ndarray) -> np.ndarray:
     """Which rows to keep. Loggers repeat a stamp now and then; a clock cut short does it often."""
     steps = np.diff(times, prepend=-np.inf)
     _refuse(table, steps < 0, "a time later than the row before")

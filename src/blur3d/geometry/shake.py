@@ -2,8 +2,8 @@
 
 import numpy as np
 from jaxtyping import Float
-from numba import njit
 
+from blur3d.compiling import cached
 from blur3d.errors import Blur3dError
 from blur3d.values import uncompiled
 
@@ -36,7 +36,7 @@ def unit_shake(
     return points / np.linalg.norm(np.diff(points, axis=0), axis=1).sum()
 
 
-@njit(cache=True)
+@cached
 def _walk(pushes: np.ndarray, pull: float, jerks: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """v += jerk + s·(push − pull·x); |v| = s; x += v. The first direction is the start's."""
     steps, axes = pushes.shape

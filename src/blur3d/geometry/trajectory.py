@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.errors import Blur3dError
-from blur3d.geometry.pose_log import read_poses
+from blur3d.geometry.motion_log import Axes, read_log
+from blur3d.geometry.pose_log import PoseLog
 
 _IDENTITY = np.eye(3)
+_MEAN_POSES = 64
 
 
 class Trajectory:
@@ -22,7 +24,10 @@ class Trajectory:
     Args:
         positions: (n, 3), in the depth's unit, normally metres.
         rotations: n SciPy rotations, (n, 3, 3) matrices or (n, 3) rotation vectors in radians.
-        times: n rising times in any unit. By default the poses are evenly timed.
+        times: n rising times in any unit. By default the poses are evenly timed from 0 to 1.
+        readout: how much later a rolling shutter exposes the last row than the first, in the unit
+            of `times`; negative if it starts at the bottom. The poses then span the readout and
+            one row's exposure.
 
     >>> Trajectory([[-0.01, 0, 0], [0.03, 0, 0]]).at([0.5]).positions
     array([[0.01, 0.  , 0.  ]])
@@ -33,6 +38,7 @@ class Trajectory:
         positions: ArrayLike,
         rotations: Rotation | ArrayLike | None = None,
         times: ArrayLike | None = None,
+        readout: float = 0.0,
     ) -> None:
         self.positions: Float[np.ndarray, "n 3"] = np.array(positions, dtype=float)
         if self.positions.ndim != 2 or self.positions.shape[1] != 3 or not self.positions.size:
@@ -41,6 +47,14 @@ class Trajectory:
             raise Blur3dError("a path's positions must be finite numbers")
         self.rotations: Float[np.ndarray, "n 3 3"] = _matrices(rotations, len(self))
         self.times: Float[np.ndarray, " n"] = _unit_times(times, len(self))
+        span = 1.0 if times is None else float(np.ptp(np.asarray(times, float))) or 1.0
+        self.readout: float = readout / span
+        """As a share of the whole path's time."""
+        if not abs(self.readout) < 1:
+            raise Blur3dError(
+                f"the readout is {readout:g} and the path lasts {span:g}; it must span the readout "
+                "and the exposure"
+            )
 
     @classmethod
     def load(
@@ -49,17 +63,42 @@ class Trajectory:
         exposure: float | Literal["all"] | None = None,
         at: float | None = None,
         pose_rate: float | None = None,
+        *,
+        readout: float | None = None,
+        axes: Axes | None = None,
     ) -> "Trajectory":
-        """One exposure out of a TUM, EuRoC, KITTI or headed table, relative to its mid-time pose.
+        """One exposure out of a log of poses or of a gyro, relative to its mid-time pose.
 
         Args:
-            path: a file of `world_from_camera` poses. Up to 1 s of them count as one exposure.
+            path: `world_from_camera` poses as a TUM, EuRoC, KITTI or headed table; or turn rates
+                as a EuRoC, Gyroflow or headed table, or an action camera's video. Up to 1 s count
+                as one exposure.
             exposure: the seconds to take out of a longer log, or "all".
             at: the middle of the exposure, in seconds on the log's own clock.
             pose_rate: rows a second, for a log without times. Its first row is at 0.
+            readout: a rolling shutter's, in seconds. By default the log's own, or none.
+            axes: where the logger's x, y and z point, seen from behind the camera: "FLU" is
+                forward, left, up. Or a `camera_from_logger` rotation matrix.
         """
-        log = read_poses(Path(path)).exposed(exposure, at, pose_rate)
-        return cls(log.positions, log.rotations, log.times).from_middle()
+        return cls.from_log(read_log(Path(path), axes), exposure, at, pose_rate, readout)
+
+    @classmethod
+    def from_log(
+        cls,
+        log: PoseLog,
+        exposure: float | Literal["all"] | None,
+        at: float | None,
+        pose_rate: float | None = None,
+        readout: float | None = None,
+    ) -> "Trajectory":
+        """`load`, for a log that has been read."""
+        readout = log.readout if readout is None else readout
+        if not isinstance(exposure, str | None) and exposure > 0:
+            exposure += abs(readout)
+        log = log.exposed(exposure, at, pose_rate)
+        if readout and log.times is None:
+            raise Blur3dError(f"{log.path} has no times; with a readout, give --pose-rate and --at")
+        return cls(log.positions, log.rotations, log.times, readout).from_middle()
 
     @classmethod
     def shake(
@@ -105,6 +144,16 @@ class Trajectory:
         """Whether any pose is rotated."""
         return bool((self.rotations != _IDENTITY).any())
 
+    @property
+    def travels(self) -> bool:
+        """Whether any pose is away from the sharp camera's place, so that depth matters."""
+        return bool(self.positions.any())
+
+    def instants(self, shares: ArrayLike, rows: ArrayLike, height: int) -> np.ndarray:
+        """The path's times at which `rows` have had these shares of their exposure."""
+        down = (np.clip(rows, 0, height - 1) + 0.5) / height - 0.5
+        return 0.5 + self.readout * down + (1 - abs(self.readout)) * (np.asarray(shares) - 0.5)
+
     def at(self, times: ArrayLike) -> "Trajectory":
         """The poses at rising times, where 0 opens the exposure and 1 closes it."""
         times = np.asarray(times, dtype=float)
@@ -123,14 +172,29 @@ class Trajectory:
     def from_middle(self) -> "Trajectory":
         """The same motion as the camera at mid-time sees it."""
         middle = self.at([0.5])
-        positions = (self.positions - middle.positions) @ middle.rotations[0]
-        return Trajectory(positions, middle.rotations[0].T @ self.rotations, self.times)
+        return self._seen_from(middle.positions[0], middle.rotations[0])
+
+    def centred(self) -> "Trajectory":
+        """The same motion from the middle row's mean pose, so that labels there stay in place."""
+        times = self.instants((np.arange(_MEAN_POSES) + 0.5) / _MEAN_POSES, 0, height=1)
+        weights = np.interp(times, self.times, np.arange(len(self)))[:, None] - np.arange(len(self))
+        weights = (1 - np.abs(weights)).clip(min=0).mean(axis=0)
+        left, _, right = np.linalg.svd(np.tensordot(weights, self.rotations, 1))
+        return self._seen_from(weights @ self.positions, left @ right if self.turns else _IDENTITY)
+
+    def mounted(self, offset: ArrayLike) -> "Trajectory":
+        """The path of a parallel camera fixed at `offset` from this one, as in a stereo pair."""
+        positions = self.positions + (self.rotations - _IDENTITY) @ np.asarray(offset, float)
+        return Trajectory(positions, self.rotations, self.times, self.readout)
 
     def scaled(self, factor: float) -> "Trajectory":
         """The same path with its positions in another unit."""
-        return Trajectory(
-            self.positions * factor, self.rotations if self.turns else None, self.times
-        )
+        rotations = self.rotations if self.turns else None
+        return Trajectory(self.positions * factor, rotations, self.times, self.readout)
+
+    def _seen_from(self, position: np.ndarray, rotation: np.ndarray) -> "Trajectory":
+        positions = (self.positions - position) @ rotation
+        return Trajectory(positions, rotation.T @ self.rotations, self.times, self.readout)
 
 
 def _matrices(rotations: Rotation | ArrayLike | None, count: int) -> Float[np.ndarray, "n 3 3"]:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from blur3d.depth.maps import as_planes
+from blur3d.depth.maps import as_planes, dense_depth, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
@@ -15,17 +15,20 @@ from blur3d.synth.arrays import blur_array
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.exposure import MAX_SAMPLES, MODELS, Exposure
 from blur3d.synth.noise import Noise
+from blur3d.synth.objects import Travel, checked_flow, object_flow
 from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, uncompiled
 
 Item = TypeVar("Item")
+
+STILL = Trajectory([[0, 0, 0]])
 
 
 @uncompiled
 def blur(
     image: Array,
-    depth: Array,
+    depth: Array | None,
     camera: Camera | Sequence[Camera],
-    path: Trajectory | Sequence[Trajectory],
+    path: Trajectory | Sequence[Trajectory] | None,
     model: str = "physical",
     samples: int | None = None,
     threads: int | None = None,
@@ -34,6 +37,11 @@ def blur(
     keep: Array | None = None,
     linear: bool = False,
     alpha: bool | None = None,
+    lamps: bool = True,
+    instances: Array | None = None,
+    travel: Travel | None = None,
+    flow: Array | None = None,
+    _refined: bool = True,
 ) -> Array:
     """What `camera` would have recorded had it moved along `path` during the exposure.
 
@@ -44,10 +52,11 @@ def blur(
     Args:
         image: an H×W or H×W×C array or a (…, C, H, W) tensor; uint8, uint16 or floats in 0..1.
         depth: z-depth in the path's unit, normally metres, at the image's size or another of the
-            same aspect. 0, negative and NaN are unknown; infinity is the sky.
+            same aspect. 0, negative and NaN are unknown; infinity is the sky. A path that only
+            turns needs none.
         camera: intrinsics at the image's size. A batch may give one camera, path, noise, depth
             and mask for all of its images, or one for each.
-        path: the camera's poses in the sharp camera's frame.
+        path: the camera's poses in the sharp camera's frame, and its readout. None is still.
         model: `"physical"` or `"paper"`.
         samples: average exactly this many evenly timed poses. By default the path is continuous.
         threads: how many to use on the CPU; by default all cores. The result is the same.
@@ -56,6 +65,12 @@ def blur(
         linear: the values are linear light already, of any range, rather than sRGB.
         alpha: whether the last channel is opacity. By default the last of two or four is, if it
             looks like a cut-out's; any other is refused, since it may be infrared or depth.
+        lamps: in the physical model, take small patches of clipped white for lamps that are
+            brighter than they look, and so leave bright trails.
+        instances: H×W, the number of the object in each pixel.
+        travel: by those numbers, each moving object's x, y and z over one exposure, in the camera's
+            axes and the depth's unit, centred on the sharp view.
+        flow: H×W×2, in place of those two: each pixel's own travel over one exposure, in pixels.
 
     Returns:
         A new image of the input's type, dtype and device.
@@ -74,12 +89,27 @@ def blur(
         raise Blur3dError(f"threads is 1 or more, not {threads}")
     count = math.prod(image.shape[:-3]) if is_tensor(image) else 1
     encoding = encoding_of(image, model == "physical", noise is not None, linear, alpha)
+    cameras, paths = (
+        each(camera, Camera, count),
+        each(STILL if path is None else path, Trajectory, count),
+    )
+    physical = model == "physical"
     exposures = [
-        Exposure(*pair, model == "physical", samples)
-        for pair in zip(each(camera, Camera, count), each(path, Trajectory, count), strict=True)
+        Exposure(*pair, physical, samples, lamps and physical and _refined, _refined)
+        for pair in zip(cameras, paths, strict=True)
     ]
     noises = [None] * count if noise is None else _noises(noise, count)
-    depths = checked_depth(depth, count)
+    needs_depth = travel is not None or any(path.travels for path in paths)
+    depths = checked_depth(depth, count) if needs_depth or depth is not None else None
+    if instances is not None or travel is not None:
+        if flow is not None or instances is None or travel is None:
+            raise Blur3dError("give moving objects as instances with their travel, or as a flow")
+        flow = _object_flows(
+            as_planes(instances, count, "instance map"), travel, depths, cameras, size
+        )
+    flows = None if flow is None else checked_flow(flow, count, size)
+    if flows is not None and not physical:
+        raise Blur3dError("moving objects need the physical model")
     keeps = None if keep is None else to_numpy(as_planes(keep, count, "keep mask")) != 0
     if keeps is not None and keeps.shape[1:] != size:
         raise Blur3dError(f"the keep mask has shape {keeps.shape[1:]} and the image {size}")
@@ -87,9 +117,9 @@ def blur(
     if is_tensor(image):
         from blur3d.synth.tensors import blur_tensor
 
-        return blur_tensor(image, depths, exposures, encoding, noises, keeps, threads)
-    mask = None if keeps is None else keeps[0]
-    return blur_array(image, to_numpy(depths[0]), exposures[0], encoding, noises[0], mask, threads)
+        return blur_tensor(image, depths, flows, exposures, encoding, noises, keeps, threads)
+    depth, flow, keep = (None if m is None else to_numpy(m[0]) for m in (depths, flows, keeps))
+    return blur_array(image, depth, flow, exposures[0], encoding, noises[0], keep, threads)
 
 
 def check_model(model: str) -> None:
@@ -110,7 +140,9 @@ def each(given: Item | Sequence[Item], kind: type[Item], count: int) -> list[Ite
 def checked_depth(depth: Array, count: int) -> Array:
     """(1 or count, H, W). A file's raw integers are refused, since they are not metres."""
     if depth is None:
-        raise Blur3dError("the depth is missing; depth-consistent blur needs a depth map")
+        raise Blur3dError(
+            "the depth is missing; only a camera that turns and no more can do without"
+        )
     depths = as_planes(depth, count)
     if type_name(depths) in ("uint8", "uint16", "bool"):
         raise Blur3dError(
@@ -118,6 +150,18 @@ def checked_depth(depth: Array, count: int) -> Array:
             "per metre, or read it with blur3d.io.depth.read_depth"
         )
     return depths
+
+
+def _object_flows(
+    instances: Array, travel: Travel, depths: Array, cameras: list[Camera], size: tuple[int, int]
+) -> np.ndarray:
+    if tuple(instances.shape[1:]) != size:
+        raise Blur3dError(f"the instance map is {tuple(instances.shape[1:])} and the image {size}")
+    flows = np.empty((len(cameras), *size, 2), np.float32)
+    for i, camera in enumerate(cameras):
+        depth = dense_depth(to_numpy(of_image(depths, i)), *size)
+        flows[i] = object_flow(to_numpy(of_image(instances, i)), travel, depth, camera)
+    return flows
 
 
 def _noises(noise: Noise | Sequence[Noise], count: int) -> Sequence[Noise]:

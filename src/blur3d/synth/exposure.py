@@ -10,6 +10,7 @@ from jaxtyping import Float
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
+from blur3d.values import Array
 
 MODELS = ("physical", "paper")
 MAX_CHANNELS = 64
@@ -23,7 +24,12 @@ CRACK_PX = 0.25
 """A surface pixel covers this much more than its own width, which closes cracks under stretch."""
 BACK_OFF_PX = 0.5
 """Uncovered pixels are filled from this far into the background, clear of the mixed edge pixel."""
+OVERSHOOT = 0.2
+"""Sharpening stays between a pixel's neighbours, but a ridge or a trough may grow by this share."""
+ROW_SEARCHES = 12
+"""Under a rolling shutter a point's row decides its instant, and that its row."""
 
+_MEAN_SAMPLES = 32
 _TURN_KNOTS = 17  # Enough that a straight line between two matrices stays a rotation.
 
 
@@ -38,6 +44,20 @@ class Encoding(NamedTuple):
     def under(self, exposure: "Exposure") -> "Encoding":
         """The paper's model averages the numbers as they stand."""
         return self if exposure.physical else Encoding(self.white, False, False)
+
+
+LIGHT = Encoding(1.0, False, False)
+"""Numbers that are ready to average."""
+
+
+def nearness(inverse: Array, speed: Array) -> Array:
+    """What decides between two surfaces. Of two about as near, the faster is in front."""
+    return inverse + (speed > 0) * inverse / 100 + speed * 1e-9
+
+
+def dither_at(instant: int) -> float:
+    """Numbers in 0..1 that spread evenly over any run of instants."""
+    return (0.5 + instant * (5**0.5 - 1) / 2) % 1
 
 
 class Reach(NamedTuple):
@@ -65,11 +85,35 @@ class Exposure:
     path: Trajectory
     physical: bool
     samples: int | None
+    lamps: bool = False
+    refined: bool = True
+    """If not, the CPU computes as for manifests of formats 1 and 2, which replay byte for byte."""
+
+    @property
+    def at_knots(self) -> bool:
+        """Whether the knots are the samples."""
+        return self.samples is not None and not self.path.readout
+
+    @property
+    def sharing(self) -> bool:
+        """Whether the CPU may let neighbours share their samples' shifts."""
+        return self.physical and self.refined and self.samples is None
+
+    @property
+    def shutter(self) -> float:
+        """One row's exposure, as a share of the path's time."""
+        return 1 - abs(self.path.readout)
+
+    def shares(self, count: int) -> Float[np.ndarray, " n"]:
+        """When a row is sampled, from 0 to 1. A continuous exposure takes `count` instants."""
+        if self.samples is None:
+            return (np.arange(count) + 0.5) / count
+        return np.linspace(0, 1, self.samples) if self.samples > 1 else np.array([0.5])
 
     @cached_property
     def knots(self) -> Trajectory:
-        """With `samples`, exactly those poses. Else poses between which the flow is linear."""
-        if self.samples is not None:
+        """The samples, or else poses between which the flow is linear."""
+        if self.samples is not None and self.at_knots:
             return self.path.evenly(self.samples)
         if len(self.path) == 1 or len(self.path) > MAX_SAMPLES:
             return self.path.evenly(min(2 * len(self.path), MAX_SAMPLES))
@@ -91,11 +135,33 @@ class Exposure:
             matrices[..., :3] = k @ (self.knots.rotations - np.eye(3)) @ np.linalg.inv(k)
         return matrices
 
+    def matrices_at(self, times: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch 3 4"]:
+        """Between the knots."""
+        last = len(self.knots) - 1
+        place = np.interp(times, self.knots.times, np.arange(last + 1))
+        before = place.astype(int)
+        first, second = self.matrices[before], self.matrices[np.minimum(before + 1, last)]
+        return first + (place - before)[..., None, None] * (second - first)
+
+    def mean_matrices(self, rows: np.ndarray, height: int) -> Float[np.ndarray, "*rows 3 4"]:
+        """Over each row's exposure."""
+        times = self.path.instants(self.shares(_MEAN_SAMPLES), rows[..., None], height)
+        return self.matrices_at(times).mean(axis=-3)
+
     def reach(self, width: int, height: int, nearest: float) -> Reach:
         """Refuses a path that has no picture. `nearest` is the image's highest inverse depth."""
-        return reach(
-            self.matrices, self.knots.times, self.physical, width, height, np.array(nearest)
-        )
+        times = self.knots.times / self.shutter
+        return reach(self.matrices, times, self.physical, width, height, np.array(nearest))
+
+
+def turned(
+    matrices: Float[np.ndarray, "*batch 3 4"], x: np.ndarray, y: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far from (x, y) the moved camera's pixel sees infinity in the sharp image."""
+    u, v, w = (
+        matrices[..., i, 0] * x + (matrices[..., i, 1] * y + matrices[..., i, 2]) for i in range(3)
+    )
+    return (u - x * w) / (1 + w), (v - y * w) / (1 + w)
 
 
 def reach(
@@ -106,7 +172,7 @@ def reach(
     height: int,
     nearest: Float[np.ndarray, "*batch"],
 ) -> Reach:
-    """`Exposure.reach` for a batch. The image's corners move the most."""
+    """`Exposure.reach` for a batch, with times in exposures. The image's corners move the most."""
     corners = np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1], [1, 1, 1, 1]])
     rays = corners + matrices[..., :3] @ corners
     if rays[..., 2, :].min() < 0.05:

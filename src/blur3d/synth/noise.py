@@ -1,12 +1,16 @@
 """Sensor noise. Averaging removes the sharp image's own, and a real blurred photograph has it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from blur3d.colour import to_linear, to_srgb
 from blur3d.errors import Blur3dError
-from blur3d.values import Array, is_tensor, library
+from blur3d.values import Array, from_unit, is_tensor, library, to_unit
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,20 @@ class Noise:
     seed: int | None = None
 
     def __post_init__(self) -> None:
-        if not all(np.ndim(level) == 0 and 0 <= level < np.inf for level in (self.shot, self.read)):
+        levels = np.asarray(self.shot), np.asarray(self.read)
+        if not all(not n.ndim and n.dtype.kind in "iuf" and 0 <= n < np.inf for n in levels):
             raise Blur3dError(
                 f"each noise level is one number, 0 or more, not {self.shot} and {self.read}"
             )
+
+    @classmethod
+    def of(cls, given: "Noise | Mapping[str, Any] | None") -> "Noise | None":
+        """From itself or its options."""
+        if isinstance(given, Mapping) and given.keys() <= {"shot", "read", "seed"}:
+            return cls(**given)
+        if not isinstance(given, Noise | None):
+            raise Blur3dError(f"noise is a blur3d.Noise, not {given!r:.60}")
+        return given
 
     def add_to(self, values: Array, srgb: bool) -> Array:
         """The noisy copy of floats that are sRGB in 0..1, or else linear."""
@@ -35,6 +49,24 @@ class Noise:
             normal = torch.randn(values.shape, generator=generator, device=values.device)
         else:
             normal = rng.standard_normal(values.shape, np.float32)
+        return self._noisy(values, normal, srgb)
+
+    def add_to_bytes(self, values: np.ndarray, srgb: bool) -> np.ndarray:
+        """The same for uint8, several times faster: a table by value and by one random byte."""
+        table = _table(self.shot, self.read, srgb)
+        keys = np.left_shift(values, 8, dtype=np.uint16)
+        draws = np.random.default_rng(self.seed).bit_generator.random_raw(values.size // 8 + 1)
+        keys |= draws.view(np.uint8)[: values.size].reshape(values.shape)
+        return table.take(keys, mode="wrap")
+
+    def _noisy(self, values: Array, normal: Array, srgb: bool) -> Array:
         light = to_linear(values) if srgb else values
         light = light + normal * (self.shot * light.clip(min=0) + self.read**2 + 1e-20) ** 0.5
         return to_srgb(light.clip(0, 1)) if srgb else light
+
+
+@lru_cache(maxsize=8)
+def _table(shot: float, read: float, srgb: bool) -> np.ndarray:
+    normal = ndtri((np.arange(256, dtype=np.float32) + 0.5) / 256)
+    values = np.arange(256, dtype=np.uint8)[:, None]
+    return from_unit(Noise(shot, read)._noisy(to_unit(values), normal / normal.std(), srgb), values)

@@ -1,10 +1,12 @@
 """Both blur models in plain PyTorch: slow, short and differentiable.
 
 They are the definition that the CPU and GPU kernels are tested against. Gradients reach the
-image, the inverse depth, the rotations and the positions.
+image, the inverse depth, the rotations and the positions. Under a rolling shutter each of the n
+instants has a pose for each row.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 
 import torch
 from jaxtyping import Float
@@ -12,24 +14,33 @@ from torch import Tensor
 
 from blur3d.colour import to_linear, to_srgb
 from blur3d.geometry.camera import Camera
-from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
+from blur3d.synth.exposure import (
+    BACK_OFF_PX,
+    CRACK_PX,
+    OVERSHOOT,
+    ROW_SEARCHES,
+    dither_at,
+    nearness,
+)
 
 Image = Float[Tensor, "channels height width"]
 Plane = Float[Tensor, "height width"]
 Pixels = Float[Tensor, "rows columns 2"]
+Rotations = Float[Tensor, "n *rows 3 3"]
+Positions = Float[Tensor, "n *rows 3"]
 
 
 def paper(
     image: Image,
     inverse_depth: Plane,
     camera: Camera,
-    rotations: Float[Tensor, "n 3 3"],
-    positions: Float[Tensor, "n 3"],
+    rotations: Rotations,
+    positions: Positions,
 ) -> Image:
     """Eq. 2: the mean over poses of image(project(R·X + t))."""
-    rays = _rays(camera, _grid(image, rim=0))
+    rays = _rays(camera, pixels := _grid(image, rim=0))
     total = torch.zeros_like(image)
-    for rotation, position in zip(rotations, positions, strict=True):
+    for rotation, position in _by_pixel(rotations, positions, pixels):
         points = _turned(rays, rotation) + inverse_depth[..., None] * position  # (R·X + t) / z
         total = total + _bilinear(image, _project(camera, points))
     return total / len(positions)
@@ -39,36 +50,148 @@ def physical(
     image: Image,
     inverse_depth: Plane,
     camera: Camera,
-    rotations: Float[Tensor, "n 3 3"],
-    positions: Float[Tensor, "n 3"],
+    rotations: Rotations,
+    positions: Positions,
     srgb: bool = True,
     alpha: bool = False,
+    gain: Image | None = None,
 ) -> Image:
-    """The mean over poses, in linear light, of the nearest surface on each pixel's ray."""
+    """The mean over poses, in linear light, of the nearest surface on each pixel's ray.
+
+    `gain` multiplies the light, as that of clipped lamps.
+    """
+    pixels = _grid(image, rim=1)  # Sharpening needs a neighbour on every side.
+    inside = _clamped(pixels, image)
+
+    def seen() -> Iterator[Pixels]:
+        for rotation, position in _by_pixel(rotations, positions, inside):
+            turn, slide = _ray(camera, inside, rotation, position)
+            yield pixels + turn + _parallax(inverse_depth, pixels, turn, slide)
+
+    return _exposed(image, seen(), srgb, alpha, gain)
+
+
+def moving(
+    image: Image,
+    inverse_depth: Plane,
+    camera: Camera,
+    rotations: Float[Tensor, "n rows 3 3"],
+    positions: Float[Tensor, "n rows 3"],
+    flow: Pixels,
+    moments: Float[Tensor, "n rows"],
+    srgb: bool = True,
+    alpha: bool = False,
+    gain: Image | None = None,
+) -> Image:
+    """`physical` for surfaces that have travelled by moment × flow at each instant."""
+    pixels = _grid(image, rim=0)
+    rim = _clamped(_grid(image, rim=1), image).long()
+
+    def seen() -> Iterator[Pixels]:
+        poses = zip(rotations, positions, moments, strict=True)
+        for i, (rotation, position, moment) in enumerate(poses):
+            with torch.no_grad():
+                owner, rank = _thrown(
+                    inverse_depth, camera, rotation, position, flow, moment, pixels
+                )
+            turn, slide = _ray(camera, pixels, rotation[:, None], position[:, None])
+            place = pixels + turn + inverse_depth.flatten()[owner, None] * slide
+            place = place - moment[:, None, None] * flow.flatten(0, 1)[owner]
+            behind = pixels.flatten(0, 1)[owner[_donors(rank, dither_at(i))]]
+            place = place.where(rank[..., None] >= 0, behind)
+            yield place[rim[..., 1], rim[..., 0]]
+
+    return _exposed(image, seen(), srgb, alpha, gain)
+
+
+def _exposed(
+    image: Image, instants: Iterable[Pixels], srgb: bool, alpha: bool, gain: Image | None
+) -> Image:
+    """The mean in linear light of the places that each instant sees."""
     colours = len(image) - alpha
     light = to_linear(image[:colours].clip(0, 1)) if srgb else image[:colours]
     if alpha:
         light = torch.cat([light * image[-1], image[-1:]])
+    if gain is not None:
+        light = light * gain
 
-    pixels = _grid(image, rim=1)  # Sharpening needs a neighbour on every side.
-    inside = _clamped(pixels, image)
-    rays = _rays(camera, inside)
-    total = variance = image.new_zeros(())
-    for rotation, position in zip(rotations, positions, strict=True):
-        turned = _turned(rays, rotation)
-        turned = turned / turned[..., 2:]
-        # The ray meets inverse depth w at pixel + turn + w·slide of the sharp image.
-        turn = _project(camera, turned) - inside
-        slide = (position - turned * position[2])[..., :2] * rays.new_tensor([camera.fx, camera.fy])
-        seen = pixels + turn + _parallax(inverse_depth, pixels, turn, slide)
-        total = total + _bilinear(light, seen)
+    total, variance, count = image.new_zeros(()), image.new_zeros(()), 0
+    for seen in instants:
+        total, count = total + _bilinear(light, seen), count + 1
         variance = variance + (seen % 1) * (1 - seen % 1)
 
-    mean = _sharpened(total / len(positions), variance / len(positions))
+    mean = _sharpened(total / count, variance / count)
     light, cover = mean[:colours], mean[colours:]
     if alpha:
         light = light / cover.clip(min=1e-6) * (cover > 1e-6)
-    return torch.cat([to_srgb(light).clip(max=1) if srgb else light, cover])
+    return torch.cat([to_srgb(light).clip(max=1) if srgb else light, cover.clip(max=1)])
+
+
+def _by_pixel(
+    rotations: Rotations, positions: Positions, pixels: Pixels
+) -> Iterable[tuple[Tensor, Tensor]]:
+    """Each instant's pose, ready to broadcast against pixels of the image."""
+    if positions.ndim == 3:
+        rows = pixels[:, :1, 1].long().clip(max=positions.shape[1] - 1)
+        rotations, positions = rotations[:, rows], positions[:, rows]
+    return zip(rotations, positions, strict=True)
+
+
+def _ray(
+    camera: Camera, pixels: Pixels, rotation: Tensor, position: Tensor
+) -> tuple[Pixels, Pixels]:
+    """A pixel's ray meets inverse depth w at pixel + turn + w·slide of the sharp image."""
+    turned = _turned(_rays(camera, pixels), rotation)
+    turned = turned / turned[..., 2:]
+    slide = (position - turned * position[..., 2:])[..., :2]
+    return _project(camera, turned) - pixels, slide * slide.new_tensor([camera.fx, camera.fy])
+
+
+def _thrown(
+    inverse_depth: Plane,
+    camera: Camera,
+    rotation: Float[Tensor, "rows 3 3"],
+    position: Float[Tensor, "rows 3"],
+    flow: Pixels,
+    moment: Float[Tensor, " rows"],
+    pixels: Pixels,
+) -> tuple[Tensor, Plane]:
+    """Which sharp pixel is the nearest to land on each pixel, and how near. A gap has −1."""
+    height, width = inverse_depth.shape
+    landed = pixels
+    for _ in range(ROW_SEARCHES if len(moment) > 1 else 1):
+        row = (landed[..., 1] + 0.5).floor().long().clip(0, len(moment) - 1)
+        points = _rays(camera, pixels + moment[row, None] * flow)
+        points = points - inverse_depth[..., None] * position[row]
+        landed = _project(camera, _turned(points, rotation[row].mT))
+    low, high = (landed - 0.5 - CRACK_PX / 2).ceil(), (landed + 0.5 + CRACK_PX / 2).floor()
+    x = torch.stack([low[..., 0], high[..., 0]] * 2).long()
+    y = torch.stack([low[..., 1]] * 2 + [high[..., 1]] * 2).long()
+    real = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    indices = torch.arange(height * width, device=x.device)
+    targets, sources = (y * width + x)[real], indices.view(height, width).expand_as(x)[real]
+    order = nearness(inverse_depth.double(), flow.abs().sum(-1).double()).flatten()
+    rank = torch.full_like(order, -1).scatter_reduce(0, targets, order[sources], "amax")
+    wins = order[sources] == rank[targets]
+    owner = indices.scatter_reduce(0, targets[wins], sources[wins], "amin", include_self=False)
+    return owner.view(height, width), rank.view(height, width)
+
+
+def _donors(rank: Plane, dither: float) -> tuple[Tensor, Tensor]:
+    """The farther of the pixels that bound a gap, in its row or column: more often the closer."""
+    here = torch.meshgrid(*(torch.arange(n, device=rank.device) for n in rank.shape), indexing="ij")
+    picks = []
+    for axis, size in enumerate(rank.shape):
+        before = here[axis].where(rank >= 0, -1).cummax(axis).values
+        after = here[axis].where(rank >= 0, size).flip(axis).cummin(axis).values.flip(axis)
+        first, second = (rank.gather(axis, side.clip(0, size - 1)) for side in (before, after))
+        picks.append(before.where((after == size) | ((before >= 0) & (first <= second)), after))
+    (y, x), (high, wide) = (
+        picks,
+        ((pick - own).abs() for pick, own in zip(picks, here, strict=True)),
+    )
+    across = (x >= 0) & ((y < 0) | (dither * (wide + high).double() < high))
+    return y.where((y >= 0) & ~across, here[0]), x.where(across, here[1])
 
 
 def _parallax(inverse_depth: Plane, pixels: Pixels, turn: Pixels, slide: Pixels) -> Pixels:
@@ -110,8 +233,11 @@ def _sharpened(mean: Tensor, variance: Pixels) -> Image:
     )
     across, down = variance[1:-1, 1:-1].unbind(-1)
     value = centre + across * (centre - (left + right) / 2) + down * (centre - (above + below) / 2)
-    around = torch.stack([centre, left, right, above, below])
-    return value.clip(around.amin(0), around.amax(0))
+    pairs = torch.stack([torch.stack([left, right]), torch.stack([above, below])])
+    lower, upper, slack = pairs.amin(1), pairs.amax(1), OVERSHOOT * centre.abs()
+    trough = (lower.amax(0) - centre).clip(min=0).minimum(slack)
+    ridge = (centre - upper.amin(0)).clip(min=0).minimum(slack)
+    return value.clip(lower.amin(0).minimum(centre - trough), upper.amax(0).maximum(centre + ridge))
 
 
 def _grid(image: Image, rim: int) -> Pixels:
@@ -124,7 +250,7 @@ def _rays(camera: Camera, pixels: Pixels) -> Float[Tensor, "rows columns 3"]:
     return torch.stack([x, y, torch.ones_like(x)], dim=-1)
 
 
-def _turned(rays: Float[Tensor, "rows columns 3"], rotation: Float[Tensor, "3 3"]) -> Tensor:
+def _turned(rays: Float[Tensor, "rows columns 3"], rotation: Float[Tensor, "... 3 3"]) -> Tensor:
     """Not a matrix product, which autocast and TF32 would round by as much as a pixel."""
     return (rays[..., None, :] * rotation).sum(-1)
 

@@ -16,6 +16,8 @@ MAX_LEVEL = 0.15
 CLOSEST = 0.1
 """Under a drawn blur nothing counts as closer than this share of the near depth, so that a few
 wrong pixels cannot streak across the picture."""
+_CLEARANCE = 1.5
+"""Under a drawn motion nothing counts as closer than this many times the camera's travel."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,15 @@ def check_shake_options(near: float | None, rotation: float, drive: float) -> No
         )
     if not np.isfinite(drive):
         raise Blur3dError(f"drive is a distance in metres, not {drive}")
+
+
+def fitted(path: Trajectory, depth: Array | None) -> tuple[Trajectory, Array | None]:
+    """For a drawn `Motion`. Without depth it only turns, and with depth it runs into nothing."""
+    if depth is None:
+        return path.scaled(0), None
+    return path, without_strays(
+        depth, _CLEARANCE * path.length / CLOSEST
+    ) if path.travels else depth
 
 
 def without_strays(depth: Array, near: float) -> Array:

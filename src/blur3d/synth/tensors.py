@@ -1,5 +1,6 @@
 """Blurring a batch of tensors: with the twin if it needs gradients, else with a fast kernel."""
 
+import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 
@@ -9,17 +10,20 @@ from jaxtyping import Bool, Float, Shaped
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from blur3d.depth.maps import SMALLEST, check_aspect, nearest_known
+from blur3d.depth.maps import SMALLEST, check_aspect, nearest_known, of_image
 from blur3d.synth import reference
 from blur3d.synth.arrays import blur_array
-from blur3d.synth.exposure import Encoding, Exposure
+from blur3d.synth.exposure import MAX_SAMPLES, Encoding, Exposure
+from blur3d.synth.lamps import Lamps, find_lamps
 from blur3d.synth.noise import Noise
+from blur3d.synth.objects import fringes
 from blur3d.values import Array, beside, from_unit, to_numpy, to_unit
 
 
 def blur_tensor(
     image: Tensor,
-    depths: Array,
+    depths: Array | None,
+    flows: Float[np.ndarray, "_ height width 2"] | None,
     exposures: Sequence[Exposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
@@ -32,17 +36,15 @@ def blur_tensor(
     wants_gradients = torch.is_grad_enabled() and any(
         getattr(values, "requires_grad", False) for values in (image, depths)
     )
-    if wants_gradients or fused(image):
-        out = _on_device(images, depths, exposures, encoding, noises, keeps, wants_gradients)
+    if wants_gradients or (fused(image) and flows is None):
+        out = _on_device(images, depths, flows, exposures, encoding, noises, keeps, wants_gradients)
     else:
         out = torch.empty_like(images)
         for i, (exposure, noise) in enumerate(zip(exposures, noises, strict=True)):
-            pixels, depth = (
-                to_numpy(images[i]).transpose(1, 2, 0),
-                to_numpy(depths[i % len(depths)]),
-            )
-            keep = None if keeps is None else keeps[i % len(keeps)]
-            blurred = blur_array(pixels, depth, exposure, encoding, noise, keep, threads)
+            pixels = to_numpy(images[i]).transpose(1, 2, 0)
+            depth = None if depths is None else to_numpy(of_image(depths, i))
+            flow, keep = of_image(flows, i), of_image(keeps, i)
+            blurred = blur_array(pixels, depth, flow, exposure, encoding, noise, keep, threads)
             out[i] = torch.from_numpy(blurred).permute(2, 0, 1)
     return out.reshape(image.shape).as_subclass(type(image))
 
@@ -54,7 +56,8 @@ def fused(image: Tensor) -> bool:
 
 def _on_device(
     sharp: Shaped[Tensor, "batch channels height width"],
-    depths: Array,
+    depths: Array | None,
+    flows: Float[np.ndarray, "_ height width 2"] | None,
     exposures: Sequence[Exposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
@@ -63,20 +66,30 @@ def _on_device(
 ) -> Shaped[Tensor, "batch channels height width"]:
     count, channels, height, width = sharp.shape
     precision = torch.float64 if wants_gradients and sharp.dtype == torch.float64 else torch.float32
-    depths = beside(depths, sharp).as_subclass(Tensor).to(precision)
-    inverse = _dense_inverse(depths, height, width).expand(count, -1, -1)
+    if depths is None:
+        inverse = sharp.new_zeros(count, height, width, dtype=precision)
+    else:
+        depths = beside(depths, sharp).as_subclass(Tensor).to(precision)
+        inverse = _dense_inverse(depths, height, width).expand(count, -1, -1)
     images = sharp if sharp.dtype == torch.uint8 and not wants_gradients else to_unit(sharp)
     if keeps is not None:
         behind = _nearest(~keeps | keeps.all(axis=(1, 2), keepdims=True), sharp)
         images, inverse = _picked(images, behind[:, None]), _picked(inverse, behind)
+    fields: Sequence[Tensor | None] = [None] * count
+    if flows is not None:
+        planes = beside(flows, sharp).to(precision).expand(count, -1, -1, -1).movedim(-1, 1)
+        fields = (
+            (planes if keeps is None else _picked(planes, behind[:, None])).movedim(1, -1).unbind()
+        )
+    lamps = _lamps(images, encoding) if exposures[0].lamps else [None] * count
 
     if wants_gradients:
-        jobs = zip(images, inverse, exposures, strict=True)
+        jobs = zip(images, inverse, fields, exposures, lamps, strict=True)
         out = torch.stack([_twin(*job, encoding) for job in jobs])
     else:
         from blur3d.synth.gpu import blur
 
-        out = blur(images, inverse, exposures, encoding.under(exposures[0]))
+        out = blur(images, inverse, exposures, encoding.under(exposures[0]), lamps)
     if any(noises):
         colours, cover = to_unit(out).tensor_split([channels - encoding.alpha], dim=1)
         pairs = zip(noises, colours, strict=True)
@@ -87,19 +100,52 @@ def _on_device(
     return out if out.dtype == sharp.dtype else from_unit(out, sharp)
 
 
-def _twin(image: Tensor, inverse: Tensor, exposure: Exposure, encoding: Encoding) -> Tensor:
-    count = exposure.reach(image.shape[2], image.shape[1], inverse.max().item()).samples
-    poses = (
-        exposure.knots if exposure.samples else exposure.path.at((np.arange(count) + 0.5) / count)
+def _lamps(images: Tensor, encoding: Encoding) -> list[Lamps | None]:
+    """They are found on the CPU, in one byte a pixel: its darkest colour."""
+    colours = 3 if images.shape[1] >= 3 else 1
+    shades = images[:, :colours].detach().amin(dim=1)
+    if shades.dtype != torch.uint8:
+        shades = (255 * shades.clip(0, 1)).round().byte()
+    found = (
+        find_lamps(shade[..., None], encoding._replace(white=255)) for shade in to_numpy(shades)
     )
-    rotations, positions = (
-        beside(v, image).to(image.dtype) for v in (poses.rotations, poses.positions)
+    return [lamps and lamps._replace(colours=colours) for lamps in found]
+
+
+def _twin(
+    image: Tensor,
+    inverse: Tensor,
+    flow: Tensor | None,
+    exposure: Exposure,
+    lamps: Lamps | None,
+    encoding: Encoding,
+) -> Tensor:
+    channels, height, width = image.shape
+    count = exposure.reach(width, height, inverse.max().item()).samples
+    count += 0 if flow is None else math.ceil(flow.abs().max())
+    rows = np.arange(height if exposure.path.readout else 1)
+    times = exposure.path.instants(exposure.shares(min(count, MAX_SAMPLES))[:, None], rows, height)
+    distinct, places = np.unique(times, return_inverse=True)
+    poses, gain = exposure.path.at(distinct), None
+    rotations, positions, moments = (
+        beside(values[places.reshape(times.shape)], image).to(image.dtype)
+        for values in (poses.rotations, poses.positions, (distinct - 0.5) / exposure.shutter)
     )
+    scene = image, inverse, exposure.camera, rotations, positions
     if not exposure.physical:
-        return reference.paper(image, inverse, exposure.camera, rotations, positions)
-    return reference.physical(
-        image, inverse, exposure.camera, rotations, positions, encoding.srgb, encoding.alpha
-    )
+        return reference.paper(*scene)
+    if lamps:
+        lamps.brighten(gains := np.ones((height, width, channels), np.float32), 0, 0)
+        gain = beside(gains, image).permute(2, 0, 1)
+    if flow is None:
+        return reference.physical(*scene, encoding.srgb, encoding.alpha, gain)
+    with np.errstate(divide="ignore"):
+        pixels, depth = to_numpy(image).transpose(1, 2, 0), 1 / to_numpy(inverse)
+    followers, leaders = fringes(pixels, depth, to_numpy(flow), encoding._replace(white=1))
+    (source := np.arange(height * width))[followers] = leaders
+    inverse, flow = (m.flatten(0, 1)[beside(source, m)].view(m.shape) for m in (inverse, flow))
+    scene = image, inverse, exposure.camera, rotations, positions
+    return reference.moving(*scene, flow, moments, encoding.srgb, encoding.alpha, gain)
 
 
 def _dense_inverse(

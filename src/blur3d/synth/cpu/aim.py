@@ -17,7 +17,7 @@ from blur3d.simd import (
     splat,
     store,
 )
-from blur3d.synth.cpu.flow import Motion, inside, paper_shift
+from blur3d.synth.cpu.flow import Course, inside, paper_shift
 from blur3d.synth.cpu.window import Window, aligned
 from blur3d.synth.exposure import MAX_STREAK_PX
 
@@ -40,12 +40,13 @@ class Scratch(NamedTuple):
     """Over the poses: the bilinear taps' variance in x and y, then each channel."""
     steps: np.ndarray
     """For each step of a search, the tile's index in the window."""
+    pose: np.ndarray
 
 
 def scratch(channels: int) -> Scratch:
     floats, steps = aligned((8 + channels) * AREA), np.empty(4 * MAX_STREAK_PX, np.int64)
     pixels, taps, sums = floats[: 3 * AREA], floats[3 * AREA : 6 * AREA], floats[6 * AREA :]
-    return Scratch(np.empty(PATCHES, np.int64), pixels, taps, sums, steps)
+    return Scratch(np.empty(PATCHES, np.int64), pixels, taps, sums, steps, aligned(LANES))
 
 
 join = shuffle(*range(LANES))
@@ -67,14 +68,14 @@ def patch_depth(window: Window, start: int) -> Any:
 
 
 @inlined
-def enter(window: Window, motion: Motion, left: int, top: int, work: Scratch) -> None:
+def enter(window: Window, course: Course, left: int, top: int, work: Scratch) -> None:
     """Readies the work space for the tile that starts at (left, top)."""
     start, count = tile_start(window, left, top), ramp(PATCH)
     for patch in range(PATCHES):
         column, row = patch_corner(patch)
         work.origins[patch] = row * window.inverse.shape[2] + column
         x, y = inside(
-            motion, left + column + _columns(count, count), top + row + _rows(count, count)
+            course, left + column + _columns(count, count), top + row + _rows(count, count)
         )
         store(work.pixels, patch * LANES, x)
         store(work.pixels, AREA + patch * LANES, y)
@@ -106,10 +107,10 @@ def record(window: Window, work: Scratch, at: int, shift_x: Any, shift_y: Any) -
 
 
 @inlined
-def project(window: Window, motion: Motion, pose: Any, work: Scratch) -> None:
+def project(window: Window, course: Course, pose: Any, work: Scratch) -> None:
     """Eq. 2: each pixel moves by its own depth."""
     for at in range(0, AREA, LANES):
         x, y = patch_pixels(work, at)
         inverse = load(work.pixels, 2 * AREA + at, LANES)
-        shift_x, shift_y = paper_shift(pose, motion.turns, x, y, inverse)
+        shift_x, shift_y = paper_shift(pose, course.turns, x, y, inverse)
         record(window, work, at, shift_x, shift_y)

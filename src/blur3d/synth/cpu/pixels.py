@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
+from blur3d.compiling import kernel
 from blur3d.simd import (
     LANES,
+    absolute,
     inlined,
-    kernel,
     load,
     maximum,
     minimum,
@@ -18,7 +19,7 @@ from blur3d.simd import (
     where,
 )
 from blur3d.synth.cpu.window import Window, copy_row
-from blur3d.synth.exposure import Encoding
+from blur3d.synth.exposure import OVERSHOOT, Encoding
 
 
 def _power(exponent: float, start: float) -> tuple[float, ...]:
@@ -38,14 +39,14 @@ def _polynomial(c: Any, x: Any) -> Any:
 
 
 @inlined
-def _to_linear(encoded: Any) -> Any:
+def to_linear(encoded: Any) -> Any:
     encoded = minimum(maximum(encoded, 0), 1)
     x = encoded * (1 / 1.055) + 0.055 / 1.055
     return where(encoded > 0.04045, x * x * _polynomial(_DECODE, sqrt(x)), encoded * (1 / 12.92))
 
 
 @inlined
-def _to_srgb(linear: Any) -> Any:
+def to_srgb(linear: Any) -> Any:
     curve = 1.055 * _polynomial(_ENCODE, sqrt(sqrt(linear))) - 0.055
     return minimum(where(linear > 0.04045 / 12.92, curve, linear * 12.92), 1)
 
@@ -62,34 +63,49 @@ def fill_light(image: np.ndarray, encoding: Encoding, window: Window) -> None:
             for x in range(0, stride, LANES):
                 value = load(light, start + x, LANES) * (1 / encoding.white)
                 if colour and encoding.srgb:
-                    value = _to_linear(value)
+                    value = to_linear(value)
                 if colour and encoding.alpha:
                     value *= load(light, cover + x, LANES)
                 store(light, start + x, value)
 
 
 @inlined
-def _sharpened(mean: np.ndarray, plane: int, at: int) -> Any:
+def sharpened(
+    mean: np.ndarray, at: int, step: int, stride: int, across: Any, down: Any, overshoot: float
+) -> Any:
     """Takes the bilinear taps' own blur back out, short of ringing."""
-    _, rows, stride = mean.shape
-    across, down = load(mean, at, LANES), load(mean, rows * stride + at, LANES)
-    at += plane * rows * stride
-    centre, left, right = (
-        load(mean, at, LANES),
-        load(mean, at - 1, LANES),
-        load(mean, at + 1, LANES),
-    )
+    centre = load(mean, at, LANES)
+    left, right = load(mean, at - step, LANES), load(mean, at + step, LANES)
     above, below = load(mean, at - stride, LANES), load(mean, at + stride, LANES)
     value = centre + across * (centre - 0.5 * (left + right))
     value += down * (centre - 0.5 * (above + below))
-    low = minimum(minimum(minimum(left, right), minimum(above, below)), centre)
-    high = maximum(maximum(maximum(left, right), maximum(above, below)), centre)
-    return minimum(maximum(value, low), high)
+    lower_x, lower_y = minimum(left, right), minimum(above, below)
+    upper_x, upper_y = maximum(left, right), maximum(above, below)
+    slack = overshoot * absolute(centre)
+    trough = minimum(maximum(maximum(lower_x, lower_y) - centre, 0), slack)
+    ridge = minimum(maximum(centre - minimum(upper_x, upper_y), 0), slack)
+    low = minimum(minimum(lower_x, lower_y), centre - trough)
+    return minimum(maximum(value, low), maximum(maximum(upper_x, upper_y), centre + ridge))
+
+
+@inlined
+def sharpened_plane(mean: np.ndarray, plane: int, at: int, refined: bool) -> Any:
+    """The first two planes are the taps' variance in x and y."""
+    _, rows, stride = mean.shape
+    across, down = load(mean, at, LANES), load(mean, rows * stride + at, LANES)
+    at += plane * rows * stride
+    return sharpened(mean, at, 1, stride, across, down, OVERSHOOT if refined else 0.0)
 
 
 @kernel
 def develop(
-    mean: np.ndarray, rim: int, encoding: Encoding, box: Any, image: np.ndarray, row: np.ndarray
+    mean: np.ndarray,
+    rim: int,
+    refined: bool,
+    encoding: Encoding,
+    box: Any,
+    image: np.ndarray,
+    row: np.ndarray,
 ) -> None:
     """Writes a block's `mean` into its box of the image. One with a rim is sharpened first."""
     left, top, right, bottom = box
@@ -103,12 +119,18 @@ def develop(
             for x in range(0, width, LANES):
                 at = start + x
                 own = (2 + channel) * rows * stride + at
-                value = _sharpened(mean, 2 + channel, at) if rim else load(mean, own, LANES)
+                value = (
+                    sharpened_plane(mean, 2 + channel, at, refined)
+                    if rim
+                    else load(mean, own, LANES)
+                )
                 if colour and encoding.alpha:
-                    cover = _sharpened(mean, 1 + channels, at)
+                    cover = sharpened_plane(mean, 1 + channels, at, refined)
                     value = where(cover > 1e-6, value / cover, splat(0, LANES))
                 if colour and encoding.srgb:
-                    value = _to_srgb(value)
+                    value = to_srgb(value)
+                if refined and not colour:
+                    value = minimum(value, 1)
                 if whole:
                     value = minimum(value, 1) * encoding.white + 0.5
                 store(row, channel * row.shape[1] + x, value)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from blur3d.simd import LANES, bits, first_bit, inlined, kernel, load, store, where
+from blur3d.compiling import kernel
+from blur3d.simd import LANES, bits, first_bit, inlined, load, splat, store, where
 from blur3d.synth.cpu.aim import (
     AREA,
     PATCH,
@@ -17,10 +18,11 @@ from blur3d.synth.cpu.aim import (
     patch_corner,
     project,
 )
-from blur3d.synth.cpu.flow import Box, Motion, nearer_by, speeds, sweep, swept
-from blur3d.synth.cpu.trace import trace
+from blur3d.synth.cpu.flow import Box, Course, nearer_by, speeds, sweep, swept, tile_pose
+from blur3d.synth.cpu.psf import ROWS, Psf, Tally, add_sample, convolve, pair_up
+from blur3d.synth.cpu.trace import look, shared_shift, trace
 from blur3d.synth.cpu.window import Window, depth_bounds
-from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX
+from blur3d.synth.exposure import SPACING_PX
 
 
 @inlined
@@ -65,58 +67,100 @@ def _gather(window: Window, channels: int, start: int, work: Scratch) -> None:
 
 
 @inlined
-def _pose_at(motion: Motion, knot: int, time: float) -> tuple[int, Any]:
-    while motion.times[knot + 1] < time:
-        knot += 1
-    share = (time - motion.times[knot]) / (motion.times[knot + 1] - motion.times[knot])
-    before = load(motion.poses, knot * LANES, LANES)
-    return knot, before + share * (load(motion.poses, (knot + 1) * LANES, LANES) - before)
+def _write_sums(work: Scratch, count: int, mean: np.ndarray, corner: int) -> None:
+    planes, rows, stride = mean.shape
+    for plane in range(planes):
+        start = plane * rows * stride + corner
+        for patch in range(PATCHES):
+            column, row = patch_corner(patch)
+            for half in range(2):
+                total = load(work.sums, plane * AREA + patch * LANES + half * PATCH, PATCH)
+                store(mean, start + (row + half) * stride + column, total * (1 / count))
+
+
+@inlined
+def _write_shared(
+    window: Window,
+    psf: Psf,
+    tally: Tally,
+    start: int,
+    mean: np.ndarray,
+    corner: int,
+    adding: bool,
+) -> None:
+    """The samples that share a shift are one convolution."""
+    (planes, rows, stride), (_, light_rows, light_stride) = mean.shape, window.light.shape
+    pairs = pair_up(psf, tally[0])
+    for plane in range(planes):
+        for row in range(0, TILE, ROWS):
+            if plane < 2:
+                soft = splat(tally[2] if plane else tally[1], LANES)
+                lines = soft, soft, soft, soft
+            else:
+                at = start + ((plane - 2) * light_rows + row) * light_stride
+                lines = convolve(window.light, at, psf, pairs)
+            at = (plane * rows + row) * stride + corner
+            for line in lines:
+                store(mean, at, line + load(mean, at, LANES) if adding else line)
+                at += stride
 
 
 @kernel
 def expose(
-    window: Window, motion: Motion, block: Box, nearest: float, mean: np.ndarray, work: Scratch
+    window: Window,
+    course: Course,
+    block: Box,
+    nearest: float,
+    mean: np.ndarray,
+    work: Scratch,
+    psf: Psf,
 ) -> None:
     """Fills `mean`, which covers the block: the taps' variance in x and y, then each channel."""
-    shifts, speed = sweep(motion, block, nearest)
+    shifts, speed = sweep(course, block, nearest)
     far_speed, near_speed = speeds(speed)
-    planes, rows, stride = mean.shape
+    stride = window.light.shape[2]
     for top in range(block[1], block[3], TILE):
         for left in range(block[0], block[2], TILE):
             tile = left, top, left + TILE - 1, top + TILE - 1
-            if motion.physical:  # Anything that can reach the tile may blur it.
+            if course.physical:  # Anything that can reach the tile may blur it.
                 bounds = depth_bounds(window, swept(tile, shifts, 1))
                 bounds = depth_bounds(
                     window, swept(tile, nearer_by(shifts, min(bounds[1] / nearest, 1)), 1)
                 )
             else:
                 bounds = depth_bounds(window, tile)
-            count = len(motion.poses)
-            if motion.continuous:
-                share = min(bounds[1] / nearest, 1)
-                streak = far_speed + max(near_speed - far_speed, 0) * share
-                count = min(1 + math.ceil(streak / SPACING_PX), MAX_SAMPLES)
+            streak = far_speed + max(near_speed - far_speed, 0) * min(bounds[1] / nearest, 1)
+            count = course.samples or min(1 + math.ceil(streak / SPACING_PX), course.limit)
 
-            enter(window, motion, left, top, work)
-            knot, start = 0, (top - window.top) * window.light.shape[2] + left - window.left
+            knot, start = 0, (top - window.top) * stride + left - window.left
+            entered, tally = False, (0, 0.0, 0.0)
             for sample in range(count):
-                if motion.continuous:
-                    knot, pose = _pose_at(motion, knot, (sample + 0.5) / count)
+                if course.samples and not course.readout:
+                    pose = load(course.poses, sample * LANES, LANES)
                 else:
-                    pose = load(motion.poses, sample * LANES, LANES)
-                if motion.physical:
-                    trace(window, motion, pose, tile, bounds, work)
+                    share = sample / (count - 1) if course.samples > 1 else (sample + 0.5) / count
+                    knot, pose = tile_pose(course, tile, knot, share, work.pose)
+                if course.physical:
+                    middle, seen = look(window, course, pose, tile, bounds)
+                if course.sharing:
+                    shared, x, y = shared_shift(course, pose, tile, seen, streak)
+                    if shared:
+                        tally = add_sample(psf, tally, x, y, 1 / count)
+                        continue
+                if not entered:
+                    enter(window, course, left, top, work)
+                    entered = True
+                if course.physical:
+                    trace(window, course, pose, tile, middle, seen, work)
                 else:
-                    project(window, motion, pose, work)
+                    project(window, course, pose, work)
                 if len(window.light) == 3:  # Known to the compiler, the loop is unrolled.
                     _gather(window, 3, start, work)
                 else:
                     _gather(window, len(window.light), start, work)
 
-            for plane in range(0 if motion.physical else 2, planes):
-                start = (plane * rows + top - block[1]) * stride + left - block[0]
-                for patch in range(PATCHES):
-                    column, row = patch_corner(patch)
-                    for half in range(2):
-                        total = load(work.sums, plane * AREA + patch * LANES + half * PATCH, PATCH)
-                        store(mean, start + (row + half) * stride + column, total * (1 / count))
+            corner = (top - block[1]) * mean.shape[2] + left - block[0]
+            if entered:
+                _write_sums(work, count, mean, corner)
+            if tally[0]:
+                _write_shared(window, psf, tally, start, mean, corner, entered)

@@ -31,7 +31,7 @@ from blur3d.synth.cpu.aim import (
     record,
     tile_start,
 )
-from blur3d.synth.cpu.flow import Box, Motion, corner_shifts, ray, swept
+from blur3d.synth.cpu.flow import Box, Course, corner_shifts, ray, swept
 from blur3d.synth.cpu.window import Bounds, Window, depth_bounds
 from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
 
@@ -39,23 +39,46 @@ _LEVEL_PX = 0.5
 """Surfaces that slide past each other by less than this need no search for the nearest."""
 _SMOOTH_PX = 0.1
 """Nor does a slope so gentle that the depth at a first guess gives a shift this close."""
+_SHARED_PX, _SHARED_SHARE = 0.05, 0.06
+"""One shift serves a tile if no pixel's own is farther from it than this, plus this share of it."""
+
+
+@inlined
+def look(
+    window: Window, course: Course, pose: Any, tile: Box, bounds: Bounds
+) -> tuple[Any, Bounds]:
+    """The tile's middle ray. Narrows `bounds` from the whole path to this pose, if that matters."""
+    x = np.float32(min(tile[0] + TILE / 2, course.width) - 0.5)
+    y = np.float32(min(tile[1] + TILE / 2, course.height) - 0.5)
+    middle = ray(pose, course.turns, x, y)
+    if not _unoccluded(middle, bounds):
+        shift_x, shift_y = corner_shifts(course, pose, tile, bounds[0], bounds[1])
+        bounds = depth_bounds(window, swept(tile, (shift_x, shift_y, shift_x, shift_y), 1))
+    return middle, bounds
+
+
+@inlined
+def shared_shift(
+    course: Course, pose: Any, tile: Box, bounds: Bounds, streak: float
+) -> tuple[bool, float, float]:
+    """Whether one shift serves all of the tile's pixels, and which."""
+    shift_x, shift_y = corner_shifts(course, pose, tile, bounds[0], bounds[1])
+    left, top = smallest(shift_x), smallest(shift_y)
+    half_x, half_y = (largest(shift_x) - left) / 2, (largest(shift_y) - top) / 2
+    x, y = left + half_x, top + half_y
+    slack = _SHARED_PX + _SHARED_SHARE * min(max(abs(x), abs(y)), streak / 2)
+    return max(half_x, half_y) < slack, x, y
 
 
 @inlined
 def trace(
-    window: Window, motion: Motion, pose: Any, tile: Box, bounds: Bounds, work: Scratch
+    window: Window, course: Course, pose: Any, tile: Box, middle: Any, bounds: Bounds, work: Scratch
 ) -> None:
-    """`bounds` holds for all that the tile meets along the whole path."""
-    x = np.float32(min(tile[0] + TILE / 2, motion.width) - 0.5)
-    y = np.float32(min(tile[1] + TILE / 2, motion.height) - 0.5)
-    middle = turn_x, turn_y, slide_x, slide_y = ray(pose, motion.turns, x, y)
-    slide = max(abs(slide_x), abs(slide_y))
-    if not _unoccluded(slide, bounds):
-        shift_x, shift_y = corner_shifts(motion, pose, tile, bounds[0], bounds[1])
-        bounds = depth_bounds(window, swept(tile, (shift_x, shift_y, shift_x, shift_y), 1))
-    if not _unoccluded(slide, bounds):
-        plan = _plan(window, motion, pose, tile, bounds, middle, work.steps)
-        _search(window, motion, pose, middle, plan, work)
+    """`middle` and `bounds` come from `look`."""
+    turn_x, turn_y, slide_x, slide_y = middle
+    if not _unoccluded(middle, bounds):
+        plan = _plan(window, course, pose, tile, bounds, middle, work.steps)
+        _search(window, course, pose, middle, plan, work)
         return
 
     guess = (bounds[0] + bounds[1]) / 2
@@ -63,14 +86,14 @@ def trace(
     start = tile_start(window, tile[0] + step_x, tile[1] + step_y)
     for patch in range(PATCHES):
         columns, rows = patch_pixels(work, patch * LANES)
-        rays = ray(pose, motion.turns, columns, rows)
+        rays = ray(pose, course.turns, columns, rows)
         inverse = patch_depth(window, start + work.origins[patch])
         _record(window, work, patch, rays[0] + inverse * rays[2], rays[1] + inverse * rays[3])
 
 
 @inlined
-def _unoccluded(slide: float, bounds: Bounds) -> bool:
-    low, high, steepest = bounds
+def _unoccluded(middle: Any, bounds: Bounds) -> bool:
+    (low, high, steepest), slide = bounds, max(abs(middle[2]), abs(middle[3]))
     spread = slide * (high - low)
     return spread < _LEVEL_PX or slide * steepest * (spread / 2 + 0.5) < _SMOOTH_PX
 
@@ -87,7 +110,7 @@ def _heading(middle: Any) -> tuple[bool, int, float]:
 @inlined
 def _plan(
     window: Window,
-    motion: Motion,
+    course: Course,
     pose: Any,
     tile: Box,
     bounds: Bounds,
@@ -97,7 +120,7 @@ def _plan(
     """Lists the steps from before the nearest surface to the farthest: (first distance, count)."""
     across, sign, slope = _heading(middle)
     turn, side_turn = (middle[0], middle[1]) if across else (middle[1], middle[0])
-    shift_x, shift_y = corner_shifts(motion, pose, tile, bounds[0], bounds[1])
+    shift_x, shift_y = corner_shifts(course, pose, tile, bounds[0], bounds[1])
     reach = (shift_x if across else shift_y) * sign
     first = math.floor(largest(reach) + 0.5) + 1
     count = min(first - math.ceil(smallest(reach) - 0.5 - CRACK_PX) + 1, len(steps))
@@ -110,12 +133,12 @@ def _plan(
 
 @inlined
 def _search(
-    window: Window, motion: Motion, pose: Any, middle: Any, plan: tuple[int, int], work: Scratch
+    window: Window, course: Course, pose: Any, middle: Any, plan: tuple[int, int], work: Scratch
 ) -> None:
     (across, sign, slope), (first, count) = _heading(middle), plan
     for patch in range(PATCHES):
         columns, rows = patch_pixels(work, patch * LANES)
-        rays = ray(pose, motion.turns, columns, rows)
+        rays = ray(pose, course.turns, columns, rows)
         turn, side_turn, slide, side_slide = (
             rays if across else (rays[1], rays[0], rays[3], rays[2])
         )

@@ -4,15 +4,16 @@ Working a block at a time keeps the floats in the processor's cache, and memory 
 """
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from blur3d.compiling import kernel
 from blur3d.simd import (
     LANES,
     absolute,
     inlined,
-    kernel,
     lane,
     largest,
     load,
@@ -24,6 +25,9 @@ from blur3d.simd import (
 )
 
 CELL = 8
+BLOCK = 256  # Fixed, so that the result does not depend on the number of threads.
+
+Span = tuple[int, int]
 
 Bounds = tuple[Any, Any, Any]
 """The lowest and the highest inverse depth in a box, and its steepest step between neighbours."""
@@ -47,6 +51,12 @@ def empty_window(channels: int, left: int, top: int, right: int, bottom: int) ->
     columns = (-((left - right) // LANES) | 1) * LANES  # Odd, or rows would share cache sets.
     cells = np.empty((rows // CELL, columns // CELL, 4), np.float32)
     return Window(aligned(channels, rows, columns), aligned(1, rows + 2, columns), cells, left, top)
+
+
+def spans(size: int, rim: int, block: int) -> list[Span]:
+    """Each block's start and length along one axis. A sliver at the end joins the block before."""
+    starts = range(0, max(size - block // 4, 1), block - 2 * rim)
+    return [(start, stop - start) for start, stop in pairwise([*starts, size])]
 
 
 def aligned(*shape: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,6 +13,10 @@ from torch.nn.functional import max_pool2d
 from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX, Encoding, Exposure, Reach, reach
 from blur3d.synth.gpu.pixels import BLOCK, decode, develop
 from blur3d.synth.gpu.tiles import TILE_HEIGHT, TILE_WIDTH, expose
+from blur3d.synth.lamps import Lamps
+from blur3d.values import beside, to_numpy
+
+_EVEN_KNOTS = 257
 
 
 def blur(
@@ -19,6 +24,7 @@ def blur(
     inverse: Float32[Tensor, "batch height width"],
     exposures: Sequence[Exposure],
     encoding: Encoding,
+    lamps: Sequence[Lamps | None],
 ) -> Shaped[Tensor, "batch channels height width"]:
     """Blurs uint8 images, or floats in 0..1. Memory is the same for any number of poses."""
     images, inverse = images.contiguous(), inverse.contiguous()
@@ -31,18 +37,25 @@ def blur(
 
     with torch.cuda.device_of(images):
         decode[blocks](images, light, *colour)
-        matrices, times = _stacked(exposures)
+        for own, found in zip(light, lamps, strict=True):
+            if found:
+                rows, columns, gains = (beside(values, light) for values in found[:3])
+                own[: found.colours, rows, columns] *= gains
+        readouts = np.array([exposure.path.readout for exposure in exposures])
+        rolling = bool(readouts.any())
+        matrices, times = _evenly(exposures) if rolling else _stacked(exposures)
         high = _per_tile(inverse)
         nearest = high.amax(dim=(1, 2))
-        moved = reach(matrices, times, physical, width, height, nearest.numpy(force=True))
-        plan = _plan(inverse, high, nearest, moved, physical)
+        shutters = 1 - np.abs(readouts)[:, None]
+        moved = reach(matrices, times / shutters, physical, width, height, to_numpy(nearest))
+        plan = _plan(inverse, high, nearest, moved, exposures[0], readouts)
         poses = torch.from_numpy(np.dstack([matrices.reshape(count, -1, 12), times])).to(light)
 
         mean = light.new_empty(count, channels + 2 * physical, height + 2, width + 2)
         turns = bool(matrices[..., :3].any())
         expose[(plan[..., 0].numel(),)](
             light, inverse, poses, plan, mean, poses.shape[1], height, width,
-            channels, physical, continuous, turns,
+            channels, physical, continuous, turns, rolling,
         )  # fmt: skip
         out = torch.empty_like(images)
         develop[blocks](mean, out, *colour, physical)
@@ -61,6 +74,12 @@ def _stacked(exposures: Sequence[Exposure]) -> tuple[np.ndarray, np.ndarray]:
     return matrices, times
 
 
+def _evenly(exposures: Sequence[Exposure]) -> tuple[np.ndarray, np.ndarray]:
+    times = np.linspace(0, 1, max(_EVEN_KNOTS, *(len(exposure.path) for exposure in exposures)))
+    matrices = [replace(exposure, samples=None).matrices_at(times) for exposure in exposures]
+    return np.stack(matrices), np.tile(times, (len(exposures), 1))
+
+
 def _per_tile(planes: Float32[Tensor, "batch height width"]) -> Tensor:
     """The greatest value under each tile. Tiles cover the image and a rim of one pixel."""
     tile = TILE_HEIGHT.value, TILE_WIDTH.value
@@ -68,10 +87,17 @@ def _per_tile(planes: Float32[Tensor, "batch height width"]) -> Tensor:
     return max_pool2d(padded, tile, ceil_mode=True)
 
 
-def _plan(inverse: Tensor, high: Tensor, nearest: Tensor, moved: Reach, physical: bool) -> Tensor:
-    """For each tile, the lowest and highest inverse depth that it can meet, and its samples."""
+def _plan(
+    inverse: Tensor,
+    high: Tensor,
+    nearest: Tensor,
+    moved: Reach,
+    exposure: Exposure,
+    readouts: np.ndarray,
+) -> Tensor:
+    """For each tile: the least and greatest inverse depth in reach, its samples, the readout."""
     low = high
-    if physical:
+    if exposure.physical:
         rows, columns = (math.ceil((moved.shift + 2) / s.value) for s in (TILE_HEIGHT, TILE_WIDTH))
         both = torch.cat([_per_tile(-inverse), high])
         both = max_pool2d(both, (2 * rows + 1, 1), 1, (rows, 0))
@@ -80,4 +106,7 @@ def _plan(inverse: Tensor, high: Tensor, nearest: Tensor, moved: Reach, physical
     far, near = torch.from_numpy(np.stack(moved[:2])).to(high)[..., None, None]
     streak = far + (near - far).clip(min=0) * high / nearest.clip(min=1e-30)[:, None, None]
     samples = (1 + (streak / SPACING_PX).ceil()).clip(max=MAX_SAMPLES)
-    return torch.stack([low, high, samples], dim=-1)
+    if exposure.samples:
+        samples.fill_(exposure.samples)
+    readout = beside(readouts, high).to(high)[:, None, None].expand_as(high)
+    return torch.stack([low, high, samples, readout], dim=-1)

@@ -3,7 +3,11 @@
 import triton
 import triton.language as tl
 
+from blur3d.synth.exposure import OVERSHOOT
+
 BLOCK = tl.constexpr(1024)
+
+_OVERSHOOT = tl.constexpr(OVERSHOOT)
 
 
 @triton.jit
@@ -65,9 +69,13 @@ def _sharpened(
     centre, left, right = tl.load(at, real), tl.load(at - 1, real), tl.load(at + 1, real)
     above, below = tl.load(at - stride, real), tl.load(at + stride, real)
     value = centre + across * (centre - (left + right) / 2) + down * (centre - (above + below) / 2)
-    low = tl.minimum(tl.minimum(tl.minimum(left, right), tl.minimum(above, below)), centre)
-    high = tl.maximum(tl.maximum(tl.maximum(left, right), tl.maximum(above, below)), centre)
-    return tl.minimum(tl.maximum(value, low), high)
+    lower_x, lower_y = tl.minimum(left, right), tl.minimum(above, below)
+    upper_x, upper_y = tl.maximum(left, right), tl.maximum(above, below)
+    slack = _OVERSHOOT * tl.abs(centre)
+    trough = tl.minimum(tl.maximum(tl.maximum(lower_x, lower_y) - centre, 0.0), slack)
+    ridge = tl.minimum(tl.maximum(centre - tl.minimum(upper_x, upper_y), 0.0), slack)
+    value = tl.maximum(value, tl.minimum(tl.minimum(lower_x, lower_y), centre - trough))
+    return tl.minimum(value, tl.maximum(tl.maximum(upper_x, upper_y), centre + ridge))
 
 
 @triton.jit
@@ -103,6 +111,8 @@ def develop(
                 value = tl.where(cover > 1e-6, value / tl.maximum(cover, 1e-6), 0.0)
             if srgb:
                 value = _to_srgb(value)
+        else:
+            value = tl.minimum(value, 1.0)
         if white > 1:
             value = tl.minimum(value, 1.0) * white + 0.5
         tl.store(images + (image * channels + channel) * height * width + pixel, value, real)

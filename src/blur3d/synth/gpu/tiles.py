@@ -91,8 +91,12 @@ def expose(
     physical: tl.constexpr,
     continuous: tl.constexpr,
     turns: tl.constexpr,
+    rolling: tl.constexpr,
 ) -> None:
-    """Writes each channel's mean with a rim of one pixel, then the taps' variance in x and y."""
+    """Writes each channel's mean with a rim of one pixel, then the taps' variance in x and y.
+
+    If `rolling`, the knots are evenly timed, and each row finds its own.
+    """
     tile = tl.program_id(0)
     columns, rows = tl.cdiv(width + 2, TILE_WIDTH), tl.cdiv(height + 2, TILE_HEIGHT)
     image, area = (tile // (rows * columns)).to(tl.int64), tl.cast(height * width, tl.int64)
@@ -103,14 +107,23 @@ def expose(
     row = tile // columns % rows * TILE_HEIGHT + lane // TILE_WIDTH - 1
     x, y = _clamped(column, width).to(tl.float32), _clamped(row, height).to(tl.float32)
     own = tl.load(inverse + _clamped(row, height) * width + _clamped(column, width))
-    bounds = tl.load(plan + 3 * tile), tl.load(plan + 3 * tile + 1)
-    count = tl.load(plan + 3 * tile + 2).to(tl.int32) if continuous else knots
+    bounds = tl.load(plan + 4 * tile), tl.load(plan + 4 * tile + 1)
+    count, readout = tl.load(plan + 4 * tile + 2).to(tl.int32), tl.load(plan + 4 * tile + 3)
 
     knot = poses + image * knots * _POSE
     sums = (tl.zeros_like(x),) * channels
     soft_x, soft_y = tl.zeros_like(x), tl.zeros_like(x)
     for sample in range(count):
-        if continuous:
+        if rolling:
+            if continuous:
+                part = (sample + 0.5) / count - 0.5
+            else:
+                part = (sample - (count - 1) / 2) / tl.maximum(count - 1, 1)
+            place = 0.5 + readout * ((y + 0.5) / height - 0.5) + (1 - tl.abs(readout)) * part
+            place *= knots - 1
+            before = _clamped(place.to(tl.int32), knots - 1)
+            pose = knot + before * _POSE, knot + (before + 1) * _POSE, place - before
+        elif continuous:
             time = (sample + 0.5) / count
             while tl.load(knot + 2 * _POSE - 1) < time:
                 knot += _POSE

@@ -1,0 +1,92 @@
+"""Samples that move a whole tile alike, summed into one point-spread function and convolved.
+
+Neighbouring samples share most of their bilinear taps, and no pixel needs weights of its own.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from blur3d.simd import LANES, inlined, load, splat
+
+ROWS = 4
+
+Tally = tuple[int, float, float]
+"""How many taps there are so far, and their variance in x and y."""
+
+
+class Psf(NamedTuple):
+    """Work space. A tap's place is its offset in the light's memory, plus `origin`."""
+
+    weights: np.ndarray
+    """By place. All are 0 between two tiles."""
+    places: np.ndarray
+    pairs: np.ndarray
+    offsets: np.ndarray
+    step: int
+    stride: int
+    origin: int
+    limits: tuple[float, float, float, float]
+    """The shifts that leave a column and two rows of memory to spare: left, top, right, bottom."""
+
+
+def empty_psf(step: int, stride: int, samples: int, limits: tuple[int, int, int, int]) -> Psf:
+    """For light whose pixels are `step` floats apart, and its rows `stride`."""
+    left, top, right, bottom = limits
+    origin = (1 - top) * stride - left * step
+    weights = np.zeros(origin + (bottom + 4) * stride + (right + 1) * step, np.float32)
+    places, offsets = np.empty((2, 4 * samples + 1), np.int64)
+    box = float(left), float(top), float(right), float(bottom)
+    return Psf(
+        weights, places, np.empty((len(places), 2), np.float32), offsets, step, stride, origin, box
+    )
+
+
+@inlined
+def add_sample(psf: Psf, tally: Tally, x: float, y: float, weight: float) -> Tally:
+    left, top, right, bottom = psf.limits
+    x, y = min(max(x, left), right), min(max(y, top), bottom)
+    whole_x, whole_y = math.floor(x), math.floor(y)
+    x, y, count = x - whole_x, y - whole_y, tally[0]
+    for tap in range(4):
+        across, down = tap & 1, tap >> 1
+        place = psf.origin + (whole_y + down) * psf.stride + (whole_x + across) * psf.step
+        share = np.float32(weight * (x if across else 1 - x) * (y if down else 1 - y))
+        before = psf.weights[np.uintp(place)]
+        psf.weights[np.uintp(place)], psf.places[np.uintp(count)] = before + share, place
+        count += (before == 0) & (share > 0)
+    return count, tally[1] + weight * x * (1 - x), tally[2] + weight * y * (1 - y)
+
+
+@inlined
+def pair_up(psf: Psf, count: int) -> int:
+    """Moves the taps into `pairs`, one above the other, and returns how many those are."""
+    weights, pairs = psf.weights, 0
+    for tap in range(count):
+        place = psf.places[np.uintp(tap)]
+        while weights[np.uintp(place)] > 0 and weights[np.uintp(place - psf.stride)] > 0:
+            place -= psf.stride
+        while weights[np.uintp(place)] > 0:
+            upper, lower, pair = np.uintp(place), np.uintp(place + psf.stride), np.uintp(pairs)
+            psf.offsets[pair] = place - psf.origin
+            psf.pairs[pair, 0], psf.pairs[pair, 1] = weights[upper], weights[lower]
+            weights[upper] = weights[lower] = 0
+            place, pairs = place + 2 * psf.stride, pairs + 1
+    return pairs
+
+
+@inlined
+def convolve(light: np.ndarray, at: int, psf: Psf, pairs: int) -> tuple[Any, ...]:
+    """One vector from `at` on, and those in the next rows. A pair shares its loads."""
+    a = b = c = d = splat(0, LANES)
+    for pair in range(pairs):
+        upper, lower = psf.pairs[np.uintp(pair), 0], psf.pairs[np.uintp(pair), 1]
+        index, stride = at + psf.offsets[np.uintp(pair)], psf.stride
+        first, second = load(light, index + stride, LANES), load(light, index + 2 * stride, LANES)
+        third = load(light, index + 3 * stride, LANES)
+        a += upper * load(light, index, LANES) + lower * first
+        b += upper * first + lower * second
+        c += upper * second + lower * third
+        d += upper * third + lower * load(light, index + 4 * stride, LANES)
+    return a, b, c, d

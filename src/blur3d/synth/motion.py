@@ -1,0 +1,294 @@
+"""A camera's motion in the user's own units, and one draw of it."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
+from blur3d.geometry.motion_log import Axes, camera_from, read_log
+from blur3d.geometry.pose_log import PoseLog
+from blur3d.geometry.trajectory import Trajectory
+from blur3d.io.files import located, relative, write_json
+from blur3d.io.outputs import guard
+from blur3d.synth.noise import Noise
+from blur3d.synth.platforms import PLATFORMS
+from blur3d.synth.ranges import Range, checked, drawn
+from blur3d.text import read_json
+
+FORMAT = 1
+STREAK_FOV_DEG = 40.0
+"""The view assumed for a streak in pixels: narrow, so that the streak is nearly even."""
+
+_KEY = "blur3d_motion"
+_LIMITS = {
+    "exposure": (1e-7, 10, "seconds"),
+    "turn": (0, 50, "radians a second"),
+    "speed": (-1000, 1000, "metres a second"),
+    "readout": (-0.5, 0.5, "seconds"),
+    "streak": (0, 1500, "pixels"),
+}
+_NUMBERS = {
+    "pitch": (0, 100, "shares of the yaw"),
+    "roll": (0, 1, "shares of the turn"),
+    "wander": (0, 1000, "radians a second"),
+    "fov": (0.1, 170, "degrees"),
+    "noise_at": (1e-7, 10, "seconds"),
+    "at": (-1e15, 1e15, "seconds"),
+}
+_POSES = 33
+_WAVES = 3
+
+
+@dataclass(frozen=True)
+class Move:
+    """One draw of a `Motion`: plain numbers that can be stored and replayed.
+
+    `seed` decides the directions and the noise, so `dataclasses.replace(move, exposure=…)` is the
+    same movement under another exposure.
+    """
+
+    exposure: float
+    turn: float
+    speed: float
+    readout: float
+    streak: float | None
+    seed: int
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        """Random numbers that belong to this draw."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+@dataclass(frozen=True)
+class Motion:
+    """How a camera moves and exposes. Each of the first five is a number or a (low, high) range.
+
+    Args:
+        exposure: seconds.
+        turn: radians a second, about an axis that is drawn and then wanders.
+        speed: metres a second along `heading`. It needs depth in metres.
+        readout: seconds from the first row's exposure to the last's; negative if the bottom is
+            first. A rolling shutter skews the picture, so labels must move with it.
+        streak: pixels, in place of `turn`: the camera turns as fast as gives that median streak.
+        noise: the sensor's.
+        noise_at: the exposure at which `noise` holds. A shorter one is then amplified to the same
+            brightness, and so is noisier. By default the noise is the same at any exposure.
+        fov: degrees across the longer side, for images that come without a camera.
+        heading: the direction of travel in the camera's axes, or None for any.
+        pitch: how much the camera nods, against 1 for turning left and right.
+        roll: the largest share of the turn that is about the lens's axis.
+        wander: how fast the turn's axis swings, in radians a second. It bends long streaks.
+        depth_optional: leave the travel out for an image without depth, rather than refuse it.
+        log: a gyro or pose log to take exposures from, in place of `turn` and `speed`.
+        axes: where that logger's x, y and z point, as "FLU"; see `Trajectory.load`.
+        at: the exposure's middle on the log's clock. By default it is drawn.
+
+    >>> motion = Motion(exposure=1 / 100, turn=(1, 2))
+    >>> move = motion.draw(np.random.default_rng(0))
+    >>> 1 < move.turn < 2, Motion.of(motion.to_dict()) == motion
+    (True, True)
+    """
+
+    exposure: Range = 1 / 60
+    turn: Range = 0.0
+    speed: Range = 0.0
+    readout: Range | None = None
+    streak: Range | None = None
+    _: KW_ONLY
+    noise: Noise | None = None
+    noise_at: float | None = None
+    fov: float | None = None
+    heading: tuple[float, float, float] | None = (0.0, 0.0, 1.0)
+    pitch: float = 1.0
+    roll: float = 0.3
+    wander: float = 12.0
+    depth_optional: bool = False
+    log: str | None = None
+    axes: Axes | None = None
+    at: float | None = None
+
+    def __post_init__(self) -> None:
+        plain = vars(self)  # Frozen values that compare, hash and go into JSON.
+        if self.axes is not None and not isinstance(self.axes, str):
+            plain["axes"] = tuple(map(tuple, camera_from(self.axes).tolist()))
+        if self.log is not None:
+            plain["log"] = str(Path(self.log).resolve())
+            if self.turn or self.speed or self.streak is not None:
+                raise Blur3dError("a log gives the motion; leave out the turn, speed and streak")
+        elif self.axes is not None or self.at is not None:
+            raise Blur3dError("axes and a time describe a log, and none is given")
+        stated = self._log().readout if self.log else 0.0
+        plain["readout"] = stated if self.readout is None else self.readout
+        optional = {field.name for field in fields(self) if field.default is None}
+        for name, limits in (_LIMITS | _NUMBERS).items():
+            if plain[name] is not None or name not in optional:
+                plain[name] = checked(plain[name], name, *limits)
+            if name in _NUMBERS and isinstance(plain[name], tuple):
+                raise Blur3dError(f"{name} is one number, not {plain[name]}")
+        if self.turn and self.streak is not None:
+            raise Blur3dError("a streak in pixels decides the turn rate; give one of the two")
+        if self.heading is not None:
+            plain["heading"] = _direction(self.heading)
+        plain["noise"] = Noise.of(self.noise)
+
+    @classmethod
+    def of(cls, given: "Motion | str | Path | Mapping[str, Any]", **changes: Any) -> "Motion":
+        """From a platform's name, a file that `save` wrote, or options, with these changed.
+
+        A speed that is given here always needs depth. A turn, a streak or a log takes the place
+        of the others.
+        """
+        if isinstance(given, Mapping):
+            motion = cls._built(given)
+        elif isinstance(given, str) and given in PLATFORMS:
+            motion = cls(**PLATFORMS[given], depth_optional=True)
+        elif isinstance(given, str | Path) and (Path(given).suffix or Path(given).exists()):
+            motion = cls.load(given)
+        elif isinstance(given, Motion):
+            motion = given
+        else:
+            raise Blur3dError(
+                f"a motion is {', '.join(PLATFORMS)}, a .json file or a blur3d.Motion, "
+                f"not {given!r:.60}"
+            )
+        cleared: dict[str, Any] = {}
+        if changes.keys() & {"turn", "streak", "log"}:
+            cleared |= {"turn": 0.0, "streak": None, "log": None, "axes": None, "at": None}
+        if "log" in changes:
+            cleared |= {"speed": 0.0, "readout": None}
+        if "speed" in changes:
+            cleared |= {"depth_optional": False}
+        return cls._built(vars(motion) | cleared | changes) if changes else motion
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Motion":
+        """The inverse of `save`. Options that the file leaves out have their defaults."""
+        stored = read_json(path := Path(path))
+        if not isinstance(stored, dict) or not isinstance(version := stored.pop(_KEY, FORMAT), int):
+            raise Blur3dError(f'{path} holds no motion, such as {{"exposure": 0.01, "turn": 1}}')
+        if version > FORMAT:
+            raise Blur3dError(f"{path} was written by a newer blur3d; upgrade to read it")
+        if isinstance(stored.get("log"), str):
+            stored["log"] = located(stored["log"], path.parent.resolve())
+        try:
+            return cls._built(stored)
+        except Blur3dError as error:
+            raise Blur3dError(f"{path}: {error}") from None
+
+    def save(self, path: Path | str, *, overwrite: bool = False) -> None:
+        """Writes `to_dict`, with a format version and a log's path relative to the file."""
+        path, stored = Path(path), {_KEY: FORMAT, **self.to_dict()}
+        inputs = [Path(self.log)] if self.log else []
+        stored["log"] = self.log and relative(Path(self.log), path.parent.resolve())
+        with guard(path, inputs=inputs, overwrite=overwrite) as writing:
+            write_json(writing.drafts[0], stored)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values that JSON and YAML can hold."""
+        return json.loads(json.dumps(asdict(self)))
+
+    @property
+    def travels(self) -> bool:
+        return bool(self._log().positions.any() if self.log else self.speed)
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.travels and not self.depth_optional
+
+    def draw(self, rng: np.random.Generator) -> Move:
+        """One value of each range, and a seed for the rest."""
+        ranges = self.exposure, self.turn, self.speed, self.readout or 0.0, self.streak or 0.0
+        exposure, turn, speed, readout, streak = (drawn(each, rng) for each in ranges)
+        seed = int(rng.integers(2**53))
+        return Move(exposure, turn, speed, readout, None if self.streak is None else streak, seed)
+
+    def camera(self, move: Move, width: int, height: int) -> Camera:
+        """The camera to assume for an image that has none."""
+        if self.fov or move.streak is None or self.needs_depth:
+            return Camera.from_fov(width, height, self.fov or DEFAULT_FOV_DEG)
+        sweep = move.streak * (1 + abs(move.readout) / move.exposure)
+        focal = max(Camera.from_fov(width, height, STREAK_FOV_DEG).fx, 4 * sweep)
+        return Camera.centred(width, height, focal)
+
+    def path(
+        self, move: Move, camera: Camera, size: tuple[int, int], time: float = 0.0
+    ) -> Trajectory:
+        """The camera's path for an image of this height and width, `time` seconds into a clip.
+
+        It is centred on its mean, so that a global shutter leaves labels in place. Only at a
+        stated time of a log is the sharp image the view at that very time.
+        """
+        if self.log:
+            return self._logged(move, time)
+        span = move.exposure + abs(move.readout)
+        times = np.linspace(-span / 2, span / 2, _POSES)
+        rate = move.turn if move.streak is None else self._rate(move, camera, size, time)
+        steps = self._axes(move, time + (times[1:] + times[:-1]) / 2) * (rate * span / (_POSES - 1))
+        turns = np.cumsum([np.zeros(3), *steps], axis=0)
+        heading = self.heading or move.stream("heading").standard_normal(3)
+        positions = np.outer(times, heading) * (move.speed / np.linalg.norm(heading))
+        rotations = turns - turns[_POSES // 2] if rate else None
+        return Trajectory(positions, rotations, times, move.readout).centred()
+
+    def noise_of(self, move: Move, picture: int = 0) -> Noise | None:
+        """The noise of one of the pictures that share a draw."""
+        if self.noise is None:
+            return None
+        gain = self.noise_at / move.exposure if self.noise_at else 1
+        seed = int(move.stream("noise").integers(2**53)) + picture
+        return Noise(gain * self.noise.shot, gain * self.noise.read, seed)
+
+    @classmethod
+    def _built(cls, options: Mapping[str, Any]) -> "Motion":
+        known = [field.name for field in fields(cls)]
+        for name in options.keys() - known:
+            raise Blur3dError(f"a motion has no {name!r}; its options are {', '.join(known)}")
+        return cls(**options)
+
+    def _log(self) -> PoseLog:
+        return read_log(Path(self.log or ""), self.axes)
+
+    def _logged(self, move: Move, time: float) -> Trajectory:
+        log, span = self._log(), move.exposure + abs(move.readout)
+        if self.at is not None:
+            return Trajectory.from_log(log, move.exposure, self.at + time, readout=move.readout)
+        at = log.draw_time(span, move.stream("time").random(), time)
+        return Trajectory.from_log(log, move.exposure, at, readout=move.readout).centred()
+
+    def _axes(self, move: Move, times: np.ndarray) -> Float[np.ndarray, "n 3"]:
+        """The turn's axis: a unit vector that is a smooth function of time."""
+        rng = move.stream("axis")
+        start, paces = rng.uniform(0, 2 * np.pi), self.wander * rng.uniform(0.3, 1, _WAVES + 1)
+        waves = np.sin(np.outer(times, paces) + rng.uniform(0, 2 * np.pi, _WAVES + 1))
+        bearing, roll = start + waves[:, :_WAVES].sum(axis=1), self.roll * waves[:, _WAVES]
+        bearing = np.arctan2(self.pitch * np.sin(bearing), np.cos(bearing))
+        across = np.sqrt(1 - roll**2)
+        return np.column_stack([across * np.sin(bearing), across * np.cos(bearing), roll])
+
+    def _rate(self, move: Move, camera: Camera, size: tuple[int, int], time: float) -> float:
+        """The turn rate at which the picture's median streak is the move's."""
+        shares = (np.arange(5) + 0.5) / 5
+        x = (shares[:, None, None] * size[1] - camera.cx) / camera.fx
+        y = (shares[:, None] * size[0] - camera.cy) / camera.fy
+        nod, yaw, roll = self._axes(move, time + move.exposure * (shares - 0.5)).T
+        across = camera.fx * ((1 + x * x) * yaw - x * y * nod - y * roll)
+        down = camera.fy * (x * y * yaw - (1 + y * y) * nod + x * roll)
+        pixels_a_radian = np.median(np.hypot(across, down).mean(axis=-1))
+        return (move.streak or 0.0) / max(float(pixels_a_radian), 1.0) / move.exposure
+
+
+def _direction(given: Any) -> tuple[float, ...]:
+    try:
+        x, y, z = map(float, given)
+    except (TypeError, ValueError):
+        x = y = z = 0.0
+    if not 0 < math.hypot(x, y, z) < math.inf:
+        raise Blur3dError(f"heading is a direction (x, y, z) or None, not {given!r:.60}")
+    return x, y, z
