@@ -101,7 +101,8 @@ class Blur(torch.nn.Module):
             labels = _only(masks, "label map", "a tv_tensors.Mask, or else boxes")
         seeded = self.transform.seed is not None
         rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
-        draw, warps = self.transform.draw(rng), []
+        draw = self.transform.draw(rng)
+        warps: list[Warp] = []
         for place in _images(items):
             items[place], own = self._blurred(items[place], draw, planes, labels, boxes)
             warps = warps or own

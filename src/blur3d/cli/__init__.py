@@ -1,10 +1,12 @@
 """The command line. Each public module here is a command, whose `main` tyro turns into options."""
 
 import io
+import logging
 import pkgutil
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 import tyro
@@ -21,6 +23,17 @@ _EXTRAS = {
 """What a command needs as a whole. Options and file formats name their own extras."""
 
 
+@contextmanager
+def _quiet_kernels() -> Iterator[None]:
+    """A command has its own note of compiling, and gives it to a terminal only."""
+    log = logging.getLogger("blur3d.compiling")
+    before, log.disabled = log.disabled, True
+    try:
+        yield
+    finally:
+        log.disabled = before
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -33,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in names:
             name, *options = arguments
             command = import_module(f"{__name__}.{name}").main
-            with note_compiling(), needs(_EXTRAS.get(name, "all")):
+            with _quiet_kernels(), note_compiling(), needs(_EXTRAS.get(name, "all")):
                 return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
         tyro.extras.subcommand_cli_from_dict(
             {name: import_module(f"{__name__}.{name}").main for name in names},

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from blur3d.errors import Blur3dError
 from blur3d.jobs.settings import Estimate
@@ -39,5 +40,21 @@ def run(source: Path, output: Path, settings: Estimate, running: Running) -> int
     print(f"{report.done} done", *(f"{n} {what}" for what, n in counts.items() if n), sep=", ")
     if report.example and "camera_from" in report.example:
         print(f"Intrinsics of {report.example['name']}: {report.example['camera_from']}")
+    if report.example and "move" in report.example:
+        print(f"Motion of {report.example['name']}: {_in_words(report.example, settings)}")
     print(f"Manifest: {report.manifest}")
     return int(report.failed > 0)
+
+
+def _in_words(record: dict[str, Any], settings: Estimate) -> str:
+    move, left_out = record["move"], record["travel_left_out"]
+    parts = {
+        f"a streak of {move['streak'] or 0:.3g} px": move["streak"] is not None,
+        f"{1000 * move['exposure']:.3g} ms": move["streak"] is None,
+        "from the log": getattr(settings, "imu", None),
+        f"{move['turn']:.3g} rad/s": move["turn"],
+        f"{move['speed']:.3g} m/s": move["speed"] and not left_out,
+        f"a readout of {1000 * move['readout']:.3g} ms": move["readout"],
+        "and no travel, which needs --depth": left_out,
+    }
+    return ", ".join(words for words, holds in parts.items() if holds)

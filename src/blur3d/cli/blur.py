@@ -12,13 +12,13 @@ def main(
     running: Flat[Running],
     preview: bool = False,
 ) -> int:
-    """Add depth-consistent camera blur to an image or a folder tree.
+    """Add motion blur to an image or a folder tree.
 
     Args:
         source: An image, or a folder of them.
         output: The blurred image, or the folder that mirrors the source.
-        preview: Write one picture of sharp, depth, path and L1 to L3 instead. Of a folder, it
-            shows the first image.
+        preview: Write one picture of sharp and blurred instead, with any depth and path. Of a
+            folder, it shows the first image.
     """
     if not preview:
         return run(source, output, settings, running)

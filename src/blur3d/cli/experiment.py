@@ -36,7 +36,7 @@ def main(
         recipes: By default the paper's: pretrained finetuning mba randmba ccmba dmba ccmba+dmba,
             for depth without CCMBA. There are also dmba+rotation and dmba+noise.
         sweep: Also train DMBA at each of these blur probabilities.
-        test_sets: sharp, L1, L2, L3, and a level after kernel- or handheld-.
+        test_sets: As for `blur3d evaluate`.
         split: The images to score. Choose settings on val, which reports into OUTPUT/val.
     """
     preset = setup.resolve(task)

@@ -39,7 +39,8 @@ def run(output: Path, *, overwrite: bool = False) -> Path:
         if not writing.done:
             shot, (folder,) = motorcycle(), writing.drafts
             write_image(folder / NAME, shot.picture.pixels)
+            assert shot.depth
             write_depth(folder / "motorcycle_depth.npy", shot.depth.values)
             write_json(folder / "motorcycle_camera.json", vars(shot.camera))
-            draw_preview(folder / "comparison.png", shot, NAME, Blurring())
+            draw_preview(folder / "comparison.png", shot, folder, NAME, Blurring(level="L2"))
     return output / "comparison.png"

@@ -8,11 +8,11 @@ from pathlib import Path
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 
-_LABEL = re.compile(
+LABEL = re.compile(
     r"label|annot|mask|ground_?truth|depth|disp|semantic|instance|panoptic|trimap"
     r"|(?<![a-z])(seg|gt|(anns?|normals?|flow)(?![a-z]))"
 )
-_PHOTOGRAPH = re.compile(r"image|img|rgb|photo|\.jpe?g$")
+PHOTOGRAPH = re.compile(r"image|img|rgb|photo|\.jpe?g$")
 _KITTI_LABEL = re.compile("/proj_depth/")  # Below it are folders named after the cameras.
 
 
@@ -33,7 +33,7 @@ def is_photograph(name: str, patterns: Sequence[str]) -> bool:
     if patterns:
         return matches(name, patterns)
     words = name.lower()
-    label, photograph = _LABEL.search(words), _PHOTOGRAPH.search(words)
+    label, photograph = LABEL.search(words), PHOTOGRAPH.search(words)
     if bool(label) != bool(photograph):
         return bool(photograph)
     if _KITTI_LABEL.search(words):

@@ -21,7 +21,7 @@ from blur3d.jobs.settings import as_in_format_1
 from blur3d.jobs.sources import named_paths
 from blur3d.jobs.tasks import TASKS, Task
 
-FORMAT = 2
+FORMAT = 3
 
 Record = dict[str, Any]
 
@@ -176,7 +176,9 @@ def _header(stored: _Header, folder: Path) -> Header:
         settings = as_in_format_1(settings)
     first_format = stored.get("first_format", stored["blur3d_manifest"])
     root = located(stored["root"], folder)
-    return Header(task(root, settings), stored.get("records"), first_format)
+    return Header(
+        task(root, settings, refined=first_format > 2), stored.get("records"), first_format
+    )
 
 
 def _line(record: Record, folder: Path) -> str:

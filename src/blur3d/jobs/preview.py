@@ -1,4 +1,4 @@
-"""One picture that shows what the settings do: sharp, depth, path, and each level."""
+"""One picture that shows what the settings do: sharp and blurred, with the depth and the path."""
 
 from pathlib import Path
 
@@ -13,10 +13,11 @@ from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.images import to_rgb8, write_image
 from blur3d.io.outputs import guard
 from blur3d.io.tree import walk
+from blur3d.jobs.plans import plan
 from blur3d.jobs.run import make_task
-from blur3d.jobs.settings import Blurring, Shaking
+from blur3d.jobs.settings import Blurring, Shaking, method_of
 from blur3d.jobs.sources import Shot, named_paths, read_shot
-from blur3d.jobs.tasks import BlurTask, blur_shot, shake_of
+from blur3d.jobs.tasks import BlurTask
 
 with needs("preview"):
     from matplotlib.axes import Axes
@@ -42,37 +43,33 @@ def preview(source: Path, output: Path, settings: Blurring, overwrite: bool = Fa
     job = "preview", name, options, shot.files, list(filter(Path.is_file, paths))
     with guard(output, inputs=[source, *paths], job=job, overwrite=overwrite) as writing:
         if not writing.done:
-            draw_preview(writing.drafts[0], shot, name, task.settings, task.measured)
+            draw_preview(writing.drafts[0], shot, task.root, name, task.settings)
 
 
-def draw_preview(
-    output: Path, shot: Shot, name: str, settings: Shaking, measured: Trajectory | None = None
-) -> None:
+def draw_preview(output: Path, shot: Shot, root: Path, name: str, settings: Shaking) -> None:
     """The blurred panels are what the file called `name` would get."""
     height, width = shot.picture.pixels.shape[:2]
     panel_height = int(np.clip(_PANEL_PX * height / width, _PANEL_PX / 3, _PANEL_PX * 1.5))
-    panels = {}
-    for level in ["L2"] if measured else LEVELS:
-        pixels, path, _ = blur_shot(shot, settings, shake_of(name, settings, level), measured, None)
-        panels["blurred" if measured else level] = _small(pixels)
+    by_level, panels = method_of(settings) == "level", {"sharp": _small(shot.picture.pixels)}
+    if shot.depth:
+        depth = dense_depth(shot.depth.values, height, width)
+        panels["depth (bright is near)"] = _small((near_depth(depth) / depth).clip(max=1))[..., 0]
+    for level in LEVELS if by_level else ["L2"]:
+        made = plan(root, name, settings, shot, level)
+        panels[level if by_level else "blurred"] = _small(made.render(settings.model, None))
 
-    columns = 2 if measured else 3
-    inches = np.array([columns * _PANEL_PX, 2 * (panel_height + _TITLE_PX)]) / _DPI
+    rows, columns = 2 if shot.depth else 1, 3 if by_level else 2
+    inches = np.array([columns * _PANEL_PX, rows * (panel_height + _TITLE_PX)]) / _DPI
     figure = Figure(tuple(inches), _DPI, layout="constrained")
-    depth = dense_depth(shot.depth.values, height, width)
-    nearness = (near_depth(depth) / depth).clip(max=1)
-    pictures = {
-        "sharp": _small(shot.picture.pixels),
-        "depth (bright is near)": _small(nearness)[..., 0],
-    }
-    for place, (title, picture) in zip((1, 2, 4, 5, 6), (pictures | panels).items(), strict=False):
-        axes = figure.add_subplot(2, columns, place)
+    for place, (title, picture) in zip((1, 2, 4, 5, 6), panels.items(), strict=False):
+        axes = figure.add_subplot(rows, columns, place)
         axes.imshow(picture, cmap="magma", vmin=0, vmax=255)
         axes.set_title(title, fontsize=20)
         axes.set_axis_off()
-    axes = figure.add_subplot(2, columns, 3, projection="3d")
-    _draw_path(axes, path, metric=not shot.depth.needs_for_metres)
-    axes.set_title("camera path" if measured else "camera path at L3", fontsize=20)
+    if shot.depth:
+        axes = figure.add_subplot(rows, columns, 3, projection="3d")
+        _draw_path(axes, made.path, metric=not shot.depth.needs_for_metres)
+        axes.set_title("camera path at L3" if by_level else "camera path", fontsize=20)
 
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

@@ -8,10 +8,10 @@ from pathlib import Path
 from blur3d.errors import Blur3dError, print_error
 from blur3d.io.outputs import guard, in_the_way
 from blur3d.io.tree import check_not_input, is_output, walk
-from blur3d.jobs import manifest, resume
+from blur3d.jobs import manifest, plans, resume
 from blur3d.jobs.drafts import Draft, drafting, make_draft, make_record, naming
 from blur3d.jobs.manifest import Header, Record
-from blur3d.jobs.settings import Estimate
+from blur3d.jobs.settings import Estimate, Shaking
 from blur3d.jobs.sources import anchored, named_paths
 from blur3d.jobs.tasks import TASKS, Task
 from blur3d.pool import Pool
@@ -43,7 +43,10 @@ def make_task(source: Path, settings: Estimate) -> Task:
     if not source.exists():
         raise Blur3dError(f"{source} does not exist")
     (kind,) = (task for task, own in TASKS.values() if type(settings) is own)
-    return kind((source if source.is_dir() else source.parent).resolve(), anchored(settings))
+    settings = anchored(settings)
+    if isinstance(settings, Shaking):
+        settings = plans.with_depth(settings)
+    return kind((source if source.is_dir() else source.parent).resolve(), settings)
 
 
 def run_file(

@@ -9,6 +9,8 @@ Level = Literal["L1", "L2", "L3"]
 
 DEPTH_SOURCES = ("model", "ground", "embedded")
 """The values of --depth that name no file."""
+LEVEL_OPTIONS = ("level", "anxiety", "near", "rotation", "drive")
+MOTION_OPTIONS = ("streak", "platform", "motion", "exposure", "turn", "speed", "readout", "imu")
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,9 @@ class Estimate:
 class Scene(Estimate):
     """Where each image's depth and camera come from."""
 
-    depth: str = "model"
-    """A depth file, a folder of them, "model" (estimated), "ground" (flat) or "embedded" (HEIC)."""
+    depth: str | None = None
+    """A depth file, a folder of them, "model" (estimated), "ground" (flat) or "embedded" (HEIC).
+    Given with no motion, it chooses the paper's levels."""
     depth_scale: float | None = None
     """The depth file's units per metre: 256 for KITTI, 1000 for millimetres."""
     depth_kind: Literal["depth", "inverse", "disparity", "relative", "packed"] | None = None
@@ -36,7 +39,7 @@ class Scene(Estimate):
     inspect_depth: bool = True
     """Refuse depth files that look normalised or inverse, and take a saturated sky for far."""
     camera: str | None = None
-    """fx,fy,cx,cy, a calibration file or a folder of them. Else EXIF, else a 65° view."""
+    """fx,fy,cx,cy, a calibration file or a folder of them. Else EXIF, else an assumed view."""
     camera_height: float = CAMERA_HEIGHT_M
     """Metres above the ground, for --depth ground."""
     keep: str | None = None
@@ -44,7 +47,37 @@ class Scene(Estimate):
 
 
 @dataclass(frozen=True)
-class Shaking(Scene):
+class Moving:
+    """The camera's motion. A number may be a fraction, as 1/120, or a range, as 0.2..1.5."""
+
+    streak: str | None = None
+    """The median streak in pixels. By default 2% of the picture's longer side."""
+    platform: Literal["handheld", "car", "drone", "legged"] | None = None
+    """Typical ranges of exposure, turn, speed, readout and noise, which the options change."""
+    motion: str | None = None
+    """A motion.json in place of a platform."""
+    exposure: str | None = None
+    """Seconds; by default 1/60. With --trajectory, "all" takes the whole file."""
+    turn: str | None = None
+    """Radians a second."""
+    speed: str | None = None
+    """Metres a second. It needs --depth."""
+    readout: str | None = None
+    """A rolling shutter's seconds from the first row to the last."""
+    imu: str | None = None
+    """A gyro or pose log (EuRoC, Gyroflow, TUM, a GoPro's video) to take the exposure from."""
+    imu_axes: str | None = None
+    """Where the logger's x, y and z point, as FLU for forward, left, up. By default as the
+    camera's, RDF, or as the log states."""
+    at: float | None = None
+    """The exposure's middle, in seconds on the log's own clock. With --imu, it is drawn if not
+    given."""
+    lamps: bool = True
+    """Let clipped lamps leave bright trails. The paper's levels never do."""
+
+
+@dataclass(frozen=True)
+class Shaking(Scene, Moving):
     """How each image's blur is drawn and rendered, whatever its level."""
 
     model: Literal["physical", "paper"] = "physical"
@@ -52,13 +85,13 @@ class Shaking(Scene):
     seed: int = 0
     """Together with a file's relative path, it decides that file's path and noise."""
     anxiety: Literal["A1", "A2", "A3"] | None = None
-    """How erratic the path is. By default each file draws one."""
+    """How erratic a level's path is. By default each file draws one."""
     near: float | None = None
     """The metres that the level refers to. By default each image's nearest things."""
     rotation: float = 0.0
-    """The share of the streak, 0 to 1, that comes from turning."""
+    """The share of a level's streak, 0 to 1, that comes from turning."""
     drive: float = 0.0
-    """Metres of steady travel forwards during the exposure: speed × exposure time."""
+    """Metres of steady travel forwards under a level: speed × exposure time."""
     noise: tuple[float, float] | None = None
     """Shot and read noise to add after the blur, such as 0.0002 0.001."""
     exif: bool = True
@@ -70,15 +103,19 @@ class Blurring(Shaking):
     """The settings of `blur3d blur`."""
 
     level: Level | None = None
-    """The nearest things streak by up to 0.4, 1 or 2% of the focal length. By default L2."""
+    """The paper's method: the nearest things streak by up to 0.4, 1 or 2% of the focal length.
+    With --depth alone it is L2."""
     trajectory: str | None = None
     """A measured path in place of a drawn one: a TUM, EuRoC, KITTI or headed table of poses."""
-    exposure: str | None = None
-    """The seconds to take out of a longer --trajectory, such as 1/120, or "all"."""
-    at: float | None = None
-    """The middle of that exposure, in seconds on the trajectory's own clock."""
     pose_rate: float | None = None
     """Rows a second, for a trajectory without times: 10 for KITTI."""
+    instances: str | None = None
+    """A picture of each pixel's object number, or a folder of them."""
+    travel: str | None = None
+    """JSON, or a folder of it: by those numbers, each moving object's x, y and z in metres over
+    the exposure."""
+    flow: str | None = None
+    """In place of those two: each pixel's own travel in pixels, as .flo, .npy or KITTI's PNG."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +129,27 @@ class Copying(Shaking):
 
 
 Settings = TypeVar("Settings", bound=Estimate)
+
+
+def given(settings: Estimate, *options: str) -> list[str]:
+    """Those of the options that the user set."""
+    defaults = type(settings)()
+    return [o for o in options if getattr(settings, o, None) != getattr(defaults, o, None)]
+
+
+def method_of(settings: Shaking) -> Literal["trajectory", "motion", "level", "still"]:
+    """What moves the camera."""
+    if given(settings, "trajectory"):
+        return "trajectory"
+    if given(settings, *MOTION_OPTIONS):
+        return "motion"
+    if given(settings, *LEVEL_OPTIONS):
+        return "level"
+    if given(settings, "instances", "travel", "flow"):
+        return "still"
+    return (
+        "level" if isinstance(settings, Copying) or given(settings, "depth", "model") else "motion"
+    )
 
 
 def as_in_format_1(settings: Settings) -> Settings:

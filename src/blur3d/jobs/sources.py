@@ -21,8 +21,13 @@ from blur3d.io.planes import HEIF_SUFFIXES
 from blur3d.jobs.settings import DEPTH_SOURCES, Estimate, Scene, Settings
 
 DEPTH_WORDS = ("depth", "disparity")
+DEFAULT_VIEW = f"a default view of {DEFAULT_FOV_DEG:g}°"
 
 _CALIBRATION_SUFFIXES = (".json", ".txt", ".yaml", ".yml", ".xml")
+_PATH_OPTIONS = (
+    *("depth", "camera", "keep", "depth_model"),
+    *("trajectory", "motion", "imu", "instances", "travel", "flow"),
+)
 _NEEDS_RANGE = "--depth-range NEAR FAR"
 
 
@@ -31,7 +36,7 @@ class Shot:
     """One image, ready to blur."""
 
     picture: Picture
-    depth: DepthMap
+    depth: DepthMap | None
     camera: Camera
     camera_source: str
     keep: np.ndarray | None
@@ -57,14 +62,15 @@ def read_shot(root: Path, name: str, scene: Scene) -> Shot:
     elif picture.focal_px:
         camera, source = Camera.centred(width, height, picture.focal_px), "EXIF"
     else:
-        camera, source = Camera.from_fov(width, height), f"a default view of {DEFAULT_FOV_DEG:g}°"
+        camera, source = Camera.from_fov(width, height), DEFAULT_VIEW
 
+    depth = None
     if depth_file:
         depth = _read_depth(depth_file, scene, calibration)
         check_aspect(depth.values.shape, height, width, f"depth map {depth_file.name}")
     elif scene.depth == "ground":
         depth = DepthMap(ground_depth(camera, width, height, scene.camera_height))
-    else:
+    elif scene.depth:
         depth = DepthMap(estimate(picture, scene).astype(np.float32), model_needs(scene))
 
     keep_file = Path(scene.keep) if scene.keep else None
@@ -97,7 +103,7 @@ def model_files(settings: Estimate) -> list[Path]:
 def anchored(settings: Settings) -> Settings:
     """With absolute paths, which mean the same on a worker and in a later run."""
     paths = {}
-    for option in ("depth", "camera", "keep", "trajectory", "depth_model"):
+    for option in _PATH_OPTIONS:
         value = getattr(settings, option, None)
         if value is None or (option == "depth" and value in DEPTH_SOURCES):
             continue
@@ -124,7 +130,9 @@ def check_scene(scene: Scene) -> None:
     """Finds now what would fail for every image."""
     if scene.depth == "model":
         estimator_of(scene)
-    if scene.depth in ("model", "ground") and (scene.depth_scale is not None or scene.depth_kind):
+    if scene.depth in ("model", "ground", None) and (
+        scene.depth_scale is not None or scene.depth_kind
+    ):
         raise Blur3dError("--depth-scale and --depth-kind describe files; name them with --depth")
     if scene.camera and Path(scene.camera).is_file():
         with suppress(Undecided):
@@ -147,7 +155,7 @@ def _files_of(root: Path, name: str, scene: Scene) -> tuple[Path | None, Path | 
     if scene.depth == "embedded":
         if (depth := root / name).suffix.lower() not in HEIF_SUFFIXES:
             raise Blur3dError(f"{depth} is no HEIC, so it embeds no map; choose another --depth")
-    elif scene.depth not in DEPTH_SOURCES:
+    elif scene.depth and scene.depth not in DEPTH_SOURCES:
         depth = companion(Path(scene.depth), root, name, DEPTH_WORDS, DEPTH_SUFFIXES)
     if scene.camera and not _numbers(scene.camera):
         given = Path(scene.camera)

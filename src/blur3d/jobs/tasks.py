@@ -1,32 +1,23 @@
 """What each command does to one file."""
 
-import hashlib
-import os
 import shutil
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, replace
-from fractions import Fraction
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-import numpy as np
-
-from blur3d.depth.maps import near_depth
 from blur3d.errors import Blur3dError
-from blur3d.geometry.shake import ANXIETIES, LEVELS
-from blur3d.geometry.trajectory import Trajectory
+from blur3d.geometry.shake import LEVELS
 from blur3d.io.depth import write_depth
 from blur3d.io.files import atomic
-from blur3d.io.images import IMAGE_SUFFIXES, Picture, format_of, read_image, write_image
-from blur3d.jobs import sources
+from blur3d.io.images import IMAGE_SUFFIXES, format_of, read_image, write_image
+from blur3d.jobs import plans, sources
+from blur3d.jobs.followers import Followers
 from blur3d.jobs.layout import is_photograph, matches
-from blur3d.jobs.settings import Blurring, Copying, Estimate, Shaking
-from blur3d.synth.apply import blur
-from blur3d.synth.noise import Noise
-from blur3d.synth.shake import Shake, check_shake_options, without_strays
-
-Facts = dict[str, Any]
+from blur3d.jobs.plans import Facts, Plan
+from blur3d.jobs.settings import Blurring, Copying, Estimate, Shaking, method_of
+from blur3d.synth.warp import Warp
 
 
 @dataclass(frozen=True)
@@ -35,6 +26,8 @@ class Task(ABC):
 
     root: Path
     settings: Any
+    refined: bool = field(default=True, compare=False)
+    """False for a job begun in format 1 or 2, whose blur is computed as it was then."""
 
     command: ClassVar[str]
 
@@ -76,31 +69,29 @@ class DepthTask(Task):
         return [self.root / name, *sources.model_files(self.settings)], {}
 
 
-class BlurTask(Task):
+class _ShakingTask(Task):
+    settings: Shaking
+
+    def check(self) -> None:
+        plans.check(self.settings)
+
+    def _write(self, plan: Plan, target: Path, threads: int) -> None:
+        picture = plan.shot.picture
+        pixels = plan.render(self.settings.model, threads, self.refined)
+        write_image(target, pixels, picture if self.settings.exif else replace(picture, exif=b""))
+
+
+class BlurTask(_ShakingTask):
     settings: Blurring
     command = "blur"
 
-    @cached_property
-    def measured(self) -> Trajectory | None:
-        if not (file := self.settings.trajectory):
-            return None
-        exposure = _seconds(self.settings.exposure) if self.settings.exposure else None
-        return Trajectory.load(file, exposure, self.settings.at, self.settings.pose_rate)
-
-    def check(self) -> None:
-        for option in ("level", "anxiety", "near", "rotation", "drive"):
-            if self.measured and getattr(self.settings, option):
-                raise Blur3dError(f"--{option} shapes a drawn path; leave it out, or --trajectory")
-        for option in ("exposure", "at", "pose-rate"):
-            if not self.measured and getattr(self.settings, option.replace("-", "_")) is not None:
-                raise Blur3dError(f"--{option} picks from a measured path; give --trajectory")
-        _check_shaking(self.settings, self.measured)
-
     def takes(self, name: str) -> bool:
-        file, depths = self.root / name, Path(self.settings.depth)
-        beside = depths == self.root and file.stem.endswith(sources.DEPTH_WORDS)
-        apart = depths != self.root and file.is_relative_to(depths)
-        return super().takes(name) and not (beside or apart or str(file) == self.settings.keep)
+        file, own = self.root / name, self.settings
+        maps = {own.depth: sources.DEPTH_WORDS, own.instances: "instances", own.flow: "flow"}
+        for given, words in ((Path(given), words) for given, words in maps.items() if given):
+            if file.stem.endswith(words) if given == self.root else file.is_relative_to(given):  # type: ignore[arg-type]
+                return False
+        return super().takes(name) and str(file) != own.keep
 
     def outputs(self, name: str) -> list[str]:
         return [name]
@@ -110,20 +101,21 @@ class BlurTask(Task):
 
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
         shot = sources.read_shot(self.root, name, self.settings)
-        shake = shake_of(name, self.settings, self.settings.level or "L2")
-        pixels, _, facts = blur_shot(shot, self.settings, shake, self.measured, threads)
-        write_image(targets[0], pixels, _lender(shot.picture, self.settings))
-        return [*shot.files, *map(Path, filter(None, [self.settings.trajectory]))], facts
+        plan = plans.plan(self.root, name, self.settings, shot, self.settings.level or "L2")
+        self._write(plan, targets[0], threads)
+        return list(plan.files), plan.facts
 
 
-class CopyTask(Task):
-    """One copy of a data set for each level, along the same paths. Only photographs change."""
+class CopyTask(_ShakingTask):
+    """A copy of a data set under a motion, or one for each level along the same paths."""
 
     settings: Copying
     command = "testsets"
 
-    def check(self) -> None:
-        _check_shaking(self.settings)
+    @cached_property
+    def _followers(self) -> Followers | None:
+        rolling = method_of(self.settings) == "motion" and plans.motion_of(self.settings).readout
+        return Followers(self.root, self.settings.images) if rolling else None
 
     def takes(self, name: str) -> bool:
         if self.settings.only and not matches(name, self.settings.only):
@@ -132,21 +124,34 @@ class CopyTask(Task):
         return True
 
     def outputs(self, name: str) -> list[str]:
-        return [f"{level}/{name}" for level in LEVELS]
+        by_level = method_of(self.settings) == "level"
+        return [f"{level}/{name}" for level in LEVELS] if by_level else [name]
 
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
         if not is_photograph(name, self.settings.images):
-            for target in targets:
-                with atomic(target) as partial:
-                    shutil.copyfile(self.root / name, partial)
-            return [self.root / name], {"copied": True}
+            return self._copy(name, targets)
         shot = sources.read_shot(self.root, name, self.settings)
-        for level, target in zip(LEVELS, targets, strict=True):
-            shake = shake_of(name, self.settings, level)
-            pixels, _, facts = blur_shot(shot, self.settings, shake, None, threads)
-            write_image(target, pixels, _lender(shot.picture, self.settings))
-        del facts["shake"]["level"]
-        return list(shot.files), facts
+        for level, target in zip(LEVELS, targets, strict=False):
+            plan = plans.plan(self.root, name, self.settings, shot, level)
+            self._write(plan, target, threads)
+        plan.facts.get("shake", {}).pop("level", None)
+        return list(plan.files), plan.facts
+
+    def _copy(self, name: str, targets: list[Path]) -> tuple[list[Path], Facts]:
+        files = [self.root / name]
+
+        def warp_of(photograph: str) -> Warp:
+            shot = sources.read_shot(self.root, photograph, self.settings)
+            plan = plans.plan(self.root, photograph, self.settings, shot)
+            files.extend(plan.files)
+            return plan.warp()
+
+        if self._followers and self._followers.write(name, targets[0], warp_of):
+            return files, {"moved": True}
+        for target in targets:
+            with atomic(target) as partial:
+                shutil.copyfile(self.root / name, partial)
+        return files, {"copied": True}
 
 
 TASKS: dict[str, tuple[type[Task], type[Estimate]]] = {
@@ -154,71 +159,3 @@ TASKS: dict[str, tuple[type[Task], type[Estimate]]] = {
     "depth": (DepthTask, Estimate),
     "testsets": (CopyTask, Copying),
 }
-
-
-def shake_of(name: str, settings: Shaking, level: str) -> Shake:
-    """A file's draw depends on the run's seed and its own relative path, and on nothing else."""
-    digest = hashlib.sha256(os.fsencode(f"{settings.seed}/{name}")).digest()
-    anxiety = settings.anxiety or list(ANXIETIES)[int.from_bytes(digest[6:12]) % len(ANXIETIES)]
-    return Shake(level, anxiety, int.from_bytes(digest[:6]))
-
-
-def blur_shot(
-    shot: sources.Shot,
-    settings: Shaking,
-    shake: Shake,
-    measured: Trajectory | None,
-    threads: int | None,
-) -> tuple[np.ndarray, Trajectory, Facts]:
-    """The blurred pixels, the path, and how it was made."""
-    _check_metres(settings, measured, shot.depth.needs_for_metres)
-    depth, pixels = shot.depth.values, shot.picture.pixels
-    facts: Facts = {"camera": asdict(shot.camera), "camera_from": shot.camera_source}
-    if not (path := measured):
-        near = settings.near or near_depth(depth, shot.keep)
-        depth = without_strays(depth, near)
-        path = shake.path(near, settings.rotation, settings.drive)
-        facts |= {"shake": asdict(shake), "near": near}
-    noise = Noise(*settings.noise, seed=shake.noise_seed) if settings.noise else None
-    linear = pixels.dtype.kind == "f"  # Files of floats hold linear light.
-    blurred = blur(
-        pixels,
-        depth,
-        shot.camera,
-        path,
-        settings.model,
-        None,
-        threads,
-        noise=noise,
-        keep=shot.keep,
-        linear=linear,
-        alpha=shot.picture.alpha,
-    )
-    return blurred, path, facts
-
-
-def _seconds(text: str) -> float | Literal["all"]:
-    try:
-        return "all" if text == "all" else float(Fraction(text))
-    except (ValueError, ArithmeticError):
-        raise Blur3dError(
-            f"--exposure is seconds, such as 0.01 or 1/120, or all; not {text}"
-        ) from None
-
-
-def _lender(picture: Picture, settings: Shaking) -> Picture:
-    return picture if settings.exif else replace(picture, exif=b"")
-
-
-def _check_metres(settings: Shaking, measured: Trajectory | None, option: str | None) -> None:
-    if option and ((measured and measured.length) or settings.near or settings.drive):
-        raise Blur3dError(f"the path is in metres and the depth's unit is unknown; give {option}")
-
-
-def _check_shaking(settings: Shaking, measured: Trajectory | None = None) -> None:
-    check_shake_options(settings.near, settings.rotation, settings.drive)
-    if settings.noise:
-        Noise(*settings.noise)
-    sources.check_scene(settings)
-    if settings.depth == "model":
-        _check_metres(settings, measured, sources.model_needs(settings))

@@ -17,14 +17,14 @@ from blur3d.robustness.datasets.survey import evenly, survey
 from blur3d.robustness.judge import Judge, Model
 from blur3d.robustness.metrics import Scores
 from blur3d.robustness.settings import DEFAULT_BLUR, PAPER_SETS, REAL, Blur, Machine, Task
-from blur3d.robustness.testsets import BlurredSets
+from blur3d.robustness.testsets import BlurredSets, TestSets
 
 
 def evaluate(
     model: Model,
     data: Path | str,
     *,
-    test_sets: Sequence[str] = PAPER_SETS,
+    test_sets: TestSets = PAPER_SETS,
     split: Split = "test",
     blur: Blur = DEFAULT_BLUR,
     pairs: Path | str | None = None,
@@ -37,9 +37,10 @@ def evaluate(
 ) -> dict[str, Scores]:
     """The model's scores on each test set made from the data set in `data`.
 
-    With `pairs`, a GoPro or REDS folder, `"real"` holds how well the prediction on each blurred
-    frame agrees with that on its sharp twin. `cache` is a folder that keeps the blurred images.
-    Those of other settings give way only to `overwrite`. `device` is the depth model's.
+    `test_sets` are names, platforms and motion files, or a mapping from names to those or to
+    `Motion`s. With `pairs`, a GoPro or REDS folder, `"real"` holds how well the prediction on each
+    blurred frame agrees with that on its sharp twin. `cache` is a folder that keeps the blurred
+    images. Those of other settings give way only to `overwrite`. `device` is the depth model's.
     """
     frames = survey(open_dataset(data), split, limit, show)
     real = evenly(find_pairs(Path(pairs)), limit) if pairs else []
@@ -82,9 +83,10 @@ def score(
             scored = metrics.eigen_region(truth) if dataset.task == "depth" else ...
             if not truth[scored].size:
                 raise Blur3dError(f"{frame.truth} has no point in the scored part of the image")
-            for name, image in sets.images(frame).items():
+            for name, (image, true) in sets.examples(frame, truth).items():
+                scored = metrics.eigen_region(true) if dataset.task == "depth" else ...
                 predicted = judge.predict(image, truth.shape)
-                rows.setdefault(name, []).append(judge.compare(predicted[scored], truth[scored]))
+                rows.setdefault(name, []).append(judge.compare(predicted[scored], true[scored]))
             advance()
     scores = {name: Scores(dataset.task, np.array(images, float)) for name, images in rows.items()}
     return scores | ({REAL: _agreement(judge, pairs, show)} if pairs else {})

@@ -151,7 +151,7 @@ def _scores(
     path = output / "scores" / f"{name}.json"
     inputs = {
         "model": digest_of(model),
-        "test_sets": list(sets.transforms),
+        "test_sets": [n if n == own else f"{n}: {own}" for n, own in sets.places.items()],
         "pairs": pairs_digest,
         **portable(sets.settings, path.parent),
     }

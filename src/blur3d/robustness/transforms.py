@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from blur3d.augment import CCMBA, MBA, CCMBADepthBlur, DepthBlur, RandMBA, Transform
+from blur3d.augment import CCMBA, MBA, CCMBADepthBlur, DepthBlur, MotionBlur, RandMBA, Transform
 from blur3d.errors import Blur3dError
 from blur3d.geometry.shake import LEVELS
 from blur3d.robustness.settings import Blur
+from blur3d.synth.motion import Motion
 from blur3d.synth.noise import Noise
+from blur3d.synth.platforms import PLATFORMS
 
 ROTATION = 0.5
 """The share of a handheld streak that comes from turning."""
@@ -30,18 +32,22 @@ def recipe_transform(recipe: str, blur: Blur, p: float) -> Transform | None:
     }[recipe]
 
 
-def set_transform(name: str, blur: Blur) -> Transform | None:
-    """`sharp`; `L1` to `L3`, by DMBA; and two kinds of blur that DMBA did not make.
+def set_transform(name: str | Motion, blur: Blur) -> Transform | None:
+    """`sharp`; `L1` to `L3`, by DMBA; two kinds of blur that DMBA did not make; or a motion.
 
     `kernel-L1` to `kernel-L3` convolve the whole image with a 2D kernel. `handheld-L1` to
-    `handheld-L3` use the other blur model, with rotation and sensor noise.
+    `handheld-L3` use the other blur model, with rotation and sensor noise. A motion is a `Motion`,
+    a platform's name or a .json file.
     """
+    if isinstance(name, Motion) or name in PLATFORMS or name.lower().endswith(".json"):
+        return MotionBlur(p=1, motion=name)
     if name == "sharp":
         return None
     kind, _, level = name.rpartition("-")
     if name not in LEVELS and not (level in LEVELS and kind in ("kernel", "handheld")):
         raise Blur3dError(
-            f"a test set is sharp, L1, L2, L3, or a level after kernel- or handheld-, not {name!r}"
+            "a test set is sharp, L1, L2, L3, a level after kernel- or handheld-, a platform "
+            f"({', '.join(PLATFORMS)}) or a motion's .json file, not {name!r}"
         )
     size = blur.strength * LEVELS[level]
     if kind == "kernel":

@@ -155,8 +155,6 @@ def checked_depth(depth: Array, count: int) -> Array:
 def _object_flows(
     instances: Array, travel: Travel, depths: Array, cameras: list[Camera], size: tuple[int, int]
 ) -> np.ndarray:
-    if tuple(instances.shape[1:]) != size:
-        raise Blur3dError(f"the instance map is {tuple(instances.shape[1:])} and the image {size}")
     flows = np.empty((len(cameras), *size, 2), np.float32)
     for i, camera in enumerate(cameras):
         depth = dense_depth(to_numpy(of_image(depths, i)), *size)

@@ -55,8 +55,8 @@ def find_lamps(
     clipped = _brighter(image[:: 2 if cell >= 4 else 1], _CLIPPED * encoding.white)
     if not cv2.hasNonZero(clipped):
         return None
-    cores = cv2.erode(clipped, np.ones((2, 2), np.uint8))  # A lens spreads a lamp over pixels.
-    cores = cv2.resize(cores, (columns, rows), interpolation=cv2.INTER_AREA) > 0
+    solid = cv2.erode(clipped, np.ones((2, 2), np.uint8))  # A lens spreads a lamp over pixels.
+    cores = cv2.resize(solid, (columns, rows), interpolation=cv2.INTER_AREA) > 0
     if not cores.any():
         return None
     small = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_NEAREST)
@@ -84,4 +84,4 @@ def find_lamps(
 def _brighter(image: np.ndarray, level: float) -> np.ndarray:
     """255 where all colours are."""
     colours = np.atleast_3d(image).shape[2]
-    return cv2.inRange(image, (level,) * colours, (1e9,) * colours)  # type: ignore[call-overload]
+    return cv2.inRange(image, (level,) * colours, (1e9,) * colours)

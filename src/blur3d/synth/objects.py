@@ -24,6 +24,8 @@ def object_flow(instances: np.ndarray, travel: Travel, depth: np.ndarray, camera
 
     `travel` is by the numbers in `instances`, in the camera's axes and the dense depth's unit.
     """
+    if instances.shape != depth.shape:
+        raise Blur3dError(f"the instance map is {instances.shape} and the image {depth.shape}")
     flow = np.zeros((*depth.shape, 2), np.float32)
     for number, step in _steps(travel).items():
         y, x = np.nonzero(instances == number)

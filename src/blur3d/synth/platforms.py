@@ -1,4 +1,7 @@
-"""The presets of `Motion`. All values are our estimates of what is typical, not measurements."""
+"""The presets of `Motion`: our estimates of what is typical, not measurements.
+
+A manifest stores a platform's name, so a change here needs a migration.
+"""
 
 from typing import Any
 

@@ -131,7 +131,7 @@ def _stride(exposure: Exposure) -> Exposure:
 
 def _widened(depth: np.ndarray, stride: Exposure, samples: int, slide: float) -> np.ndarray:
     """After the short blur, the fringe that a near thing has smeared must move with that thing."""
-    course = _course(replace(stride, samples=samples), *depth.shape[::-1], samples)
+    course = _course(replace(stride, samples=samples), depth.shape[1], len(depth), samples)
     inverse = 1 / depth
     _widen(inverse, course, 0.5 / slide, widened := inverse.copy())
     with np.errstate(divide="ignore"):
