@@ -14,11 +14,10 @@ from numba import extending, njit, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from blur3d.compiling import OPTIONS
+
 LANES = 16
 
-# Without reference counts, threads that share an array do not fight over its counter.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, **OPTIONS)
 inlined: Callable[..., Any] = njit(forceinline=True, **OPTIONS)
 intrinsic: Callable[..., Any] = extending.intrinsic
 

@@ -31,7 +31,7 @@ class Viewpoint:
     def scaled(self, factor: float) -> "Viewpoint":
         return self.resized(*(max(round(side * factor), 1) for side in (self.width, self.height)))
 
-    def part(self, left: int, top: int, width: int, height: int) -> "Viewpoint":
+    def part(self, left: float, top: float, width: int, height: int) -> "Viewpoint":
         camera = replace(self.camera, cx=self.camera.cx - left, cy=self.camera.cy - top)
         return replace(self, camera=camera, width=width, height=height)
 

@@ -21,7 +21,11 @@ def gain(reference: Picture, picture: Picture) -> np.ndarray:
 
 
 def relit(plate: Picture, frame: Picture) -> Picture:
-    """The plate times a smooth field, fitted where the frame looks like it in another light."""
+    return plate * resize(lighting(plate, frame), plate.shape)
+
+
+def lighting(plate: Picture, frame: Picture) -> Picture:
+    """A small, smooth factor, fitted where the frame looks like the plate in another light."""
     scale = 4 * survey_scale(plate.shape)
     behind, seen = shrink(plate, scale), shrink(frame, scale)
     overall = gain(behind, seen)
@@ -34,7 +38,7 @@ def relit(plate: Picture, frame: Picture) -> Picture:
     field = _spread(ratio, np.exp(-((np.abs(ratio).max(axis=2) / _SLIGHT) ** 2)))
     for _ in range(_ROUNDS):
         field = _spread(ratio, shadowy / (1 + ((shade - grey(field)) / _SHADOW_STEP) ** 2) ** 2)
-    return plate * resize(np.exp(field) * overall, plate.shape)
+    return np.exp(field) * overall
 
 
 def _spread(values: Picture, weights: np.ndarray) -> Picture:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
+from blur3d.compiling import kernel
 from blur3d.restore.pixels import DARKEST, Plane, Rgba
 from blur3d.restore.smear import BLOCK, Blocks
 from blur3d.simd import (
     Vector,
     bits,
     inlined,
-    kernel,
     lane,
     load,
     maximum,

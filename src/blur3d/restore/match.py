@@ -4,14 +4,15 @@ Optical flow loses a thin limb that moves further than its width. Here every mov
 is tried, on what differs from the plate only, and belief propagation makes neighbours agree.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from jaxtyping import Float32
-from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
+from blur3d.compiling import cached
 from blur3d.restore.pixels import Picture, Plane, soften
 
 Costs = Float32[np.ndarray, "nodes moves moves"]
@@ -38,7 +39,7 @@ _SWERVE, _SWERVE_PX = 0.2, 10
 """The cost of a move that is this far from continuing the one on the other side."""
 
 F = np.float32
-_kernel = njit(cache=True, nogil=True, fastmath=True)
+_kernel = partial(cached, nogil=True, fastmath=True)
 
 
 class Glimpse(NamedTuple):

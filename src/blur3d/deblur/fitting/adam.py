@@ -1,33 +1,28 @@
 """Adam for tensors of which only some rows learn at a time."""
 
 import torch
-from jaxtyping import Bool
 from torch import Tensor
 
-_MOMENTUM, _MEMORY = 0.8, 0.97
+_MOMENTUM = 0.8
 
 
 class Learned:
-    """A tensor with its step size and moments. A row that rests keeps its value and its moments."""
+    """A tensor, changed in place, with its step sizes and moments."""
 
-    def __init__(self, tensor: Tensor, rate: float):
-        self.tensor, self.rate = tensor.requires_grad_(), rate
-        self.rows: Bool[Tensor, " row"] | slice = slice(None)
-        self._mean, self._square, self._steps = (
-            torch.zeros_like(torch.atleast_1d(tensor)) for _ in range(3)
-        )
+    def __init__(self, tensor: Tensor, rate: Tensor | float, memory: float = 0.98):
+        self.tensor, self.rate, self._memory = torch.atleast_1d(tensor.detach()), rate, memory
+        self._mean, self._square = torch.zeros_like(self.tensor), torch.zeros_like(self.tensor)
+        self._steps = self.tensor.new_zeros(len(self.tensor), *[1] * (self.tensor.dim() - 1))
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
-        if self.tensor.grad is None:
+    def step(self, gradient: Tensor | None, pace: float, rows: slice | list[int] = slice(None)) -> None:
+        """`gradient` is that of the `rows`. The others keep their values and their moments."""
+        if gradient is None:
             return
-        gradient, self.tensor.grad = self.tensor.grad.view_as(self._mean), None
-        learning = torch.zeros_like(gradient)
-        learning[self.rows] = 1
-        self._steps += learning
-        self._mean.lerp_(gradient, learning * (1 - _MOMENTUM))
-        self._square.lerp_(gradient.square(), learning * (1 - _MEMORY))
-        steps = self._steps.clamp(min=1)
-        size = (self._square / (1 - _MEMORY**steps)).sqrt() + 1e-12
-        change = self._mean / (1 - _MOMENTUM**steps) / size * learning
-        self.tensor.sub_(change.view_as(self.tensor), alpha=self.rate * pace)
+        steps = self._steps[rows] = self._steps[rows] + 1
+        mean = self._mean[rows] = self._mean[rows].lerp_(gradient, 1 - _MOMENTUM)
+        square = self._square[rows] = self._square[rows].lerp_(gradient.square(), 1 - self._memory)
+        if isinstance(rows, slice) and rows == slice(None):
+            steps = steps[0]
+        unbiased = pace * (1 - self._memory**steps).sqrt() / (1 - _MOMENTUM**steps)
+        self.tensor[rows] -= (mean / square.sqrt().add_(1e-9)).mul_(self.rate).mul_(unbiased)

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,14 @@ from blur3d.deblur.fitting.options import FitOptions
 from blur3d.deblur.scene import storage
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.io.files import PARTIAL_PREFIX, sha256
+from blur3d.io.files import PARTIAL_PREFIX, sha256, write_bytes
 from blur3d.io.outputs import in_the_way, locked, remove_partials
 from blur3d.progress import progress
+from blur3d.text import read_text
 
 Keys = dict[str, str]
+RIG = "rig.toml"
+"""In a scene's folder: the calibration that was found for a capture that had none."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,17 @@ class Checkpoint:
     """The farthest state that these inputs and options have led to."""
     stages: int
     """How many stages that state has done."""
+    rig: str | None
 
-    def save(self, scene: Scene, stages: int) -> None:
+    def save(self, scene: Scene, stages: int) -> Scene:
         storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
+        return scene
 
     def finish(self, scene: Scene, stages: int) -> Scene:
         """Returns the scene as it is stored, so that all its renders are alike."""
         storage.save_scene(scene, self.folder, self.keys | {"stages": stages})
+        if self.rig:
+            write_bytes(self.folder / RIG, self.rig.encode())
         self.discard()
         return storage.load_scene(self.folder)
 
@@ -51,6 +58,7 @@ def claim(
     capture: Capture,
     training: Sequence[View],
     options: FitOptions,
+    rig: str | None,
     overwrite: bool,
     show: bool,
 ) -> Iterator[Checkpoint]:
@@ -67,6 +75,8 @@ def claim(
     if inner.is_file() or any(not file.name.startswith(ours) for file in inner.glob("*")):
         raise Blur3dError(f"{inner} holds something else than a checkpoint; name another folder")
     with locked(folder):
+        if rig and (folder / RIG).exists() and not overwrite and read_text(folder / RIG) != rig:
+            raise in_the_way(folder / RIG, "holds another calibration")
         files = {file for view in training for kind in view.files for file in kind}
         with progress("Checking the capture", len(files), show=show) as advance:
             digests = {}
@@ -81,13 +91,22 @@ def claim(
                 same = {name for name in keys if fit.get(name) in (keys[name], dated[name])}
                 if "moving" not in same and not overwrite:
                     raise in_the_way(each, "holds a fit of another capture, or with other options")
+                if fit["format"] == 1 and each == inner:
+                    same &= {"static"}  # Its voxel bodies' stages are not ours.
                 if same == {"static"}:
-                    states.append((scene, 1))
+                    states.append((_with_occluders(scene), 1))
                 elif same and not (overwrite and each == folder):
                     states.append((scene, fit.get("stages", 1)))
         for each in folder, inner:
             remove_partials(each)
-        yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]))
+        yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]), rig)
+
+
+def _with_occluders(scene: Scene) -> Scene:
+    """Format 1 stored none, since its whole static field hid what moves."""
+    views = {name: scene.world.normalised(scene.cameras[name]) for name in scene.training_cameras}
+    rendered = ((name, scene.backdrop.render(view)[1].half().numpy()) for name, view in views.items())
+    return scene if scene.occluders else replace(scene, occluders=dict(rendered))
 
 
 def _keys(
@@ -102,6 +121,12 @@ def _keys(
         (view.name, repr(view.lens), *(list(map(mark, files)) for files in view.files))
         for view in training
     ]
+    clocks = [
+        (v.instants, v.readout, v.exposure)
+        for v in training
+        if v.exposure or any(v.readout) or v.frame_numbers != capture.frame_numbers
+    ]
+    footage += clocks
     frames = repr(capture.frame_numbers), capture.fps
     static = cameras, footage, *frames, options.seed, float(options.effort)
     moving = static, options.blur, sorted(options.without)

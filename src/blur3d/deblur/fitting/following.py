@@ -1,113 +1,107 @@
-"""The first fit of each object: coarse, and frame by frame from its rough track."""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""Following a body from the frames in which it is known, outwards a frame at a time."""
 
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.fitting.bench import ROUND_STEPS, Bench, Level
-from blur3d.deblur.fitting.tracking import Track
-from blur3d.deblur.fitting.training import Trainer
-from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.motion import Motion
-from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.fitting.alignment import Agreement, Aligner, coast
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.leaps import best_leap
+from blur3d.deblur.fitting.priors import P
+from blur3d.deblur.fitting.shots import Shot, shots_at
+from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.model.animation import POSITION
 
-FOLLOW = Level(
-    rounds=4, rays=10_000, paces=(1, 1), motion_paces=(1, 1), smoothing=(1e-4, 1e-3), tolerance=0.1
-)
-"""Its rounds are those of the first three frames; one more follows for each step outwards."""
-
-_CELL_PX = 3.4
-_REACH_CELLS = 7, 22
-"""The fewest and the most cells from a body's centre to its rim."""
-_RECENT_FRAMES = 12
-
-
-def follow(bench: Bench, movers: Movers) -> Movers:
-    """Fits each track's body from its easiest frames outwards, which is how a spin is caught."""
-    for track in bench.tracks:
-        body, start = _fog(bench, track), _easiest_frame(track, bench.tracks)
-        trainer = Trainer(bench, replace(movers, bodies=(body,)), FOLLOW, context=movers)
-        known = range(max(start - 1, track.first), min(start + 2, track.frames.stop))
-        steps = np.zeros(_round_steps(bench.effort))
-        trainer.known = [known]
-        for _ in range(FOLLOW.rounds):
-            trainer.round(np.array(known), steps)
-        while known != track.frames:
-            wider = range(max(known.start - 1, track.first), min(known.stop + 1, track.frames.stop))
-            new = np.setdiff1d(wider, known)
-            for frame in new:
-                _predict(trainer.movers.bodies[0].motion, track, frame, known)
-            trainer.known = [known := wider]
-            old = np.setdiff1d(known, new)
-            recent = old[np.argsort(np.abs(old[:, None] - new).min(axis=1), kind="stable")]
-            times = np.r_[
-                new, recent[:_RECENT_FRAMES], bench.rng.permutation(recent[_RECENT_FRAMES:])[:6]
-            ]
-            trainer.round(
-                times, steps, np.r_[[len(times) / 3] * len(new), np.ones(len(times) - len(new))]
-            )
-        result = trainer.result()
-        blur = (movers if movers.bodies else result).blur  # The largest object knows it best.
-        movers = replace(movers, blur=blur, bodies=(*movers.bodies, *result.bodies))
-    return movers
+LOST = 0.7
+"""The misfit past which a body is not where it is thought to be."""
+MOST_MISFIT = 0.4
+"""A body that does worse in its first frames, or in the median, is no body."""
+_PATIENCE = 8
+"""For so many frames a lost body coasts, as it may be hidden."""
+_CAMERAS = 6
+_K = P("K", 1)
+_SCHEDULE = (3, 300), (2, 100), (2, 30 * _K), (1, 30 * _K), (1, 10 * _K), (1, 10 * _K), (0, 10 * _K), (0, 5 * _K)
+"""The steps on one frame: how often its pictures are halved, and the stiffness between nodes."""
+_TRAINING_STEPS = P("ONL", 18)
+_FIRST_LEAP = 6
+"""In reaches: how far a body is sought while its speed is not known."""
+V = P("V", 0)
 
 
-def following_steps(tracks: Sequence[Track], effort: float) -> int:
-    starts = [(track.frames, _easiest_frame(track, tracks)) for track in tracks]
-    outwards = [max(start - frames[0] - 1, frames[-1] - start - 1, 0) for frames, start in starts]
-    return _round_steps(effort) * sum(FOLLOW.rounds + rounds for rounds in outwards)
+def scale_for(length: float, pixel: float) -> int:
+    """The power of two at which a length is about a pixel and a half."""
+    return 2 ** max(round(np.log2(length / pixel / 1.5)), 0)
 
 
-def _round_steps(effort: float) -> int:
-    return max(round(ROUND_STEPS * effort**0.5), 5)
+class Follower:
+    """Moves an estimate's last body in place, whose animation must span the clip."""
 
+    def __init__(self, context: FitContext, estimate: Estimate, scale: int):
+        self.context, self.estimate, self.scale = context, estimate, scale
+        self._aligner, self._body = Aligner(estimate), estimate.movers.bodies[-1]
 
-def _fog(bench: Bench, track: Track) -> Body:
-    radius, pixel = 1.2 * track.reach, bench.evidence.pixel_size(track.positions)
-    count = int(np.clip(radius / (_CELL_PX * pixel), *_REACH_CELLS))
-    cells = np.indices((2 * count,) * 3).reshape(3, -1).T - count
-    motion = Motion.through(track.first, torch.tensor(track.positions, dtype=torch.float32))
-    ball = cells[np.linalg.norm(cells + 0.5, axis=1) <= count]
-    return Body.of_cells(ball, radius / count, motion, -float(np.log(4 * count)))
+    def outwards(self, known: range, level: Level) -> dict[int, float]:
+        """The misfit in each frame that was reached. The look keeps learning from them."""
+        rng, trainer = self.context.rng, Trainer(self.context, self.estimate, level, [self._body])
+        found = {time: self._aligner.agreement(self._shots(time), time).misfit for time in known}
+        if max(found.values()) > MOST_MISFIT:
+            return found
+        good, sides = list(known), {1: known[-1], -1: known[0]}
+        while sides := {s: t for s, t in sides.items() if 0 <= t + s < self.context.frame_count}:
+            side = [*sides][len(found) % len(sides)]
+            time = sides[side] = sides[side] + side
+            found[time] = self.advance(time, side, found[time - side])
+            trainer.learners[0].known = known = range(min(known[0], time), max(known[-1], time) + 1)
+            if V: print(time, f"{found[time]:.2f}", end="; ", flush=True)
+            if found[time] < LOST:
+                good.append(time)
+                for step in range(self.context.steps(_TRAINING_STEPS)):
+                    trainer.step(int(rng.choice((good[-1:], good[-5:], good)[step % 3])))
+            elif all(found.get(time - side * back, 0) >= LOST for back in range(_PATIENCE)):
+                del sides[side]
+            self.context.advance(0.8 / self.context.frame_count)
+        return found
 
+    def advance(self, time: int, side: int, last: float | None) -> float:
+        """From a steady velocity; and if that ends worse than the `last` misfit, from a leap."""
+        body = self._body
+        controls, rows = body.animation.controls, [time + 1, time + 1 + side]
+        if last is not None:
+            coast(body, time - side, side, 0.9 if body.bends and last < LOST else 1)
+        coast(body, time, side)
+        predicted = controls[rows].clone()
+        best = self.align(time, side)
+        if last is None or not best.misfit < min(1.3 * last + 0.03, LOST):
+            aligned, controls[rows] = controls[rows].clone(), predicted
+            if self._leap(time, side, _FIRST_LEAP if last is None else 1):
+                leapt = self.align(time, side)
+                if V: print(f"[{best.misfit:.2f}>{leapt.misfit:.2f}]", end=" ")
+                if leapt.misfit < LOST and leapt.without - leapt.left > best.without - best.left:
+                    return leapt.misfit
+            controls[rows] = aligned if best.misfit < LOST or last is None else predicted
+        return best.misfit
 
-def _easiest_frame(track: Track, tracks: Sequence[Track]) -> int:
-    """Where the object is slow, whole in many cameras, and clear of the others."""
-    if len(track.frames) < 3:
-        return track.first
-    speeds = np.linalg.norm(np.gradient(track.positions, axis=0), axis=1) / track.radius
-    whole = np.isfinite(track.centroids[..., 0])
-    for other in (other for other in tracks if other is not track):
-        frames = np.intersect1d(track.frames, other.frames)
-        apart = track.centroids[frames - track.first] - other.centroids[frames - other.first]
-        depth = np.linalg.norm(track.positions[frames - track.first], axis=1, keepdims=True) + 1
-        whole[frames - track.first] &= ~(
-            np.linalg.norm(apart, axis=-1) * depth < track.reach + other.reach
-        )
-    costs = speeds + 3 * (1 - whole.mean(axis=1))
-    return track.first + 1 + int(np.convolve(costs, np.ones(3), "valid").argmin())
+    def align(self, time: int, side: int) -> Agreement:
+        if len(shots := self._shots(time)) < 2:
+            return Agreement(0, 0)
+        most = max(int(np.log2(self._body.reach / self._body.pixel / self.scale / 3)), 0)
+        for halvings, stiffness in _SCHEDULE:
+            self._aligner.step(shots, time, side, min(halvings, most), stiffness)
+        return self._aligner.agreement(shots, time)
 
+    def _leap(self, time: int, side: int, reaches: float) -> bool:
+        """Whether the body fits better far from where it is; it is then put there."""
+        body = self._body
+        before, own = body.animation.controls[[time + 1 - side, time + 1]][..., POSITION].mean(dim=1)
+        radius = 2.5 * float((own - before).norm()) + reaches * body.reach
+        scale = max(scale_for(body.reach / 6, body.pixel), self.scale)
+        if len(shots := self._shots(time, scale, radius / body.reach)) < 2:
+            return False
+        projections, drawings = Aligner(self.estimate.with_bodies(body)).draw(shots, time)
+        leap = best_leap(shots, drawings, projections, own.numpy(), radius, self.context.rng)
+        body.animation.controls[time + 1, :, POSITION] += torch.tensor(leap).float()
+        coast(body, time, side)
+        return bool(np.linalg.norm(leap) > body.pixel * scale)
 
-@torch.no_grad()
-def _predict(motion: Motion, track: Track, frame: int, known: range) -> None:
-    """Starts a frame beside the known ones: with their spin, and on the track or coasting."""
-    side = 1 if frame > known[-1] else -1
-    edge = frame - side - motion.first + 1
-    back = min(2, len(known) - 1)
-    last, earlier = Rotation.from_quat(motion.turn[[edge, edge - side * back]].cpu().numpy())
-    spin = (last * earlier.inv()) ** (1 / max(back, 1))
-    for ahead in (1, 2):
-        row, time = edge + side * ahead, frame + side * (ahead - 1)
-        turn = motion.turn.new_tensor((spin**ahead * last).as_quat())
-        motion.turn[row] = turn * torch.sign(turn @ motion.turn[row - side])
-        motion.path[row] = 2 * motion.path[row - side] - motion.path[row - 2 * side]
-        if track.trusted(time):
-            rough = motion.path.new_tensor(
-                track.positions[np.array([time, frame - side]) - track.first]
-            )
-            motion.path[row] = rough[0] + (motion.path[edge] - rough[1]) / 2 * track.trusted(
-                frame - side
-            )
+    def _shots(self, time: int, scale: int | None = None, margin: float = 0.3) -> list[Shot]:
+        frames = self.estimate.frames_at(self.context, time, _CAMERAS)
+        return shots_at(self.context, self.estimate, [self._body], frames, scale or self.scale, margin)

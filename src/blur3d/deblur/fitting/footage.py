@@ -1,149 +1,165 @@
-"""The training videos as plates in memory, and the tiles that differ from them on disk."""
+"""A training camera's frames: its plate in memory, and the tiles that differ from it on disk."""
 
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, UInt8
+from scipy import ndimage
 
-from blur3d.colour import to_linear
+from blur3d.colour import to_srgb
 from blur3d.deblur.capture import View
-from blur3d.deblur.fitting import plates
-from blur3d.deblur.start.stereo import resize, shrunk
-from blur3d.deblur.viewpoint import Viewpoint
-from blur3d.threads import spread
+from blur3d.deblur.kernels.compare import TONES
+from blur3d.deblur.start import plates
+from blur3d.restore.lighting import lighting
+from blur3d.restore.pixels import FLOOR, Picture, disc, resize, shrink, survey_scale
 
-TILE = 16
-_PLATE_SAMPLES = 48
-_SMALL_PIXELS = 30_000, 120_000
-"""Motion is detected at half size, within these bounds."""
-_LINEAR = to_linear(np.arange(256) / 255).astype(np.float32)
+Image = UInt8[np.ndarray, "height width 3"]
 
-Index = Int[np.ndarray, "*#batch"]
+_TILE = 16
+_SAMPLES = 20
+_CUT_PIXELS = 20_000, 500_000
+"""The graph cut's pixels: at least for a camera, and at most for all. Many cameras need less."""
+_LEVELS = 4096
+_CODES = np.rint(255 * to_srgb((np.linspace(0, 1, _LEVELS) ** 2 * (1 + FLOOR) - FLOOR).clip(0)))
+
+
+def to_tones(image: Image) -> Picture:
+    return cv2.LUT(image, TONES)
+
+
+def to_codes(tones: Picture) -> Image:
+    levels = (tones * np.float32((_LEVELS - 1) / TONES[-1]) + 0.5).astype(np.int32)
+    return _CODES.astype(np.uint8).take(levels, mode="clip")
+
+
+class Box(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+
+    def of(self, image: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        """It starts within the image, and may end past it."""
+        part = image[self.top : self.top + self.height, self.left : self.left + self.width]
+        below, beside = self.height - part.shape[0], self.width - part.shape[1]
+        return cv2.copyMakeBorder(part, 0, below, 0, beside, border)
 
 
 class Footage:
-    """Arrays are padded to the largest camera; `valid` is false in the padding."""
+    """Small pictures are of the size at which `restore` surveys a frame."""
 
-    def __init__(
-        self, sources: Sequence[View], views: Sequence[Viewpoint], advance: Callable[[], None]
-    ):
-        self.views, self.frame_count = list(views), len(sources[0].frame_numbers)
-        self.small = [
-            shrunk(v, int(np.clip(v.width * v.height // 4, *_SMALL_PIXELS))) for v in views
-        ]
-        self.masked = np.array([source.mask_clip is not None for source in sources])
-        self.lags = np.array([source.lags for source in sources], np.float32)
-        self.gains = np.ones((len(views), 3), np.float32)
-        rows, columns = (-(-side // TILE) for side in _largest(views))
-        self.plates = np.zeros((len(views), rows * TILE, columns * TILE, 3), np.uint8)
-        self.valid = np.zeros(self.plates.shape[:3], bool)
-        self._marks = _on_disk((len(views), self.frame_count, *_largest(self.small)), np.uint8)
-        self._numbers = _on_disk((len(views), self.frame_count, rows, columns), np.int32)
-        self._lock = threading.Lock()
-        with tempfile.TemporaryFile() as self._file:
-            self._file.write(bytes(TILE * TILE * 3))  # Number 0 stands for the plate.
-            spread(lambda job: self._read(*job, advance), enumerate(sources))
-            self._file.flush()
-            self._tiles = np.asarray(np.memmap(self._file, np.uint8, "r")).reshape(
-                -1, TILE, TILE, 3
-            )
-
-    def plate(self, camera: int) -> UInt8[np.ndarray, "height width 3"]:
-        return self.plates[camera, : self.views[camera].height, : self.views[camera].width]
-
-    def marks(self, camera: int, frame: int) -> UInt8[np.ndarray, "height width"]:
-        """How each pixel of the small frame differs from the plate: see `plates`."""
-        return self._marks[camera, frame, : self.small[camera].height, : self.small[camera].width]
-
-    def light(self, camera: Index | int, encoded: np.ndarray) -> Float[np.ndarray, "*batch 3"]:
-        """Linear light, with the camera's own brightness taken out."""
-        return _LINEAR[encoded] / self.gains[camera]
-
-    def look(
-        self, camera: Index, frame: Index, y: Index, x: Index
-    ) -> tuple[Float[np.ndarray, "*batch 3"], Float[np.ndarray, "*batch 3"]]:
-        """The light of pixels in a frame, and in the plate."""
-        number, plate = (
-            self._numbers[camera, frame, y // TILE, x // TILE],
-            self.plates[camera, y, x],
-        )
-        seen = np.where(number[..., None] > 0, self._tiles[number, y % TILE, x % TILE], plate)
-        return self.light(camera, seen), self.light(camera, plate)
-
-    def _read(self, camera: int, source: View, advance: Callable[[], None]) -> None:
-        view, small = self.views[camera], self.small[camera]
-        valid = np.ones((view.height, view.width), bool) if source.valid is None else source.valid
-        self.valid[camera, : view.height, : view.width] = valid
-        if self.frame_count == 1:
-            self.plate(camera)[:] = next(source.frames())
-            advance()
-            return
-        usable = resize(valid * np.uint8(255), small) == 255
-        background, threshold = _background(source, small)
-        total = np.zeros((view.height, view.width, 3), np.float32)
-        weights = np.zeros((small.height, small.width), np.float32)
-        masks = source.object_masks()
-        for index, frame in enumerate(source.frames()):
-            little = resize(frame, small)
-            change = plates.difference(little, background) * usable
-            marks = plates.marks(little, background, change > threshold)
+    def __init__(self, source: View, cameras: int, advance: Callable[[], None]):
+        self.name, self.instants, self.interval = source.name, source.instants, source.interval
+        self.exposure = source.exposure
+        self.shape = source.height, source.width
+        self.small_scale = scale = survey_scale(self.shape)
+        self.small_shape = source.height // scale, source.width // scale
+        self.small_box = Box(0, 0, self.small_shape[1] * scale, self.small_shape[0] * scale)
+        valid = np.ones(self.shape, bool) if source.valid is None else source.valid
+        self.valid = valid * np.uint8(255)
+        self.masked = source.mask_clip is not None
+        self.first_plate = self.plate = self._plate(source, cameras)
+        self.disparity = np.zeros(self.shape, np.float32)
+        """Of the static scene, where that may hide what moves. Elsewhere 0."""
+        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._places: list[list[tuple[int, tuple[int, ...], np.dtype]]] = []
+        small_plate, masks = to_tones(resize(self.plate, self.small_shape)), source.object_masks()
+        usable = resize(self.valid, self.small_shape) == 255
+        for frame in source.frames():
+            small = to_tones(resize(frame, self.small_shape))
+            light = lighting(small_plate, small)
+            marks = plates.marks(small, small_plate * resize(light, self.small_shape)) * usable
             if masks:
-                marks = np.where(
-                    _small_mask(next(masks), small),
-                    plates.CHANGED,
-                    np.minimum(marks, plates.DIMMED),
-                )
-            self.marks(camera, index)[:] = marks
-            near = cv2.dilate(marks.astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
-            self._keep(camera, index, frame, near)
-            weight = np.where(
-                near, 1e-2 / (1 + (change * np.float32(2 / threshold)) ** 4), np.float32(1)
-            )
-            total += frame * _enlarged(weight, view)[..., None]
-            weights += weight
+                marks = np.where(self._small_mask(next(masks)), np.uint8(plates.CHANGED), marks.clip(0, 1))
+            self._keep(frame, marks, light)
             advance()
-        self.plate(camera)[:] = np.rint(total / _enlarged(weights, view)[..., None])
 
-    def _keep(self, camera: int, index: int, frame: np.ndarray, near: np.ndarray) -> None:
-        view, small = self.views[camera], self.small[camera]
-        numbers = self._numbers[camera, index]
-        y, x = np.nonzero(near)
-        kept = np.zeros(numbers.shape, bool)
-        for y_edge, x_edge in np.ndindex(2, 2):
-            rows = (y + 0.99 * y_edge) * view.height / small.height // TILE
-            columns = (x + 0.99 * x_edge) * view.width / small.width // TILE
-            kept[rows.astype(int), columns.astype(int)] = True
-        padded = np.zeros_like(self.plates[camera])
-        padded[: view.height, : view.width] = frame
-        tiles = padded.reshape(len(kept), TILE, -1, TILE, 3).swapaxes(1, 2)[kept]
+    def __del__(self) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+
+    def marks(self, frame: int) -> plates.Marks:
+        return self._part(frame, 0)
+
+    @cached_property
+    def doubtful(self) -> plates.Mask:
+        """Where most frames differ from the plate, or what that encloses: it may hold a ghost."""
+        frames = range(0, len(self.instants), len(self.instants) // (2 * _SAMPLES) + 1)
+        busy = np.mean([self.marks(frame) > plates.SAME for frame in frames], axis=0) > 0.5
+        return ndimage.binary_fill_holes(cv2.morphologyEx(np.uint8(busy), cv2.MORPH_CLOSE, disc(7)))
+
+    def nearest(self, time: float) -> int | None:
+        """The frame that was recorded about then, if any."""
+        frame = int(np.abs(self.instants - time).argmin())
+        return frame if abs(self.instants[frame] - time) <= max(self.interval, 1) / 2 else None
+
+    def light(self, frame: int, box: Box, scale: int) -> Picture:
+        """How many times brighter than the plate's the tones of a frame's background are."""
+        field = self._part(frame, 1)
+        steps = np.array(field.shape[1::-1]) / self.shape[::-1]
+        warp = np.c_[np.diag(steps * scale), (np.array(box[:2]) + scale / 2) * steps - 0.5]
+        size, flags = (box.width // scale, box.height // scale), cv2.WARP_INVERSE_MAP + 1
+        return cv2.warpAffine(field, warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    def picture(self, frame: int, box: Box, scale: int) -> Picture:
+        """The tones of a part of a frame, shrunk."""
+        left, top = box.left // _TILE, box.top // _TILE
+        right, bottom = (-(-(a + b) // _TILE) for a, b in zip(box[:2], box[2:], strict=True))
+        numbers = Box(left, top, right - left, bottom - top).of(self._part(frame, 2))
+        inner = box._replace(left=box.left % _TILE, top=box.top % _TILE)
+        tiles = self._part(frame, 3)[numbers].swapaxes(1, 2).reshape(len(numbers) * _TILE, -1, 3)
+        kept = inner.of(np.uint8(numbers > 0).repeat(_TILE, axis=0).repeat(_TILE, axis=1))
+        plate = shrunk_tones(box.of(self.first_plate), scale) * self.light(frame, box, scale)
+        if scale == 1:
+            return cv2.copyTo(to_tones(inner.of(tiles)), kept, plate)
+        whole = np.uint8(shrink(kept * np.uint8(255), scale) == 255)
+        return cv2.copyTo(shrunk_tones(inner.of(tiles), scale), whole, plate)
+
+    def small(self, frame: int) -> Picture:
+        return self.picture(frame, self.small_box, self.small_scale)
+
+    def _plate(self, source: View, cameras: int) -> Image:
+        count = len(self.instants)
+        part = slice(None, None, max(round(count / _SAMPLES), 1))
+        samples = [to_tones(resize(frame, self.small_shape)) for frame in source.frames(part)]
+        masks = [self._small_mask(mask) for mask in source.object_masks(part) or ()]
+        most = max(_CUT_PIXELS[0], _CUT_PIXELS[1] // cameras)
+        total = np.zeros((*self.shape, 3), np.float32)
+        shares = plates.plate_shares(samples, masks, most)
+        for frame, share in zip(source.frames(part), shares, strict=True):
+            total += to_tones(frame) * resize(share, self.shape)[..., None]
+        return to_codes(total)
+
+    def _small_mask(self, mask: np.ndarray) -> plates.Mask:
+        return resize(mask * np.uint8(255), self.small_shape) > 63
+
+    def _keep(self, frame: Image, marks: plates.Marks, light: Picture) -> None:
+        rows, columns = (-(-side // _TILE) for side in self.shape)
+        whole = Box(0, 0, columns * _TILE, rows * _TILE)
+        near = cv2.dilate(cv2.medianBlur(marks, 3), np.ones((25, 25), np.uint8)) * np.uint8(127)
+        kept = resize(whole.of(resize(near, self.shape)), (rows, columns)) > 0
+        tiles = whole.of(frame).reshape(rows, _TILE, columns, _TILE, 3).swapaxes(1, 2)
+        numbers = (kept.cumsum().reshape(kept.shape) * kept).astype(np.int32)
+        places = []
+        for part in marks, light, numbers, np.concatenate([tiles[0, :1], tiles[kept]]):
+            places.append((self._file.tell(), part.shape, part.dtype))
+            self._file.write(np.ascontiguousarray(part).data)
+        self._places.append(places)
+
+    def _part(self, frame: int, which: int) -> np.ndarray:
+        start, shape, kind = self._places[frame][which]
+        part = np.empty(shape, kind)
         with self._lock:
-            numbers[kept] = self._file.tell() // (TILE * TILE * 3) + np.arange(len(tiles))
-            self._file.write(tiles.tobytes())
+            self._file.seek(start)
+            self._file.readinto(part.data)
+        return part
 
 
-def _background(source: View, small: Viewpoint) -> tuple[np.ndarray, float]:
-    part = slice(None, None, -(-len(source.frame_numbers) // _PLATE_SAMPLES))
-    samples = np.array([resize(frame, small) for frame in source.frames(part)])
-    masks = source.object_masks(part)
-    marked = np.array([_small_mask(mask, small) for mask in masks]) if masks else None
-    return plates.background(samples, marked)
-
-
-def _small_mask(mask: np.ndarray, small: Viewpoint) -> np.ndarray:
-    return resize(mask * np.uint8(255), small) > 63
-
-
-def _enlarged(image: np.ndarray, view: Viewpoint) -> np.ndarray:
-    return cv2.resize(image, (view.width, view.height), interpolation=cv2.INTER_NEAREST_EXACT)
-
-
-def _largest(views: Sequence[Viewpoint]) -> tuple[int, int]:
-    return max(view.height for view in views), max(view.width for view in views)
-
-
-def _on_disk(shape: tuple[int, ...], dtype: type) -> np.ndarray:
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
+def shrunk_tones(image: Image, scale: int) -> Float[np.ndarray, "height width 3"]:
+    """Averaged in linear light."""
+    return to_tones(image) if scale == 1 else np.sqrt(shrink(cv2.LUT(image, TONES**2), scale))

@@ -9,12 +9,13 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from blur3d.deblur.fitting import plates
-from blur3d.deblur.fitting.batches import Batch, Evidence
-from blur3d.deblur.model.blur import Taps
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.coverage import Glance, glances
 from blur3d.deblur.model.light import Lamp, Shadows, shadow_instants
-from blur3d.deblur.model.losses import perceived
-from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.model.picture import surface
+from blur3d.deblur.start import plates
+from blur3d.restore.lighting import gain
+from blur3d.restore.pixels import to_light
 
 _MOST_LAMPS = 2
 _LEAST_GAIN = 0.2
@@ -23,54 +24,41 @@ _FRAMES, _CAMERAS, _PIXELS = 12, 4, 512
 
 
 @torch.no_grad()
-def fit_lamps(evidence: Evidence, movers: Movers, rng: np.random.Generator) -> Movers:
-    """Refines the lamps that there are, and looks for more."""
-    shade = _Shade(evidence, movers, rng)
+def fit_lamps(context: FitContext, estimate: Estimate) -> Estimate:
+    """Shadows need a static surface to fall on, so a rig that shares no background gets none."""
+    if not any(footage.disparity.any() for footage in context.footages):
+        return estimate
+    shade = _Shade(context, estimate)
     lamps: list[Lamp] = []
-    for index in range(_MOST_LAMPS):
-        start = movers.lamps[index] if index < len(movers.lamps) else shade.guess(rng)
+    for _ in range(_MOST_LAMPS):
+        start = shade.guess(context.rng)
         if shade.fitted(start)[1] < _LEAST_GAIN / 2:
             break
-        lamp, gain = shade.refined(start)
-        if gain < _LEAST_GAIN:
+        lamp, share = shade.refined(shade.refined(start)[0])
+        if share < _LEAST_GAIN:
             break
         lamps.append(lamp)
         shade.remove(lamp)
-    return replace(movers, lamps=tuple(lamps))
+    return replace(estimate, movers=replace(estimate.movers, lamps=tuple(lamps)))
 
 
 class _Shade:
     """Static pixels that no body covers, most of them near a dimmed one."""
 
-    def __init__(self, evidence: Evidence, movers: Movers, rng: np.random.Generator):
-        self.bodies = movers.bodies
-        frames = movers.frames[:: -(-len(movers.frames) // _FRAMES)]
-        rows = np.arange(len(frames)).repeat(_CAMERAS)
-        cameras = rng.permutation(len(rows) * len(evidence.footage.views))[: len(rows)] % len(
-            evidence.footage.views
-        )
-        own = frames[rows] + movers.delays.round().long().numpy()[cameras]
-        recorded = (own >= 0) & (own < evidence.footage.frame_count)
-        batch, odds = _draw(evidence, cameras[recorded], own[recorded], rng)
-        times = batch.frames - movers.delays[batch.cameras]
-        clear = movers.blur(movers.bodies, batch.sight, times, Taps(7)).opacity < 0.02
-        self.times, self.rows = (
-            torch.tensor(frames, dtype=torch.float32),
-            torch.from_numpy(rows[recorded]),
-        )
-        self.instants, self.points = (
-            shadow_instants(times, movers.blur.shutter),
-            batch.sight.surface(),
-        )
-        scale = (clear * batch.valid / odds).sqrt()[..., None] / perceived(batch.plate)
-        self.lit = batch.plate * scale
-        self.lost = (batch.plate - batch.observed).maximum(-batch.plate / 4) * scale
+    def __init__(self, context: FitContext, estimate: Estimate):
+        movers = estimate.movers
+        self.bodies, frames = movers.bodies, movers.frames[:: -(-len(movers.frames) // _FRAMES)]
+        seen = [(row, each) for row, time in enumerate(frames) for each in glances(context, estimate, time, _CAMERAS)]
+        self.times, self.rows = torch.tensor(frames).float(), torch.tensor([row for row, _ in seen])
+        self.instants = shadow_instants(torch.tensor([each.time for _, each in seen]), movers.blur.shutter.item())
+        drawn = (_drawn(each, context.rng) for _, each in seen)
+        self.points, self.lit, self.lost = (torch.tensor(np.array(part)).float() for part in zip(*drawn, strict=True))
         self.total = float(self.lost.square().sum()) + 1e-9
 
     def guess(self, rng: np.random.Generator) -> Lamp:
         """Tries the directions from darkened points to the largest body, which counts as a ball."""
         body = self.bodies[0]
-        towards = body.motion.position(self.instants.mean(dim=1))[:, None] - self.points
+        towards = body.position(self.instants.mean(dim=1))[:, None] - self.points
         odds = self.lost.sum(dim=-1).clamp(min=0).flatten().double().numpy() ** 2 + 1e-12
         directions = normalize(
             towards.flatten(0, 1)[rng.choice(len(odds), 200, p=odds / odds.sum())], dim=1
@@ -83,13 +71,13 @@ class _Shade:
             for way in directions
         ]
         return Lamp(
-            body.motion.path.mean(dim=0), directions[int(np.argmax(gains))], 0, 0.02, torch.zeros(3)
+            body.position(self.times).mean(dim=0), directions[int(np.argmax(gains))], 0, 0.02, torch.zeros(3)
         )
 
     def fitted(self, lamp: Lamp) -> tuple[Lamp, float]:
         """The lamp at its best strength, and the share of the change that it then explains."""
-        strength, gain = self._strength(self._cover(lamp))
-        return replace(lamp, strength=strength), gain
+        strength, share = self._strength(self._cover(lamp))
+        return replace(lamp, strength=strength), share
 
     def refined(self, lamp: Lamp) -> tuple[Lamp, float]:
         sideways = torch.linalg.svd(lamp.direction[None]).Vh[1:]
@@ -128,19 +116,16 @@ class _Shade:
         return strength, float((2 * strength * product - strength**2 * square).sum()) / self.total
 
 
-def _draw(
-    evidence: Evidence, cameras: np.ndarray, frames: np.ndarray, rng: np.random.Generator
-) -> tuple[Batch, Tensor]:
-    """Pixels, and how much likelier than the average each was to be drawn."""
-    footage, pixels, odds = evidence.footage, [], []
-    for camera, frame in zip(cameras, frames, strict=True):
-        view, small = footage.views[camera], footage.small[camera]
-        dimmed = cv2.medianBlur((footage.marks(camera, frame) == plates.DIMMED).astype(np.uint8), 3)
-        chance = 1 + 100.0 * cv2.dilate(dimmed, np.ones((7, 7), np.uint8)).ravel()
-        drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
-        places = np.c_[drawn % small.width, drawn // small.width] + rng.random((_PIXELS, 2))
-        pixels.append(places * (view.width / small.width, view.height / small.height))
-        odds.append(chance[drawn] / chance.mean())
-    return evidence.batch(cameras, frames, np.array(pixels, int)), torch.tensor(
-        np.array(odds)
-    ).float()
+def _drawn(glance: Glance, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Static points, with their light and what they lose of it, weighted against their odds."""
+    dimmed = cv2.medianBlur(np.uint8(glance.marks == plates.DIMMED), 3)
+    chance = 1 + 100.0 * cv2.dilate(dimmed, np.ones((7, 7), np.uint8)).ravel()
+    drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
+    where = np.unravel_index(drawn, dimmed.shape)
+    clear = (glance.cover[where] < 0.02) & (glance.disparity[where] > 0)
+    frame, plate = glance.frame(), glance.plate()
+    plate, frame = (plate * gain(plate, frame))[where], frame[where]
+    scale = np.sqrt(clear * chance.mean() / chance[drawn])[:, None] / plate
+    lit, lost = to_light(plate), plate**2 - frame**2
+    points = surface(glance.view, torch.from_numpy(glance.disparity)).numpy()[where]
+    return points, lit * scale, np.maximum(lost, -lit / 4) * scale

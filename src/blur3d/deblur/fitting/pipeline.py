@@ -1,44 +1,47 @@
-"""The fit: its checks, its stages, and what it tells the user."""
+"""The fit: its checks, the order of its stages, and the scene that it makes."""
 
-import math
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
-from blur3d.deblur.capture import Capture, View, load_capture
-from blur3d.deblur.fitting import background, findings, objects
-from blur3d.deblur.fitting.batches import Evidence
-from blur3d.deblur.fitting.bench import Bench
-from blur3d.deblur.fitting.blobs import Witnesses
-from blur3d.deblur.fitting.checkpoint import Checkpoint, claim
+from blur3d.deblur.capture import Capture, View
+from blur3d.deblur.fitting import findings
+from blur3d.deblur.fitting.background import fit_background
+from blur3d.deblur.fitting.checkpoint import RIG, Checkpoint, claim
+from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.footage import Footage
+from blur3d.deblur.fitting.judging import judged
 from blur3d.deblur.fitting.options import FitOptions
-from blur3d.deblur.fitting.priors import POSTER_WEIGHTS
-from blur3d.deblur.fitting.remainder import fit_remainders
+from blur3d.deblur.fitting.poster import POSTER_WEIGHTS
+from blur3d.deblur.fitting.specks import with_specks
 from blur3d.deblur.fitting.stages import STAGES
-from blur3d.deblur.fitting.tracking import Track, find_tracks
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
+from blur3d.deblur.rig import open_capture, refine_on_plates
 from blur3d.deblur.scene.moving_object import Clock
+from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.scene import Scene
-from blur3d.deblur.start import stereo
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.progress import progress
+from blur3d.threads import spread
 
 MAX_FRAMES = 3000
 MAX_RIG_PIXELS = 200_000_000
 """In one frame of all training cameras."""
 _LAST = len(STAGES) + 2
-"""Stage 1 is the static field, then come `STAGES`, and last all other motion."""
+"""Stage 1 is the background, then come `STAGES`, and last the fit is judged."""
+_FIRST_SHUTTER = 0.6
 
 
 def fit(
@@ -48,22 +51,30 @@ def fit(
     *,
     overwrite: bool = False,
     show: bool = False,
+    rig: str | None = None,
 ) -> Scene:
     """Fits a sharp scene to a capture.
 
     Args:
-        capture: A folder, or what `load_capture` made of one.
+        capture: A folder, which is calibrated first if it has no poses, or a `Capture`.
         output: Where the scene is saved, and the checkpoints from which a killed fit resumes.
         options: The defaults suit every capture.
         overwrite: Whether another fit in `output` may be replaced. It stays until this one ends.
         show: Whether to show progress on standard error.
+        rig: The calibration that `open_capture` found for a `Capture`, to keep with the scene.
+
+    Raises:
+        Blur3dError: Also if most of what moves is left unexplained. The scene is saved even so.
     """
-    capture = capture if isinstance(capture, Capture) else load_capture(capture)
+    if not isinstance(capture, Capture):
+        capture, rig = open_capture(capture, kept=Path(output, RIG) if output else None, show=show)
     job = _Job(capture, options or FitOptions(), show)
-    with tempfile.TemporaryDirectory() as spare, _serial_torch():
+    with tempfile.TemporaryDirectory() as spare, _serial_libraries():
         folder = Path(output or Path(spare, "scene"))
-        with claim(folder, capture, job.training, job.options, overwrite, show) as checkpoint:
-            return job.run(checkpoint)
+        with claim(folder, capture, job.training, job.options, rig, overwrite, show) as checkpoint:
+            scene = job.run(checkpoint)
+    findings.refuse_junk(scene, folder if output else None)
+    return scene
 
 
 class _Job:
@@ -73,13 +84,15 @@ class _Job:
         names = *capture.held_out, *options.hold_out
         self.held_out = tuple(dict.fromkeys(capture.view(name).name for name in names))
         self.training = [view for view in capture.views if view.name not in self.held_out]
+        self.names = [view.name for view in self.training]
         _check_size(capture, self.training)
         self.device = _device(options.device)
         self.cameras = {
             v.name: Viewpoint(v.camera, v.world_from_camera, v.width, v.height)
             for v in capture.views
         }
-        self.world = World.of_rig([self.cameras[view.name] for view in self.training])
+        self.world = World.of_rig([self.cameras[name] for name in self.names])
+        self.stated = [self.world.normalised(self.cameras[name]) for name in self.names]
 
     def run(self, checkpoint: Checkpoint) -> Scene:
         scene, done = checkpoint.scene, checkpoint.stages
@@ -92,96 +105,113 @@ class _Job:
             checkpoint.discard()
             return scene
         if scene is None:
-            checkpoint.save(scene := self._static(), 1)
+            scene = checkpoint.save(self._background(), 1)
         if done <= 1:
-            scene = replace(scene, movers=self._no_movers())
-        scene = replace(scene, capture=self.capture.path, outside=self.capture.outside)
-        stray, misfits = 0.0, []
-        if self.capture.frame_count > 1:
-            self.backdrop, self.footage.gains = scene.backdrop, scene.gains
-            movers, bench = (
-                self._objects(scene, done, checkpoint),
-                self._bench(_LAST, lambda _: None),
-            )
-            with self._progress("Other motion", self.capture.frame_count) as advance:
-                movers, stray = fit_remainders(bench, self.witnesses, movers, advance)
-            scene, misfits = replace(scene, movers=movers), objects.misfits(bench, movers)
-        notes = *self.capture.notes, *findings.sentences(scene, stray, misfits)
-        return checkpoint.finish(replace(scene, notes=notes), _LAST)
-
-    def _objects(self, scene: Scene, done: int, checkpoint: Checkpoint) -> Movers:
-        movers, (tracks, delays) = scene.movers, self.tracking
-        if done <= 1:
-            movers = replace(movers, delays=torch.tensor(delays, dtype=torch.float32))
+            scene = self._stored(scene, self._first_estimate(scene))
         for number, stage in enumerate(STAGES, start=2):
-            if number > done and (steps := stage.steps(tracks, movers, self.options.effort)):
-                with self._progress(stage.title, steps) as advance:
-                    movers = stage.run(self._bench(number, _with_psnr(advance, steps)), movers)
-                checkpoint.save(replace(scene, movers=movers), number)
-        return movers
+            if number > done and self.capture.frame_count > 1 and (number == 2 or scene.objects):
+                with self._progress(stage.title, 100) as advance:
+                    context = self._context(scene, number, advance)
+                    estimate = stage.run(context, self._estimate(scene))
+                scene = checkpoint.save(self._stored(scene, estimate), number)
+        return checkpoint.finish(self._judged(scene), _LAST)
 
     @cached_property
-    def footage(self) -> Footage:
-        views = [self.world.normalised(self.cameras[view.name]) for view in self.training]
-        with self._progress("Reading frames", len(views) * self.capture.frame_count) as advance:
-            return Footage(self.training, views, advance)
+    def footages(self) -> list[Footage]:
+        total = sum(len(view.instants) for view in self.training)
+        with self._progress("Reading frames", total) as advance:
+            return spread(lambda view: Footage(view, len(self.names), advance), self.training)
 
     @cached_property
-    def evidence(self) -> Evidence:
-        disparity = np.zeros(self.footage.valid.shape, np.float32)
-        for camera, view in enumerate(self.footage.views):
-            disparity[camera, : view.height, : view.width] = self.backdrop.render(view)[1].numpy()
-        return Evidence(self.footage, disparity)
+    def given(self) -> list[Viewpoint]:
+        """The training cameras, corrected where their plates show them to be wrong."""
+        return refine_on_plates(self.stated, [footage.first_plate for footage in self.footages])
 
-    @cached_property
-    def witnesses(self) -> Witnesses:
-        pairs = zip(self.evidence.disparity, self.footage.views, strict=True)
-        return Witnesses(
-            self.footage, [image[: view.height, : view.width] for image, view in pairs]
+    def _background(self) -> Scene:
+        capture, options = self.capture, self.options
+        plates, valid = [each.plate for each in self.footages], [v.valid for v in self.training]
+        found = fit_background(
+            self.given, plates, valid, options.effort, options.seed, self.device, self._progress
+        )
+        return Scene(
+            self.cameras,
+            self.held_out,
+            Clock(capture.frame_numbers, capture.fps),
+            self.world,
+            found.backdrop,
+            Movers.none(MODELS[options.blur](), len(self.names)),
+            found.gains,
+            plates=dict(zip(self.names, plates, strict=True)),
+            occluders=dict(zip(self.names, found.occluders, strict=True)),
         )
 
-    @cached_property
-    def tracking(self) -> tuple[list[Track], np.ndarray]:
-        witnesses = self.witnesses
-        with self._progress("Finding objects", self.capture.frame_count) as advance:
-            return find_tracks(witnesses, self.options.seed, advance)
+    def _first_estimate(self, scene: Scene) -> Estimate:
+        """Of a scene that may hold another blur model's fit, only the background is used."""
+        context, blur = self._context(scene, 1, lambda: None), MODELS[self.options.blur]()
+        stated = [view.exposure for view in self.training if view.exposure]
+        if blur.shutter.requires_grad:
+            blur.shutter.data.fill_(np.median(stated or _FIRST_SHUTTER * context.interval))
+        readouts = torch.tensor([view.readout for view in self.training], dtype=torch.float32)
+        movers = Movers(blur, torch.zeros(len(self.names)), context.exposures, readouts)
+        return Estimate(movers, self.given, torch.tensor(scene.gains))
 
-    def _static(self) -> Scene:
-        footage, options = self.footage, self.options
-        plates = [footage.plate(camera) for camera in range(len(footage.views))]
-        with self._progress("Matching views", stereo.steps(len(plates))) as advance:
-            maps = stereo.depth_maps(footage.views, plates, options.seed, advance)
-        footage.gains = stereo.brightness(maps).astype(np.float32)
-        steps, rng = background.steps(options.effort), np.random.default_rng([options.seed, 1])
-        with self._progress("Fitting the background", steps) as advance:
-            report = _with_psnr(advance, steps)
-            field = background.fit_backdrop(footage, maps, options.effort, self.device, rng, report)
-        clock = Clock(self.capture.frame_numbers, self.capture.fps)
-        parts = self.cameras, self.held_out, clock, self.world, field, self._no_movers()
-        return Scene(*parts, footage.gains, capture=self.capture.path)
-
-    def _no_movers(self) -> Movers:
-        return Movers(MODELS[self.options.blur](), torch.zeros(len(self.training)))
-
-    def _bench(self, stage: int, report: Callable[[float], None]) -> Bench:
+    def _context(self, scene: Scene, stage: int, advance: Callable[..., None]) -> FitContext:
         """Each stage has its own random numbers, so it does not matter where a fit resumed."""
-        options, tracks = self.options, self.tracking[0]
-        weights = POSTER_WEIGHTS | dict.fromkeys(options.without, 0.0)
-        rng = np.random.default_rng([options.seed, stage])
-        return Bench(self.evidence, self.device, rng, report, options.effort, weights, tracks)
+        for name, footage in zip(self.names, self.footages, strict=True):
+            footage.disparity = scene.occluders[name].astype(np.float32)
+            footage.plate = scene.plates[name] if stage > 1 else footage.first_plate
+        options, shown = self.options, [0.0]
 
+        def report(share: float, note: str = "") -> None:
+            before, shown[0] = shown[0], min(shown[0] + 100 * share, 100)
+            advance(int(shown[0]) - int(before), note)
 
-def _with_psnr(advance: Callable[..., None], steps: int) -> Callable[[float], None]:
-    """Reports a step with the PSNR of the recent batches. Steps beyond `steps` only update that."""
-    mean, left = math.nan, steps
+        return FitContext(
+            self.footages,
+            self.given,
+            self.capture.frame_count,
+            np.random.default_rng([options.seed, stage]),
+            options.effort,
+            self.device,
+            POSTER_WEIGHTS | dict.fromkeys(options.without, 0.0),
+            report,
+        )
 
-    def report(error: float) -> None:
-        nonlocal mean, left
-        mean = error if math.isnan(mean) else 0.9 * mean + 0.1 * error
-        left -= 1
-        advance(int(left >= 0), f"{-10 * math.log10(mean + 1e-12):.1f} dB")
+    def _estimate(self, scene: Scene) -> Estimate:
+        views = [self.world.normalised(scene.cameras[name]) for name in self.names]
+        return Estimate(scene.movers, views, torch.tensor(scene.gains)).to(torch.device("cpu"))
 
-    return report
+    def _stored(self, scene: Scene, estimate: Estimate) -> Scene:
+        """A camera that needed no correction keeps the very numbers that the capture gave."""
+        capture, cameras = self.capture, dict(self.cameras)
+        for name, view, stated in zip(self.names, estimate.views, self.stated, strict=True):
+            if not np.array_equal(view.world_from_camera, stated.world_from_camera):
+                cameras[name] = self.world.original(view)
+        return replace(
+            scene,
+            cameras=cameras,
+            movers=estimate.movers,
+            gains=estimate.gains.numpy(),
+            capture=capture.path,
+            outside=capture.outside,
+            plates={footage.name: footage.plate for footage in self.footages},
+            recordings={view.name: Recording.of(view, capture.path) for view in capture.views},
+            unit=capture.unit,
+            scale_error=capture.scale_error,
+        )
+
+    def _judged(self, scene: Scene) -> Scene:
+        if self.capture.frame_count > 1:
+            with self._progress("Checking the fit", 100) as advance:
+                context = self._context(scene, _LAST, advance)
+                estimate, errors = judged(context, self._estimate(scene))
+            capture = replace(self.capture, views=tuple(self.training))
+            estimate, specks = with_specks(context, estimate, capture, self.world, self.show)
+            if specks == len(estimate.movers.bodies) > 0:
+                errors = {}  # No look was fitted.
+            named = {self.names[camera]: astuple(error) for camera, error in errors.items()}
+            scene = replace(scene, movers=estimate.movers, errors=named)
+        return replace(scene, notes=(*self.capture.notes, *findings.sentences(scene, self.capture)))
 
 
 def _check_size(capture: Capture, training: Sequence[View]) -> None:
@@ -211,11 +241,14 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def _serial_torch() -> Iterator[None]:
-    """The kernels use all cores. PyTorch's threads would only spin beside them."""
-    threads = torch.get_num_threads()
+def _serial_libraries() -> Iterator[None]:
+    """The kernels use all cores. Other threads would only spin beside them."""
+    threads = torch.get_num_threads(), cv2.getNumThreads()
     torch.set_num_threads(1)
+    cv2.setNumThreads(1)
     try:
-        yield
+        with threadpool_limits(1):
+            yield
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(threads[0])
+        cv2.setNumThreads(threads[1])

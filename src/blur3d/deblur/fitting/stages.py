@@ -1,47 +1,63 @@
-"""The stages that fit the moving objects, in order. A checkpoint follows each."""
+"""The stages that fit what moves, in order. A checkpoint follows each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
-from blur3d.deblur.fitting import objects
-from blur3d.deblur.fitting.bench import Bench, Level
-from blur3d.deblur.fitting.following import follow, following_steps
+import torch
+
+from blur3d.deblur.fitting.centring import centred
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.discovery import find_bodies
+from blur3d.deblur.fitting.ghosts import mended_plate
 from blur3d.deblur.fitting.lamps import fit_lamps
-from blur3d.deblur.fitting.tracking import Track
-from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.fitting.priors import P
+from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
+from blur3d.deblur.fitting.training import Level
+
+COARSE = Pass(Level(1, cameras=P("CAM", 0.02), timing=True, shading=True), 300, 2, 0.3)
+"""At each size above the frames' own, from that at which a body was followed."""
+MIDDLE = Pass(Level(1, motion=0.1, cameras=P("CAM", 0.02), timing=True, shading=True, spacing_px=1.8), 400, 3, 0.3)
+FINE = Pass(Level(1, motion=0.04, shading=True, spacing_px=1.5), 600, 1.5, 0.05, focus=1)
+
+_LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
+"""A camera's timing is corrected only by more than this: in frames, and as a share."""
 
 
 @dataclass(frozen=True)
 class Stage:
     title: str
-    run: Callable[[Bench, Movers], Movers]
-    steps: Callable[[Sequence[Track], Movers, float], int]
-    """At an effort. A stage of no steps is skipped."""
+    run: Callable[[FitContext, Estimate], Estimate]
 
 
-def _lit(bench: Bench, movers: Movers) -> Movers:
-    return fit_lamps(bench.evidence, objects.centred(bench, movers), bench.rng)
+def _coarsely(context: FitContext, estimate: Estimate) -> Estimate:
+    scales = [coarsest_scale(context, estimate, body) for body in estimate.movers.bodies]
+    rounds = max(max(scales).bit_length() - 1, 1)
+    share = replace(context, advance=lambda steps, note: context.advance(steps / rounds, note))
+    for scale in (max(scales) >> halvings for halvings in range(rounds)):
+        for camera, footage in enumerate(context.footages):
+            footage.plate = mended_plate(context, estimate, camera)
+        chosen = [index for index, own in enumerate(scales) if own >= scale]
+        estimate = refine(share, estimate, chosen, replace(COARSE, level=replace(COARSE.level, scale=scale)))
+    return estimate
 
 
-def _refining(title: str, level: Level) -> Stage:
-    return Stage(
-        title,
-        lambda bench, movers: _lit(bench, objects.refine(bench, movers, level)),
-        lambda _, movers, effort: level.steps(len(movers.frames), effort),
-    )
+def _fully(context: FitContext, estimate: Estimate) -> Estimate:
+    estimate = refine(context, estimate, range(len(estimate.movers.bodies)), MIDDLE)
+    movers, stated = estimate.movers, context.exposures
+    delays = movers.delays * (movers.delays.abs() > _LEAST_DELAY)
+    exposures = torch.where((movers.exposures / stated).log().abs() > _LEAST_EXPOSURE, movers.exposures, stated)
+    return replace(estimate, movers=replace(movers, delays=delays, exposures=exposures))
+
+
+def _finely(context: FitContext, estimate: Estimate) -> Estimate:
+    estimate = refine(context, estimate, range(len(estimate.movers.bodies)), FINE)
+    bodies = (centred(context, estimate, body) for body in estimate.movers.bodies)
+    return fit_lamps(context, estimate.with_bodies(*bodies))
 
 
 STAGES = (
-    Stage(
-        "Following objects",
-        lambda bench, movers: _lit(bench, follow(bench, movers)),
-        lambda tracks, _, effort: following_steps(tracks, effort),
-    ),
-    Stage(
-        "Trying to bend them",
-        objects.settle,
-        lambda _, movers, effort: 2 * objects.COARSE.steps(len(movers.frames), effort),
-    ),
-    _refining("Refining them", objects.MIDDLE),
-    _refining("Sharpening them", objects.FINE),
+    Stage("Following what moves", find_bodies),
+    Stage("Fitting it coarsely", _coarsely),
+    Stage("Refining it", _fully),
+    Stage("Sharpening it", _finely),
 )

@@ -1,193 +1,207 @@
-"""Gradient descent on bodies' grids and motion, the blur and the cameras' delays.
+"""Gradient descent on splats, nodes, the blur and the cameras.
 
-Training runs in rounds. A round takes a few dozen frames, so its cost is the same in any clip.
+A step takes one frame in a few cameras, so its cost is the same in any clip.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from blur3d.deblur.fitting import priors
+from blur3d.deblur.fitting import shots as shooting
 from blur3d.deblur.fitting.adam import Learned
-from blur3d.deblur.fitting.batches import Batch, Windows
-from blur3d.deblur.fitting.bench import ROUND_STEPS, Bench, Level
-from blur3d.deblur.fitting.residuals import ShadedPlates
-from blur3d.deblur.kernels.descent import GridDescent
-from blur3d.deblur.kernels.march import stacked
-from blur3d.deblur.model import losses
-from blur3d.deblur.model.blur import Exposure, Kernel, Taps
-from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.motion import DETAIL
-from blur3d.deblur.model.movers import Movers
+from blur3d.deblur.fitting.cameras import LEAST_CORRECTION_PX, Corrections, matrices
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.poster import SQUARED, PosterLosses
+from blur3d.deblur.fitting.priors import P, Priors
+from blur3d.deblur.fitting.shots import Shot
+from blur3d.deblur.kernels.splatting import mismatch
+from blur3d.deblur.model.animation import DETAIL, TURN, Animation
+from blur3d.deblur.model.blur import Kernel
+from blur3d.deblur.model.body import Body, together
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 
-MOST_TAPS = 24
-_GROUPS = 48
-_PIXEL_COST = 2
-"""Of fetching and shading a pixel, in rays."""
-_USUAL_REACH_PX = 45
-_BOUNCE_EMPHASIS = 4
-_SHUTTERS = 0.01, 1.0
+_CACHE_BYTES = 800_000_000
+_CORRECTION_COST = P("CORR", 2e-3)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The settings of one stretch of training. Step sizes are in its own pixels."""
+
+    scale: int
+    """How many times smaller than the frames its pictures are."""
+    look: float = 1.0
+    """Scales the step sizes of the splats."""
+    motion: float = 0.15
+    cameras: float = 0.0
+    """The step size of corrections to the cameras."""
+    shutters: tuple[float, float] | None = 0.01, 1.0
+    """The range within which the shutter is learned, as shares of the frame interval."""
+    timing: bool = False
+    """Whether each camera's delay and exposure are learned."""
+    shading: bool = False
+    tolerance: float = 0.03
+    """Errors in tone far above this count as their size, not as its square."""
+    views: int = 3
+    spacing_px: float = 1.5
+    """Between taps."""
+    fade: float = 0.0
+    """The cost of a splat's opacity, in pixels of full error."""
+
+
+class Learner:
+    """One body's tensors with their moments."""
+
+    def __init__(self, body: Body, level: Level):
+        self.body, self.priors, pixel = body, Priors(body), body.pixel * level.scale
+        rates = torch.empty(1, 4, 4)
+        rates[AXES], rates[CENTRE] = P("LRA", 0.02) * pixel, P("LRC", 0.03) * pixel
+        rates[TONES], rates[OPACITY] = P("LRT", 0.01), P("LRO", 0.02)
+        self.splats = Learned(body.splats, level.look * rates.to(body.splats), 0.99)
+        radius, shade = self.priors.radius_px * body.pixel, P("LRS", 0.004) * level.shading
+        rates = torch.tensor([1] * 3 + [P("LRQ", 1.2) / radius] * 4) * level.motion * pixel
+        rates = torch.cat([rates, torch.tensor([shade / radius] * 3 + [shade])])
+        self.controls = Learned(body.animation.controls, rates.to(body.splats))
+        self.detail = Learned(body.animation.detail, level.motion * pixel / 2)
+        self.known = body.frames
+        """The frames whose poses mean something."""
+        self._longest = P("LONG", 4) * pixel
+
+    def around(self, time: int, detail: bool) -> Body:
+        """The body with only the controls near a frame, ready for autograd."""
+        frames = range(max(time - 2, self.known.start), min(time + 3, self.known.stop))
+        near = self.body.animation.cut(frames)
+        leaves = near.controls.detach().requires_grad_(), near.detail.detach().requires_grad_(detail)
+        splats = self.body.splats.detach().requires_grad_()
+        return replace(self.body, splats=splats, animation=Animation(near.first, *leaves))
+
+    @torch.no_grad()
+    def step(self, near: Body, time: int, pace: float, fade: float) -> None:
+        """The controls that do not reach into the frame only take part in the priors."""
+        animation, splats, whole = near.animation, self.body.splats, self.body.animation
+        assert near.splats.grad is not None and animation.controls.grad is not None
+        near.splats.grad[OPACITY] += fade
+        self.splats.step(near.splats.grad, pace)
+        splats[AXES].clamp_(-self._longest, self._longest)
+        splats[:, 3].clamp_(0.01, 1.1)
+        splats[OPACITY].clamp_(max=1)
+        own, row = time - animation.first, time - whole.first
+        self.controls.step(animation.controls.grad[own : own + 3], pace, slice(row, row + 3))
+        turns = whole.controls[row : row + 3, :, TURN]
+        turns /= turns.norm(dim=-1, keepdim=True)
+        if animation.detail.grad is not None:
+            own, row, count = (DETAIL * own + DETAIL // 2, DETAIL * row + DETAIL // 2, DETAIL + 1)
+            self.detail.step(animation.detail.grad[own : own + count], pace, slice(row, row + count))
 
 
 class Trainer:
-    """Trains `movers.bodies`, in front of or behind a `context` that stays as it is."""
+    """Trains the `chosen` bodies of an estimate in place, beside the others."""
 
-    def __init__(self, bench: Bench, movers: Movers, level: Level, context: Movers | None = None):
-        self.bench, self.level = bench, level
-        self.movers = movers.to(bench.device)
-        self.context = context.to(bench.device) if context and context.bodies else None
-        bodies, blur = self.movers.bodies, self.movers.blur
-        self.pixels = [bench.evidence.pixel_size(body.motion.path.cpu().numpy()) for body in bodies]
-        self.descents = [GridDescent(b.grid, *level.smoothing) for b in bodies]
-        reaches_px = np.array([body.reach for body in bodies]) / self.pixels
-        self._size = np.clip((reaches_px / _USUAL_REACH_PX) ** 2, 0.5, 1.6).mean()
-        self.known = [body.motion.frames for body in bodies]
-        """The frames of each body that have a pose worth training."""
-        detailed = level.detail and isinstance(blur, Exposure)
-        self._motions = [
-            _learned(*pair, detailed) for pair in zip(bodies, self.pixels, strict=True)
-        ]
-        self._shared = [Learned(p, 0.01 if p is blur.shutter else 0.003) for p in blur.parameters()]
-        if level.detail:
-            self._shared.append(Learned(self.movers.delays, 0.01))
-        self._masks = [
-            priors.MaskMotion.of(body, bench) for body in movers.bodies if isinstance(blur, Kernel)
-        ]
+    def __init__(self, context: FitContext, estimate: Estimate, level: Level, chosen: Sequence[Body]):
+        self.context, self.estimate, self.level = context, estimate, level
+        movers = estimate.movers
+        self.learners = [Learner(body, level) for body in chosen]
+        self._others = [body for body in movers.bodies if body not in chosen]
+        self._poster = None
+        if isinstance(movers.blur, Kernel):
+            self._poster = PosterLosses(context, estimate, movers.blur, chosen)
+        self._matrices = tuple(part.to(movers.delays) for part in matrices(estimate.views))
+        self._shots: dict[tuple[int, int], Shot | None] = {}
+        self._bytes = 0
+        self.bounces: Sequence[float] = ()
+        """Near these times a path may change within a frame."""
+        self._shared = [(p, 0.004) for p in movers.blur.parameters() if level.shutters]
+        self._shared.append((estimate.gains, P("LRG", 0.002)))
+        if level.timing:
+            self._shared += [(movers.delays, 0.002), (movers.exposures, 0.002)]
+        self._corrections = None
+        if level.cameras:
+            body = chosen[0]
+            times = torch.linspace(body.frames[0], body.frames[-1], 8).to(movers.delays)
+            points = shooting.probes(body, times)[:, ::8].flatten(0, 1)
+            self._corrections = Corrections(context.given, estimate.views, points)
+            self._shared.append((self._corrections.values, level.cameras * level.scale))
+        self._learned = [Learned(*pair) for pair in self._shared]
 
-    def run(self, bounces: Sequence[float] = ()) -> Movers:
-        """All the level's rounds, each on four runs of frames."""
-        frames = self.movers.frames
-        rounds, parts = self.level.schedule(len(frames), self.bench.effort)
-        shares = np.linspace(0, 1, rounds * parts * ROUND_STEPS).reshape(rounds, parts, -1)
-        for index, epoch in enumerate(shares):
-            if index == rounds - max(rounds // 3, 2):
-                for descent in self.descents:
-                    descent.sink.seen.zero_()
-            runs = np.array_split(np.roll(frames, self.bench.rng.integers(len(frames))), 4 * parts)
-            deals = self.bench.rng.permutation(4 * parts).reshape(-1, 4)
-            for deal, progress in zip(deals, epoch, strict=True):
-                times = np.sort(np.concatenate([runs[run] for run in deal]))
-                bouncing = (np.abs(times[:, None] - np.array(bounces)) < 0.8).any(axis=1)
-                self.round(times, progress, np.where(bouncing, _BOUNCE_EMPHASIS, 1))
-        return self.result()
+    def result(self) -> Estimate:
+        if not self._corrections:
+            return self.estimate
+        least = LEAST_CORRECTION_PX * max(self.level.scale / 2, 1)
+        return replace(self.estimate, views=self._corrections.result(least))
 
-    def result(self) -> Movers:
-        """The trained movers on the CPU, without the cells that no ray saw."""
-        bodies = tuple(
-            body.with_grid(body.grid.seen_cells(descent.sink.seen))
-            if descent.sink.seen.any()
-            else body
-            for body, descent in zip(self.movers.bodies, self.descents, strict=True)
-        )
-        return replace(self.movers, bodies=bodies).to(torch.device("cpu"))
+    def streak_px(self, time: int) -> float:
+        bodies = [learner.body for learner in self.learners if time in learner.known]
+        return max((shot.streak_px for shot in self._drawn(time, bodies)), default=0)
 
-    def round(
-        self, times: np.ndarray, progress: np.ndarray, emphasis: np.ndarray | None = None
-    ) -> None:
-        """A step for each share of the level in `progress`. `emphasis` weighs the times."""
-        level, rng, bodies = self.level, self.bench.rng, self.movers.bodies
-        for body in bodies:
-            body.forget_outline()
-        windows = Windows(
-            self.bench.evidence, bodies, times, self.movers.delays, self.movers.blur.shutter.item()
-        )
-        if not len(windows):
-            return
-        plates = ShadedPlates(self.context or self.movers, times)
-        finest_px = min(body.cell / pixel for body, pixel in zip(bodies, self.pixels, strict=True))
-        needed = windows.streaks_px / (level.tap_spacing * finest_px) + 1
-        odds = needed**-level.focus * (1 if emphasis is None else emphasis[windows.rows])
-        usual = np.quantile(needed, 0.8, weights=odds, method="inverted_cdf")
-        count = int(np.clip(usual + 0.5, 3, MOST_TAPS))
-        pixels = int(level.rays * self._size / _GROUPS / (count + _PIXEL_COST))
-        self._choose_rows(times)
-        for share in progress:
-            order = rng.permutation(len(windows))
-            chosen = order[_spread_draw(odds[order], _GROUPS * len(bodies), rng)]
-            batch = windows.batch(chosen, pixels, rng, self.bench.device)
-            static = plates.behind(batch, windows.rows[chosen])
-            self._loss(batch, static, Taps(count, rng), len(times)).backward()
-            self._step(share)
+    def step(self, time: int, pace: float = 1) -> float:
+        """Returns the mean squared error."""
+        level, movers = self.level, self.estimate.movers
+        learners = [learner for learner in self.learners if time in learner.known]
+        shots = self._drawn(time, [learner.body for learner in learners]) if learners else []
+        if not shots:
+            return np.nan
+        bouncing = any(abs(time - bounce) < 1 for bounce in self.bounces)
+        near = [learner.around(time, bouncing) for learner in learners]
+        bodies = [*near, *(body for body in self._others if time in body.frames)]
+        for tensor, _ in self._shared:
+            tensor.requires_grad_()
+        lenses, cameras = self._corrections.matrices() if self._corrections else self._matrices
+        takes = shooting.takes(shots, movers, lenses, cameras)
+        count, keys = shooting.sampling(shots, level.spacing_px)
+        taps = movers.blur.taps(bodies, takes.cameras, takes.times, count)
+        poses = takes.poses(bodies, movers.blur, 9 if bouncing else keys)
+        gains, targets = self.estimate.gains[[s.camera for s in shots]], [s.target for s in shots]
+        tolerance = SQUARED if self._poster else level.tolerance
+        found = mismatch(together(bodies), poses, taps, gains, targets, tolerance)
+        # In the frames' own pixels, for one view, and as steep near zero whatever the tolerance.
+        pixel = level.scale**2 / len(shots)
+        loss, area = found.loss * (pixel * tolerance / level.tolerance), found.seen.sum() * pixel
+        if self._poster:
+            others = self._poster.regularisers(shots, takes, taps, [each.body for each in learners], near)
+            loss = self._poster.photometric * loss + others * area / (2 * level.tolerance)
+        for learner, body in zip(learners, near, strict=True):
+            loss = loss + learner.priors.cost(body.animation, time, steady=not self._poster)
+        if self._corrections:
+            moved_px = self._corrections.distances_px(lenses, cameras).mean()
+            loss = loss + _CORRECTION_COST * area * moved_px
+        loss.backward()
+        self._step_shared(pace)
+        for learner, body in zip(learners, near, strict=True):
+            learner.step(body, time, pace, level.fade * level.scale**2)
+        return found.mean_square
 
-    def _loss(self, batch: Batch, static: Tensor, taps: Taps, frames: int) -> Tensor:
-        """Scaled to half the summed squared error, which the grids' smoothing is set against."""
-        blur, bodies, level = self.movers.blur, self.movers.bodies, self.level
-        times = batch.frames - self.movers.delays[batch.cameras]
-        layer = own = blur(bodies, batch.sight, times, taps, [d.sink for d in self.descents])
-        if self.context:
-            with torch.no_grad():
-                others = self.context.blur(
-                    self.context.bodies, batch.sight, times, Taps(max(taps.count, 5))
-                )
-            layer = stacked([own, others])
-        seen, observed = (losses.perceived(light) for light in (layer.over(static), batch.observed))
-        errors = (seen - observed).detach().square().sum(dim=-1, keepdim=True)
-        self.bench.report(errors.mean().item() / 3)
-        trust = batch.valid[..., None]
-        if level.tolerance:
-            trust = trust * (1 + errors / level.tolerance**2) ** -0.25
-        photometric = losses.photometric(seen * trust, observed * trust)
-        focal, pixel = batch.sight.focal.mean(), float(np.mean(self.pixels))
-        loss = level.distortion * focal**2 * pixel**2 / bodies[0].cell * own.distortion.mean()
-        loss = loss + photometric * (self.bench.weights["photometric"] if self._masks else 1)
-        loss = self._regularised(loss, batch, times, taps, frames)
-        return loss * batch.valid.numel() / 2
+    @torch.no_grad()
+    def _step_shared(self, pace: float) -> None:
+        movers, gains = self.estimate.movers, self.estimate.gains
+        for (tensor, _), learned in zip(self._shared, self._learned, strict=True):
+            learned.step(tensor.grad, pace)
+            tensor.grad = None
+            tensor.requires_grad_(isinstance(tensor, torch.nn.Parameter))
+        movers.blur.zero_grad()
+        gains /= gains.quantile(0.5, dim=0)
+        if self.level.shutters and movers.blur.shutter.requires_grad:
+            movers.blur.shutter.clamp_(*(self.context.interval * x for x in self.level.shutters))
+        if self.level.timing:
+            movers.delays.sub_(movers.delays.quantile(0.5))
+            movers.exposures.div_(movers.exposures.quantile(0.5)).clamp_(0.1, 10)
 
-    def _regularised(
-        self, loss: Tensor, batch: Batch, times: Tensor, taps: Taps, frames: int
-    ) -> Tensor:
-        """The kernel model's path has the poster's regularisers; the others' has ours."""
-        for index, (body, known) in enumerate(zip(self.movers.bodies, self.known, strict=True)):
-            motion, pixel = body.motion.cut(known), self.pixels[index]
-            loss = loss + priors.smooth_pose(body, motion, pixel) / frames
-            if self._masks:
-                terms = priors.poster_terms(
-                    motion, self._masks[index], pixel, batch, times, taps, index
-                )
-                loss = loss + sum(self.bench.weights[name] * term for name, term in terms.items())
-            else:
-                loss = loss + priors.smooth_path(motion, pixel, self.level.stiffness) / frames
-        return loss
+    def _frames(self, time: int) -> list[tuple[int, int]]:
+        """All (camera, frame) that were recorded within this frame."""
+        pairs = zip(self.context.footages, self.estimate.movers.delays.tolist(), strict=True)
+        spans = (np.searchsorted(r.instants, [time + d - 0.5, time + d + 0.5]) for r, d in pairs)
+        return [(camera, frame) for camera, span in enumerate(spans) for frame in range(*span)]
 
-    def _step(self, share: float) -> None:
-        pace, motion_pace = (
-            a * (b / a) ** share if a else 0 for a, b in (self.level.paces, self.level.motion_paces)
-        )
-        for descent in self.descents:
-            descent.step(pace)
-        for learned in [*self._shared, *(part for motion in self._motions for part, _ in motion)]:
-            learned.step(motion_pace)
-        with torch.no_grad():
-            if self.movers.blur.shutter.requires_grad:
-                self.movers.blur.shutter.clamp_(*_SHUTTERS)
-            if self.level.detail:
-                self.movers.delays.sub_(self.movers.delays.quantile(0.5))
-
-    def _choose_rows(self, times: np.ndarray) -> None:
-        """A control point learns when the frame that it weighs on most is in the round."""
-        for body, known, parts in zip(self.movers.bodies, self.known, self._motions, strict=True):
-            for learned, per_frame in parts:
-                frames = np.rint(body.motion.first - 1 + np.arange(len(learned.tensor)) / per_frame)
-                nearest = frames.clip(known[0], known[-1])
-                rows = np.isin(nearest, times) & (np.abs(frames - nearest) <= 1)
-                learned.rows = torch.from_numpy(rows).to(self.bench.device)
-
-
-def _spread_draw(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Systematic sampling: each index comes within one of its expected number of times."""
-    marks = (np.arange(count) + rng.random()) / count * odds.sum()
-    return np.searchsorted(odds.cumsum()[:-1], marks)
-
-
-def _learned(body: Body, pixel: float, detailed: bool) -> list[tuple[Learned, int]]:
-    """The parts of the motion that learn, each with its control points a frame."""
-    motion, step = body.motion, max(0.4 * pixel, body.reach / 150)
-    parts = [(Learned(motion.path, step), 1), (Learned(motion.turn, 0.006), 1)]
-    if detailed:
-        parts.append((Learned(motion.detail, step / 2), DETAIL))
-    if body.bends:
-        parts.append((Learned(motion.bend, step / 2), 1))
-    return parts
+    def _drawn(self, time: int, bodies: Sequence[Body]) -> list[Shot]:
+        frames = self._frames(time)
+        frames = [frames[index] for index in self.context.rng.permutation(len(frames))]
+        frames = [key for key in frames if self._shots.get(key, True)][: self.level.views]
+        if self._bytes > _CACHE_BYTES:
+            self._shots, self._bytes = {}, 0
+        new = [key for key in frames if key not in self._shots]
+        self._shots |= dict.fromkeys(new)
+        for shot in shooting.shots_at(self.context, self.estimate, bodies, new, self.level.scale):
+            self._shots[shot.camera, shot.frame] = shot
+            self._bytes += 11 * shot.target.far.size
+        return [shot for key in frames if (shot := self._shots[key])]

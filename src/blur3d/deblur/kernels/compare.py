@@ -6,8 +6,9 @@ import numpy as np
 from numpy import float32 as f32
 
 from blur3d.colour import to_linear
+from blur3d.compiling import kernel
 from blur3d.restore.pixels import DARKEST, FLOOR, to_tone
-from blur3d.simd import inlined, kernel, lane, load, maximum, pack, splat, sqrt, store, total
+from blur3d.simd import inlined, lane, load, maximum, pack, splat, sqrt, store, total
 
 LIGHT = to_linear(np.arange(256) / 255).astype(np.float32)
 TONES = to_tone(LIGHT)

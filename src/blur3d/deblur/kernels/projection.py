@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
+from blur3d.compiling import kernel
 from blur3d.simd import (
     inlined,
-    kernel,
     lane,
     load,
     pack,

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
+from blur3d.compiling import kernel
 from blur3d.deblur.kernels.projection import HEAD
 from blur3d.simd import (
     bits,
     floor,
     inlined,
-    kernel,
     load,
     maximum,
     ramp,

@@ -27,10 +27,6 @@ class Taps(NamedTuple):
     shares: Float[Tensor, "*view tap"]
     """Their sum is 1."""
 
-    @classmethod
-    def evenly(cls, count: int, phase: float = 0.5) -> "Taps":
-        return cls((torch.arange(count) + phase) / count, torch.full((count,), 1 / count))
-
 
 @dataclass(frozen=True, eq=False)
 class Target:

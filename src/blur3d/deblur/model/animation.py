@@ -101,6 +101,13 @@ class Animation:
         detail = self.detail[DETAIL * start : DETAIL * (stop - 1) + 1]
         return Animation(frames.start, self.controls[start:stop], detail)
 
+    def extended(self, frames: range) -> "Animation":
+        """Over more frames, in which it stays as it ends."""
+        before, after = self.first - frames.start, frames[-1] - self.last
+        rows = torch.arange(-before, len(self.controls) + after).clamp(0, len(self.controls) - 1)
+        detail = pad(self.detail, (0, 0, DETAIL * before, DETAIL * after))
+        return Animation(frames.start, self.controls[rows], detail)
+
     def to(self, device: torch.device) -> "Animation":
         """A copy that no gradient is attached to."""
         controls, detail = (x.detach().to(device, copy=True) for x in (self.controls, self.detail))

@@ -36,9 +36,8 @@ class Blur(nn.Module):
         return body.poses(times[:, None])
 
     def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int, phases: Views
+        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
     ) -> Taps:
-        """`phases`, from 0 to 1, shift each view's taps within their spacing."""
         return Taps(torch.zeros_like(times[:, None]), torch.ones_like(times[:, None]))
 
 
@@ -55,9 +54,10 @@ class Exposure(Blur):
         return body.poses(times[:, None] + shutters[:, None] * _evenly(keys).to(times))
 
     def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int, phases: Views
+        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
     ) -> Taps:
-        places = (torch.arange(count).to(times) + phases[:, None]) / count
+        """At fixed places: jitter would shift the whole streak, and the fit would blur to match."""
+        places = ((torch.arange(count).to(times) + 0.5) / count).expand(len(times), -1)
         return Taps(places, torch.full_like(places, 1 / count))
 
 
@@ -82,7 +82,7 @@ class Kernel(Blur):
         return node_poses(states + shifts, body.rest)
 
     def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int, phases: Views
+        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
     ) -> Taps:
         """The weights are those at the first body's centre."""
         places = kernel.tap_places(max(count // 2, 1)).to(times)

@@ -52,8 +52,7 @@ class Takes:
     ) -> list[Drawing]:
         """Each view's picture, as large as its static depth in `fars`, rounded up to whole tiles."""
         skinned, poses = together(bodies), self.poses(bodies, blur, keys)
-        middles = torch.full_like(self.times, 0.5)
-        each = zip(*blur.taps(bodies, self.cameras, self.times, taps, middles), strict=True)
+        each = zip(*blur.taps(bodies, self.cameras, self.times, taps), strict=True)
         return [
             Drawing(skinned, pose, Taps(*tap), whole_tiles(far))
             for pose, tap, far in zip(poses, each, fars, strict=True)

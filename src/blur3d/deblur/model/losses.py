@@ -1,4 +1,4 @@
-"""The poster's five losses."""
+"""Four of the poster's five losses. The photometric one is `kernels.compare`."""
 
 import torch
 from jaxtyping import Float
@@ -10,13 +10,6 @@ _TOE = 3e-3
 def perceived(light: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch"]:
     """A cheap stand-in for the sRGB curve, in which colours are compared."""
     return (light + _TOE).sqrt()
-
-
-def photometric(
-    blurred: Float[Tensor, "*batch 3"], observed: Float[Tensor, "*batch 3"]
-) -> Float[Tensor, ""]:
-    """mean ‖blur − observed‖²"""
-    return (blurred - observed).square().sum(dim=-1).mean()
 
 
 def direction(velocities: Float[Tensor, "time 3"], rest: float = 0.0) -> Float[Tensor, ""]:

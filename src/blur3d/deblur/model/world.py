@@ -35,6 +35,12 @@ class World:
         pose[:3, 3] = (view.position - self.origin) @ self.rotation / self.scale
         return replace(view, world_from_camera=np.round(pose * 2**18) / 2**18 + 0.0)
 
+    def original(self, view: Viewpoint) -> Viewpoint:
+        """A normalised camera in the capture's frame and units."""
+        pose = np.eye(4)
+        pose[:3, :3], pose[:3, 3] = self.rotation @ view.rotation, self.points(view.position)
+        return replace(view, world_from_camera=pose)
+
     def points(self, normalised: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
         return self.origin + self.vectors(normalised)
 

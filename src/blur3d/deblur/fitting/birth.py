@@ -1,0 +1,99 @@
+"""A new body: from its hull in one frame to its look and its motion in all that it is in."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from blur3d.deblur.fitting.alignment import coast
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.coverage import glances
+from blur3d.deblur.fitting.following import LOST, Follower, V, scale_for
+from blur3d.deblur.fitting.priors import P
+from blur3d.deblur.fitting.refining import shown
+from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.model.animation import Animation
+from blur3d.deblur.model.blur import Blur
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.splats import OPACITY, round_splats
+from blur3d.deblur.start import nodes
+
+_STILL_STEPS, _FIRST_STEPS = 40, P("BOOT", 150)
+_FOG, _CLEAR = 0.15, 0.04
+"""The opacity with which splats start, and below which they are dropped."""
+_RIGID_PX = 0.6
+"""A body is rigid if its nodes keep their places this well, in the pixels that it is followed in."""
+_SHUTTERS = 0.4, 1.0
+"""Blur that is painted on a young body would explain the rest, and pull the shutter to zero."""
+
+
+def born(
+    context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, start: int
+) -> tuple[Estimate, dict[int, float]]:
+    """The estimate with one more body, and its misfit in each frame.
+
+    Its picture with the blur painted on is first matched to the frames beside `start`. With the
+    velocities that this gives, it is fitted anew through the blur.
+    """
+    fog = _fog(context, estimate, cells, cell, start)
+    level = Level(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=P("FADE", 1e-4))
+    known = range(max(start - 1, 0), min(start + 2, context.frame_count))
+    beside = [(time, time - start) for time in known if time != start]
+    still = estimate.with_bodies(*estimate.movers.bodies, fog.to(fog.rest.device)).with_blur(Blur())
+    kept = _train(context, still, level, range(start, start + 1), _STILL_STEPS)
+    if kept.sum() < 8:
+        return estimate, {}
+    still = still.with_last(still.movers.bodies[-1].only(kept))
+    for time, side in beside:
+        Follower(context, still, level.scale).advance(time, side, None)
+    body = nodes.with_nodes(still.movers.bodies[-1], cell)
+    for time, side in beside:
+        Follower(context, still.with_last(body), level.scale).align(time, side)
+    if len(beside) == 1:
+        coast(body, start, -beside[0][1])
+    body = replace(body, splats=fog.splats[kept])
+    young, level = still.with_last(body).with_blur(estimate.movers.blur), replace(level, motion=0.15)
+    kept = _train(context, young, level, known, _FIRST_STEPS)
+    if kept.sum() < 8:
+        return estimate, {}
+    return followed(context, young.with_last(body.only(kept)), known, level.scale)
+
+
+def followed(
+    context: FitContext, estimate: Estimate, known: range, scale: int
+) -> tuple[Estimate, dict[int, float]]:
+    """The last body followed from `known` frames, without those at its ends where it was lost."""
+    body, alone = estimate.movers.bodies[-1], len(estimate.movers.bodies) == 1
+    body = replace(body, animation=body.animation.extended(range(context.frame_count)))
+    level = Level(scale, shading=True, shutters=_SHUTTERS if alone else None, cameras=P("FCAM", 0))
+    found = Follower(context, estimate.with_last(body), scale).outwards(known, level)
+    good = [time for time, misfit in found.items() if misfit < LOST] or known
+    body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
+    if body.bends:
+        rigid, miss = nodes.as_rigid(body, shown(context, estimate, body, scale))
+        if V: print("\nnodes", len(body.rest), "splats", len(body.splats), "scale", scale, "miss", miss / body.pixel, "reach", body.reach / body.pixel)
+        body = rigid if miss < _RIGID_PX * scale * body.pixel else body
+    return estimate.with_last(body), {time: found[time] for time in body.frames}
+
+
+def _fog(context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, time: int) -> Body:
+    """Faint splats in the colours that the cameras see there, at rest in all frames."""
+    colours = [
+        each.frame()[each.view.look_up(cells)[0]] / np.sqrt(each.gain)
+        for each in glances(context, estimate.with_bodies(), time)
+    ]
+    points = torch.tensor(cells + context.rng.uniform(-0.2, 0.2, cells.shape) * cell).float()
+    splats = round_splats(points, 0.55 * cell, torch.tensor(np.median(colours, axis=0)), _FOG)
+    centre = points.mean(dim=0)
+    animation = Animation.through(0, centre.expand(context.frame_count, 1, 3))
+    return Body.rigid(splats, centre, animation, estimate.pixel_at(cells))
+
+
+def _train(context: FitContext, estimate: Estimate, level: Level, frames: range, steps: float) -> torch.Tensor:
+    """Trains the last body in place, and returns which of its splats are still of use."""
+    body = estimate.movers.bodies[-1]
+    trainer = Trainer(context, estimate, level, [body])
+    trainer.learners[0].known = frames
+    for step, pace in enumerate(np.geomspace(1, 0.4, context.steps(steps))):
+        trainer.step(frames[step % len(frames)], pace)
+    return body.splats[OPACITY] > _CLEAR

@@ -1,0 +1,124 @@
+"""Finding the bodies one after another, each in what the earlier ones leave unexplained."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from blur3d.deblur.fitting.birth import born, followed
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.coverage import Glance, glances
+from blur3d.deblur.fitting.delays import whole_delays
+from blur3d.deblur.fitting.following import MOST_MISFIT, V
+from blur3d.deblur.fitting.refining import coarsest_scale
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.splats import CENTRE
+from blur3d.deblur.start import plates
+from blur3d.deblur.start.hull import Silhouette, find_hull, is_shadow
+from blur3d.restore.pixels import resize
+
+MOST_BODIES = 8
+"""In one frame."""
+_FAILURES = 3
+_SURVEYED_FRAMES, _SURVEYED_CAMERAS = 48, 5
+_FEWEST_PIXELS, _FEWEST_FRAMES = 8, 4
+_RIM_PX = 4
+"""Around a body, what it does not explain is its own error and no other body."""
+
+
+def find_bodies(context: FitContext, estimate: Estimate) -> Estimate:
+    """Also finds the cameras that are late by whole frames, by the first body."""
+    empty, starts, failures, timed = estimate, [], 0, False
+    waiting = candidates(context, estimate)
+    while waiting and failures < _FAILURES:
+        time = waiting.pop(0)
+        grown, misfits = _tried(context, estimate.to(estimate.gains.device), time)
+        if misfits and not timed and (delays := whole_delays(context, grown)).any():
+            estimate, timed = replace(empty, movers=replace(empty.movers, delays=delays)), True
+            waiting = candidates(context, estimate)
+        elif misfits:
+            estimate, timed = grown, True
+            starts.append((time, misfits))
+            waiting = candidates(context, estimate)
+        else:
+            failures += 1
+            waiting = [other for other in waiting if abs(other - time) > context.frame_count / 8]
+    return _followed_again(context, estimate, starts) if len(starts) > 1 else estimate
+
+
+def _tried(context: FitContext, estimate: Estimate, time: int) -> tuple[Estimate, dict[int, float]]:
+    present = [body for body in estimate.movers.bodies if time in body.frames]
+    seen = glances(context, estimate, time)
+    pixel = 1 / np.median([each.footage.small_scale for each in seen])
+    silhouettes = [_silhouette(each) for each in seen]
+    hull = find_hull(silhouettes, pixel, context.rng)
+    if V: print("\ntry", time, hull and len(hull[0]))
+    if not hull or len(present) >= MOST_BODIES or is_shadow(silhouettes, hull[0]):
+        return estimate, {}
+    if any(_belongs(*hull, body, time) for body in present):
+        return estimate, {}
+    grown, misfits = born(context, estimate, *hull, time)
+    lasts = len(misfits) >= min(_FEWEST_FRAMES, context.frame_count)
+    return grown, misfits if lasts and np.median([*misfits.values()]) < MOST_MISFIT else {}
+
+
+def _belongs(cells: np.ndarray, cell: float, body: Body, time: int) -> bool:
+    """Whether a hull is a small thing at the side of a body that bends: a part that it missed."""
+    if not body.bends or len(cells) * cell**3 > (body.reach / 4) ** 3:
+        return False
+    return bool(KDTree(body.posed(time)[CENTRE].numpy()).query(cells)[0].min() < body.reach / 8)
+
+
+def _followed_again(
+    context: FitContext, estimate: Estimate, starts: list[tuple[int, dict[int, float]]]
+) -> Estimate:
+    """A body may have been misled where it crossed one that was not yet known."""
+    for index, (start, misfits) in enumerate(starts[:-1]):
+        values, bodies = np.array([*misfits.values()]), list(estimate.movers.bodies)
+        misled = values.max() > 2 * np.median(values) + 0.1 or len(values) < context.frame_count
+        if misled and any(later.reach > bodies[index].reach / 4 for later in bodies[index + 1 :]):
+            body = bodies.pop(index)
+            known = range(max(start - 1, body.frames[0]), min(start + 1, body.frames[-1]) + 1)
+            scale = coarsest_scale(context, estimate, body)
+            again, _ = followed(context, estimate.with_bodies(*bodies, body), known, scale)
+            bodies.insert(index, again.movers.bodies[-1])
+            estimate = again.with_bodies(*bodies)
+    return estimate
+
+
+def candidates(context: FitContext, estimate: Estimate) -> list[int]:
+    """Frames to start in, best first: where what is unexplained is slow, and has its limbs apart."""
+    count, scores = context.frame_count, {}
+    inner = range(1, count - 1) if count > 2 else range(1)
+    for time in inner[:: -(-len(inner) // _SURVEYED_FRAMES)]:
+        areas, eases = [0], []
+        for each in glances(context, estimate, time, _SURVEYED_CAMERAS):
+            mask, frames = _wanted(each) & (each.marks != plates.DIMMED), len(each.footage.instants)
+            mask = plates.solid(mask)
+            beside = [each.footage.marks(np.clip(each.number + d, 0, frames - 1)) for d in (-1, 1)]
+            stays = (mask & (np.minimum(*beside) > plates.SAME)).sum() / (mask.sum() + 1)
+            outline = cv2.morphologyEx(np.uint8(mask), cv2.MORPH_GRADIENT, np.ones((3, 3))).sum()
+            cut = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()
+            areas.append(mask.sum())
+            eases.append(2 * np.log(1 + outline / (1 + 8 * cut / (outline + 1))) + np.log(stays + 0.1) / 2)
+        if len(eases) > 1 and np.sort(areas)[len(areas) // 2] >= _FEWEST_PIXELS:
+            scores[time] = np.mean(eases)
+    return sorted(scores, key=scores.__getitem__, reverse=True)
+
+
+def _changed(glance: Glance) -> plates.Mask:
+    """A user's mask leaves shadows out, and marks all the rest as changed."""
+    return plates.solid(glance.marks > (plates.DIMMED if glance.footage.masked else plates.SAME))
+
+
+def _wanted(glance: Glance) -> plates.Mask:
+    return _changed(glance) & ~glance.near(_RIM_PX)
+
+
+def _silhouette(glance: Glance) -> Silhouette:
+    changed, footage = _changed(glance), glance.footage
+    allowed = cv2.dilate(np.uint8(changed), np.ones((3, 3), np.uint8)) > 0
+    allowed |= resize(footage.valid, changed.shape) < 255
+    faint = (glance.marks == plates.DIMMED) | ~changed
+    return Silhouette(glance.view, _wanted(glance), allowed, footage.doubtful, faint, glance.disparity)

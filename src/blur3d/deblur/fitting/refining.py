@@ -1,0 +1,117 @@
+"""Training the bodies on all their frames, with finer pictures and splats each time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from blur3d.deblur.fitting.bounces import with_corners
+from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.priors import P
+from blur3d.deblur.fitting.shots import drawings, shots_at
+from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.model.blur import Exposure
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.splats import halves
+
+MOST_SPLATS = 250_000
+"""Of one body. Past this, splats grow."""
+_SURVEY_FRAMES, _SURVEY_CAMERAS, _BEST_VIEWS = 20, 3, 4
+_HIDDEN = 0.05
+"""A splat is dropped if it shows less than this share of the area at which one is halved."""
+_COARSEST_SIDE_PX = 45
+_USUAL_FRAMES, _USUAL_SPLATS = 24, 20_000
+_BOUNCE_EMPHASIS = 4
+_BLOCK_FRAMES = 32
+"""A long clip is gone through in blocks, whose shots stay in memory."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    level: Level
+    steps: int
+    """For a rigid body in a clip of the usual length."""
+    area: float
+    """A splat that shows more of the level's pixels than this is halved first."""
+    last_pace: float
+    focus: float = 0
+    """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
+
+
+def shown(context: FitContext, estimate: Estimate, body: Body, scale: int) -> Float[Tensor, " splat"]:
+    """The area that each splat shows in the views that see it best, of its body alone."""
+    best = np.zeros((_BEST_VIEWS, len(body.splats)), np.float32)
+    count = max(_SURVEY_FRAMES, len(body.frames) // 4)
+    for time in np.linspace(body.frames[0], body.frames[-1], count).round().tolist():
+        frames = estimate.frames_at(context, time, _SURVEY_CAMERAS)
+        if shots := shots_at(context, estimate, [body], frames, scale):
+            areas = [drawing.seen for drawing in drawings(shots, estimate, [body], np.inf)[1]]
+            best = np.sort(np.r_[best, areas], axis=0)[-_BEST_VIEWS:]
+    return torch.from_numpy(best.mean(axis=0))
+
+
+def coarsest_scale(context: FitContext, estimate: Estimate, body: Body) -> int:
+    """The power of two that shrinks a body to about the size at which it is followed."""
+    time = body.frames[len(body.frames) // 2]
+    shots = shots_at(context, estimate, [body], estimate.frames_at(context, time, 4), 4)
+    areas = [each.seen.sum() for each in drawings(shots, estimate, [body], np.inf)[1]] if shots else [0]
+    return 2 ** round(np.log2(max(4 * np.sqrt(np.median(areas)) / _COARSEST_SIDE_PX, 1)))
+
+
+def refine(context: FitContext, estimate: Estimate, chosen: Sequence[int], plan: Pass) -> Estimate:
+    """Trains the bodies with these numbers."""
+    bodies, level, bounces = list(estimate.movers.bodies), plan.level, []
+    for index in chosen:
+        areas = shown(context, estimate, bodies[index], level.scale)
+        bodies[index] = _resampled(bodies[index], areas, plan.area)
+        if isinstance(estimate.movers.blur, Exposure) and not bodies[index].bends and level.scale == 1:
+            bodies[index], times = with_corners(bodies[index])
+            bounces += times
+    estimate = estimate.with_bodies(*bodies).to(context.device)
+    trainer = Trainer(context, estimate, level, [estimate.movers.bodies[i] for i in chosen])
+    trainer.bounces = bounces
+    times, recent = _schedule(trainer, plan, context), np.nan
+    for time, pace in zip(times.tolist(), np.geomspace(1, plan.last_pace, len(times)), strict=True):
+        if np.isfinite(error := trainer.step(time, pace)):
+            recent = error if np.isnan(recent) else 0.95 * recent + 0.05 * error
+        context.advance(1 / len(times), f"{-10 * np.log10(recent + 1e-12):.1f} dB")
+    return trainer.result().to(torch.device("cpu"))
+
+
+def _resampled(body: Body, areas: Tensor, most: float) -> Body:
+    """Without the splats that hardly show, and with those halved that show more than `most`."""
+    most = max(most, 1.5 * float(areas.sum()) / MOST_SPLATS)
+    kept = areas >= min(_HIDDEN * most, float(areas.median()))
+    body, areas = body.only(kept), areas[kept]
+    for _ in range(3):
+        small, large = ((areas > most) == side for side in (False, True))
+        order = torch.cat([small.nonzero(), large.nonzero(), large.nonzero()])[:, 0]
+        splats = torch.cat([body.splats[small], halves(body.splats[large])])
+        body, areas = replace(body.only(order), splats=splats), (areas / (1 + large))[order]
+    return body
+
+
+def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
+    """The frame of each step.
+
+    A long clip is gone through less often, since all its frames teach the same splats; and so is
+    a large body, whose splats have little left to learn from each finer picture.
+    """
+    bodies, rng = [learner.body for learner in trainer.learners], context.rng
+    frames = np.unique([frame for body in bodies for frame in body.frames])
+    steps = plan.steps * context.effort * max(len(frames) / _USUAL_FRAMES, 0.5) ** P("LEN", 0.8)
+    steps *= P("BENDS", 2) ** any(body.bends for body in bodies)
+    steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.7
+    odds = np.ones(len(frames))
+    if plan.focus:
+        odds = np.array([trainer.streak_px(time) + 6 for time in frames.tolist()]) ** -plan.focus
+    odds[(np.abs(frames[:, None] - np.array(trainer.bounces)) < 0.8).any(axis=1)] *= _BOUNCE_EMPHASIS
+    counts = np.maximum(np.rint(steps * odds / odds.sum()), 2).astype(int)
+    shares = np.concatenate([(np.arange(count) + rng.random(count)) / count for count in counts])
+    times, blocks = frames.repeat(counts), len(frames) // _BLOCK_FRAMES + 1
+    rounds = (4 * shares).astype(int)
+    turns = rng.random((4, blocks))[rounds, np.searchsorted(frames, times) * blocks // len(frames)]
+    return times[np.lexsort([shares, turns, rounds])]
