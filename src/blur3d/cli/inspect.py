@@ -14,6 +14,7 @@ def main(
     frames: str | None = None,
     scale: float = 1.0,
     fps: float | None = None,
+    rig: Path | None = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Say what a capture holds, draw its rig, and name cameras that look wrong.
@@ -24,13 +25,14 @@ def main(
         frames: A part of the clips, as START:STOP or START:STOP:STEP.
         scale: Shrink the images by this factor.
         fps: The rate of recording, where the files state none or another.
+        rig: A calibration file, in place of the capture's own.
     """
     from blur3d.deblur.capture import load_capture
     from blur3d.deblur.inspection import describe, draw_rig, inspect_capture
     from blur3d.deblur.outputs.guard import guard_captures
     from blur3d.io.images import format_of
 
-    loaded = load_capture(capture, frames, scale, fps=fps)
+    loaded = load_capture(capture, frames, scale, fps=fps, rig=rig)
     output = output or Path(f"{loaded.path.resolve().name}-rig.png")
     format_of(output)
     with guard_captures(

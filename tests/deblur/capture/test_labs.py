@@ -258,7 +258,7 @@ def test_the_starts_of_other_clips_are_not_used(studio):
     studio.videos()
     toml(studio, "rig.toml", each=lambda index: {"start_s": index / 25}, clip_bytes=1)
     capture = load_capture(studio.root)
-    assert not capture.in_step
+    assert "those of other clips" in capture.notes[0]
     np.testing.assert_allclose([view.instants for view in capture.views], [range(4)] * 3)
 
 

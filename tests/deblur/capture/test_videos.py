@@ -54,7 +54,7 @@ def test_videos_of_other_rates_give_all_their_frames(studio):
     studio.videos()
     studio.video(1, frames=9, fps=50)
     capture = load_capture(studio.root)
-    assert (capture.fps, capture.in_step, capture.views[1].interval) == (25, False, 0.5)
+    assert (capture.fps, capture.views[1].interval) == (25, 0.5)
     assert numbers(studio, capture.views[1]) == list(range(7))
     np.testing.assert_allclose(capture.views[1].instants, np.arange(7) / 2)
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,15 +18,21 @@ from blur3d.text import read_text
 
 _CALIBRATION = ".*calib.*"
 _CLIPS = "videos|videos[-_]raw|synchronized_videos|images|frames"
+_SUFFIXES = ".toml", ".txt", ".yml", ".yaml"
 _CALISCOPE = "camera_array.toml"
+OWN_NAME = "rig.toml"
+"""A calibration of this name is read before any other."""
 
 
 class Unposed(Blur3dError):
     """The folder holds no poses, though it may hold lenses."""
 
 
-def find_calibration(root: Path) -> Path | None:
-    """The calibration in a project, or in the project that `root` is a trial or a recording of."""
+def find_calibration(root: Path, without: Collection[Path] = ()) -> Path | None:
+    """The calibration in a project, or in the project that `root` is a trial or a recording of.
+
+    `without` holds resolved paths of files to pass over.
+    """
     here = root.resolve()
     above = [here.parent / "calibration"]
     if re.fullmatch(_CLIPS, folded(here.name)):
@@ -35,7 +41,7 @@ def find_calibration(root: Path) -> Path | None:
         above = [here.parent.parent]
     readable = (folder for folder in above if os.access(folder, os.R_OK | os.X_OK))
     for folder in root, *subfolders(root, _CALIBRATION), *readable:
-        match _calibrations_in(folder):
+        match _calibrations_in(folder, without):
             case [file]:
                 return file
             case [_, *_] as files:
@@ -77,10 +83,15 @@ def read_lab(root: Path, file: Path, take: Path | None = None) -> Rig:
     stated = read_lab_file(file)
     if all(camera.world_from_camera is None for camera in stated.cameras):
         raise Unposed(f"{file} has lenses but no camera poses; find them with `blur3d calibrate`")
-    rig = Rig(stated.layout, file, unit=stated.unit, scale_error=stated.scale_error, up=stated.up)
-    if not file.resolve().is_relative_to(root.resolve()):
-        rig.notes.append(f"the calibration is {file}")
     clips = find_take(root, tuple(camera.name for camera in stated.cameras))
+    rig = lab_rig(stated, file, clips, take)
+    if not file.resolve().is_relative_to(root.resolve()):
+        rig.notes.insert(0, f"the calibration is {file}")
+    return rig
+
+
+def lab_rig(stated: LabFile, file: Path, clips: dict[str, Clip], take: Path | None = None) -> Rig:
+    rig = Rig(stated.layout, file, unit=stated.unit, scale_error=stated.scale_error, up=stated.up)
     owners, clips = pair(stated, clips, file, take, rig.notes)
     for name, clip in clips.items():
         camera = owners.get(name)
@@ -90,7 +101,7 @@ def read_lab(root: Path, file: Path, take: Path | None = None) -> Rig:
         lens = camera.lens(*clip.size)
         timing = _timing(camera, clip, rig)
         rig.cameras.append(Posed(name, clip, lens, camera.world_from_camera, timing=timing))
-    if not rig.in_step:
+    if rig.foreign_clocks:
         rig.notes.append(f"the clocks in {file} are those of other clips, and are not used")
     rig.cameras = with_timestamps(rig.cameras)
     return rig
@@ -167,7 +178,7 @@ def _timing(camera: Stated, clip: Clip, rig: Rig) -> Timing:
     """A rig serves many recordings, and a start only one."""
     if camera.clip_bytes in (None, clip_bytes(clip)):
         return camera.timing
-    rig.in_step = False
+    rig.foreign_clocks = True
     return replace(camera.timing, start_s=None, fps=None, exposure_s=None)
 
 
@@ -189,11 +200,12 @@ def _videos_first(folder: Path) -> tuple[bool, list[str | int]]:
     return "videos" not in folded(folder.name), natural_key(folder.name)
 
 
-def _calibrations_in(folder: Path) -> list[Path]:
+def _calibrations_in(folder: Path, without: Collection[Path] = ()) -> list[Path]:
     """Of the first kind that is there. The tools keep converted copies beside their originals."""
-    files = {folded(file.name): file for file in entries_in(folder) if file.is_file()}
-    if _CALISCOPE in files:
-        return [files[_CALISCOPE]]
+    there = (file for file in entries_in(folder) if file.suffix.lower() in _SUFFIXES)
+    files = {folded(f.name): f for f in there if f.is_file() and f.resolve() not in without}
+    if first := [files[name] for name in (OWN_NAME, _CALISCOPE) if name in files]:
+        return first[:1]
     tomls = [file for name, file in files.items() if name.endswith(".toml") and _has_lenses(file)]
     others = [
         file for name, file in files.items() if re.fullmatch(r".*\.qca\.txt|intri\.ya?ml", name)

@@ -75,7 +75,11 @@ def read_lab_file(file: Path) -> LabFile:
 
 
 def _toml(file: Path) -> LabFile:
-    document = tomllib.loads(read_text(file).replace("\xa0", " "))
+    return parse_toml(read_text(file), file)
+
+
+def parse_toml(text: str, file: Path) -> LabFile:
+    document = tomllib.loads(text.replace("\xa0", " "))
     tables = {
         key: table
         for key, table in document.get("cameras", document).items()

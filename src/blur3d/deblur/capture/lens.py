@@ -113,6 +113,15 @@ class Lens:
         sources = bent * (camera.fx, camera.fy) + (camera.cx, camera.cy)
         return np.nan_to_num(sources, nan=-2).reshape(pixels.shape).astype(np.float32)
 
+    def straightened(self, recorded: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
+        """The points on the plane z = 1 that the lens recorded at these pixels."""
+        rays = self.camera.rays(recorded)
+        bent = rays[:, :2].copy()
+        if self.distortion:
+            for _ in range(20):
+                rays[:, :2] += bent - self.distortion.apply(rays)
+        return rays[:, :2]
+
     def covered(self) -> Bool[np.ndarray, "height width"]:
         """The pinhole's pixels that the lens recorded."""
         sources = self.sources()

@@ -1,6 +1,7 @@
 """From a folder to a checked capture."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +10,14 @@ import numpy as np
 from blur3d.deblur.capture.clips import Clip, ImageClip
 from blur3d.deblur.capture.colmap import find_model, read_colmap
 from blur3d.deblur.capture.discover import clips_in, images_in, is_video
-from blur3d.deblur.capture.lab import Unposed, find_calibration, is_project, project_of, read_lab
+from blur3d.deblur.capture.lab import (
+    OWN_NAME,
+    Unposed,
+    find_calibration,
+    is_project,
+    project_of,
+    read_lab,
+)
 from blur3d.deblur.capture.llff import read_llff
 from blur3d.deblur.capture.masks import paced_like
 from blur3d.deblur.capture.names import same_name
@@ -77,7 +85,6 @@ def build_capture(
         notes,
         held_out,
         rig.unit,
-        rig.in_step,
         rig.scale_error,
         rig.up,
     )
@@ -90,19 +97,21 @@ def has_poses(folder: Path) -> bool:
 
 def posed_files(folder: Path) -> list[Path]:
     """The frames and masks that the poses in `folder` name, wherever they lie."""
-    cameras = _read_poses(folder, None)[1].cameras
+    cameras = _read_poses(folder, None, ())[1].cameras
     return [file for posed in cameras for file in (*posed.clip.files, *posed.valid_masks)]
 
 
-def read_rig(path: Path, file: Path | None = None) -> tuple[Path, Rig]:
+def read_rig(
+    path: Path, file: Path | None = None, without: Collection[Path] = ()
+) -> tuple[Path, Rig]:
     """The capture's folder, and its cameras with lenses that fit their pictures as read."""
-    root, rig = _read_poses(path, file)
+    root, rig = _read_poses(path, file, without)
     _check_cameras(rig)
     rig.cameras = [reframed(upright(posed), rig.notes) for posed in rig.cameras]
     return root, rig
 
 
-def _read_poses(path: Path, file: Path | None) -> tuple[Path, Rig]:
+def _read_poses(path: Path, file: Path | None, without: Collection[Path]) -> tuple[Path, Rig]:
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; name the folder that holds the capture")
     if file and not file.is_file():
@@ -117,20 +126,28 @@ def _read_poses(path: Path, file: Path | None) -> tuple[Path, Rig]:
             return root, read_llff(root, file) if suffix == ".npy" else read_transforms(
                 root, [file]
             )
-    elif not take:
+    elif not take and not ((own := root / OWN_NAME).is_file() and own.resolve() not in without):
         if (root / "poses_bounds.npy").exists():
             return root, read_llff(root, root / "poses_bounds.npy")
         if files := find_transforms(root):
             return root, read_transforms(root, files)
         if model := find_model(root):
             return root, read_colmap(root, model)
-    if file := file or find_calibration(root):
+    if file := file or find_calibration(root, without):
         return root, read_lab(root, file, take)
     if take:
         raise Blur3dError(f"{path} is one file; name the folder with all the videos")
     raise Unposed(
         f"{path} has no camera poses; add the rig's calibration, or find it with `blur3d calibrate`"
     )
+
+
+def check_numbering(clip: Clip | None) -> None:
+    if isinstance(clip, ImageClip) and clip.hole_after:
+        raise Blur3dError(
+            f"the frame after {clip.hole_after} is missing, which would put later ones at a "
+            "wrong time; restore it, or export them again"
+        )
 
 
 def _check_cameras(rig: Rig) -> None:
@@ -179,12 +196,8 @@ def _object_masks(
 def _view(
     posed: Posed, selection: Selection, scale: float, masks: Clip | None, valid: Path | None
 ) -> View:
-    for clip in (posed.clip, masks):
-        if isinstance(clip, ImageClip) and clip.hole_after:
-            raise Blur3dError(
-                f"the frame after {clip.hole_after} is missing, which would put later ones at a "
-                "wrong time; restore it, or export them again"
-            )
+    check_numbering(posed.clip)
+    check_numbering(masks)
     lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
     lens.check(posed.clip.path)
     if masks is not None:

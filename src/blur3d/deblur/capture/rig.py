@@ -56,8 +56,8 @@ class Rig:
     held_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     unit: Unit = ""
-    in_step: bool = True
-    """False where there are signs that the clips did not start together, and no starts."""
+    foreign_clocks: bool = False
+    """Whether its file gives the starts of other clips than these."""
     scale_error: float = 0.0
     up: Float[np.ndarray, " 3"] | None = None
 

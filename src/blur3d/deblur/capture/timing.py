@@ -35,8 +35,7 @@ def select_frames(
     rig: Rig, frames: slice | str | None, fps: float | None
 ) -> tuple[list[Selection], float]:
     """Each camera's frames, and the scene frames a second. Cameras without any leave the rig."""
-    if fps is not None and not 0 < fps < math.inf:
-        raise Blur3dError(f"--fps must be above 0, not {fps}")
+    check_rate(fps)
     part = parse_frames(frames) if isinstance(frames, str) else frames or slice(None)
     if part.step is not None and part.step < 1:
         raise Blur3dError(f"--frames needs a step of 1 or more, not {part.step}")
@@ -44,10 +43,9 @@ def select_frames(
     usual = _usual_rate(rig) or rig.fps or 1.0
     rates = np.array([_rate(posed) or usual for posed in rig.cameras])
     starts = np.array([posed.timing.start_s for posed in rig.cameras], float)
-    if np.isnan(starts).any():
+    if not starts_known(rig):
         starts[:] = 0
         rates[:] = fps or rates
-        rig.in_step &= not np.ptp(rates)
         if np.ptp(rates):
             rig.notes.append("the clips differ in frame rate, and are taken to start together")
         selected = (
@@ -65,6 +63,31 @@ def select_frames(
         for posed, start, rate in zip(rig.cameras, starts, rates, strict=True)
     ]
     return _without_absent(rig, selections), (fps or float(rates[0])) / selected.step
+
+
+def check_rate(fps: float | None) -> None:
+    if fps is not None and not 0 < fps < math.inf:
+        raise Blur3dError(f"--fps must be above 0, not {fps}")
+
+
+def starts_known(rig: Rig) -> bool:
+    return all(posed.timing.start_s is not None for posed in rig.cameras)
+
+
+def one_rate(rig: Rig, fps: float | None) -> bool:
+    usual = _usual_rate(rig)
+    return bool(fps) or not usual or all(abs(v.fps / usual - 1) <= SAME_RATE for v in _timed(rig))
+
+
+def one_length(rig: Rig) -> bool:
+    """Whether the clips end together, as those of one trigger do."""
+    usual = _usual_rate(rig)
+    timed = [
+        video.times[-1] * (usual if abs(video.fps / usual - 1) <= SAME_RATE else video.fps)
+        for video in _timed(rig)
+        if usual
+    ]
+    return bool(np.ptp(timed or [len(posed.clip) for posed in rig.cameras]) < _RAGGED_FRAMES + 0.5)
 
 
 def parse_frames(text: str) -> slice:
@@ -85,7 +108,6 @@ def _common(rig: Rig, frames: slice | str | None, part: slice) -> range:
     selected = range(shortest)[part]
     if not selected:
         raise Blur3dError(f"--frames selects none of the {shortest} frames; try 0:{shortest}")
-    rig.in_step &= longest - shortest <= _RAGGED_FRAMES
     if selected != range(longest)[part]:
         short = rig.cameras[lengths.index(shortest)]
         if shortest < median_low(lengths) / 2 and frames is None:

@@ -102,8 +102,6 @@ class Capture:
     """Cameras that the capture itself keeps for testing, which a fit leaves out."""
     unit: Unit = ""
     """Of lengths."""
-    in_step: bool = True
-    """False if the clips seem not to start together, though they are taken to."""
     scale_error: float = 0.0
     """The standard error that the calibration adds to a speed, as a share, where it tells."""
     up: Float[np.ndarray, " 3"] | None = None

@@ -3,6 +3,7 @@
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.inspection.checks import CameraCheck, Inspection
+from blur3d.text.columns import aligned
 
 _COLUMNS = ("camera", "size", "focal px", "lens", "position", "misfit px", "drift px", "")
 
@@ -11,10 +12,8 @@ def describe(inspection: Inspection) -> str:
     """What was read, a row for each camera, and what looks wrong."""
     capture = inspection.capture
     rows = [_COLUMNS, *map(_row, capture.views, inspection.cameras)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     notes = (f"Note: {note}." for note in capture.notes)
-    return "\n".join([*_summary(capture), *notes, "", *table, "", *_findings(inspection)])
+    return "\n".join([*_summary(capture), *notes, "", *aligned(rows), "", *_findings(inspection)])
 
 
 def _summary(capture: Capture) -> list[str]:

@@ -1,5 +1,8 @@
-"""Finding and checking poses, lenses and clocks."""
+"""Finding and checking poses, lenses and clocks, and what flies."""
 
-from blur3d.deblur.rig.refine import refine_on_plates
+import lazy_loader
 
-__all__ = ["refine_on_plates"]
+from blur3d.extras import needs
+
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = needs("deblur")(_load)

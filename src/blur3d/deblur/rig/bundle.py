@@ -71,8 +71,8 @@ class Sightings:
     point: Int[np.ndarray, " n"]
     camera: Int[np.ndarray, " n"]
     at: Float[np.ndarray, "n 2"]
-    error: Float[np.ndarray, " n"]
-    """The standard error of `at`."""
+    whiten: Float[np.ndarray, "n 2 2"]
+    """Turns a miss of `at` into standard errors."""
     velocity: Float[np.ndarray, "n 2"]
     """In the image, a second."""
     time: Float[np.ndarray, " n"]
@@ -87,12 +87,21 @@ class Sightings:
         cls, point: np.ndarray, camera: np.ndarray, at: Spots, error: np.ndarray
     ) -> "Sightings":
         zeros = np.zeros(len(point))
-        return cls(point, camera, at, error, np.zeros_like(at), zeros, zeros, zeros)
+        return cls(
+            point,
+            camera,
+            at,
+            np.eye(2) / error[:, None, None],
+            np.zeros_like(at),
+            zeros,
+            zeros,
+            zeros,
+        )
 
     @classmethod
-    def join(cls, parts: Sequence["Sightings"]) -> "Sightings":
-        """The parts' points stay apart."""
-        firsts = np.cumsum([0, *(part.count for part in parts)])
+    def join(cls, parts: Sequence["Sightings"], *, apart: bool = True) -> "Sightings":
+        """The parts' points stay `apart`, or else those of one number are one."""
+        firsts = np.cumsum([0, *(part.count * apart for part in parts)])
         parts = [replace(p, point=p.point + first) for p, first in zip(parts, firsts, strict=False)]
         none = cls.still(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 2)), np.zeros(0))
         columns = ([getattr(part, field.name) for part in (none, *parts)] for field in fields(cls))
@@ -101,7 +110,7 @@ class Sightings:
     def __len__(self) -> int:
         return len(self.point)
 
-    def __getitem__(self, which: np.ndarray) -> "Sightings":
+    def __getitem__(self, which: np.ndarray | slice) -> "Sightings":
         return Sightings(*(getattr(self, field.name)[which] for field in fields(self)))
 
     @property
@@ -123,7 +132,10 @@ class Sightings:
         return self.at + self.velocity * (self.instant - self.exposed(cameras))[:, None]
 
     def misses(self, cameras: Rows, points: Points) -> Spots:
-        return (project(cameras, points) - self.then(cameras)) / self.error[:, None]
+        return self.whitened(project(cameras, points) - self.then(cameras))
+
+    def whitened(self, misses: Spots) -> Spots:
+        return np.einsum("nij,nj->ni", self.whiten, misses)
 
     def term(self, cameras: Table, points: Table) -> Term:
         return Term(self.misses, [(cameras, self.camera), (points, self.point)])
@@ -139,8 +151,26 @@ class Sightings:
         np.add.at(sums, self.point, across @ own[:, PLACE, None])
         return np.linalg.solve(matrices, sums)[..., 0]
 
+    def located(self, cameras: Rows) -> tuple[Points, Float[np.ndarray, "n 3 3"]]:
+        """The likeliest points, and their covariances."""
+        points, own = self.triangulated(cameras), cameras[self.camera]
+        nudge = 1e-6 * np.ptp(cameras[:, PLACE], axis=0).max()
+        for _ in range(2):
+            misses, *nudged = (
+                self.misses(own, points[self.point] + nudge * way) for way in np.eye(4, 3, -1)
+            )
+            slopes = np.stack(nudged - misses, axis=1) / nudge
+            matrices, sums = np.zeros((self.count, 3, 3)), np.zeros((self.count, 3, 1))
+            np.add.at(matrices, self.point, slopes @ slopes.mT)
+            np.add.at(sums, self.point, slopes @ misses[..., None])
+            covariances = np.linalg.pinv(matrices, hermitian=True)
+            points -= (covariances @ sums)[..., 0]
+        return points, covariances
+
     def sound(self, cameras: Rows, points: Points, most: float) -> "Sightings":
         """Those that miss by under `most` standard errors, of points in front of the camera."""
+        if not len(self):
+            return self
         rows = cameras[self.camera], points[self.point]
         near = np.linalg.norm(self.misses(*rows), axis=1) < most
         return self[near & (in_camera(*rows)[:, 2] > 0)].shared()

@@ -48,28 +48,27 @@ def shrunk(picture: Frame, longest: int = LONGEST_SIDE_PX) -> Frame:
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
-def match(a: Features, b: Features) -> Matches | None:
-    """Indices of distinct, mutual matches that some pair of poses could explain, if many."""
+def distinct(a: Features, b: Features) -> Matches:
+    """Mutual best matches that pass Lowe's ratio test."""
     if min(len(a.pixels), len(b.pixels)) < FEWEST_MATCHES:
-        return None
-    pairs = distinct(a.descriptors @ b.descriptors.T)
-    if pairs.shape[1] < FEWEST_MATCHES:
-        return None
-    _, inliers = cv2.findFundamentalMat(
-        a.pixels[pairs[0]], b.pixels[pairs[1]], cv2.FM_RANSAC, 1.0, 0.99, 500
-    )
-    if inliers is None or inliers.sum() < FEWEST_MATCHES:
-        return None
-    return pairs[:, inliers.ravel() > 0]
-
-
-def distinct(likeness: Float[np.ndarray, "a b"]) -> Matches:
-    """Mutual best matches that pass Lowe's ratio test. It spoils `likeness`."""
+        return np.zeros((2, 0), int)
+    likeness = a.descriptors @ b.descriptors.T
     rows, nearest = np.arange(len(likeness)), likeness.argmax(1)
     best = likeness[rows, nearest]
     mutual = best >= likeness.max(0)[nearest]
     likeness[rows, nearest] = 0
     return np.stack([rows, nearest])[:, mutual & (1 - best < _RATIO**2 * (1 - likeness.max(1)))]
+
+
+def verified(a: Features, b: Features, pairs: Matches) -> Matches:
+    """The matches that some pair of poses could explain, if they are many."""
+    if pairs.shape[1] >= FEWEST_MATCHES:
+        _, inliers = cv2.findFundamentalMat(
+            a.pixels[pairs[0]], b.pixels[pairs[1]], cv2.FM_RANSAC, 1.0, 0.99, 500
+        )
+        if inliers is not None and inliers.sum() >= FEWEST_MATCHES:
+            return pairs[:, inliers.ravel() > 0]
+    return pairs[:, :0]
 
 
 def chained(

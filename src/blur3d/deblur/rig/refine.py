@@ -56,7 +56,9 @@ def refine_on_plates(views: Sequence[Viewpoint], plates: Sequence[Frame]) -> lis
     rows[:, PLACE] = (rows[:, PLACE] - origin) / size
     while suspects.any():
         better, kept = _adjusted(rows, suspects, seen)
-        failed = [i for i in np.flatnonzero(suspects) if not _proven(i, small[i], seen, kept)]
+        failed = [
+            i for i in np.flatnonzero(suspects).tolist() if not _proven(i, small[i], seen, kept)
+        ]
         if not failed:
             better[:, PLACE] = better[:, PLACE] * size + origin
             return [

@@ -86,11 +86,6 @@ class Problem:
         prior = np.square((self._gather("values") - self._mean) / self._spread).sum()
         return float(limit * data + prior)
 
-    def surprise(self) -> float:
-        """−2·log of the evidence by Laplace's method, to compare priors on the same data."""
-        pivots = np.abs(_factor(self._linearised()[0]).U.diagonal())
-        return self.cost() + float(np.log(pivots).sum() + 2 * np.log(self._spread).sum())
-
     def covariance(self, *tables: Table) -> Float[np.ndarray, "values values"]:
         """Of all the values of these tables, row after row."""
         columns = np.concatenate([self._columns[table].ravel() for table in tables])

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 
-from blur3d.deblur.rig.matches import FEWEST_MATCHES, Features, Matches, match
+from blur3d.deblur.rig.matches import FEWEST_MATCHES, Features, Matches, distinct, verified
 from blur3d.deblur.viewpoint import Viewpoint
 
 TOLERANCE_PX = 1.0
@@ -48,7 +48,8 @@ class Witnesses:
         return sorted(pairs | {(a, a + 1) for a in range(count - 1)})
 
     def compare(self, a: int, b: int) -> None:
-        if (matches := match(self.features[a], self.features[b])) is None:
+        pair = self.features[a], self.features[b]
+        if not (matches := verified(*pair, distinct(*pair))).size:
             return
         pixels = self.features[a].pixels[matches[0]], self.features[b].pixels[matches[1]]
         points, misses = _triangulate(self.views[a], self.views[b], *pixels)

@@ -96,11 +96,11 @@ def poses(stage: Stage) -> list[Float[np.ndarray, "4 4"]]:
     angles = 2 * np.pi * index / stage.cameras if stage.ring else arc
     heights = 0.9 + 1.2 * ((0.5 + _GOLDEN * index) % 1)
     eyes = np.stack([_DISTANCE * np.sin(angles), -_DISTANCE * np.cos(angles), heights], axis=-1)
-    return [_looking_at_target(eye + random.normal(0, 0.02, 3)) for eye in eyes]
+    return [looking_at(eye + random.normal(0, 0.02, 3), _TARGET) for eye in eyes]
 
 
-def _looking_at_target(eye: Vector) -> Float[np.ndarray, "4 4"]:
-    forward = (_TARGET - eye) / np.linalg.norm(_TARGET - eye)
+def looking_at(eye: Vector, target: Vector) -> Float[np.ndarray, "4 4"]:
+    forward = (target - eye) / np.linalg.norm(target - eye)
     right = np.cross(forward, (0, 0, 1))
     right /= np.linalg.norm(right)
     pose = np.eye(4)

@@ -1,4 +1,4 @@
-"""Carrying a source's streams into another container."""
+"""Hearing a video's sound, and carrying a source's streams into another container."""
 
 import io
 from collections.abc import Iterator
@@ -6,12 +6,29 @@ from pathlib import Path
 from typing import cast
 
 import av
+import numpy as np
 from av.container import OutputContainer
 from av.stream import Stream
 
 from blur3d.io.video.container import opened
+from blur3d.io.video.probe import VideoInfo
 
 _BITS_A_CHANNEL = 96_000
+
+
+def read_sound(info: VideoInfo, rate: int) -> np.ndarray:
+    """The first sound track in mono, from the time of the first frame. Empty if there is none."""
+    with opened(info.path) as container:
+        streams = [s for s in container.streams.audio if s.codec_context is not None]
+        resampler = av.AudioResampler("flt", "mono", rate)
+        decoded = container.decode(streams[0]) if streams else ()
+        frames = [part for frame in decoded for part in resampler.resample(frame)]
+    if not frames:
+        return np.zeros(0, np.float32)
+    late_s = (frames[0].time or 0) - float(info.timeline.stamps[0] * info.timeline.time_base)
+    samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    late = int(np.clip(round(late_s * rate), -len(samples), len(samples)))
+    return np.pad(samples, (max(late, 0), 0))[max(-late, 0) :]
 
 
 def holds(muxer: str, stream: Stream) -> bool:

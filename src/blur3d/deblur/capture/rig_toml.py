@@ -1,0 +1,79 @@
+"""Writing a rig as the TOML that Pose2Sim and Anipose read, with our clocks in keys of its own."""
+
+import json
+import tomllib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from blur3d.deblur.capture.lab import clip_bytes
+from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.rig import Posed, Rig
+
+
+def as_toml(rig: Rig, **metadata: str) -> str:
+    """Tables are numbered, since both tools pair them with the videos in order."""
+    digits = len(str(len(rig.cameras) - 1))
+    tables = {f"cam_{index:0{digits}}": _table(posed) for index, posed in enumerate(rig.cameras)}
+    up = None if rig.up is None else rig.up.tolist()
+    own = {"unit": rig.unit, "scale_error": rig.scale_error, "up": up, "notes": rig.notes}
+    tables["metadata"] = {"adjusted": False, "error": 0.0, **own, **metadata}
+    return "\n".join(
+        f"[{name}]\n"
+        + "".join(
+            f"{k} = {json.dumps(v, ensure_ascii=False)}\n"
+            for k, v in table.items()
+            if v is not None
+        )
+        for name, table in tables.items()
+    )
+
+
+def metadata_of(text: str) -> dict[str, Any]:
+    """Empty for any text that is no such file."""
+    try:
+        return tomllib.loads(text).get("metadata", {})
+    except tomllib.TOMLDecodeError:
+        return {}
+
+
+def _table(posed: Posed) -> dict[str, Any]:
+    lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
+    camera_from_world = np.linalg.inv(posed.world_from_camera)
+    coefficients, fisheye = _opencv(lens)
+    return {
+        "name": posed.name,
+        "size": [lens.width, lens.height],
+        "matrix": lens.camera.matrix.tolist(),
+        "distortions": coefficients,
+        "rotation": Rotation.from_matrix(camera_from_world[:3, :3]).as_rotvec().tolist(),
+        "translation": camera_from_world[:3, 3].tolist(),
+        "fisheye": fisheye,
+        **asdict(posed.timing),
+        "clip_bytes": clip_bytes(posed.clip),
+    }
+
+
+def _opencv(lens: Lens) -> tuple[list[float], bool]:
+    """OpenCV's coefficients, and whether of its fisheye. Other models are fitted with its five."""
+    bend = lens.distortion
+    if bend is None:
+        return [0.0] * 5, False
+    if bend.orientation == 1 and bend.model in ("FULL_OPENCV", "OPENCV_FISHEYE"):
+        given = list(bend.coefficients)
+        return given if any(given[5:]) else given[:5], "FISHEYE" in bend.model
+    grid = np.meshgrid(np.linspace(0, lens.width, 20), np.linspace(0, lens.height, 20))
+    rays = lens.camera.rays(np.reshape(grid, (2, -1)).T)
+    x, y = flat = rays[:, :2].T
+    r = x * x + y * y
+    terms = (
+        flat * r,
+        flat * r**2,
+        [2 * x * y, r + 2 * y * y],
+        [r + 2 * x * x, 2 * x * y],
+        flat * r**3,
+    )
+    shifts = (bend.apply(rays).T - flat).ravel()
+    return np.linalg.lstsq(np.reshape(terms, (5, -1)).T, shifts)[0].tolist(), False

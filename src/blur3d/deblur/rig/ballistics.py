@@ -1,0 +1,97 @@
+"""Motion through air: dv/dt = g − k·|v|·v + s × v, with drag k and lift s."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from jaxtyping import Float, Int
+
+GRAVITY_M_S2 = 9.81
+POSITION, VELOCITY, LIFT = slice(0, 3), slice(3, 6), slice(6, 9)
+"""A flight's row, at its epoch."""
+DRAG_SPREAD = 0.1
+"""Per metre. A tennis ball has 0.02, a table-tennis ball 0.13 and a shuttlecock 0.2."""
+_LIFTS = 0.002, 0.02, 0.06, 0.15, 0.3
+"""The priors that are tried, a second. Heavy topspin on a tennis ball gives about 0.2."""
+_STEPS = 6
+_NUDGE = 1e-6
+
+
+def fly(
+    flights: Float[np.ndarray, "n 9"],
+    gravity: Float[np.ndarray, "#n 3"],
+    drag: Float[np.ndarray, "#n 1"],
+    since: Float[np.ndarray, " n"],
+) -> Float[np.ndarray, "n 6"]:
+    """Position and velocity so many seconds after each epoch, by Runge and Kutta's method."""
+    position, velocity, step = flights[:, POSITION], flights[:, VELOCITY], since[:, None] / _STEPS
+    turning = np.cross(np.eye(3), flights[:, None, LIFT])
+
+    def pull(v: np.ndarray) -> np.ndarray:
+        slowing = drag * np.sqrt(np.vecdot(v, v))[:, None]
+        return gravity - slowing * v + np.einsum("nij,nj->ni", turning, v)
+
+    for _ in range(_STEPS):
+        a = pull(velocity)
+        b = pull(velocity + a * step / 2)
+        c = pull(velocity + b * step / 2)
+        d = pull(velocity + c * step)
+        position = position + step * (velocity + step * (a + b + c) / 6)
+        velocity = velocity + step * (a + 2 * (b + c) + d) / 6
+    return np.hstack([position, velocity])
+
+
+def with_likely_lift(
+    values: Float[np.ndarray, " n"],
+    covariance: Float[np.ndarray, "n n"],
+    flights: int,
+    spread: float,
+) -> tuple[Float[np.ndarray, " n"], Float[np.ndarray, "n n"]]:
+    """A fit whose lift had a prior of this spread, averaged over other priors by their evidence.
+
+    Topspin passes for gravity, so neither leaving lift out nor leaving it free will do. It has a
+    prior apart from sidespin's. `values` start with the flights' rows and then gravity.
+    """
+    rows, gravity = values[: 9 * flights].reshape(-1, 9), values[9 * flights :][:3]
+    planes = np.stack([rows[:, VELOCITY], np.broadcast_to(gravity, (flights, 3))], axis=1)
+    picks = np.zeros((3 * flights, len(values)))
+    for index, axes in enumerate(np.linalg.svd(planes)[2]):  # The last axis is that of topspin.
+        picks[3 * index : 3 * index + 3, 9 * index + LIFT.start : 9 * index + LIFT.stop] = axes
+    lifts, links = picks @ values, picks @ covariance
+    surprises, shifts, inverses = [], [], []
+    for side, top in product(_LIFTS, repeat=2):
+        extra = 1 / (np.tile([side, side, top], flights) ** -2.0 - spread**-2)
+        inverses.append(inverse := np.linalg.inv(links @ picks.T + np.diag(extra)))
+        shifts.append(inverse @ lifts)
+        volume = np.linalg.slogdet(inverse)[1] + np.log(np.abs(extra + spread**2)).sum()
+        surprises.append(lifts @ shifts[-1] - volume)
+    odds = np.exp((min(surprises) - np.array(surprises)) / 2)
+    loss = np.average(inverses, 0, odds) - np.cov(np.transpose(shifts), aweights=odds, bias=True)
+    return values - np.average(shifts, 0, odds) @ links, covariance - links.T @ loss @ links
+
+
+@dataclass(frozen=True, eq=False)
+class Ballistics:
+    """One thing's flights, with their uncertainty."""
+
+    epochs: Float[np.ndarray, " flights"]
+    values: Float[np.ndarray, "flights 13"]
+    """Each flight's row, then gravity and drag."""
+    covariances: Float[np.ndarray, "flights 13 13"]
+
+    def states(self, which: Int[np.ndarray, " n"], times: np.ndarray) -> Float[np.ndarray, "n 6"]:
+        return _flown(self.values[which], times - self.epochs[which])
+
+    def spreads(
+        self, which: Int[np.ndarray, " n"], times: np.ndarray
+    ) -> Float[np.ndarray, "n 6 6"]:
+        """The covariances of `states`."""
+        nudged = self.values[which, None] + _NUDGE * np.eye(14, 13, -1)
+        since = np.repeat(times - self.epochs[which], 14)
+        states = _flown(nudged.reshape(-1, 13), since).reshape(-1, 14, 6)
+        slopes = (states[:, 1:] - states[:, :1]) / _NUDGE
+        return slopes.mT @ self.covariances[which] @ slopes
+
+
+def _flown(values: Float[np.ndarray, "n 13"], since: np.ndarray) -> Float[np.ndarray, "n 6"]:
+    return fly(values[:, :9], values[:, 9:12], values[:, 12:], since)

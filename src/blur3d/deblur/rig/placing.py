@@ -1,0 +1,250 @@
+"""First poses and starts: of the best pair of cameras, and then of one more at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.deblur.rig.adjust import Estimate
+from blur3d.deblur.rig.bundle import (
+    PLACE,
+    START,
+    TURN,
+    ZOOM,
+    Rows,
+    Sightings,
+    directions,
+    pose_of,
+    row_of,
+)
+from blur3d.deblur.rig.offsets import Guess, clear_winner, guess_offsets
+from blur3d.deblur.rig.survey import Survey
+from blur3d.deblur.rig.things import Thing, find_things, sighted
+
+_ZOOMS = 0.6, 1.0, 1.7
+_MISS, _WARP = 0.006, 0.03
+"""In focal lengths: how far a first pose may miss a point, and how far if its space is warped."""
+_RIVAL = 0.75
+"""An offset is believed if no other fits this share of as many points."""
+_FEWEST_POINTS = 12
+_MOST_PAIRS, _MOST_PARTNERS = 6, 3
+LEAST_PARALLAX = np.radians(5)
+
+
+def place(survey: Survey, estimate: Estimate, advance: Callable[[], None]) -> None:
+    """Places the cameras that it can, starting from those that are placed."""
+    placer = _Placer(survey, estimate)
+    if not estimate.placed:
+        placer.first_pair()
+    while estimate.placed:
+        waiting = [camera for camera in range(len(survey.reels)) if camera not in estimate.placed]
+        waiting.sort(key=lambda c: -sum(len(survey.still_pairs(c, a)) for a in estimate.placed))
+        if not any(map(placer.add, waiting)):
+            return
+        advance()
+
+
+def things_of(survey: Survey, estimate: Estimate, most: float) -> list[Thing]:
+    tracks = [track for camera in estimate.placed for track in survey.tracks[camera]]
+    return find_things(tracks, estimate.rows, most)
+
+
+def parallax(seen: Sightings, rows: Rows) -> float:
+    """The usual widest angle between the rays to a point."""
+    rays = directions(rows[seen.camera], seen.at)
+    sums = np.zeros((seen.count, 3))
+    np.add.at(sums, seen.point, rays)
+    lengths = np.linalg.norm(sums, axis=1) / np.bincount(seen.point)
+    return 2 * float(np.arccos(np.median(lengths).clip(max=1))) if seen.count else 0
+
+
+@dataclass
+class _Placer:
+    survey: Survey
+    estimate: Estimate
+
+    def __post_init__(self) -> None:
+        self._guesses: dict[tuple[int, int], list[Guess]] = {}
+        self._posed = not self.estimate.free[:, TURN].any()
+
+    def guesses(self, a: int, b: int) -> list[Guess]:
+        """Near the offset that the sound suggests, if that gives a clear answer."""
+        if (a, b) not in self._guesses:
+            tracks, still = self.survey.tracks, self.survey.still_pairs(a, b)
+            known = _essential(*self.estimate.rows[[a, b]]) if self._posed else None
+            for within in self.survey.windows(a, b):
+                found = guess_offsets(tracks[a], tracks[b], still, within, known)
+                if clear_winner(found):
+                    break
+            self._guesses[a, b] = found
+        return self._guesses[a, b]
+
+    def believed(self, a: int, b: int) -> Guess | None:
+        still = self.survey.still_pairs(a, b)
+        if guess := clear_winner(self.guesses(a, b)):
+            return guess
+        return (
+            Guess(0, 0, 0, still)
+            if self.survey.in_step and len(still) > 3 * _FEWEST_POINTS
+            else None
+        )
+
+    def first_pair(self) -> None:
+        survey, estimate = self.survey, self.estimate
+        pairs = list(combinations(range(len(survey.reels)), 2))
+        pairs.sort(key=lambda pair: -len(survey.still_pairs(*pair)))
+        if self._posed:
+            estimate.placed = [0]
+            return
+        starts = []
+        for a, b in pairs[:: -(-len(pairs) // (2 * _MOST_PAIRS))][:_MOST_PAIRS]:
+            guess = self.believed(a, b)
+            if (
+                guess
+                and len(guess.pairs) >= 2 * _FEWEST_POINTS
+                and (start := _paired(estimate, a, b, guess))
+            ):
+                starts.append(start)
+                if start[0] > 4 * LEAST_PARALLAX:
+                    break
+        if starts:
+            _, best = max(starts, key=lambda start: start[0])
+            estimate.rows, estimate.placed = best.rows, best.placed
+            self.settle()
+
+    def add(self, camera: int) -> bool:
+        estimate, survey = self.estimate, self.survey
+        partners = sorted(estimate.placed, key=lambda a: -len(survey.still_pairs(a, camera)))
+        for partner in partners[:_MOST_PARTNERS]:
+            row = self._timed(partner, camera) if self._posed else self._resected(partner, camera)
+            if row is not None:
+                estimate.rows[camera] = row
+                estimate.placed.append(camera)
+                self.settle()
+                return True
+        return False
+
+    def settle(self) -> None:
+        for most in (30, 10, 5) if len(self.estimate.placed) < 5 else (8,):
+            self.estimate.adjust(things_of(self.survey, self.estimate, most), most)
+
+    def _timed(self, partner: int, camera: int) -> Rows | None:
+        if not (guess := clear_winner(self.guesses(partner, camera))):
+            return None
+        row = self.estimate.rows[camera].copy()
+        row[START] = self.estimate.rows[partner, START] + guess.offset
+        return row
+
+    def _resected(self, partner: int, camera: int) -> Rows | None:
+        """From the known points that it sees, at the offset at which most of them fit."""
+        estimate, rows = self.estimate, self.estimate.rows
+        paths = [thing.path(rows, 5)[:2] for thing in things_of(self.survey, estimate, 5)]
+        still = estimate.still
+        known = estimate.still[np.isin(still.camera, estimate.placed)]
+        twice = np.bincount(known.point, minlength=still.count) > 1
+        own = still[(still.camera == camera) & twice[still.point]]
+        corners = (
+            known[twice[known.point]].shared().triangulated(rows)[twice.cumsum()[own.point] - 1]
+        )
+        trials = []
+        for guess in self.guesses(partner, camera):
+            moved = rows.copy()
+            moved[camera, START] = rows[partner, START] + guess.offset
+            seen = [
+                (sighted(t, moved, times), places)
+                for t in self.survey.tracks[camera]
+                for times, places in paths
+            ]
+            points = np.vstack([corners, *(places[s.point] for s, places in seen)])
+            spots = np.vstack([own.at, *(s.at for s, _ in seen)])
+            row, fits = _resection(moved[camera], points, spots, estimate.free[camera, ZOOM])
+            trials.append((fits[len(corners) :].sum(), row))
+        trials.sort(key=lambda trial: -trial[0])
+        counts = [*(count for count, _ in trials), 0, 0]
+        if counts[0] >= _FEWEST_POINTS and counts[1] < _RIVAL * counts[0]:
+            return trials[0][1]
+        if self.survey.in_step:
+            row, fits = _resection(rows[camera], corners, own.at, estimate.free[camera, ZOOM])
+            row[START] = rows[partner, START]
+            return row if fits.sum() > 2 * _FEWEST_POINTS else None
+        return None
+
+
+def _essential(a: Rows, b: Rows) -> Float[np.ndarray, "3 3"]:
+    b_from_a = np.linalg.inv(pose_of(b)) @ pose_of(a)
+    return np.cross(b_from_a[:3, 3], b_from_a[:3, :3].T).T
+
+
+def _paired(estimate: Estimate, a: int, b: int, guess: Guess) -> tuple[float, Estimate] | None:
+    """Two cameras from the essential matrix of the likeliest focal length, and their parallax."""
+    count, trials = len(guess.pairs), []
+    errors = np.full(2 * count, _MISS / 3)
+    seen = Sightings.still(
+        np.arange(count).repeat(2), np.tile([a, b], count), guess.pairs.reshape(-1, 2), errors
+    )
+    for zoom in _ZOOMS if estimate.free[[a, b], ZOOM].any() else (1.0,):
+        trial = replace(estimate, rows=estimate.rows.copy(), placed=[a, b])
+        zooms = np.where(estimate.free[[a, b], ZOOM], zoom, 1)
+        first, second = (guess.pairs / zooms[:, None]).swapaxes(0, 1).copy()
+        try:
+            essential, _ = cv2.findEssentialMat(
+                first, second, np.eye(3), cv2.RANSAC, 0.99, _MISS / zoom, 300
+            )
+        except cv2.error:  # Points that coincide leave its polynomial without terms.
+            continue
+        if essential is not None:
+            _, turn, shift, _ = cv2.recoverPose(essential[:3], first, second, np.eye(3))
+            trial.rows[b, :ZOOM] = _row(turn, shift)[:ZOOM]
+            trial.rows[[a, b], ZOOM] = np.log(zooms)
+            trials.append((trial.adjust_to(seen, 2), trial))
+    if not trials:
+        return None
+    _, best = min(trials, key=lambda trial: trial[0])
+    best.rows[b, START] = guess.offset
+    best.rows[b, PLACE] /= np.linalg.norm(best.rows[b, PLACE])
+    return parallax(seen, best.rows), best
+
+
+def _resection(
+    row: Rows, points: np.ndarray, spots: np.ndarray, zooming: bool
+) -> tuple[Rows, np.ndarray]:
+    """The camera that sees most of the points near their spots, and which of them fit closely.
+
+    Space may still be warped, so that is judged by a camera with any 3×4 matrix.
+    """
+    best, fits = row.copy(), np.zeros(len(points), bool)
+    for zoom in (0.6, 0.8, 1, 1.3, 1.7) if zooming else (1,):
+        if len(points) >= _FEWEST_POINTS:
+            found, turn, shift, inliers = cv2.solvePnPRansac(
+                points,
+                spots,
+                np.diag([zoom, zoom, 1.0]),
+                None,
+                None,
+                None,
+                False,
+                400,
+                _WARP,
+                flags=cv2.SOLVEPNP_AP3P,
+            )
+            if found and len(inliers) > fits.sum():
+                best[:ZOOM], best[ZOOM] = _row(cv2.Rodrigues(turn)[0], shift)[:ZOOM], np.log(zoom)
+                fits = np.isin(np.arange(len(points)), inliers)
+    whole = np.c_[points, np.ones(len(points))]
+    equations = (
+        np.dstack([np.tile(np.eye(2), (len(spots), 1, 1)), -spots])[..., None]
+        * whole[:, None, None]
+    ).reshape(-1, 2, 12)
+    for most in (_WARP / 2, 2 * _MISS, _MISS) if fits.any() else ():
+        own = equations[fits].reshape(-1, 12)
+        seen = whole @ np.linalg.eigh(own.T @ own)[1][:, 0].reshape(3, 4).T
+        fits = np.linalg.norm(seen[:, :2] - spots * seen[:, 2:], axis=1) < most * np.abs(seen[:, 2])
+    return best, fits
+
+
+def _row(turn: np.ndarray, shift: np.ndarray) -> Rows:
+    """From camera_from_world."""
+    return row_of(np.c_[turn.T, -turn.T @ shift])

@@ -1,0 +1,49 @@
+"""One camera's footage on its own clock."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.lens import Lens, Rectifier
+from blur3d.io.video import Frame
+
+_LONGEST_SIDE_PX = 1920
+
+
+@dataclass(frozen=True, eq=False)
+class Reel:
+    """Pictures come undistorted as far as `lens` knows how, and in its size."""
+
+    name: str
+    clip: Clip
+    lens: Lens
+    numbers: range
+    times: Float[np.ndarray, " frames"]
+    """In seconds."""
+
+    def within(self, longest_side_px: int = _LONGEST_SIDE_PX) -> "Reel":
+        scale = min(1, longest_side_px / max(self.size))
+        return replace(self, lens=self.lens.resized(*(round(side * scale) for side in self.size)))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.lens.width, self.lens.height
+
+    @property
+    def interval(self) -> float:
+        return float(np.ptp(self.times) / max(len(self.times) - 1, 1))
+
+    def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
+        return map(Rectifier(self.lens), self.clip.read(self.numbers[part]))
+
+    def normalised(self, pixels: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
+        return self.lens.camera.rays(pixels)[..., :2]
+
+    def rows(self, at: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, " n"]:
+        """How far along the readout these normalised positions lie, from −0.5 to 0.5."""
+        camera = self.lens.camera
+        pixels = at * (camera.fx, camera.fy) + (camera.cx, camera.cy)
+        return ((pixels + 0.5) / self.size - 0.5) @ self.clip.downwards

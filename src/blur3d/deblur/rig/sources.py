@@ -1,0 +1,166 @@
+"""A folder's clips as reels, with the lenses and poses that are given."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from blur3d.deblur.capture.clips import Clip, VideoClip
+from blur3d.deblur.capture.discover import entries_in
+from blur3d.deblur.capture.lab import Unposed, find_calibration, find_take, pair
+from blur3d.deblur.capture.lab_files import read_lab_file
+from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.load import check_numbering, read_rig
+from blur3d.deblur.capture.names import same_name
+from blur3d.deblur.capture.rig import Posed, Rig
+from blur3d.deblur.capture.rig_toml import metadata_of
+from blur3d.deblur.capture.timestamps import with_timestamps
+from blur3d.deblur.capture.timing import check_rate
+from blur3d.deblur.capture.upright import reframed
+from blur3d.deblur.rig.bundle import BEND, COLUMNS, PLACE, READOUT, START, ZOOM, Rows, row_of
+from blur3d.deblur.rig.known import Known
+from blur3d.deblur.rig.reel import Reel
+from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import Camera
+from blur3d.io.calibration import read_calibration
+from blur3d.io.receipts import job_key
+from blur3d.text import read_text
+
+MAX_CAMERAS, MAX_FRAMES = 64, 20_000
+_FEWEST_FRAMES = 8
+_LAB_FILES = ".toml", "intri.yml", "intri.yaml", ".qca.txt"
+
+
+@dataclass(frozen=True)
+class Sources:
+    root: Path
+    rig: Rig
+    """Its poses mean nothing unless it is `posed`."""
+    posed: bool
+    lenses: dict[str, bool]
+    """The cameras whose lenses are given, and whether with their distortion."""
+    given: Path | None
+    """The file or folder that gives those."""
+
+    @classmethod
+    def of(
+        cls, path: Path, known: Known, rig: Path | None = None, output: Path | None = None
+    ) -> "Sources":
+        """Intrinsics set all poses aside, and a length or an `output` our own earlier ones."""
+        without = [output.resolve()] if output and _is_result(output) else []
+        intrinsics = known.intrinsics
+        while not intrinsics:
+            try:
+                root, found = read_rig(path, rig, without)
+            except Unposed:
+                intrinsics = rig or (find_calibration(path, without) if path.is_dir() else path)
+                break
+            again = known.has_length or (output and not found.foreign_clocks)
+            if again and not rig and path.is_dir() and _is_result(found.source):
+                without.append(found.source.resolve())
+            elif known.has_length:
+                raise Blur3dError(
+                    f"{found.source} already sets the scale; remove it, or give no length"
+                )
+            else:
+                return cls(
+                    root, found, True, {posed.name: True for posed in found.cameras}, found.source
+                )
+        if not path.is_dir():
+            raise Blur3dError(f"{path} is no folder; name the one that holds the videos")
+        clips, found = find_take(path), Rig("rig.toml", path)
+        if not clips:
+            raise Blur3dError(f"{path} holds fewer than two videos; put one for each camera in it")
+        lenses, bent = _lenses(intrinsics, clips, found.notes) if intrinsics else ({}, False)
+        for name, clip in clips.items():
+            lens = lenses.get(name) or Lens(Camera.from_fov(*clip.size), *clip.size)
+            found.cameras.append(reframed(Posed(name, clip, lens, np.eye(4)), found.notes))
+        found.cameras = with_timestamps(found.cameras)
+        return cls(path, found, False, dict.fromkeys(lenses, bent), intrinsics)
+
+    @property
+    def files(self) -> list[Path]:
+        given = [self.given] if self.given and self.given.is_file() else []
+        return [*given, *(file for posed in self.rig.cameras for file in posed.clip.files)]
+
+    def key(self, known: Known, fps: float | None) -> str:
+        """A digest of all that decides the calibration."""
+        lenses = [
+            (posed.name, repr(posed.lens), posed.world_from_camera) for posed in self.rig.cameras
+        ]
+        return job_key([lenses, self.files, replace(known, intrinsics=None), fps])
+
+    def reels(self, fps: float | None) -> tuple[list[Reel], bool]:
+        """The reels, and whether their times are seconds."""
+        check_rate(fps)
+        if len(self.rig.cameras) > MAX_CAMERAS:
+            raise Blur3dError(f"{self.root} has over {MAX_CAMERAS} cameras; pose them with COLMAP")
+        reels, timed = [], True
+        for posed in self.rig.cameras:
+            clip = posed.clip
+            check_numbering(clip)
+            if not _FEWEST_FRAMES <= len(clip) <= MAX_FRAMES:
+                raise Blur3dError(
+                    f"{clip.path} has {len(clip)} frames; calibration takes clips of "
+                    f"{_FEWEST_FRAMES} to {MAX_FRAMES:,}"
+                )
+            if isinstance(clip, VideoClip) and clip.info.timeline.timed:
+                times = clip.times * (clip.fps / fps if fps else 1)
+            else:
+                timed &= bool(fps or self.rig.fps)
+                times = np.arange(len(clip)) / (fps or self.rig.fps or 1)
+            lens = posed.lens.fitted(*clip.size, clip.path)
+            lens.check(clip.path)
+            reels.append(Reel(posed.name, clip, lens, range(len(clip)), times))
+        return reels, timed
+
+    def unknowns(self) -> tuple[Rows, np.ndarray]:
+        """The cameras' rows as far as they are given, and which values are not."""
+        rows = np.array([row_of(posed.world_from_camera) for posed in self.rig.cameras])
+        free = np.ones((len(rows), COLUMNS), bool)
+        for index, posed in enumerate(self.rig.cameras):
+            free[index, ZOOM] = posed.name not in self.lenses
+            free[index, BEND] = not self.lenses.get(posed.name)
+            rows[index, READOUT] = posed.timing.readout_s
+        free[:, READOUT] = rows[:, READOUT] == 0
+        if self.posed:
+            free[:, :START] = False
+            rows[:, PLACE] -= rows[0, PLACE]
+            rows[:, PLACE] /= np.linalg.norm(rows[:, PLACE], axis=1).max()
+        return rows, free
+
+
+def _is_result(file: Path) -> bool:
+    return (
+        file.suffix.lower() == ".toml"
+        and file.is_file()
+        and "made_from" in metadata_of(read_text(file))
+    )
+
+
+def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[str, Lens], bool]:
+    """By camera, and whether they state the distortion."""
+    if not file.exists():
+        raise Blur3dError(f"{file} does not exist; name the calibration of the lenses")
+    notes.append(f"the lenses are those of {file}")
+    if file.name.lower().endswith(_LAB_FILES):
+        owners, _ = pair(read_lab_file(file), clips, file, None, notes)
+        return {name: camera.lens(*clips[name].size) for name, camera in owners.items()}, True
+    files = dict.fromkeys(clips, file)
+    if file.is_dir():
+        others = (
+            own for own in entries_in(file) if not any(own in clip.files for clip in clips.values())
+        )
+        files = {
+            name: own for own in others if own.is_file() and (name := same_name(own.stem, clips))
+        }
+        if not files:
+            raise Blur3dError(f"{file} has no camera's lens; name one {next(iter(clips))}.json")
+    lenses = {}
+    for name, own in files.items():
+        stated, size = read_calibration(own, clips[name].path), clips[name].size
+        try:
+            lenses[name] = Lens(stated.for_image(*size).camera, *size)
+        except Blur3dError as error:
+            raise Blur3dError(f"{own} does not fit {clips[name].path}: {error}") from None
+    return lenses, False
