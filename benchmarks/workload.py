@@ -57,14 +57,23 @@ def load_scene(folder: Path | None) -> Scene:
     return Scene(image, dense_depth(depth, *image.shape[:2]), camera)
 
 
-def best_ms(work: Callable[[], object], budget_s: float = 2.0) -> float:
+def best_ms(
+    work: Callable[[], object],
+    budget_s: float = 2.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> float:
     """The best of at least three runs. The first may compile."""
     times: list[float] = []
     while len(times) < 3 or sum(times[1:]) < budget_s:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return 1000 * min(times)
+
+
+def cpu_ms(work: Callable[[], object], budget_s: float = 1.0) -> float:
+    """In CPU time, which other programs on the machine disturb less."""
+    return best_ms(work, budget_s, time.process_time)
 
 
 def psnr(a: np.ndarray, b: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Depth-consistent blur in a plain PyTorch data set: the three marked lines."""
+"""Motion blur in a plain PyTorch data set: the three marked lines."""
 
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -10,14 +10,13 @@ from blur3d.jobs.demo import motorcycle
 class Photographs(Dataset):
     def __init__(self) -> None:
         self.shot = motorcycle()
-        self.blur = blur3d.DepthBlur(p=0.5, seed=0)  # 2
+        self.blur = blur3d.MotionBlur(streak=(3, 15), p=0.5, seed=0)  # 2
 
     def __len__(self) -> int:
         return 8
 
     def __getitem__(self, index: int) -> torch.Tensor:
-        image, depth, camera = self.shot.picture.pixels, self.shot.depth.values, self.shot.camera
-        image = self.blur(image, depth, camera)  # 3
+        image = self.blur(self.shot.picture.pixels)  # 3
         return torch.from_numpy(image).permute(2, 0, 1)
 
 

@@ -44,6 +44,7 @@ NEEDED = {
     "blur heic.jpg -o b.jpg --depth z.npy": "heic",
     "blur a.png -o preview.png --depth z.npy --preview": "preview",
     "depth a.png -o a.npy": "depth",
+    "blur a.png -o gyro.png --imu gopro.mp4": "telemetry",
     "demo blur": "preview",
     "demo deblur": "deblur",
     "fit capture -o scene": "deblur",
@@ -81,6 +82,7 @@ def plain(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
     Image.fromarray(pixels).save(tmp_path / "a.png")
     (tmp_path / "heic.jpg").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    (tmp_path / "gopro.mp4").touch()
     np.save(tmp_path / "z.npy", np.linspace(9, 2, 48)[:, None].repeat(64, axis=1))
     absent = modules_of(requirement for extra in EXTRAS.values() for requirement in extra)
 
@@ -96,7 +98,7 @@ def plain(tmp_path):
 def test_help_and_blur_work_in_the_plain_install(plain, tmp_path):
     formats = "png", "jpg", "tif", "webp"
     blurs = (f"blur a.png -o b.{suffix} --depth z.npy" for suffix in formats)
-    assert plain(["--help", "fit --help", *blurs]) == []
+    assert plain(["--help", "fit --help", "blur a.png -o c.png", *blurs]) == []
     assert all((tmp_path / f"b.{suffix}").exists() for suffix in formats)
 
 

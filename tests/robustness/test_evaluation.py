@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from blur3d import Motion
 from blur3d.errors import Blur3dError
 from blur3d.robustness import Blur, evaluate, evaluate_pairs
 from blur3d.robustness.datasets import open_dataset
@@ -30,6 +31,22 @@ def test_a_perfect_model_suffers_more_at_each_level(streets, gopro):
     assert 100 == miou["sharp"] >= miou["L1"] > miou["L2"] > miou["L3"] > 50
     assert 50 < miou["real"] < 100
     assert evaluate_pairs(by_colour, gopro, "segmentation", 4).summary()["mIoU"] == miou["real"]
+
+
+def test_a_motion_is_a_test_set_whose_labels_follow_its_shutter(streets, tmp_path):
+    skew = Motion(exposure=1e-5, turn=4, readout=0.05)
+    skew.save(file := tmp_path / "motion.json")
+    sets = {"value": skew, "file": str(file), "drone": "drone", "long": Motion(0.05, 4)}
+    first, again = (
+        mious(evaluate(by_colour, streets, test_sets=sets, cache=tmp_path / "sets")) for _ in "ab"
+    )
+    assert first == again
+    assert first["value"] == first["file"] > 93 > first["long"]
+    frames = survey(open_dataset(streets), "test", None, False)
+    truth = frames.dataset.truth(frame := frames.frames[0])
+    assert (
+        BlurredSets(frames, sets, PRIOR, 0, None).examples(frame, truth)["value"][1] != truth
+    ).mean() > 0.03
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -59,6 +60,23 @@ def test_continuous_exposures_with_holes_and_a_keep_mask(model):
     assert error(images, depths, CAMERAS, PATHS, model, keep=depths == 1.5).mean() < 4e-3
 
 
+@pytest.mark.parametrize(("model", "samples"), [("paper", 3), ("physical", 3), ("physical", None)])
+def test_a_rolling_shutter_beside_a_global_one(model, samples):
+    paths = [Trajectory(PATHS[0].positions, PATHS[0].rotations, readout=-0.6), PATHS[1]]
+    wrong = error(*batch(1, torch.float32), CAMERAS, paths, model, samples)
+    assert (wrong > 1e-3).float().mean() <= 0.01 if samples else wrong.mean() < 4e-3
+
+
+def test_a_lamp_under_a_turn_without_depth():
+    images, path = (
+        torch.zeros(1, 3, 8, 40, device=DEVICE),
+        Trajectory(np.zeros((2, 3)), [[0, -0.02, 0], [0, 0.02, 0]]),
+    )
+    images[..., 3:5, 20:22] = 1
+    assert error(images, None, CAMERAS[0], path, samples=7).max() < 1e-4
+    assert blur(images, None, CAMERAS[0], path).max() > 0.8
+
+
 def test_one_pixel_and_noise():
     images, depths = batch(2, torch.uint16, (1, 1))
     assert error(images, depths, CAMERAS, PATHS, samples=1, noise=Noise(seed=0)).max() < 1e-4
@@ -78,8 +96,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 from blur3d.synth.gpu import pixels, tiles
 kinds = dict.fromkeys(["light", "inverse", "poses", "plan", "mean"], "*fp32") | {"images": "*u8"}
-for on, ones in (True, {}), (False, {"height": 1, "width": 1, "knots": 1}):
+least = {"height": 1, "width": 1, "knots": 1}
+for on, rolling in (True, False), (True, True), (False, True), (False, False):
+    ones = {} if on else least
     flags = dict.fromkeys(["physical", "continuous", "turns", "srgb", "alpha"], on)
+    flags["rolling"] = rolling
     for kernel in pixels.decode, tiles.expose, pixels.develop:
         fixed = flags | ones | {"channels": 2, "white": 255.0}
         fixed = {name: value for name, value in fixed.items() if name in kernel.arg_names}

@@ -104,3 +104,38 @@ def test_gradients_are_finite_at_rest_on_black_and_in_holes(model):
     depth = torch.tensor([[0, torch.inf, 1], [1, torch.nan, 1], [1, 1, 1]], requires_grad=True)
     out = blur(image, depth, Camera(9, 9, 1, 1), Trajectory([[0, 0, 0]]), model, noise=Noise(0, 0))
     assert all(grad.isfinite().all() for grad in torch.autograd.grad(out.sum(), [image, depth]))
+
+
+def rolling(seed, travel):
+    path = Trajectory.shake(travel, "A2", seed, rotation_rad=0.03)
+    return Trajectory(path.positions, path.rotations, readout=0.6 if seed % 2 else -0.4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", ["paper", "physical"])
+def test_a_rolling_shutter_equals_the_twin(seed, model):
+    """A tile takes its rows' poses from its first and last, which is good to 0.02 px here."""
+    error = np.abs(np.subtract(*both(*box_scene(seed, 3), rolling(seed, 0.05), model, samples=4)))
+    assert np.median(error) < 5e-3
+    assert (error > 0.03).mean() < 0.01
+
+
+@pytest.mark.parametrize("readout", [0, 0.5])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_turning_without_depth_equals_the_twin(scene, readout, channels):
+    image = np.dstack([scene.image, scene.image[..., 1]])[..., :channels] / 255
+    image[20:23, 30:33] = 1  # A lamp.
+    path = Trajectory(np.zeros((2, 3)), [[0.01, -0.02, 0], [-0.01, 0.02, 0.004]], readout=readout)
+    error = np.abs(np.subtract(*both(image, None, scene.camera, path)))
+    assert error.mean() < 1e-3
+    assert error.max() < 0.04  # At the ends of the lamp's trail, which a tile places to 0.2 px.
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_moving_objects_equal_the_twin(seed):
+    image, depth, camera = box_scene(seed, seed + 1)
+    flow = np.zeros((*depth.shape, 2))
+    flow[depth < 4], flow[20:45, 15:40] = (7.3, -2.1), (-4.2, 5.5)
+    path = rolling(seed, 0.04) if seed > 1 else Trajectory.shake(0.04, seed=seed, rotation_rad=0.01)
+    error = np.abs(np.subtract(*both(image, depth, camera, path, samples=5, flow=flow)))[:48, :48]
+    assert (error > 1e-3).mean() < 0.01

@@ -16,7 +16,8 @@ from blur3d.extras import needs
 from blur3d.progress import note_compiling
 
 _EXTRAS = {
-    **dict.fromkeys(["demo", "export", "fit", "inspect", "motion", "render", "score"], "deblur"),
+    **dict.fromkeys(["calibrate", "demo", "export", "fit", "inspect"], "deblur"),
+    **dict.fromkeys(["motion", "render", "score"], "deblur"),
     **dict.fromkeys(["evaluate", "experiment", "train"], "experiments"),
     "view": "viewer",
 }

@@ -17,8 +17,7 @@ def main(
     Args:
         source: An image, or a folder of them.
         output: The blurred image, or the folder that mirrors the source.
-        preview: Write one picture of sharp and blurred instead, with any depth and path. Of a
-            folder, it shows the first image.
+        preview: Write one picture of the first image, sharp and blurred, with any depth and path.
     """
     if not preview:
         return run(source, output, settings, running)

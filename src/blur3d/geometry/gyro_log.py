@@ -136,7 +136,10 @@ def _from_gyroflow(table: Table) -> Rates:
     direction = text("frame_readout_direction", "0")
     if readout and direction not in ("0", "TopToBottom", "1", "180", "BottomToTop"):
         raise table.fault(stated["frame_readout_direction"], "only rows can be read out in turn")
-    values = table.numbers(len(table.rows[0].filled), range(4))
+    header = [cell.lower().replace("time", "t") for cell in table.above[-1].cells]
+    if not {"t", "gx", "gy", "gz"} <= set(header):
+        raise table.fault(table.above[-1], "expected the header t,gx,gy,gz")
+    values = table.numbers(len(header), [header.index(name) for name in ("t", "gx", "gy", "gz")])
     kept = rising(table, times := values[:, 0] * value("tscale"), values[:, 1:])
     return Rates(
         times[kept],

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import ParseError
 
 import numpy as np
 
+from blur3d.depth.maps import check_aspect
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_text
 from blur3d.io.images import IMAGE_SUFFIXES
@@ -33,6 +34,10 @@ class Followers:
 
     def write(self, name: str, target: Path, warp_of: Callable[[str], Warp]) -> bool:
         """Writes the file as it is after the blur. False, and nothing, if that is as it was."""
+        words = name.lower()
+        is_metadata = Path(words).suffix not in IMAGE_SUFFIXES and _NOT_IN_PIXELS.search(words)
+        if is_metadata and not LABEL.search(words):
+            return False
         try:
             return self._write(name, target, warp_of)
         except Blur3dError:
@@ -45,6 +50,8 @@ class Followers:
             StopIteration,
             ParseError,
         ) as error:
+            if is_metadata:
+                return False
             cause = error if type(error) is ValueError else "its form is not known"
             raise _unmovable(self.root / name, str(cause)) from None
 
@@ -53,8 +60,6 @@ class Followers:
         if suffix in IMAGE_SUFFIXES and name in self._photographs.get(_key(name), ()):
             return False
         if suffix not in _MAPS | _UNMOVABLE | {".txt", ".xml", ".json"}:
-            return False
-        if suffix not in IMAGE_SUFFIXES and _NOT_IN_PIXELS.search(name.lower()):
             return False
         if suffix == ".json" and annotations.is_coco(content := read_json(source)):
 
@@ -65,13 +70,13 @@ class Followers:
             annotations.move_coco(content, named)
             write_text(target, json.dumps(content))
             return True
-        is_label = suffix in IMAGE_SUFFIXES and bool(LABEL.search(name.lower()))
+        is_label = suffix in _MAPS and bool(LABEL.search(name.lower()))
         if not (photograph := self._blurred(name, required=is_label)):
             return False
         warp = warp_of(photograph)
         if suffix in _UNMOVABLE or re.search("flow|normal", name.lower()):
             raise ValueError("its form is not known")
-        if suffix in IMAGE_SUFFIXES and not is_label:
+        if suffix in _MAPS and not is_label:
             raise ValueError(f"its path does not tell whether it is a label of {photograph}")
         if suffix in _MAPS:
             rewrite_map(source, target, lambda values: _moved_map(values, name.lower(), warp))
@@ -120,6 +125,7 @@ class Followers:
 
 def _moved_map(values: np.ndarray, name: str, warp: Warp) -> np.ndarray:
     """Depth and disparity change a little as the camera turns. Colours and codes only move."""
+    check_aspect(values.shape[-2:], *warp.size, "label map")
     power = -1 if re.search("disp|inv", name) else 1
     if values.ndim > 2 or values.itemsize == 1 or not re.search("depth|disp", name):
         return warp.mask(values)

@@ -26,6 +26,8 @@ BACK_OFF_PX = 0.5
 """Uncovered pixels are filled from this far into the background, clear of the mixed edge pixel."""
 OVERSHOOT = 0.2
 """Sharpening stays between a pixel's neighbours, but a ridge or a trough may grow by this share."""
+ALIKE = 0.5
+"""Two pixels beside a gap are of one surface if their nearness differs by less than this share."""
 ROW_SEARCHES = 12
 """Under a rolling shutter a point's row decides its instant, and that its row."""
 

@@ -28,7 +28,7 @@ _CELLS = 256
 
 
 class Lamps(NamedTuple):
-    """The pixels to brighten."""
+    """The pixels to brighten, from the top down."""
 
     rows: Int[np.ndarray, " n"]
     columns: Int[np.ndarray, " n"]
@@ -37,9 +37,11 @@ class Lamps(NamedTuple):
 
     def brighten(self, light: Float32[np.ndarray, "rows columns _"], left: int, top: int) -> None:
         """`light` is the part of the picture that starts at (left, top)."""
-        y, x = self.rows - top, self.columns - left
-        if (here := (y >= 0) & (y < light.shape[0]) & (x >= 0) & (x < light.shape[1])).any():
-            light[y[here], x[here], : self.colours] *= self.gains[here, None]
+        start, stop = self.rows.searchsorted((top, top + len(light))).tolist()
+        if start < stop:
+            y, x = self.rows[start:stop] - top, self.columns[start:stop] - left
+            here = np.flatnonzero((x >= 0) & (x < light.shape[1]))
+            light[y[here], x[here], : self.colours] *= self.gains[start + here, None]
 
 
 def find_lamps(
@@ -77,8 +79,9 @@ def find_lamps(
     squares = image.reshape(rows, cell, columns, cell, colours)[y, :, x]
     clipped = _brighter(squares.reshape(-1, cell * cell, colours), _CLIPPED * encoding.white)
     which, down, across = np.nonzero(clipped.reshape(-1, cell, cell))
-    gains = 1 + (GAIN - 1) * grid[y, x][which]
-    return Lamps(y[which] * cell + down, x[which] * cell + across, gains, colours)
+    y, x, gains = y[which] * cell + down, x[which] * cell + across, grid[y, x][which]
+    order = y.argsort()
+    return Lamps(y[order], x[order], 1 + (GAIN - 1) * gains[order], colours)
 
 
 def _brighter(image: np.ndarray, level: float) -> np.ndarray:

@@ -28,7 +28,7 @@ class Noise:
         levels = np.asarray(self.shot), np.asarray(self.read)
         if not all(not n.ndim and n.dtype.kind in "iuf" and 0 <= n < np.inf for n in levels):
             raise Blur3dError(
-                f"each noise level is one number, 0 or more, not {self.shot} and {self.read}"
+                f"each noise level is one number, 0 or more, not {self.shot!r} and {self.read!r}"
             )
 
     @classmethod

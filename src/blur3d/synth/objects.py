@@ -16,7 +16,9 @@ Flow = Float32[np.ndarray, "height width 2"]
 Travel = Mapping[int, ArrayLike] | Mapping[str, ArrayLike]
 
 _PARTING_PX = 2
-_TINGE = 0.15
+"""Neighbours whose flows differ by more are of two things."""
+_TINGE = 0.1
+"""The share of the nearer thing's colour from which a pixel follows it."""
 
 
 def object_flow(instances: np.ndarray, travel: Travel, depth: np.ndarray, camera: Camera) -> Flow:

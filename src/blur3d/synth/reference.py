@@ -15,6 +15,7 @@ from torch import Tensor
 from blur3d.colour import to_linear, to_srgb
 from blur3d.geometry.camera import Camera
 from blur3d.synth.exposure import (
+    ALIKE,
     BACK_OFF_PX,
     CRACK_PX,
     OVERSHOOT,
@@ -178,19 +179,23 @@ def _thrown(
 
 
 def _donors(rank: Plane, dither: float) -> tuple[Tensor, Tensor]:
-    """The farther of the pixels that bound a gap, in its row or column: more often the closer."""
+    """The farther of the two pixels that bound a gap, across its narrower side.
+
+    If its row and its column find one surface, they take turns, the closer more often.
+    """
     here = torch.meshgrid(*(torch.arange(n, device=rank.device) for n in rank.shape), indexing="ij")
-    picks = []
+    sides = []
     for axis, size in enumerate(rank.shape):
         before = here[axis].where(rank >= 0, -1).cummax(axis).values
         after = here[axis].where(rank >= 0, size).flip(axis).cummin(axis).values.flip(axis)
         first, second = (rank.gather(axis, side.clip(0, size - 1)) for side in (before, after))
-        picks.append(before.where((after == size) | ((before >= 0) & (first <= second)), after))
-    (y, x), (high, wide) = (
-        picks,
-        ((pick - own).abs() for pick, own in zip(picks, here, strict=True)),
-    )
-    across = (x >= 0) & ((y < 0) | (dither * (wide + high).double() < high))
+        pick = before.where((after == size) | ((before >= 0) & (first <= second)), after)
+        sides.append((pick, (pick - here[axis]).abs(), after - before))
+    (y, rise, high), (x, run, wide) = sides
+    in_column, in_row = rank.gather(0, y.clip(min=0)), rank.gather(1, x.clip(min=0))
+    alike = (in_row - in_column).abs() < ALIKE * in_column
+    across = (dither * (run + rise).double() < rise).where(alike, wide <= high)
+    across = (x >= 0) & ((y < 0) | across)
     return y.where((y >= 0) & ~across, here[0]), x.where(across, here[1])
 
 

@@ -79,11 +79,11 @@ def check_shake_options(near: float | None, rotation: float, drive: float) -> No
 
 def fitted(path: Trajectory, depth: Array | None) -> tuple[Trajectory, Array | None]:
     """For a drawn `Motion`. Without depth it only turns, and with depth it runs into nothing."""
+    if not path.travels:
+        return path, depth
     if depth is None:
         return path.scaled(0), None
-    return path, without_strays(
-        depth, _CLEARANCE * path.length / CLOSEST
-    ) if path.travels else depth
+    return path, without_strays(depth, _CLEARANCE * path.length / CLOSEST)
 
 
 def without_strays(depth: Array, near: float) -> Array:

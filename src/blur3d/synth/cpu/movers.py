@@ -15,6 +15,7 @@ from blur3d.compiling import kernel
 from blur3d.simd import LANES, inlined, store
 from blur3d.synth.cpu.pixels import sharpened_plane
 from blur3d.synth.exposure import (
+    ALIKE,
     CRACK_PX,
     MAX_SAMPLES,
     ROW_SEARCHES,
@@ -209,16 +210,21 @@ def _throw(surfaces: Surfaces, poses: np.ndarray, sight: Sight) -> None:
 
 @inlined
 def _donor(sight: Sight, y: int, x: int, dither: float) -> tuple[int, int]:
-    """The farther of the pixels that bound a gap, in its row or column: more often the closer."""
-    rows, columns = sight.owners.shape
+    """The farther of the two pixels that bound a gap, across its narrower side.
+
+    If its row and its column find one surface, they take turns, the closer more often.
+    """
+    (rows, columns), ranks = sight.owners.shape, sight.ranks
     left, right, above, below = sight.neighbours[y, x]
-    first = right == columns or (left >= 0 and sight.ranks[y, left] <= sight.ranks[y, right])
-    j = left if first else right
-    first = below == rows or (above >= 0 and sight.ranks[above, x] <= sight.ranks[below, x])
-    i = above if first else below
-    if j >= 0 and (i < 0 or dither * (abs(j - x) + abs(i - y)) < abs(i - y)):
-        return y, j
-    return i if i >= 0 else y, x
+    j = left if right == columns or (left >= 0 and ranks[y, left] <= ranks[y, right]) else right
+    i = above if below == rows or (above >= 0 and ranks[above, x] <= ranks[below, x]) else below
+    if i < 0 or j < 0:
+        across = j >= 0
+    elif abs(ranks[y, j] - ranks[i, x]) < ALIKE * ranks[i, x]:
+        across = dither * (abs(j - x) + abs(i - y)) < abs(i - y)
+    else:
+        across = right - left <= below - above
+    return (y, j) if across else (i if i >= 0 else y, x)
 
 
 @kernel

@@ -85,7 +85,7 @@ def _render(
             view[0] - block[0],
             view[1] - block[1],
             view[2] - block[2] - 2,
-            view[3] - block[3] - 3,
+            view[3] - block[3] - 4,
         )
         psf = empty_psf(1, window.light.shape[2], limit, shifts)
         expose(window, course, block, nearest, mean, scratch(channels), psf)

@@ -22,24 +22,24 @@ class Psf(NamedTuple):
     weights: np.ndarray
     """By place. All are 0 between two tiles."""
     places: np.ndarray
-    pairs: np.ndarray
+    stacks: np.ndarray
     offsets: np.ndarray
     step: int
     stride: int
     origin: int
     limits: tuple[float, float, float, float]
-    """The shifts that leave a column and two rows of memory to spare: left, top, right, bottom."""
+    """The shifts that leave a column and three rows to spare: left, top, right and bottom."""
 
 
 def empty_psf(step: int, stride: int, samples: int, limits: tuple[int, int, int, int]) -> Psf:
     """For light whose pixels are `step` floats apart, and its rows `stride`."""
     left, top, right, bottom = limits
     origin = (1 - top) * stride - left * step
-    weights = np.zeros(origin + (bottom + 4) * stride + (right + 1) * step, np.float32)
+    weights = np.zeros(origin + (bottom + 5) * stride + (right + 1) * step, np.float32)
     places, offsets = np.empty((2, 4 * samples + 1), np.int64)
     box = float(left), float(top), float(right), float(bottom)
     return Psf(
-        weights, places, np.empty((len(places), 2), np.float32), offsets, step, stride, origin, box
+        weights, places, np.empty((len(places), 3), np.float32), offsets, step, stride, origin, box
     )
 
 
@@ -60,33 +60,40 @@ def add_sample(psf: Psf, tally: Tally, x: float, y: float, weight: float) -> Tal
 
 
 @inlined
-def pair_up(psf: Psf, count: int) -> int:
-    """Moves the taps into `pairs`, one above the other, and returns how many those are."""
-    weights, pairs = psf.weights, 0
+def stack_up(psf: Psf, count: int) -> int:
+    """Moves the taps into `stacks` of three, one above the other. Returns how many those are."""
+    weights, stacks = psf.weights, 0
     for tap in range(count):
         place = psf.places[np.uintp(tap)]
         while weights[np.uintp(place)] > 0 and weights[np.uintp(place - psf.stride)] > 0:
             place -= psf.stride
         while weights[np.uintp(place)] > 0:
-            upper, lower, pair = np.uintp(place), np.uintp(place + psf.stride), np.uintp(pairs)
-            psf.offsets[pair] = place - psf.origin
-            psf.pairs[pair, 0], psf.pairs[pair, 1] = weights[upper], weights[lower]
-            weights[upper] = weights[lower] = 0
-            place, pairs = place + 2 * psf.stride, pairs + 1
-    return pairs
+            psf.offsets[np.uintp(stacks)] = place - psf.origin
+            for row in range(3):
+                psf.stacks[np.uintp(stacks), row] = weights[np.uintp(place)]
+                weights[np.uintp(place)] = 0
+                place += psf.stride
+            stacks += 1
+    return stacks
 
 
 @inlined
-def convolve(light: np.ndarray, at: int, psf: Psf, pairs: int) -> tuple[Any, ...]:
-    """One vector from `at` on, and those in the next rows. A pair shares its loads."""
+def convolve(light: np.ndarray, at: int, psf: Psf, stacks: int) -> tuple[Any, ...]:
+    """One vector from `at` on, and those in the next rows. A stack's taps share their loads."""
     a = b = c = d = splat(0, LANES)
-    for pair in range(pairs):
-        upper, lower = psf.pairs[np.uintp(pair), 0], psf.pairs[np.uintp(pair), 1]
-        index, stride = at + psf.offsets[np.uintp(pair)], psf.stride
+    for stack in range(stacks):
+        own, index = psf.stacks[np.uintp(stack)], at + psf.offsets[np.uintp(stack)]
+        upper, middle, lower, stride = own[0], own[1], own[2], psf.stride
         first, second = load(light, index + stride, LANES), load(light, index + 2 * stride, LANES)
-        third = load(light, index + 3 * stride, LANES)
-        a += upper * load(light, index, LANES) + lower * first
-        b += upper * first + lower * second
-        c += upper * second + lower * third
-        d += upper * third + lower * load(light, index + 4 * stride, LANES)
+        third, fourth = (
+            load(light, index + 3 * stride, LANES),
+            load(light, index + 4 * stride, LANES),
+        )
+        a += upper * load(light, index, LANES) + middle * first
+        b += upper * first + middle * second
+        c += upper * second + middle * third
+        d += upper * third + middle * fourth
+        if lower:
+            a, b, c = a + lower * second, b + lower * third, c + lower * fourth
+            d += lower * load(light, index + 5 * stride, LANES)
     return a, b, c, d

@@ -19,7 +19,7 @@ from blur3d.synth.cpu.aim import (
     project,
 )
 from blur3d.synth.cpu.flow import Box, Course, nearer_by, speeds, sweep, swept, tile_pose
-from blur3d.synth.cpu.psf import ROWS, Psf, Tally, add_sample, convolve, pair_up
+from blur3d.synth.cpu.psf import ROWS, Psf, Tally, add_sample, convolve, stack_up
 from blur3d.synth.cpu.trace import look, shared_shift, trace
 from blur3d.synth.cpu.window import Window, depth_bounds
 from blur3d.synth.exposure import SPACING_PX
@@ -90,7 +90,7 @@ def _write_shared(
 ) -> None:
     """The samples that share a shift are one convolution."""
     (planes, rows, stride), (_, light_rows, light_stride) = mean.shape, window.light.shape
-    pairs = pair_up(psf, tally[0])
+    stacks = stack_up(psf, tally[0])
     for plane in range(planes):
         for row in range(0, TILE, ROWS):
             if plane < 2:
@@ -98,7 +98,7 @@ def _write_shared(
                 lines = soft, soft, soft, soft
             else:
                 at = start + ((plane - 2) * light_rows + row) * light_stride
-                lines = convolve(window.light, at, psf, pairs)
+                lines = convolve(window.light, at, psf, stacks)
             at = (plane * rows + row) * stride + corner
             for line in lines:
                 store(mean, at, line + load(mean, at, LANES) if adding else line)

@@ -19,6 +19,7 @@ from blur3d.simd import (
     smallest,
     splat,
     store,
+    total,
     where,
 )
 from blur3d.synth.cpu.aim import (
@@ -77,8 +78,8 @@ def trace(
     """`middle` and `bounds` come from `look`."""
     turn_x, turn_y, slide_x, slide_y = middle
     if not _unoccluded(middle, bounds):
-        plan = _plan(window, course, pose, tile, bounds, middle, work.steps)
-        _search(window, course, pose, middle, plan, work)
+        plan = _plan(course, pose, tile, bounds, middle, len(work.steps))
+        _search(window, course, pose, tile, middle, plan, work)
         return
 
     guess = (bounds[0] + bounds[1]) / 2
@@ -109,39 +110,50 @@ def _heading(middle: Any) -> tuple[bool, int, float]:
 
 @inlined
 def _plan(
-    window: Window,
-    course: Course,
-    pose: Any,
-    tile: Box,
-    bounds: Bounds,
-    middle: Any,
-    steps: np.ndarray,
+    course: Course, pose: Any, tile: Box, bounds: Bounds, middle: Any, most: int
 ) -> tuple[int, int]:
-    """Lists the steps from before the nearest surface to the farthest: (first distance, count)."""
-    across, sign, slope = _heading(middle)
-    turn, side_turn = (middle[0], middle[1]) if across else (middle[1], middle[0])
+    """The steps from before the nearest surface to the farthest: (first distance, count)."""
+    across, sign, _ = _heading(middle)
     shift_x, shift_y = corner_shifts(course, pose, tile, bounds[0], bounds[1])
     reach = (shift_x if across else shift_y) * sign
     first = math.floor(largest(reach) + 0.5) + 1
-    count = min(first - math.ceil(smallest(reach) - 0.5 - CRACK_PX) + 1, len(steps))
+    return first, min(first - math.ceil(smallest(reach) - 0.5 - CRACK_PX) + 1, most)
+
+
+@inlined
+def _list_steps(
+    window: Window, tile: Box, middle: Any, turns: Any, plan: tuple[int, int], steps: np.ndarray
+) -> None:
+    """Where the tile lies at each step, for a ray that starts `turns` away: along, then aside."""
+    (across, sign, slope), (first, count), (turn, side_turn) = _heading(middle), plan, turns
     for i in range(count):
         along, aside = sign * (first - i), round(side_turn + (first - i - sign * turn) * slope)
         step_x, step_y = (along, aside) if across else (aside, along)
         steps[np.uintp(i)] = tile_start(window, tile[0] + step_x, tile[1] + step_y)
-    return first, count
 
 
 @inlined
 def _search(
-    window: Window, course: Course, pose: Any, middle: Any, plan: tuple[int, int], work: Scratch
+    window: Window,
+    course: Course,
+    pose: Any,
+    tile: Box,
+    middle: Any,
+    plan: tuple[int, int],
+    work: Scratch,
 ) -> None:
     (across, sign, slope), (first, count) = _heading(middle), plan
+    turns = (middle[0], middle[1]) if across else (middle[1], middle[0])
     for patch in range(PATCHES):
         columns, rows = patch_pixels(work, patch * LANES)
         rays = ray(pose, course.turns, columns, rows)
         turn, side_turn, slide, side_slide = (
             rays if across else (rays[1], rays[0], rays[3], rays[2])
         )
+        if course.readout:  # The rows' rays are too far apart to share their steps.
+            turns = total(turn) / np.float32(LANES), total(side_turn) / np.float32(LANES)
+        if patch == 0 or course.readout:
+            _list_steps(window, tile, middle, turns, plan, work.steps)
         hit, past = splat(-1, LANES), first - sign * turn
         passed = past
         for i in range(count):

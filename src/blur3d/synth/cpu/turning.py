@@ -14,7 +14,7 @@ from jaxtyping import Float32, Shaped
 from blur3d.compiling import kernel
 from blur3d.simd import LANES, load, maximum, minimum, ramp, splat, store, total
 from blur3d.synth.cpu.pixels import sharpened, to_linear, to_srgb
-from blur3d.synth.cpu.psf import ROWS, Psf, add_sample, convolve, empty_psf, pair_up
+from blur3d.synth.cpu.psf import ROWS, Psf, add_sample, convolve, empty_psf, stack_up
 from blur3d.synth.cpu.window import BLOCK, Span, aligned, spans
 from blur3d.synth.exposure import LIGHT, OVERSHOOT, Encoding, Exposure, turned
 from blur3d.synth.lamps import Lamps
@@ -23,7 +23,7 @@ from blur3d.threads import spread
 
 _NODES = 9
 _SKEWED_NODES = 33, 17
-_TILES = (32, 16, 8)
+_TILES = (64, 32, 16, 8)
 _SLACK_PX, _SLACK_SHARE = 0.2, 0.02
 """A tile is as large as keeps each pixel's own shift within this much, plus this share of the
 streak's half length, of the tile's."""
@@ -56,7 +56,7 @@ def blur(
     grid = _plan(exposure, width, height)
     low, high = grid.shifts.min(axis=(0, 1, 2)), grid.shifts.max(axis=(0, 1, 2))
     limits = math.floor(low[0]), math.floor(low[1]), math.ceil(high[0]), math.ceil(high[1])
-    wider, higher = limits[2] - limits[0] + 1, limits[3] - limits[1] + 2
+    wider, higher = limits[2] - limits[0] + 1, limits[3] - limits[1] + 3
     flat = image.reshape(height, -1)
     out = np.empty_like(flat)
 
@@ -114,7 +114,8 @@ def _plan(exposure: Exposure, width: int, height: int) -> _Grid:
     mean = shifts.mean(axis=2, keepdims=True)
     slack = _SLACK_PX + _SLACK_SHARE * np.abs(shifts - mean).max(axis=(2, 3))[1:, 1:]
     strain = max((slope(shifts - mean) / slack).max(), slope(mean).max() / _SEAM_PX)
-    return _Grid(shifts, across, down, next((n for n in _TILES if strain * n / 2 <= 1), 0))
+    largest = min(2 / max(strain, 1e-9), max(min(width, height) / 12, 32))  # Tiles overhang.
+    return _Grid(shifts, across, down, next((side for side in _TILES if side <= largest), 0))
 
 
 @kernel
@@ -164,14 +165,13 @@ def _smear(
                     y += weight * shifts[np.uintp(row), np.uintp(column), np.uintp(sample), 1]
                 tally = add_sample(psf, tally, x, y, 1 / samples)
             soft[i, j, 0], soft[i, j, 1] = tally[1], tally[2]
-            pairs = pair_up(psf, tally[0])
+            stacks = stack_up(psf, tally[0])
             for row in range(i * tile, (i + 1) * tile, ROWS):
                 for at in range(j * tile * psf.step, (j + 1) * tile * psf.step, LANES):
-                    a, b, c, d = convolve(light, first + row * psf.stride + at, psf, pairs)
-                    store(mean, row * stride + at, a)
-                    store(mean, (row + 1) * stride + at, b)
-                    store(mean, (row + 2) * stride + at, c)
-                    store(mean, (row + 3) * stride + at, d)
+                    into = row * stride + at
+                    for line in convolve(light, first + row * psf.stride + at, psf, stacks):
+                        store(mean, into, line)
+                        into += stride
 
 
 @kernel
