@@ -52,3 +52,62 @@ def toy_scene():
     return Scene(
         cameras, ("cam00",), Clock(range(4, 12), 20), world, backdrop, movers, np.ones((2, 3))
     )
+
+
+@pytest.fixture(scope="session")
+def busy_scene(toy_scene):
+    """The toy's ball, chequered and spinning, and in frames 5 to 10 an arm that bends behind it.
+
+    The arm lies along y at rest. Its lower half turns about the z axis, by 0.15 rad a frame.
+    """
+    import torch
+
+    from blur3d.deblur.model.animation import Animation
+    from blur3d.deblur.model.body import Body
+    from blur3d.deblur.model.splats import round_splats
+
+    (plain,) = toy_scene.movers.bodies
+    ball = plain.to(torch.device("cpu"))
+    ball.splats[(14 * ball.splats[:, :3, 3]).sin().prod(dim=1) > 0, 3, :3] = 0.9
+    turns = Rotation.from_rotvec(np.outer(np.arange(10), (0.1, 0.2, 0.05)))
+    ball.animation.controls[:, 0, 3:7] = torch.tensor(turns.as_quat())
+
+    along, angles = torch.linspace(-0.7, 0.7, 3000), 2.399963 * torch.arange(3000)
+    skin = torch.stack([0.12 * angles.cos(), along, 0.12 * angles.sin()], dim=1)
+    splats = round_splats(skin, 0.02, torch.tensor([0.2, 0.9, 0.2]), 1.0)
+    lower = (0.5 + 4 * along).clamp(0, 1)
+    links, weights = torch.tensor([[0, 1]]).repeat(3000, 1), torch.stack([1 - lower, lower], 1)
+    path = torch.tensor([[1 - 0.05 * t, -0.3, 5] for t in range(6)])
+    animation = Animation.through(1, path[:, None].repeat(1, 2, 1))
+    bends = Rotation.from_rotvec(np.outer(np.arange(8) - 1, (0, 0, 0.15)))
+    animation.controls[:, 1, 3:7] = torch.tensor(bends.as_quat())
+    parts = splats, links.int(), weights, torch.zeros(2, 3), animation
+    arm = Body(*parts, torch.tensor([0, -0.4, 0]), 0.07, torch.zeros(6))
+    return replace(toy_scene, movers=replace(toy_scene.movers, bodies=(ball, arm)))
+
+
+@pytest.fixture(scope="session")
+def filmed_scene(busy_scene, tmp_path_factory):
+    """With plates, and with a capture of twice the size through a lens that distorts.
+
+    Its frames are blue, and say their number in green. cam02 starts two frames early.
+    """
+    from blur3d.deblur.capture.lens import Distortion, Lens
+    from blur3d.deblur.scene.recording import Recording
+    from blur3d.io.images import write_image
+
+    capture, recordings = tmp_path_factory.mktemp("project") / "capture", {}
+    for name, view in busy_scene.cameras.items():
+        numbers = np.arange(4, 12) + 2 * (name == "cam02")
+        files = tuple(f"{name}/{number}.png" for number in numbers)
+        for file, number in zip(files, numbers, strict=True):
+            write_image(capture / file, np.full((96, 128, 3), (0, 10 * number, 255), np.uint8))
+        lens = Lens(view.scaled(2).camera, 128, 96, Distortion("SIMPLE_RADIAL", (-0.4,)))
+        size = (capture / files[0]).stat().st_size
+        recordings[name] = Recording(lens, files, numbers, np.arange(8.0), size=size)
+    plates = {name: np.full((48, 64, 3), (90, 60, 120), np.uint8) for name in ("cam01", "cam02")}
+    occluders = {name: np.full((48, 64), 1 / 6, np.float16) for name in plates}
+    occluders["cam01"][:, :20] = 1
+    known = {"plates": plates, "occluders": occluders, "recordings": recordings}
+    gains, errors = np.array([[1, 1, 1], [0.5, 1, 1]], np.float32), {"cam01": (33.0, 0.04)}
+    return replace(busy_scene, capture=capture, gains=gains, errors=errors, **known)

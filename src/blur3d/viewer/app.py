@@ -2,24 +2,34 @@
 
 import threading
 import time
+from pathlib import Path
 
+from blur3d.deblur.measure import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.viewer.overlays import Speeds
+from blur3d.viewer.footage import Footage
 from blur3d.viewer.page import Page
 from blur3d.viewer.server import HOST, LocalServer
+from blur3d.viewer.stations import Stations
 
 _POLL_S = 0.02
 
 
 class Viewer:
-    """Serves a scene on this machine, at `port` or the next free one. 0 means any."""
+    """Serves a scene on this machine, at `port` or the next free one. 0 means any.
 
-    def __init__(self, scene: Scene, port: int = 8080) -> None:
+    `capture` is where its videos are, if they have moved far from it.
+    """
+
+    def __init__(self, scene: Scene, port: int = 8080, capture: Path | str | None = None) -> None:
         if not 0 <= port <= 65535:
             raise Blur3dError(f"--port lies between 0 and 65535, not {port}")
-        self.scene, self.speeds = scene, Speeds.of(scene)
-        self.server = LocalServer(port)
+        self.scene, self._stations = scene, Stations(scene)
+        self._footage = Footage.find(scene, None if capture is None else Path(capture))
+        self._centres = [Marker(scene, number) for number in range(len(scene.objects))]
+        name = scene.files[0].parent.name if scene.files else "scene"
+        self.server = LocalServer(port, f"{name} – blur3d")
+        self._stations.make_home(self.server.initial_camera)
         self.url = f"http://{HOST}:{self.server.get_port()}"
         self.pages: dict[int, Page] = {}
         self._stopped = threading.Event()
@@ -28,14 +38,16 @@ class Viewer:
         """Renders on the calling thread, until `stop` or Ctrl-C."""
         try:
             while not self._stopped.is_set():
-                self.pages = {
-                    key: self.pages.get(key) or Page(client, self.scene, self.speeds)
-                    for key, client in self.server.get_clients().items()
-                }
-                drawn = [page.update(time.monotonic()) for page in self.pages.values()]
-                self._stopped.wait(0 if any(drawn) else _POLL_S)
+                self._stopped.wait(0 if self._update() else _POLL_S)
         finally:
             self.server.stop()
 
     def stop(self) -> None:
         self._stopped.set()
+
+    def _update(self) -> bool:
+        self.pages = {
+            key: self.pages.get(key) or Page(client, self._stations, self._footage, self._centres)
+            for key, client in self.server.get_clients().items()
+        }
+        return sum(page.update(time.monotonic()) for page in self.pages.values()) > 0

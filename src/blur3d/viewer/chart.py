@@ -1,5 +1,7 @@
 """The speed plot, as SVG. viser's own chart loses its ticks when it is made before the panel."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
@@ -12,15 +14,15 @@ _MOST_POINTS = 500
 
 
 def stroke(number: int) -> str:
-    """An object's colour."""
+    """A marker's colour."""
     return _STROKES[number % len(_STROKES)]
 
 
 class Chart:
     def __init__(self, speeds: Speeds, unit: str) -> None:
-        span, top = speeds.times[[0, -1]], 1.1 * speeds.top
-        self._xs = np.interp(speeds.times, span, (_LEFT, _RIGHT))
-        self._ys = np.interp(speeds.values, (0, top), (_BOTTOM, _TOP))
+        self._span, self._top = span, top = speeds.times[[0, -1]], 1.1 * speeds.top
+        xs = np.interp(speeds.times, span, (_LEFT, _RIGHT))
+        curves = np.interp(speeds.values, (0, top), (_BOTTOM, _TOP))
         parts = [_label(165, _BOTTOM + 32, "middle", f"{unit}s")]
         for time in _ticks(*span):
             x = np.interp(time, span, (_LEFT, _RIGHT))
@@ -34,21 +36,21 @@ class Chart:
                 _rule(f"M{_LEFT} {y}H{_RIGHT}"),
                 _label(_LEFT - 5, y + 4, "end", f"{speed:g}"),
             ]
-        for number, ys in enumerate(self._ys):
-            points = np.column_stack([self._xs, ys])[np.isfinite(ys)]
-            path = " ".join(
-                f"{x:.1f},{y:.1f}" for x, y in points[:: 1 + len(points) // _MOST_POINTS]
+        for number, ys in enumerate(curves):
+            points = np.column_stack([xs, ys])[:: 1 + len(xs) // _MOST_POINTS]
+            known = np.isfinite(points[:, 1])
+            moves = np.where(np.append(False, known[:-1]), "L", "M")[known]
+            path = "".join(
+                f"{m}{x:.1f} {y:.1f}" for m, (x, y) in zip(moves, points[known], strict=True)
             )
-            parts.append(f'<polyline points="{path}" stroke="{stroke(number)}" stroke-width="2"/>')
+            parts.append(f'<path d="{path}" stroke="{stroke(number)}" stroke-width="2"/>')
         self._still = "".join(parts)
 
-    def svg(self, now: int) -> str:
-        """With a dot on each curve at this sample."""
-        dots = (
-            f'<circle cx="{self._xs[now]}" cy="{y}" r="4" fill="white"/>'
-            for y in self._ys[:, now]
-            if np.isfinite(y)
-        )
+    def svg(self, time: float, speeds: Sequence[float]) -> str:
+        """With a dot for each of these speeds."""
+        x = np.interp(time, self._span, (_LEFT, _RIGHT))
+        ys = np.interp(speeds, (0, self._top), (_BOTTOM, _TOP))
+        dots = (f'<circle cx="{x}" cy="{y}" r="4" fill="white"/>' for y in ys)
         head = '<svg viewBox="0 0 300 178" fill="none" font-size="11" aria-label="speed plot">'
         return f"{head}{self._still}{''.join(dots)}</svg>"
 

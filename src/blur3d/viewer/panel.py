@@ -1,41 +1,38 @@
 """The controls beside the picture."""
 
-import html
-
 import numpy as np
 import viser
 
+from blur3d.deblur.outputs.motion_summary import figure
 from blur3d.deblur.scene.scene import Scene
-from blur3d.viewer.chart import INK, Chart, stroke
-from blur3d.viewer.overlays import Speeds, speed_colours
+from blur3d.viewer.footage import Footage
+from blur3d.viewer.markup import colour_key, paragraph
+from blur3d.viewer.pictures import BLURRED, DEPTH, FILMED, SHARP, WIPE
+from blur3d.viewer.stations import ELSEWHERE, WHOLE_RIG
 
-SHARP, BLURRED, DEPTH = "sharp", "re-blurred", "depth"
-WHOLE_RIG = "(the whole rig)"
 _RATES = {"1/16": 1 / 16, "1/8": 1 / 8, "1/4": 1 / 4, "1/2": 1 / 2, "real time": 1.0}
 
 
 class Panel:
-    def __init__(self, gui: viser.GuiApi, scene: Scene, speeds: Speeds, camera: str) -> None:
-        self._scene, self._speeds = scene, speeds
+    def __init__(self, gui: viser.GuiApi, scene: Scene, footage: Footage | None) -> None:
+        self._scene, self._unplayed, self._has_played = scene, 0.0, False
         first, last = scene.frames[0], scene.frames[-1]
         moves = last > first
-        self.mode = gui.add_dropdown("Show", (SHARP, BLURRED, DEPTH) if moves else (SHARP, DEPTH))
+        self.readout = gui.add_html("")
         self.frame = gui.add_slider(
             "Frame", first, max(last, first + 1), 0.05, (first + last) // 2, visible=moves
         )
         self.play = gui.add_checkbox("Play", False, visible=moves)
         self._rate = gui.add_dropdown("Rate", tuple(_RATES), initial_value="1/8", visible=moves)
-        self.camera = gui.add_dropdown(
-            "Look from", (*scene.cameras, WHOLE_RIG), initial_value=camera
-        )
+        self.camera = gui.add_dropdown("Look from", (WHOLE_RIG, *scene.cameras, ELSEWHERE))
+        modes = [SHARP, *[BLURRED] * moves, DEPTH, *[FILMED, WIPE] * bool(footage)]
+        self.mode = gui.add_dropdown("Show", modes)
+        self.wipe = gui.add_slider("Wipe", 0, 100, 1, 50, visible=False)
+        self.flip = gui.add_button("Flip filmed and sharp", visible=bool(footage))
+        self._depth_key = gui.add_html("", visible=False)
+        self.status = gui.add_html("")
         self.cameras = gui.add_checkbox("Cameras", True)
         self.paths = gui.add_checkbox("Paths", True, visible=bool(scene.objects))
-        gui.add_html(_legend(speeds.top, scene.clock.unit), visible=bool(scene.objects))
-        self._chart = Chart(speeds, scene.clock.unit) if scene.objects else None
-        self._status = gui.add_html("")
-        for note in scene.notes:
-            gui.add_html(_paragraph(note))
-        self._unplayed = 0.0
 
     @property
     def time(self) -> float:
@@ -49,26 +46,33 @@ class Panel:
         played = self.frame.value - frames[0] + steps * self.frame.step
         frame = round(frames[0] + played % (frames[-1] - frames[0] or 1), 2)
         self.frame.value = frame  # type: ignore[misc]  # mypy misses viser's setter.
+        self._has_played = True
 
-    def report(self, time: float, picture: str) -> None:
-        """Says what the picture shows, and marks its instant in the plot."""
-        now = int(np.abs(self._speeds.times - time).argmin())
-        unit = "s" if self._scene.clock.unit == "second" else "frame"
-        speeds = (
-            _paragraph(f"object {number}: {speed:.3g} units/{unit}", stroke(number))
-            for number, speed in enumerate(self._speeds.values[:, now])
-            if np.isfinite(speed)
+    def settle(self) -> None:
+        """Says the frame again, since the last steps of play may have crossed the user's own."""
+        if self._has_played:
+            frame, self._has_played = self.frame.value, False
+            for value in self.frame.min, self.frame.max, frame:  # viser sends only changes.
+                self.frame.value = value  # type: ignore[misc]
+
+    def report(self, time: float, picture: str, measured: Scene) -> None:
+        """Says what the picture shows. Depths are given in the units of `measured`."""
+        when = f"{time:.3f} s" if measured.clock.unit == "second" else f"frame {time:.2f}"
+        self.status.content = paragraph(f"{when}, {picture}")
+        self.wipe.visible = self.mode.value == WIPE
+        self._depth_key.visible = self.mode.value == DEPTH
+        depths = measured.reddest_depth / np.linspace(1, 1e-6, 13)
+        labels = [*map(figure, depths[:-1:3]), "∞"]
+        colours = measured.depth_picture(depths[None])[0]
+        self._depth_key.content = colour_key(f"Depth, in {measured.length_unit}:", colours, labels)
+
+
+def add_notes(gui: viser.GuiApi, scene: Scene, footage: Footage | None) -> None:
+    notes = list(scene.notes)
+    if footage is None:
+        notes.append(
+            "The videos were not found. To compare with them, name their folder with --capture."
         )
-        plot = self._chart.svg(now) if self._chart else ""
-        when = f"{time:.3f} s" if unit == "s" else f"frame {time:.2f}"
-        self._status.content = plot + _paragraph(f"{when}, {picture}") + "".join(speeds)
-
-
-def _legend(top: float, unit: str) -> str:
-    ramp = ",".join(f"rgb({r},{g},{b})" for r, g, b in speed_colours(np.linspace(0, 1, 9)))
-    bar = f'<div style="height:8px;margin:10px;background:linear-gradient(90deg,{ramp})"></div>'
-    return _paragraph(f"Speed, from 0 to {top:.3g} units a {unit}:") + bar
-
-
-def _paragraph(text: str, ink: str = INK) -> str:
-    return f'<p style="font-size:0.8em;margin:6px 10px;color:{ink}">{html.escape(text)}</p>'
+    elif footage.folder != scene.capture:
+        notes.append(f"The videos are taken from {footage.folder}.")
+    gui.add_html("".join(map(paragraph, notes)))

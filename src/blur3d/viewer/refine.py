@@ -1,6 +1,7 @@
 """What to render next: a coarse frame at once, and finer ones while nothing changes."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,8 @@ _REST_S = (0.0, 0.08, 0.4)
 class Shot:
     view: Viewpoint
     time: float
-    mode: str
+    mode: Hashable
+    """All else that the picture depends on."""
 
 
 class Refiner:

@@ -7,6 +7,7 @@ from plyfile import PlyData
 from blur3d.deblur import write_motion
 from blur3d.geometry.pose_log import read_poses
 from blur3d.io.images import read_image
+from blur3d.text.tables import read_table
 
 
 def with_bodies(scene, count):
@@ -16,14 +17,17 @@ def with_bodies(scene, count):
 def test_table_trajectory_and_plot(run, toy_scene, tmp_path):
     files = [tmp_path / f"motion.{suffix}" for suffix in ("csv", "tum", "png")]
     assert "frames 4 to 11" in run("motion", *(part for file in files for part in ("-o", file)))
-    assert files[0].read_text().startswith("object,frame,time,x,y,z,vx,vy,vz,speed\n0,4,0.2,")
-    table, t = np.loadtxt(files[0], delimiter=",", skiprows=1), np.arange(8)
+    header, first, *_ = files[0].read_text().splitlines()
+    assert header == "object,frame,time,x,y,z,vx,vy,vz,speed,speed_error,wx,wy,wz"
+    assert first.startswith("0,4,0.2,")
+    assert first.endswith(",,,")  # A plain ball shows no turn.
+    table, t = np.genfromtxt(files[0], delimiter=",", skip_header=1), np.arange(8)
     path = np.column_stack([-1 + 0.15 * t + 0.02 * t**2, 0.02 * t, 4 + 0 * t])
     velocity = 20 * np.column_stack([0.15 + 0.04 * t, 0.02 + 0 * t, 0 * t])
     np.testing.assert_allclose(table[:, 3:6], toy_scene.world.points(path), atol=0.06)
     np.testing.assert_allclose(table[1:-1, 6:9], toy_scene.world.vectors(velocity)[1:-1], atol=0.5)
     np.testing.assert_allclose(table[:, 9], np.linalg.norm(table[:, 6:9], axis=1))
-    np.testing.assert_allclose(read_poses(files[1]).positions, table[:, 3:6])
+    np.testing.assert_allclose(read_poses(read_table(files[1])).positions, table[:, 3:6])
     assert read_image(files[2]).pixels.std() > 10
 
 

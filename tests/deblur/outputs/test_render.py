@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from blur3d.deblur import RenderOptions, Scene, Viewpoint, render
+from blur3d.deblur import RenderOptions, Scene, Viewpoint, markers_of, render
 from blur3d.deblur.outputs.flight import fly_through
-from blur3d.deblur.outputs.motion import describe_motion
+from blur3d.deblur.outputs.motion_summary import describe_motion
 from blur3d.deblur.scoring import psnr
 from blur3d.deblur.synthetic.stage import Stage, poses
 from blur3d.errors import Blur3dError
@@ -26,8 +26,8 @@ def test_a_scene_without_a_rate_speaks_of_frames_and_plays_at_30(toy_scene, tmp_
     scene = replace(toy_scene, clock=replace(toy_scene.clock, fps=1))
     render(scene, tmp_path / "a.mp4")
     assert probe_video(tmp_path / "a.mp4").fps == 30
-    assert "a frame on average" in describe_motion(scene)
-    assert "a second on average" in describe_motion(toy_scene)
+    assert "units/frame on average" in describe_motion(scene, markers_of(scene))
+    assert "units/s on average" in describe_motion(toy_scene, markers_of(toy_scene))
 
 
 def test_slow_motion_shows_instants_between_frames(run, toy_scene, tmp_path):

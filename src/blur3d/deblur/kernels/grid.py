@@ -1,16 +1,17 @@
 """A sparse grid of log-density and colour."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Int, UInt8
-from numba import njit
 from scipy import ndimage
 from torch import Tensor
 
+from blur3d.compiling import cached
 from blur3d.deblur.kernels.constants import HIGHEST, LOWEST
 from blur3d.deblur.kernels.simd import inline, kernel
 
@@ -26,6 +27,7 @@ PACKED = "bricks", "cells", "values"
 
 _MOST_CELLS = 2**36
 _BYTE = (torch.tensor(HIGHEST) - torch.tensor(LOWEST)) / 255
+_allocating: Callable[..., Any] = partial(cached, nogil=True, fastmath=True)
 
 Shape = tuple[int, int, int]
 
@@ -193,13 +195,13 @@ def _brick_shape(shape: Shape) -> Shape:
     return x, y, z
 
 
-@njit(cache=True, inline="always")
+@inline
 def slot(x: int, y: int, z: int) -> int:
     """A point's place in its brick."""
     return (x & 3) << 4 | (y & 3) << 2 | (z & 3)
 
 
-@njit(cache=True, nogil=True)
+@_allocating
 def _corner_points(cells: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     """Every corner of these cells once, brick by brick, so that neighbours share cache lines."""
     used = np.zeros(shape, np.uint64)
@@ -227,7 +229,7 @@ def _corner_points(cells: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndar
     return points, lowest
 
 
-@njit(cache=True, nogil=True)
+@_allocating
 def _index(points: np.ndarray, shape: Shape) -> tuple[np.ndarray, np.ndarray]:
     bricks = np.full(shape, -1, np.int32)
     count = 0
@@ -271,7 +273,7 @@ def _bake(bricks: np.ndarray, slots: np.ndarray, values: np.ndarray, blocks: np.
                     blocks[bricks[i, j, k], a, b, c] = values[max(row, 0)]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@_allocating
 def _interpolate(
     values: np.ndarray,
     corners: np.ndarray,

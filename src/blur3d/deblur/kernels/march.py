@@ -71,11 +71,11 @@ def _line(charts: Array, chart: int, origin: Any, direction: Any) -> Any:
 
 
 @inline
-def _clip(charts: Array, origin: Any, direction: Any, spans: Array) -> None:
+def _clip(charts: Array, origin: Any, direction: Any, nearest: Any, spans: Array) -> None:
     """Each wall of a chart's box is a bound on u. A chart that the ray misses starts at 0."""
     for chart in range(len(charts)):
         fixed, slope = _line(charts, chart, origin, direction)
-        near, far = splat(NEAREST, 4), splat(FARTHEST, 4)
+        near, far = splat(nearest, 4), splat(FARTHEST, 4)
         for side in range(2):
             wall, sign = load(charts, 6 * chart + 4 + side), f32(1 - 2 * side)
             a, b = sign * (fixed - wall * part(fixed, 3)), sign * (wall * part(slope, 3) - slope)
@@ -105,7 +105,7 @@ def _next_piece(charts: Array, origin: Any, direction: Any, spans: Array) -> Any
     first, last = f32(1) / part(start, 3), f32(1) / part(end, 3)
     span = (end * last - start * first) * pack(1, 1, 1, 0)
     length = math.sqrt(dot(span, span))
-    each = f32(1) / max(length, f32(1e-9))
+    each = f32(1) / (length + f32(1e-9))
     ratio = pack(near * first, (far * last - near * first) * each, first, (last - first) * each)
     return start * first, span * each, length, ratio
 
@@ -174,7 +174,7 @@ def _look(baked: Any, charts: Array, origin: Any, direction: Any, spans: Array, 
     """One ray's light and disparity. The last of a nearly opaque ray takes its last colour."""
     bricks, masks, blocks = baked
     lowest, byte = pack(*LOWEST), (pack(*HIGHEST) - pack(*LOWEST)) * f32(1 / 255)
-    _clip(charts, origin, direction, spans)
+    _clip(charts, origin, direction, part(origin, 3), spans)
     light, clear, moment, along = splat(0, 4), f32(1), f32(0), f32(STEP / 2)
     while True:
         start, unit, length, ratio = _next_piece(charts, origin, direction, spans)
@@ -207,8 +207,8 @@ def draw(
 ) -> None:
     """Fills the rows of a picture from `top` on. Disparity is 0 where a ray is mostly clear.
 
-    `camera` holds its position, the ray of pixel (0, 0), the steps to the right and down, and
-    the light of rays that meet nothing.
+    `camera` holds its position with the disparity at which rays start, the ray of pixel (0, 0),
+    the steps to the right and down, and the light of rays that meet nothing.
     """
     origin, corner, right, down, void = (
         load(camera, 0),
@@ -262,7 +262,7 @@ def _sample(
     """Notes each sample's cell, its place in it, its value, and (τ, T after it, w, u)."""
     bricks, cells, corners, values = grid
     spans, rows, samples = work
-    _clip(charts, origin, direction, spans)
+    _clip(charts, origin, direction, f32(NEAREST), spans)
     clear, count = f32(1), 0
     while clear > f32(OPAQUE):
         start, unit, length, ratio = _next_piece(charts, origin, direction, spans)

@@ -1,6 +1,7 @@
 """A voxel (log-density, R, G, B) as one vector of `blur3d.simd`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numba import njit, types
 from numba.core.cgutils import get_or_insert_function
 
 from blur3d import simd
+from blur3d.compiling import OPTIONS, cached
 from blur3d.simd import lane as part
 from blur3d.simd import pack, sqrt
 
@@ -26,9 +28,9 @@ __all__ = [
     "store",
 ]
 
-kernel: Callable[..., Any] = njit(cache=True, nogil=True, fastmath=True, **simd.OPTIONS)
+kernel: Callable[..., Any] = partial(cached, nogil=True, fastmath=True, **OPTIONS)
 """For loops that allocate nothing, and so need no reference counts."""
-inline: Callable[..., Any] = njit(forceinline=True, fastmath=True, **simd.OPTIONS)
+inline: Callable[..., Any] = njit(forceinline=True, fastmath=True, **OPTIONS)
 
 
 @inline

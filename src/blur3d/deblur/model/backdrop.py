@@ -8,6 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.deblur.kernels import backend, march
+from blur3d.deblur.kernels.constants import NEAREST
 from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.viewpoint import Viewpoint
@@ -32,9 +33,9 @@ class Backdrop:
         return cls(Grid.of_cells(atlas.shape, np.zeros((0, 3), int), 0), atlas, void, distance)
 
     def render(
-        self, view: Viewpoint
+        self, view: Viewpoint, near: float = 0.0
     ) -> tuple[Float[Tensor, "height width 3"], Float[Tensor, "height width"]]:
-        """Linear light, and disparity, which is 0 where a ray is mostly clear."""
+        """Linear light beyond the depth `near`, and disparity: 0 where a ray is mostly clear."""
         light = np.empty((view.height, view.width, 3), np.float32)
         disparity, camera = np.empty_like(light[..., 0]), np.zeros((5, 4), np.float32)
         corner, right, below = view.directions(np.array([[0, 0], [1, 0], [0, 1]]))
@@ -42,6 +43,7 @@ class Backdrop:
             (view.position, corner, right - corner, below - corner),
             self.void.numpy(),
         )
+        camera[0, 3] = 1 / max(near, 1 / NEAREST)
         field = tuple(self.grid.baked), self.atlas.table, camera
 
         def draw(rows: slice) -> None:

@@ -45,7 +45,7 @@ def sharpened(
     shares = 1 / (np.array(gaps) + 1e-6)
     shares -= np.sort(shares)[-_LENDERS - 1] if len(plates) > _LENDERS else 0
     change, total = np.zeros_like(light), np.full(light.shape[:2], 1e-9, np.float32)
-    for index in np.flatnonzero(shares > 0):
+    for index in np.flatnonzero(shares > 0).tolist():
         lent, seen = _warped(plates[index], view, points)
         weight = np.float32(shares[index] ** 0.5) * seen
         change += weight[..., None] * (lent - light)

@@ -1,57 +1,92 @@
-"""Objects' paths and velocities as a table, as TUM trajectories, as a plot and in words."""
+"""Paths and velocities as a table, as motion capture's files, as TUM trajectories and as a plot."""
 
+import csv
+import io
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from blur3d.deblur.measure import Marker, markers_of
 from blur3d.deblur.outputs.guard import guard_scene
+from blur3d.deblur.outputs.marker_files import as_text, write_c3d, write_trc
 from blur3d.deblur.outputs.plot import plot_motion
-from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_text
 
-_COLUMNS = "object,frame,time,x,y,z,vx,vy,vz,speed"
+_COLUMNS = "frame", "time", "x", "y", "z", "vx", "vy", "vz", "speed", "speed_error"
+_TUM = "#", "time", "tx", "ty", "tz", "qx", "qy", "qz", "qw"
+_MARKERS, _TRAJECTORIES, _PLOTS = (".trc", ".c3d"), (".tum", ".txt"), (".png", ".svg", ".pdf")
 
 
-def write_motion(scene: Scene, output: Path | str, *, overwrite: bool = False) -> list[Path]:
-    """Writes what the suffix names: .csv, .tum or .txt, or a plot as .png, .svg or .pdf.
+def write_motion(
+    scene: Scene, output: Path | str, points: Path | str | None = None, *, overwrite: bool = False
+) -> list[Path]:
+    """Writes what the suffix names: .csv, .trc, .c3d, .tum or .txt, or a .png, .svg or .pdf.
 
-    A TUM file holds one trajectory, so several objects get NAME-object0.tum, NAME-object1.tum, ….
-    Returns the files that were written.
+    Frames in which an object does not explain the footage are left out. Returns the files.
+
+    Args:
+        scene: A fitted scene.
+        output: Beside a table of objects, NAME-points.csv gets a spread of points on those that
+            bend. A TUM file holds one trajectory, so several get NAME-object0.tum, ….
+        points: A table of the points to follow, in place of the objects.
+        overwrite: Whether other files may be replaced.
     """
-    output = Path(output)
+    inputs = [] if points is None else [Path(points)]
+    return write_markers(scene, trusted_markers(scene, points), Path(output), inputs, overwrite)
+
+
+def write_markers(
+    scene: Scene, markers: Sequence[Marker], output: Path, inputs: Sequence[Path], overwrite: bool
+) -> list[Path]:
     suffix, files = output.suffix.lower(), [output]
-    if suffix in (".tum", ".txt"):
-        files = _trajectory_files(output, len(scene.objects))
-    elif suffix not in (".csv", ".png", ".svg", ".pdf"):
+    if suffix not in (".csv", *_MARKERS, *_TRAJECTORIES, *_PLOTS):
         raise Blur3dError(
-            f"cannot write {output}; end its name with .csv, .tum, .png, .svg or .pdf"
+            f"cannot write {output}; end its name with .csv, .trc, .c3d, .tum, .png, .svg or .pdf"
         )
-    with guard_scene(*files, scene=scene, overwrite=overwrite) as writing:
-        if suffix == ".csv":
-            rows = [row for number, body in enumerate(scene.objects) for row in _rows(number, body)]
-            write_text(writing.drafts[0], _table(_COLUMNS, rows, ","))
-        elif suffix in (".tum", ".txt"):
-            for file, body in zip(writing.drafts, scene.objects, strict=True):
-                write_text(file, _table("# time tx ty tz qx qy qz qw", _poses(body).tolist(), " "))
+    centres, named = ([m for m in markers if bool(m.name) == has] for has in (False, True))
+    if suffix in _TRAJECTORIES:
+        if named and not centres:
+            raise Blur3dError(
+                f"{output} is for whole objects; write points to a .csv, .trc or .c3d"
+            )
+        files = _trajectory_files(output, len(centres))
+    elif suffix == ".csv" and centres and named:
+        files.append(output.with_stem(f"{output.stem}-points"))
+    elif suffix in _MARKERS and not markers:
+        raise Blur3dError(f"the scene has no moving object to write to {output}")
+    with guard_scene(*files, scene=scene, inputs=inputs, overwrite=overwrite) as writing:
+        if suffix in _TRAJECTORIES:
+            for file, marker in zip(writing.drafts, centres, strict=True):
+                _write_table(file, _TUM, _poses(marker), " ")
+        elif suffix == ".csv":
+            if centres or not named:
+                rows = (row for marker in centres for row in _object_rows(marker))
+                _write_table(writing.drafts[0], ("object", *_COLUMNS, "wx", "wy", "wz"), rows)
+            if named:
+                rows = ([as_text(m.name), *row] for m in named for row in _rows(m))
+                _write_table(writing.drafts[-1], ("point", *_COLUMNS), rows)
+        elif suffix == ".trc":
+            write_trc(writing.drafts[0], scene, markers, output.name)
+        elif suffix == ".c3d":
+            write_c3d(writing.drafts[0], scene, markers)
         else:
-            plot_motion(scene, writing.drafts[0])
+            plot_motion(writing.drafts[0], scene, markers)
     return files
 
 
-def describe_motion(scene: Scene) -> str:
-    lines = []
-    for number, body in enumerate(scene.objects):
-        speeds = np.linalg.norm(body.velocity(body.times), axis=-1)
-        lines.append(
-            f"Object {number}, frames {body.frames[0]} to {body.frames[-1]}: travels "
-            f"{np.trapezoid(speeds, body.times):.3g} units, at {speeds.mean():.3g} a "
-            f"{scene.clock.unit} on average and {speeds.max():.3g} at most "
-            f"(frame {body.frames[int(speeds.argmax())]})."
+def trusted_markers(scene: Scene, points: Path | str | None) -> list[Marker]:
+    """As `markers_of`, but a scene in which nothing can be measured is refused."""
+    markers = markers_of(scene, points)
+    if markers and not any(marker.readings.trusted.any() for marker in markers):
+        raise Blur3dError(
+            "the fit leaves most of the motion unexplained in every frame, so it has no speed to "
+            "report; check the calibration with `blur3d inspect`, and fit again"
         )
-    return "\n".join(lines) or "The scene has no moving object."
+    return markers
 
 
 def _trajectory_files(output: Path, count: int) -> list[Path]:
@@ -62,19 +97,32 @@ def _trajectory_files(output: Path, count: int) -> list[Path]:
     return [output] if count == 1 else files[:count]
 
 
-def _rows(number: int, body: MovingObject) -> list[list[float]]:
-    velocities = body.velocity(body.times)
-    columns = body.times, body.position(body.times), velocities, np.linalg.norm(velocities, axis=1)
-    return np.column_stack([np.full(len(body.frames), number), body.frames, *columns]).tolist()
+def _rows(marker: Marker) -> list[list[float]]:
+    moving, read = marker.moving, marker.readings
+    columns = moving.frames, moving.times, read.positions, read.velocities, read.speeds
+    return np.column_stack([*columns, read.speed_errors])[read.trusted].tolist()
 
 
-def _poses(body: MovingObject) -> np.ndarray:
-    """The rotation is the turn since the object's first frame, about the world's axes."""
-    poses = body.pose(body.times)
+def _object_rows(marker: Marker) -> list[list[object]]:
+    rows, spins = _rows(marker), marker.spins
+    turns = [[""] * 3] * len(rows) if spins is None else spins[marker.readings.trusted].tolist()
+    return [[marker.number, *row, *turn] for row, turn in zip(rows, turns, strict=True)]
+
+
+def _poses(marker: Marker) -> list[list[float]]:
+    """The rotation is the turn since the first row, about the world's axes."""
+    if not len(times := marker.moving.times[marker.readings.trusted]):
+        return []
+    poses = marker.moving.pose(times)
     turns = Rotation.from_matrix(poses[:, :3, :3] @ poses[0, :3, :3].T)
-    return np.column_stack([body.times, poses[:, :3, 3], turns.as_quat(canonical=True)])
+    return np.column_stack([times, poses[:, :3, 3], turns.as_quat(canonical=True)]).tolist()
 
 
-def _table(header: str, rows: list[list[float]], separator: str) -> str:
+def _write_table(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+) -> None:
     """Eleven digits keep the millimetres of a georeferenced capture."""
-    return "\n".join([header, *(separator.join(f"{x:.11g}" for x in row) for row in rows)]) + "\n"
+    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([f"{x:.11g}" if isinstance(x, float) else x for x in row] for row in rows)
+    write_text(path, text.getvalue())

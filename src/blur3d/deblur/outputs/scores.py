@@ -25,7 +25,7 @@ def describe_score(score: Score, scene: Scene) -> str:
             lines.append(f"The fit saw {listing(seen)}, so this is no test of a new view.")
     for number, motion in score.motion.items():
         missing = [f"Object {number} was not found."]
-        lines += _motion(number, motion, scene.clock.unit) if motion else missing
+        lines += _motion(number, motion, scene) if motion else missing
     if score.motion and (extra := len(scene.objects) - sum(map(bool, score.motion.values()))):
         lines.append(f"Fitted objects that match no true one: {extra}.")
     if score.shutter is not None and score.true_shutter is not None:
@@ -42,12 +42,13 @@ def score_json(score: Score) -> dict[str, Any]:
     return {"format": "blur3d-score", "version": 1} | _finite(record)
 
 
-def _motion(number: int, motion: MotionScore, unit: str) -> list[str]:
+def _motion(number: int, motion: MotionScore, scene: Scene) -> list[str]:
     return [
         f"Object {number} (fitted as {motion.fitted_object}), over {motion.frames} frames:",
-        f"  path error {motion.path_error:.3g} units ({motion.relative_path_error:.2%} of its "
-        f"extent) after an offset of {motion.offset:.3g}; cosine {motion.path_cosine:.4f}",
-        f"  velocity error {motion.velocity_error:.3g} units a {unit} "
+        f"  path error {motion.path_error:.3g} {scene.length_unit} "
+        f"({motion.relative_path_error:.2%} of its extent) "
+        f"after an offset of {motion.offset:.3g}; cosine {motion.path_cosine:.4f}",
+        f"  velocity error {motion.velocity_error:.3g} {scene.speed_unit} "
         f"({motion.relative_velocity_error:.2%} of RMS speed); cosine {motion.speed_cosine:.4f}",
     ]
 

@@ -49,7 +49,7 @@ def build(index: Record, tensors: Tensors) -> Scene:
         for kind, steps in (("objects", _STEPS), ("remainders", scrap_steps))
     )
     cameras = len(index["delays"])
-    added = {"exposures": [1] * cameras, "readouts": [[0, 0]] * cameras, "unit": ""}
+    added: Record = {"exposures": [1] * cameras, "readouts": [[0, 0]] * cameras, "unit": ""}
     index = index | added | {"recordings": {}, "errors": {}}
     return assemble(index, tensors, _grid(index["static"], "static", tensors), bodies, scraps)
 

@@ -41,6 +41,7 @@ def describe(scene: Scene) -> tuple[Record, Tensors]:
         "frames": [frames.start, frames.stop, frames.step],
         "fps": scene.fps,
         "unit": scene.unit,
+        "scale_error": float(scene.scale_error),
         "blur": movers.blur.name,
         "cameras": {
             name: asdict(view) | {"world_from_camera": view.world_from_camera.tolist()}
@@ -115,6 +116,7 @@ def assemble(
             for name, record in index["recordings"].items()
         },
         unit=index["unit"],
+        scale_error=index.get("scale_error", 0.0),
         errors={name: (psnr, share) for name, (psnr, share) in index["errors"].items()},
     )
 
@@ -139,7 +141,8 @@ def _png(picture: np.ndarray) -> Tensor:
 def _pictures(kind: str, tensors: Tensors) -> dict[str, np.ndarray]:
     pictures = {}
     for key in (key for key in sorted(tensors) if key.startswith(f"{kind}.")):
-        picture = cv2.imdecode(tensors[key].byte().numpy(), cv2.IMREAD_UNCHANGED)
+        content = tensors[key].byte().flatten().numpy()
+        picture = cv2.imdecode(content, cv2.IMREAD_UNCHANGED) if len(content) else None
         if picture is None:
             raise ValueError(f"{key} is no picture")
         pictures[key.removeprefix(f"{kind}.")] = picture
@@ -149,7 +152,8 @@ def _pictures(kind: str, tensors: Tensors) -> dict[str, np.ndarray]:
 def _put_recording(recording: Recording, name: str, tensors: Tensors) -> Record:
     tensors[f"numbers.{name}"] = torch.tensor(recording.numbers, dtype=torch.int32)
     tensors[f"instants.{name}"] = torch.tensor(recording.instants, dtype=torch.float64)
-    return {"lens": asdict(recording.lens), "files": recording.files, "white": recording.white}
+    plain = {part: getattr(recording, part) for part in ("files", "white", "size")}
+    return {"lens": asdict(recording.lens)} | plain
 
 
 def _get_recording(record: Record, name: str, tensors: Tensors) -> Recording:
@@ -158,8 +162,10 @@ def _get_recording(record: Record, name: str, tensors: Tensors) -> Recording:
     return Recording(
         Lens(Camera(**lens["camera"]), lens["width"], lens["height"], distortion),
         tuple(record["files"]),
-        *(tensors[f"{part}.{name}"].numpy() for part in ("numbers", "instants")),
+        tensors[f"numbers.{name}"].numpy(),
+        tensors[f"instants.{name}"].numpy(),
         record["white"],
+        record.get("size", 0),
     )
 
 

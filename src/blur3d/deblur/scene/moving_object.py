@@ -9,7 +9,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.model.animation import Animation, node_poses
+from blur3d.deblur.model.animation import POSITION, TURN, Animation, node_poses, rotation_matrix
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.world import World
 
@@ -84,16 +84,24 @@ class MovingObject:
 
     def pose(self, times: ArrayLike) -> Float[np.ndarray, "*batch 4 4"]:
         """world_from_object. If it bends, that of the part around the followed point."""
-        turn = self._turns(times)
-        pose = np.zeros((*turn.shape[:-2], 4, 4))
-        pose[..., :3, :3], pose[..., :3, 3], pose[..., 3, 3] = turn, self.position(times), 1
-        return pose
+        return _poses(self._turns(times), self.position(times))
 
     def place(self, points: Float[np.ndarray, "n 3"], time: float) -> Float[np.ndarray, "n 3"]:
         """Where points of the object's frame are in the world, bending included."""
         rest = self.body.centre + torch.tensor(points / self.world.scale, dtype=torch.float32)
         count = torch.tensor(self.clock.counts(time), dtype=torch.float32)
         return self.world.points(self.body.place(rest, count).numpy())
+
+    @property
+    def nodes(self) -> Float[np.ndarray, "node 3"]:
+        """In the object's frame."""
+        return (self.body.rest - self.body.centre).double().numpy() * self.world.scale
+
+    def node_poses(self, times: ArrayLike) -> Float[np.ndarray, "*batch node 4 4"]:
+        """world_from_node. A node's frame is the object's, moved to the node."""
+        states = self.body.animation.at(torch.tensor(self.clock.counts(times)))
+        turns = self.world.rotation @ rotation_matrix(states[..., TURN]).numpy()
+        return _poses(turns, self.world.points(states[..., POSITION].numpy()))
 
     def following(self, point: Float[np.ndarray, " 3"]) -> "MovingObject":
         """The same object, with its origin and its path at this point of its frame."""
@@ -123,3 +131,9 @@ class MovingObject:
         left, _, right = np.linalg.svd(self._maps(times, shift)[..., :3])
         left[..., 2] *= np.linalg.det(left @ right)[..., None]
         return self.world.rotation @ left @ right
+
+
+def _poses(turns: np.ndarray, positions: np.ndarray) -> Float[np.ndarray, "*batch 4 4"]:
+    poses = np.zeros((*turns.shape[:-2], 4, 4))
+    poses[..., :3, :3], poses[..., :3, 3], poses[..., 3, 3] = turns, positions, 1
+    return poses

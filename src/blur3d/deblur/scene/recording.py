@@ -27,6 +27,8 @@ class Recording:
     """When they were exposed by the capture's account, in fitted frames."""
     white: float = 1.0
     """The light that is read as 255, where the video is HDR."""
+    size: int = 0
+    """Of the first file in bytes, which tells it from another take's of the same name."""
 
     @classmethod
     def of(cls, view: View, capture: Path) -> "Recording":
@@ -39,10 +41,18 @@ class Recording:
         names = tuple(
             relative(file.parent.resolve() / file.name, capture.resolve()) for file in files
         )
-        return cls(view.lens.resized(*clip.size), names, numbers, view.instants, white)
+        return cls(
+            view.lens.resized(*clip.size),
+            names,
+            numbers,
+            view.instants,
+            white,
+            files[0].stat().st_size,
+        )
 
-    def paths(self, capture: Path) -> list[Path]:
-        return [located(name, capture.resolve()) for name in self.files]
+    def is_in(self, capture: Path) -> bool:
+        file = located(self.files[0], capture.resolve())
+        return file.is_file() and self.size in (0, file.stat().st_size)
 
     def read(self, capture: Path, index: int) -> Frame:
         """The frame `numbers[index]`, as it was recorded."""

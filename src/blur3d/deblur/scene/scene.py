@@ -62,6 +62,8 @@ class Scene:
     recordings: dict[str, Recording] = field(default_factory=dict)
     unit: str = ""
     """Of length: "m", "mm", or empty if it is not known."""
+    scale_error: float = 0.0
+    """The standard error of that unit, as a share."""
     errors: dict[str, tuple[float, float]] = field(default_factory=dict)
     """For each training camera, where things move: the fit's PSNR against its footage, and the
     share of the change that is left unexplained."""
@@ -145,6 +147,19 @@ class Scene:
         gaps = [np.linalg.norm(view.position - self.centre) for view in self.cameras.values()]
         return max(float(np.median(gaps)), self.world.scale)
 
+    def measured_in(self, unit: str, factor: float = 1.0) -> "Scene":
+        """The same scene, with each length multiplied by `factor` and said to be in `unit`."""
+        world = replace(
+            self.world, origin=factor * self.world.origin, scale=factor * self.world.scale
+        )
+        stretch = np.ones((4, 4))
+        stretch[:3, 3] = factor
+        cameras = {
+            name: replace(view, world_from_camera=stretch * view.world_from_camera)
+            for name, view in self.cameras.items()
+        }
+        return replace(self, cameras=cameras, world=world, unit=unit)
+
     def camera(self, name: str) -> Viewpoint:
         if name not in self.cameras:
             raise Blur3dError(
@@ -152,11 +167,14 @@ class Scene:
             )
         return self.cameras[name]
 
-    def render(self, view: Viewpoint | str, time: float = 0.0, blurred: bool = False) -> Rendering:
+    def render(
+        self, view: Viewpoint | str, time: float = 0.0, blurred: bool = False, *, near: float = 0.0
+    ) -> Rendering:
         """The scene at an instant or, with `blurred`, as a camera would have recorded it then.
 
         A training camera, at any size, sees what moves over its own plate and in its own colours.
-        The static layer of the last view is kept, so further times from it are quick.
+        The static layer of the last view is kept, so further times from it are quick. `near` cuts
+        away the static field up to that depth, as when looking into a room through its wall.
         """
         view = self.camera(view) if isinstance(view, str) else view
         if not 0 < view.width * view.height <= MAX_RENDER_PIXELS or view.width < 0:
@@ -170,7 +188,7 @@ class Scene:
             raise Blur3dError(
                 f"the scene has no time {time:g} s; choose from {first:g} to {last:g}"
             )
-        inner, static, camera = self._static(view)
+        inner, static, camera = self._static(view, near)
         count, movers = float(np.clip(count, -0.499, len(self.frames) - 0.501)), self.movers
         if blurred and camera is not None:
             movers = replace(movers, blur=deepcopy(movers.blur))
@@ -181,17 +199,21 @@ class Scene:
         levels = light.clamp_(0, 1).mul_(_LEVELS - 1).add_(0.5).short().numpy()
         return Rendering(_SRGB.take(levels), (self.world.scale / disparity).numpy())
 
+    @property
+    def reddest_depth(self) -> float:
+        return 0.35 * self.backdrop.distance * self.world.scale
+
     def depth_picture(
         self, depth: Float[np.ndarray, "height width"]
     ) -> UInt8[np.ndarray, "height width 3"]:
         """Near is red and far is blue, on one scale for all views of the scene."""
-        nearness = 0.35 * self.backdrop.distance * self.world.scale / depth
+        nearness = self.reddest_depth / depth
         shades = (255 * nearness.clip(0, 1)).astype(np.uint8)
         return cv2.applyColorMap(shades, cv2.COLORMAP_TURBO)[..., ::-1].copy()
 
-    def _static(self, view: Viewpoint) -> tuple[Viewpoint, Images, int | None]:
+    def _static(self, view: Viewpoint, near: float) -> tuple[Viewpoint, Images, int | None]:
         """The view in the normalised world, its background, and the training camera that it is."""
-        key = view.camera, view.world_from_camera.tobytes(), view.width, view.height
+        key = view.camera, view.world_from_camera.tobytes(), view.width, view.height, near
         last = vars(self).get("_last_view")
         if last is None or last[0] != key:
             inner = self.world.normalised(view)
@@ -199,13 +221,18 @@ class Scene:
                 (name for name in self.plates if _is_resized(self.cameras[name], view)), None
             )
             camera = None if name is None else self.training_cameras.index(name)
-            static = self._field(inner) if name is None else _resized(self._plates[name], view)
+            static = (
+                self.static_field(inner, near / self.world.scale)
+                if name is None
+                else _resized(self._plates[name], view)
+            )
             last = vars(self)["_last_view"] = key, inner, static, camera
         return last[1:]
 
-    def _field(self, view: Viewpoint) -> Images:
+    def static_field(self, view: Viewpoint, near: float = 0.0) -> Images:
+        """The background of a new view, which is given in the normalised world."""
         plates = list(self._plates.values())
-        return sharpened(view, self.backdrop.render(view), self.backdrop.cell_angle, plates)
+        return sharpened(view, self.backdrop.render(view, near), self.backdrop.cell_angle, plates)
 
     @cached_property
     def _plates(self) -> dict[str, Plate]:

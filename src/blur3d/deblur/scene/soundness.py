@@ -1,5 +1,6 @@
 """What scene.json must hold. The kernels check no bounds, so a damaged one must not reach them."""
 
+from collections.abc import Sized
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 import msgspec
@@ -53,6 +54,7 @@ class _Recording(TypedDict):
     lens: _Lens
     files: Annotated[list[str], Meta(min_length=1)]
     white: Positive
+    size: NotRequired[int]
 
 
 class _World(TypedDict):
@@ -128,6 +130,7 @@ class _Format1(_Index):
 
 class _Format2(_Index):
     unit: Literal["m", "mm", ""]
+    scale_error: NotRequired[Annotated[float, Meta(ge=0, le=_LARGEST)]]
     recordings: dict[str, _Recording]
     errors: dict[str, tuple[float, float]]
     exposures: list[Number]
@@ -170,7 +173,13 @@ def check_parts(scene: Scene) -> None:
     """Raises a ValueError if parts, each sound alone, do not fit together."""
     atlas, movers = scene.backdrop.atlas, scene.movers
     sizes = {n: (scene.cameras[n].height, scene.cameras[n].width) for n in scene.training_cameras}
-    each_camera = sizes, scene.gains, movers.delays, movers.exposures, movers.readouts
+    each_camera: tuple[Sized, ...] = (
+        sizes,
+        scene.gains,
+        movers.delays,
+        movers.exposures,
+        movers.readouts,
+    )
     fits = {
         "frames": scene.frames
         and all(b.animation.last < len(scene.frames) for b in (*movers.bodies, *movers.scraps)),

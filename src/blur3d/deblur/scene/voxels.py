@@ -97,4 +97,4 @@ def _drawing(splats: Splats, view: Viewpoint) -> Drawing:
         splats, torch.zeros(len(splats), 1, dtype=torch.int32), torch.ones(len(splats), 1)
     )
     far = np.full((view.height, view.width), np.inf, np.float32)
-    return Drawing(skinned, pose[None, None], Taps.evenly(1), far)
+    return Drawing(skinned, pose[None, None], Taps(torch.zeros(1), torch.ones(1)), far)

@@ -10,6 +10,7 @@ from blur3d.deblur import scoring
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import has_poses
 from blur3d.deblur.capture.rig import listing
+from blur3d.deblur.measure import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scoring.images import DistanceMap
 from blur3d.errors import Blur3dError
@@ -58,11 +59,10 @@ def score(
 
     with progress("Scoring", len(frames), show=show) as advance:
         images = scoring.score_images(triples(advance), lpips)
+    centres = (Marker(scene, index) for index in range(len(scene.objects)))
     tracks = {
-        index: scoring.Track(
-            np.array(each.frames), each.position(each.times), each.velocity(each.times)
-        )
-        for index, each in enumerate(scene.objects)
+        each.number: scoring.Track(np.array(each.moving.frames), *each.readings[:2])
+        for each in centres
     }
     return Score(
         (camera,), images, scoring.score_motion(tracks, known.tracks), scene.shutter, known.shutter
@@ -92,7 +92,7 @@ def _score_footage(
     def triples(advance: Callable[[], None]) -> Iterator[tuple]:
         for view in map(capture.view, names):
             viewpoint = scene.camera(view.name).resized(view.width, view.height)
-            times = scene.clock.seconds(np.arange(len(view.lags)) + view.lags)
+            times = scene.clock.seconds(view.instants.clip(-0.5, len(scene.frames) - 0.5))
             for frame, time in zip(view.frames(), times, strict=True):
                 yield scene.render(viewpoint, time, blurred=True).colour, frame, None
                 advance()
@@ -103,7 +103,8 @@ def _score_footage(
             f"the held-out cameras of {folder} differ in size; score each with --camera"
         )
     valid = [view.valid for view in map(capture.view, names) if view.valid is not None]
-    with progress("Scoring", len(names) * len(scene.frames), show=show) as advance:
+    count = sum(len(view.instants) for view in map(capture.view, names))
+    with progress("Scoring", count, show=show) as advance:
         images = scoring.score_images(
             triples(advance), lpips, np.all(valid, axis=0) if valid else None
         )

@@ -44,7 +44,7 @@ def outvoted(maps: Sequence[DepthMap], index: int, gains: Float[np.ndarray, "cam
     )
     cores = cv2.morphologyEx((against & ~depth.sure).astype(np.uint8), cv2.MORPH_OPEN, _BLOB)
     return (cv2.dilate(cores, _BLOB, iterations=3) > 0) & (
-        cv2.dilate(np.uint8(~depth.sure), _BLOB) > 0
+        cv2.dilate((~depth.sure).view(np.uint8), _BLOB) > 0
     )
 
 

@@ -7,6 +7,7 @@ import trimesh
 from trimesh.exchange.ply import export_ply
 
 from blur3d.deblur.outputs.export.gltf import write_gltf
+from blur3d.deblur.outputs.export.splats import write_splats
 from blur3d.deblur.outputs.export.surface import Surface, surface_of
 from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.scene.scene import Scene
@@ -46,7 +47,7 @@ def export_objects(
         raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
     if frame is not None and suffix != ".ply":
         raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")
-    found = (surface_of(body.voxels(), points=points) for body in scene.objects)
+    found = (surface_of(body, points=points) for body in scene.objects)
     surfaces = {number: surface for number, surface in enumerate(found) if surface}
     if not surfaces:
         raise Blur3dError("the scene has no solid moving object to export; `render` draws the rest")
@@ -69,6 +70,24 @@ def export_objects(
     return list(surfaces)
 
 
+def export_splats(
+    scene: Scene, output: Path | str, *, frame: int | None = None, overwrite: bool = False
+) -> int:
+    """Writes one frame, by default the middle one, as Gaussian splats. Returns their number.
+
+    It holds all that moves, and as much of the background as the static field does.
+    """
+    output, frames = Path(output), scene.frames
+    if output.suffix.lower() != ".ply":
+        raise Blur3dError(f"cannot write splats to {output}; name a .ply file")
+    if (frame := frames[len(frames) // 2] if frame is None else frame) not in frames:
+        raise Blur3dError(
+            f"the scene has no frame {frame}; choose from {frames[0]} to {frames[-1]}"
+        )
+    with guard_scene(output, scene=scene, overwrite=overwrite) as writing:
+        return write_splats(writing.drafts[0], scene, scene.times[frames.index(frame)])
+
+
 def _write_frames(folder: Path, scene: Scene, surfaces: dict[int, Surface], show: bool) -> None:
     jobs = [(number, frame) for number in surfaces for frame in scene.objects[number].frames]
     digits = max(3, len(str(scene.frames[-1])))
@@ -81,7 +100,7 @@ def _write_frames(folder: Path, scene: Scene, surfaces: dict[int, Surface], show
 
 def _write_ply(path: Path, scene: Scene, surfaces: dict[int, Surface], frame: int) -> None:
     time = scene.times[scene.frames.index(frame)]
-    placed = [scene.objects[k].place(surface.vertices, time) for k, surface in surfaces.items()]
+    placed = [surface.placed(scene.objects[k], time) for k, surface in surfaces.items()]
     starts = np.cumsum([0, *map(len, placed)])
     triangles = [
         surface.triangles + start

@@ -12,7 +12,8 @@ from blur3d.io.files import write_bytes, write_json
 
 VERTICES, INDICES = 34962, 34963
 """What an array is for, by OpenGL's numbers."""
-_UNSIGNED_INT, _FLOAT = 5125, 5126
+_COMPONENTS = {"<u2": 5123, "<u4": 5125, "<f4": 5126}
+_TYPES = {1: "SCALAR", 3: "VEC3", 4: "VEC4", 16: "MAT4"}
 
 
 class Document:
@@ -26,8 +27,9 @@ class Document:
         return len(self.json[kind]) - 1
 
     def array(self, values: np.ndarray, target: int | None = None) -> int:
-        """Stores scalars (n,) or vectors (n, 3 or 4), and returns their accessor."""
-        values = values.astype("<u4" if target == INDICES else "<f4")
+        """Stores scalars, vectors or matrices, a row each, and returns their accessor."""
+        is_whole = values.dtype.kind in "iu"
+        values = values.astype("<u4" if target == INDICES else "<u2" if is_whole else "<f4")
         place = {"byteOffset": len(self.buffer), "byteLength": values.nbytes}
         self.buffer += values.tobytes()
         rows = values.reshape(len(values), -1)
@@ -36,8 +38,8 @@ class Document:
             bufferView=self.add(
                 "bufferViews", buffer=0, **place, **({"target": target} if target else {})
             ),
-            componentType=_UNSIGNED_INT if target == INDICES else _FLOAT,
-            type="SCALAR" if values.ndim == 1 else f"VEC{values.shape[1]}",
+            componentType=_COMPONENTS[values.dtype.str],
+            type=_TYPES[rows.shape[1]],
             count=len(values),
             min=rows.min(0).tolist(),
             max=rows.max(0).tolist(),

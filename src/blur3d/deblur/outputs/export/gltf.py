@@ -9,19 +9,15 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.colour import to_linear
-from blur3d.deblur.outputs.export.bending import morph_of
 from blur3d.deblur.outputs.export.glb import INDICES, VERTICES, Document
 from blur3d.deblur.outputs.export.surface import Surface
 from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 
-_KEYS_A_FRAME = 6
+_KEYS_A_FRAME, _JOINT_KEYS_A_FRAME = 6, 3
 _POINTS, _TRIANGLES = 0, 4
 _UNLIT = "KHR_materials_unlit"
-
-Curve = tuple[str, np.ndarray, np.ndarray, str]
-"""The property that is animated, its times, its values, and how they are interpolated."""
 
 
 def write_gltf(path: Path, scene: Scene, surfaces: dict[int, Surface]) -> None:
@@ -34,51 +30,84 @@ def write_gltf(path: Path, scene: Scene, surfaces: dict[int, Surface]) -> None:
         pbrMetallicRoughness={"metallicFactor": 0},
         extensions={_UNLIT: {}},
     )
-    nodes, channels = [], []
-    samplers: list[dict[str, Any]] = []
+    animation = _Animation(document, scene.clock.playback)
+    nodes, skinned = [], []
     for number, surface in surfaces.items():
-        node, curves = _add_object(document, f"object{number}", scene, number, surface)
-        nodes.append(node)
-        for name, times, values, kind in curves:
-            channels.append({"sampler": len(samplers), "target": {"node": node, "path": name}})
-            played = times / scene.clock.playback
-            keys = {"input": document.array(played), "output": document.array(values)}
-            samplers.append(keys | {"interpolation": kind})
-    document.add("animations", name="motion", samplers=samplers, channels=channels)
+        moving, name = scene.objects[number], f"object{number}"
+        mesh = _add_mesh(document, name, surface, moving.bends)
+        if moving.bends:
+            root, skin = _add_skeleton(animation, name, moving)
+            skinned.append(document.add("nodes", name=name, mesh=mesh, skin=skin))
+        else:
+            times = _key_times(moving, _KEYS_A_FRAME)
+            root = animation.add_node(times, moving.pose(times), name=name, mesh=mesh)
+        for times, scales in _presence(moving, scene):
+            animation.add(root, "scale", times, scales, "STEP")
+        nodes.append(root)
+    document.add(
+        "animations", name="motion", samplers=animation.samplers, channels=animation.channels
+    )
     nodes += [_add_camera(document, *named, scene.distance) for named in scene.cameras.items()]
     root = document.add("nodes", name="capture", children=nodes, rotation=_upright(scene.up))
-    document.add("scenes", nodes=[root])
+    document.add("scenes", nodes=[root, *skinned])
     document.write(path)
 
 
-def _add_object(
-    document: Document, name: str, scene: Scene, number: int, surface: Surface
-) -> tuple[int, list[Curve]]:
-    body = scene.objects[number]
-    times = np.linspace(body.times[0], body.times[-1], (len(body.times) - 1) * _KEYS_A_FRAME + 1)
-    poses = body.pose(times)
-    positions, turns = poses[:, :3, 3], _quaternions(poses)
-    curves = [("translation", times, positions, "LINEAR"), ("rotation", times, turns, "LINEAR")]
-    curves += _presence(body, scene)
-    vertices = surface.vertices
-    primitive: dict[str, Any] = {"material": 0, "mode": _POINTS}
-    node = {"translation": positions[0].tolist(), "rotation": turns[0].tolist()}
-    mesh = {}
-    if body.bends:
-        times = times[:: _KEYS_A_FRAME // 2]
-        morph = morph_of(body, vertices, times)
-        vertices, mesh = morph.rest, {"weights": morph.weights[0].tolist()}
-        primitive["targets"] = [{"POSITION": document.array(t, VERTICES)} for t in morph.targets]
-        curves.append(("weights", times, morph.weights.ravel(), "LINEAR"))
+class _Animation:
+    def __init__(self, document: Document, playback: float):
+        self.document, self._playback = document, playback
+        self.samplers, self.channels = list[dict[str, Any]](), list[dict[str, Any]]()
+        self._clocks: dict[bytes, int] = {}
+
+    def add(self, node: int, path: str, times: np.ndarray, values: np.ndarray, kind: str) -> None:
+        if (key := times.tobytes()) not in self._clocks:
+            self._clocks[key] = self.document.array(times / self._playback)
+        self.channels.append(
+            {"sampler": len(self.samplers), "target": {"node": node, "path": path}}
+        )
+        output = self.document.array(values)
+        self.samplers.append({"input": self._clocks[key], "output": output, "interpolation": kind})
+
+    def add_node(self, times: np.ndarray, poses: np.ndarray, **rest: Any) -> int:
+        curves = {"translation": poses[:, :3, 3], "rotation": _quaternions(poses)}
+        node = self.document.add("nodes", **{k: v[0].tolist() for k, v in curves.items()}, **rest)
+        for path, values in curves.items():
+            self.add(node, path, times, values, "LINEAR")
+        return node
+
+
+def _add_mesh(document: Document, name: str, surface: Surface, skinned: bool) -> int:
+    arrays = {"POSITION": surface.vertices, "COLOR_0": to_linear(surface.colours).clip(0, 1)}
+    if skinned:
+        spare = (0, 0), (0, 4 - surface.links.shape[1])
+        arrays |= {
+            "JOINTS_0": np.pad(surface.links, spare),
+            "WEIGHTS_0": np.pad(surface.weights, spare),
+        }
+    attributes = {kind: document.array(values, VERTICES) for kind, values in arrays.items()}
+    primitive = {"material": 0, "mode": _POINTS, "attributes": attributes}
     if surface.triangles is not None:
         indices = document.array(surface.triangles.ravel(), INDICES)
         primitive |= {"mode": _TRIANGLES, "indices": indices}
-    primitive["attributes"] = {
-        "POSITION": document.array(vertices, VERTICES),
-        "COLOR_0": document.array(to_linear(surface.colours).clip(0, 1), VERTICES),
-    }
-    shape = document.add("meshes", name=name, primitives=[primitive], **mesh)
-    return document.add("nodes", name=name, mesh=shape, **node), curves
+    return document.add("meshes", name=name, primitives=[primitive])
+
+
+def _add_skeleton(animation: _Animation, name: str, moving: MovingObject) -> tuple[int, int]:
+    """The root of a joint for each node, and their skin."""
+    document, times = animation.document, _key_times(moving, _JOINT_KEYS_A_FRAME)
+    joints = [
+        animation.add_node(times, poses, name=f"{name}_joint{index}")
+        for index, poses in enumerate(moving.node_poses(times).swapaxes(0, 1))
+    ]
+    unbind = np.tile(np.eye(4), (len(joints), 1, 1))
+    unbind[:, 3, :3] = -moving.nodes  # glTF stores columns first.
+    matrices = document.array(unbind.reshape(-1, 16))
+    root = document.add("nodes", name=f"{name}_skeleton", children=joints)
+    return root, document.add("skins", name=name, joints=joints, inverseBindMatrices=matrices)
+
+
+def _key_times(moving: MovingObject, keys_a_frame: int) -> np.ndarray:
+    return np.linspace(*moving.span, (len(moving.frames) - 1) * keys_a_frame + 1)
 
 
 def _quaternions(poses: np.ndarray) -> np.ndarray:
@@ -88,14 +117,14 @@ def _quaternions(poses: np.ndarray) -> np.ndarray:
     return turns
 
 
-def _presence(body: MovingObject, scene: Scene) -> Iterator[Curve]:
+def _presence(body: MovingObject, scene: Scene) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Core glTF cannot hide a node, so an absent object has a scale of 0."""
     half = 0.5 / scene.fps
     before = [(scene.times[0], 0)] * (body.frames[0] != scene.frames[0])
     after = [(body.times[-1] + half, 0)] * (body.frames[-1] != scene.frames[-1])
     if before or after:
         times, scales = np.transpose([*before, (body.times[0] - half * len(before), 1), *after])
-        yield "scale", times, scales[:, None].repeat(3, axis=1), "STEP"
+        yield times, scales[:, None].repeat(3, axis=1)
 
 
 def _add_camera(document: Document, name: str, view: Viewpoint, distance: float) -> int:

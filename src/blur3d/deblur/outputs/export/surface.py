@@ -1,19 +1,29 @@
-"""An object's surface, from its voxels."""
+"""An object's surface, from its splats."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from jaxtyping import Float, Int
 from scipy import ndimage
+from scipy.stats import qmc
 from skimage.measure import marching_cubes
 
-from blur3d.deblur.scene.moving_object import Voxels
+from blur3d.colour import to_srgb
+from blur3d.deblur.model.body import LINKS, Body
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
+from blur3d.deblur.scene.moving_object import MovingObject
 
-_LEVEL = 0.25
+_LEVEL = 0.4
 """The smoothed opacity at which the surface lies."""
-_SMOOTHING_CELLS, _COLOUR_SMOOTHING_CELLS = 0.7, 0.4
+_SMOOTHING_CELLS, _COLOUR_SMOOTHING_CELLS = 0.7, 0.5
 _LEAST_SHARE = 0.02
 """Pieces smaller than this share of the largest are haze."""
+_MOST_CELLS = 8_000_000
+_SAMPLES = 32
+"""Of each splat."""
+_MARGIN = 4
+_CHUNK = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +34,22 @@ class Surface:
     colours: Float[np.ndarray, "vertex 3"]
     """sRGB in 0..1."""
     triangles: Int[np.ndarray, "triangle 3"] | None
+    links: Int[np.ndarray, "vertex link"]
+    weights: Float[np.ndarray, "vertex link"]
+
+    def placed(self, moving: MovingObject, time: float) -> Float[np.ndarray, "vertex 3"]:
+        """In the world."""
+        poses = moving.node_poses(np.array([time]))[0, :, :3]
+        offsets = self.vertices[:, None] - moving.nodes[self.links]
+        moved = (poses[self.links, :, :3] @ offsets[..., None])[..., 0] + poses[self.links, :, 3]
+        return (self.weights[..., None] * moved).sum(axis=1)
 
 
-def surface_of(voxels: Voxels, *, points: bool = False) -> Surface | None:
-    """None if the voxels hold nothing solid."""
-    opacity = np.pad(voxels.opacity, 2)
-    smooth = ndimage.gaussian_filter(opacity, _SMOOTHING_CELLS)
+def surface_of(moving: MovingObject, *, points: bool = False) -> Surface | None:
+    """None if the splats hold nothing solid."""
+    body = moving.body
+    sums, origin, cell = _voxels(body)
+    smooth = ndimage.gaussian_filter(-np.expm1(-sums[0]), _SMOOTHING_CELLS)
     pieces, count = ndimage.label(smooth > _LEVEL, np.ones((3, 3, 3)))
     if not count:
         return None
@@ -39,19 +59,45 @@ def surface_of(voxels: Voxels, *, points: bool = False) -> Surface | None:
     smooth[(pieces > 0) & ~solid] = 0
     smooth[ndimage.binary_fill_holes(solid) & ~solid] = 1
     cells, triangles, _, _ = marching_cubes(
-        np.pad(smooth, 1), _LEVEL, gradient_direction="ascent", allow_degenerate=False
+        smooth, _LEVEL, gradient_direction="ascent", allow_degenerate=False
     )
-    cells -= 3
-    vertices = voxels.origin + voxels.cell * cells
-    return Surface(vertices, _colours(voxels, cells), None if points else triangles)
+    blurred = (ndimage.gaussian_filter(each, _COLOUR_SMOOTHING_CELLS) for each in sums)
+    mass, *light = (ndimage.map_coordinates(each, cells.T, order=1) for each in blurred)
+    colours, rest = to_srgb((light / mass.clip(min=1e-9)).T.clip(0, 1)), origin + cell * cells
+    vertices = (rest - body.centre.numpy()).astype(float) * moving.world.scale
+    return Surface(vertices, colours, None if points else triangles, *_skin(body, rest))
 
 
-def _colours(voxels: Voxels, cells: Float[np.ndarray, "vertex 3"]) -> Float[np.ndarray, "vertex 3"]:
-    """A local mean weighted by opacity, since clear voxels have no colour of their own."""
+def _voxels(body: Body) -> tuple[Float[np.ndarray, "4 x y z"], np.ndarray, float]:
+    """The optical depth across each cell, and that times its light; cell 0's place; its size."""
+    splats = body.splats[body.splats[OPACITY] > 0].numpy()
+    if not len(splats):
+        return np.zeros((4, 1, 1, 1)), np.zeros(3), 1
+    deviations = np.linalg.svd(splats[AXES], compute_uv=False)
+    normal = qmc.MultivariateNormalQMC(np.zeros(3), seed=0).random(_SAMPLES).astype(np.float32)
+    places = splats[CENTRE][:, None] + 0.85 * normal @ splats[AXES].mT
+    low, high = np.quantile(splats[CENTRE], [1e-4, 1 - 1e-4], axis=0)
+    cell = max(
+        body.pixel,
+        0.7 * np.median(deviations[:, 1]),
+        (np.prod(high - low) / _MOST_CELLS) ** (1 / 3),
+    )
+    origin, shape = low - _MARGIN * cell, ((high - low) // cell).astype(int) + 2 * _MARGIN + 2
+    cells = np.rint((places - origin) / cell).astype(int).clip(1, shape - 2)
+    rows = np.ravel_multi_index(tuple(cells.reshape(-1, 3).T), shape)
+    depths = -np.log1p(-splats[OPACITY].clip(max=0.9))
+    masses = 2 * np.pi * deviations[:, :2].prod(axis=1) * depths / (_SAMPLES * cell**2)
+    values = masses * np.vstack([np.ones(len(splats)), splats[TONES].T ** 2])
+    sums = [
+        np.bincount(rows, each.repeat(_SAMPLES), shape.prod()).astype(np.float32) for each in values
+    ]
+    return np.reshape(sums, (4, *shape)), origin, float(cell)
 
-    def near(values: np.ndarray) -> np.ndarray:
-        blurred = ndimage.gaussian_filter(values, _COLOUR_SMOOTHING_CELLS)
-        return ndimage.map_coordinates(blurred, cells.T, order=1, mode="nearest")
 
-    sums = [near(voxels.opacity * channel) for channel in np.moveaxis(voxels.colour, -1, 0)]
-    return (sums / near(voxels.opacity).clip(min=1e-6)).T.clip(0, 1)
+def _skin(body: Body, rest: Float[np.ndarray, "vertex 3"]) -> tuple[np.ndarray, np.ndarray]:
+    """The strongest nodes of each vertex, as few as glTF's players take."""
+    parts = torch.from_numpy(rest).float().split(_CHUNK)
+    strongest = [body.skin(part).topk(min(LINKS, len(body.rest))) for part in parts]
+    weights, links = (torch.cat(each).numpy() for each in zip(*strongest, strict=True))
+    weights = weights.clip(min=0).astype(float)
+    return links * (weights > 0), weights / weights.sum(axis=1, keepdims=True)
