@@ -48,7 +48,9 @@ def main(scene: Path | None = None) -> None:
         "physical": partial(ours, "physical"),
         f"physical, samples={POSES}": partial(ours, "physical", POSES),
     }
-    times = {name: cpu_ms(method) for name, method in methods.items()}
+    times = {name: cpu_ms(method, 0.3) for name, method in methods.items()}
+    for name in [name for name, ms in times.items() if ms < 200] * 3:  # In turns, for fairness.
+        times[name] = min(times[name], cpu_ms(methods[name], 0.1))
     times["turning, no depth"] /= TURNS
     print(f"{'one thread':28}{'ms':>8}{'× faster than the loop':>24}{'× albumentations time':>23}")
     for name, ms in times.items():

@@ -27,11 +27,13 @@ def compilations(processes):
     return sum(b"compiling" in text for text in said)
 
 
+@pytest.mark.slow
 def test_of_several_workers_one_compiles_and_says_so(tmp_path):
     (tmp_path / "kernels.py").write_text(KERNEL)
     assert compilations([start(tmp_path) for _ in range(3)]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems keep their caches elsewhere")
 def test_with_no_folder_to_write_to_but_the_temporary_one_it_still_compiles_once(tmp_path):
     """A file in a folder's place stops root too, which permissions would not."""

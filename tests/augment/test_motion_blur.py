@@ -40,7 +40,8 @@ def lengths(dots, blurred):
 def test_the_streak_that_is_asked_for_is_the_one_made_and_nothing_shifts(dots, streak, seed, wide):
     camera = Camera.from_fov(243, 243, 70) if wide else None
     out = MotionBlur(streak, 1, seed, linear=True)(dots, None, camera)
-    assert np.median(lengths(dots, out)) == pytest.approx(streak, rel=0.07)
+    # Most of the dots stand farther out than the median pixel, which a wide view stretches.
+    assert np.median(lengths(dots, out)) == pytest.approx(streak, rel=0.11 if wide else 0.05)
     assert np.abs(streaks(out)[1]).max() < 0.1 + streak**2 / 600  # Perspective bends long ones.
 
 

@@ -116,7 +116,10 @@ def test_a_manifest_of_format_2_replays_byte_for_byte_and_its_job_goes_on(comman
         options = "--depth old/depth --depth-scale 1000 --camera 400,400,24,18 --level L3"
         options += " --rotation 0.3 --noise 0.001 0.002"
         assert command("blur", "old/images", "-o", "old/noisy", *options.split()) == (0, "")
-        assert contents("old/noisy")["a.png"] == contents("again")["a.png"]
+        assert command("blur", "old/images", "-o", "new", *options.split()) == (0, "")
+        assert (
+            contents("old/noisy")["a.png"] == contents("again")["a.png"] == contents("new")["a.png"]
+        )
 
 
 def test_the_preview_of_a_motion_is_two_panels(command):

@@ -96,5 +96,6 @@ class DepthBlur(Shaken):
             linear=self.linear,
             alpha=samples[0].alpha,
             lamps=False,
+            _refined=False,
         )
         return blurred if is_tensor(blurred) and len(samples) > 1 else [blurred]

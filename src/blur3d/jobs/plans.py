@@ -41,6 +41,7 @@ class Plan:
     depth: np.ndarray | None
     noise: Noise | None
     lamps: bool
+    by_level: bool
     facts: Facts
     """For the manifest."""
     files: tuple[Path, ...]
@@ -59,9 +60,9 @@ class Plan:
             keep=self.shot.keep,
             linear=picture.pixels.dtype.kind == "f",  # Files of floats hold linear light.
             alpha=picture.alpha,
-            lamps=self.lamps,
+            lamps=self.lamps and not self.by_level,
             flow=self.flow,
-            _refined=refined,
+            _refined=refined and not self.by_level,
         )
 
     def warp(self) -> Warp:
@@ -82,24 +83,21 @@ def with_depth(settings: Shaking) -> Shaking:
 def check(settings: Shaking) -> None:
     """Refuses settings that would fail for every file."""
     method = method_of(settings)
+    levels, motions = given(settings, *LEVEL_OPTIONS), given(settings, *MOTION_OPTIONS)
     if method == "trajectory":
-        for option in given(settings, *LEVEL_OPTIONS, *MOTION_OPTIONS):
+        for option in levels + motions:
             if option not in ("exposure", "readout"):
                 raise Blur3dError(f"--{option} shapes a drawn path; leave it out, or --trajectory")
     elif given(settings, "pose_rate"):
         raise Blur3dError("--pose-rate picks from a measured path; give --trajectory")
     elif given(settings, "at", "imu_axes") and not given(settings, "imu"):
         raise Blur3dError("--at and --imu-axes pick from a log; give --imu or --trajectory")
-    elif (levels := given(settings, *LEVEL_OPTIONS)) and (
-        motions := given(settings, *MOTION_OPTIONS)
-    ):
+    elif levels and motions:
         raise Blur3dError(
             f"--{levels[0]} belongs to the paper's levels and --{motions[0]} to a motion; give one"
         )
-    if (
-        len(objects := given(settings, "instances", "travel", "flow")) != 2 - ("flow" in objects)
-        and objects
-    ):
+    objects = given(settings, "instances", "travel", "flow")
+    if objects not in ([], ["instances", "travel"], ["flow"]):
         raise Blur3dError("give moving objects as --instances with --travel, or as --flow")
     check_shake_options(settings.near, settings.rotation, settings.drive)
     if settings.noise:
@@ -166,19 +164,18 @@ def plan(root: Path, name: str, settings: Shaking, shot: sources.Shot, level: st
     shake, method = Shake(level, anxiety, int.from_bytes(digest[:6])), method_of(settings)
     noise = Noise(*settings.noise, seed=shake.noise_seed) if settings.noise else None
     depth = shot.depth.values if shot.depth else None
-    lamps = settings.lamps and method != "level"
-    made = Plan(shot, shot.camera, STILL, depth, noise, lamps, {}, shot.files)
+    made = Plan(
+        shot, shot.camera, STILL, depth, noise, settings.lamps, method == "level", {}, shot.files
+    )
     if method == "motion":
         made = _by_motion(made, settings, np.random.default_rng(shake.seed))
     elif method == "trajectory":
         made = replace(made, path=measured(settings))
     elif method == "level":
         near = settings.near or near_depth(depth, shot.keep)
-        path, facts = (
-            shake.path(near, settings.rotation, settings.drive),
-            {"shake": asdict(shake), "near": near},
-        )
-        made = replace(made, path=path, depth=without_strays(depth, near), facts=facts)
+        path = shake.path(near, settings.rotation, settings.drive)
+        drawn = {"shake": asdict(shake), "near": near}
+        made = replace(made, path=path, depth=without_strays(depth, near), facts=drawn)
     metric = settings.near or settings.drive or (method != "level" and made.path.length)
     if shot.depth and (metric or given(settings, "travel")):
         _check_metres(shot.depth.needs_for_metres)

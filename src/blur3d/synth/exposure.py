@@ -89,7 +89,8 @@ class Exposure:
     samples: int | None
     lamps: bool = False
     refined: bool = True
-    """If not, the CPU computes as for manifests of formats 1 and 2, which replay byte for byte."""
+    """If not, the CPU takes no shortcuts and lets no ridge grow. The paper's levels and manifests
+    of formats 1 and 2 keep that arithmetic, so that their results repeat byte for byte."""
 
     @property
     def at_knots(self) -> bool:

@@ -54,10 +54,12 @@ def find_lamps(
     if not encoding.srgb or min(rows, columns) < 3:
         return None
     image = image[: rows * cell, : columns * cell, :colours]
-    clipped = _brighter(image[:: 2 if cell >= 4 else 1], _CLIPPED * encoding.white)
+    step = max(cell // 2, 1)
+    clipped = _brighter(image[::step], _CLIPPED * encoding.white)
     if not cv2.hasNonZero(clipped):
         return None
-    solid = cv2.erode(clipped, np.ones((2, 2), np.uint8))  # A lens spreads a lamp over pixels.
+    # A lens spreads a lamp over several pixels.
+    solid = cv2.erode(clipped, np.ones((1 + (step == 1), 2), np.uint8))
     cores = cv2.resize(solid, (columns, rows), interpolation=cv2.INTER_AREA) > 0
     if not cores.any():
         return None

@@ -274,7 +274,7 @@ class Motion:
 
     def _rate(self, move: Move, camera: Camera, size: tuple[int, int], time: float) -> float:
         """The turn rate at which the picture's median streak is the move's."""
-        shares = (np.arange(5) + 0.5) / 5
+        shares = (np.arange(6) + 0.5) / 6
         x = (shares[:, None, None] * size[1] - camera.cx) / camera.fx
         y = (shares[:, None] * size[0] - camera.cy) / camera.fy
         nod, yaw, roll = self._axes(move, time + move.exposure * (shares - 0.5)).T

@@ -22,7 +22,11 @@ from blur3d.synth.cpu.flow import Box, Course, nearer_by, speeds, sweep, swept, 
 from blur3d.synth.cpu.psf import ROWS, Psf, Tally, add_sample, convolve, stack_up
 from blur3d.synth.cpu.trace import look, shared_shift, trace
 from blur3d.synth.cpu.window import Window, depth_bounds
-from blur3d.synth.exposure import SPACING_PX
+from blur3d.synth.exposure import CRACK_PX, SPACING_PX
+
+_EDGE_PX = 4
+"""Where surfaces slide past each other by more, samples are costly, and stand as far apart as a
+surface pixel covers."""
 
 
 @inlined
@@ -130,7 +134,9 @@ def expose(
             else:
                 bounds = depth_bounds(window, tile)
             streak = far_speed + max(near_speed - far_speed, 0) * min(bounds[1] / nearest, 1)
-            count = course.samples or min(1 + math.ceil(streak / SPACING_PX), course.limit)
+            at_edge = course.sharing and near_speed * (bounds[1] - bounds[0]) > _EDGE_PX * nearest
+            spacing = SPACING_PX + CRACK_PX * at_edge
+            count = course.samples or min(1 + math.ceil(streak / spacing), course.limit)
 
             knot, start = 0, (top - window.top) * stride + left - window.left
             entered, tally = False, (0, 0.0, 0.0)
