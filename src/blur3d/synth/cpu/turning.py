@@ -85,7 +85,8 @@ def blur(
         box = left * channels, top, columns * channels, rows
         _develop(mean, soft, patch, channels, encoding, box, out, aligned(mean.shape[1] + LANES))
 
-    side = BLOCK * (1 + max(wider, higher) // BLOCK)
+    # Larger blocks convert less twice, and a large picture still has enough for all threads.
+    side = BLOCK * max(1 + max(wider, higher) // BLOCK, 1 + (height * width > 16 * BLOCK**2))
     spread(render, product(spans(height, 1, side), spans(width, 1, side)), threads)
     return out.reshape(image.shape)
 
