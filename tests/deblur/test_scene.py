@@ -202,10 +202,8 @@ def test_a_scene_of_format_1_looks_as_its_voxels_did_but_for_smoother_outlines(f
 
 def test_a_scene_of_format_1_moves_as_it_did(format_1):
     """The numbers are those of blur3d 0.3."""
-    (body,), points = (
-        format_1.objects,
-        np.array([[2, -2, 2], [-3, 1, 0], [0, 3, -2], [1, -1, -3], [-2, -2, 1]]),
-    )
+    (body,) = format_1.objects
+    points = np.array([[2, -2, 2], [-3, 1, 0], [0, 3, -2], [1, -1, -3], [-2, -2, 1]])
     np.testing.assert_allclose(body.position(0.37), (10.430057, -29.179458, -16.268262), atol=1e-4)
     np.testing.assert_allclose(body.velocity(0.37), (-17.427485, -21.562774, 51.22039), atol=1e-3)
     np.testing.assert_allclose(body.pose(0.37)[0, :3], (-0.7193, -0.484487, -0.497875), atol=1e-5)

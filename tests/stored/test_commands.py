@@ -31,8 +31,12 @@ WRITERS = [  # A command, and the last of the files that it writes.
     (f"render scene -o new/a.jpg {CAMERA}", "a.jpg"),
     (f"render scene -o new/a.png {CAMERA} --depth", "a.npy"),
     (f"render scene -o new/out {CAMERA} --depth", "out/003.npy"),
-    *((f"motion scene -o new/a.{kind}", f"a.{kind}") for kind in ("csv", "txt", "svg", "pdf")),
+    *(
+        (f"motion scene -o new/a.{kind}", f"a.{kind}")
+        for kind in ("csv", "txt", "c3d", "svg", "pdf")
+    ),
     *((f"export scene -o new/a.{kind}", f"a.{kind}") for kind in ("glb", "ply")),
+    ("export scene -o new/a.ply --splats", "a.ply"),
     ("export scene -o new/out", "out/object0/003.ply"),
     ("score scene capture -o new/a.json", "a.json"),
     ("inspect capture -o new/a.png", "a.png"),
@@ -61,6 +65,8 @@ def refused(result, cause):
 @pytest.mark.parametrize(("line", "name"), WRITERS)
 def test_a_writer_finds_its_work_done_and_replaces_nothing_else(run, state, tmp_path, line, name):
     file = Path("new", name)
+    if " scene " in line:  # Converted once, and not by every run.
+        Scene.load("scene").save("scene", overwrite=True)
     assert run(line)[0] == 0
     made = state()
     assert not any(os.fsencode(tmp_path.name) in made[n][0] for n in made if n.startswith("new/"))
@@ -210,11 +216,15 @@ def entries(value):
             yield from entries(value[key])
 
 
+@pytest.mark.parametrize("folder", ["scene", "format-2"])
 @settings(REUSING_FIXTURES, max_examples=60)
 @given(st.integers(0, 999), st.sampled_from([None, "x", 0, -1, 9999, [], {}, float("nan"), ...]))
-def test_any_wrong_entry_of_a_scene_without_a_checksum_is_named_or_harmless(number, wrong):
-    shutil.copytree("scene", "hurt", dirs_exist_ok=True)
+def test_any_wrong_entry_of_a_scene_without_a_checksum_is_named_or_harmless(folder, number, wrong):
+    if not Path(folder).exists():
+        Scene.load("scene").save(folder)
+    shutil.copytree(folder, "hurt", dirs_exist_ok=True)
     index = json.loads(Path("hurt/scene.json").read_text())
+    index.pop("check", None)
     places = list(entries(index))
     container, key = places[number % len(places)]
     container.pop(key) if wrong is ... else container.__setitem__(key, wrong)

@@ -2,14 +2,17 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
+from scipy.ndimage import binary_dilation
 
 from blur3d.deblur import Scene
+from blur3d.deblur.scoring import psnr
 from blur3d.io.images import read_image
 from blur3d.jobs.manifest import NAME
 from blur3d.robustness import Predictor
@@ -62,7 +65,12 @@ def test_a_scene_looks_the_same_and_its_fit_is_done(run, state):
     assert Scene.load("scene").capture == Path("capture").resolve()
     assert run("render scene -o now.png --camera cam00")[0] == 0
     now, then = (read_image(name).pixels.astype(int) for name in ("now.png", "scene.png"))
-    assert np.abs(now - then).max() <= 1
+    scene = Scene.load("scene")
+    still = replace(scene, movers=replace(scene.movers, bodies=(), scraps=()))
+    moves = np.abs(still.render("cam00", scene.times[2]).colour - then).max(axis=-1) > 1
+    assert moves.mean() < 0.2
+    assert np.abs(now - then)[~binary_dilation(moves, iterations=3)].max() <= 1
+    assert psnr(now[moves] / 255, then[moves] / 255) > 28  # Its voxels are drawn as splats.
 
 
 @pytest.mark.slow

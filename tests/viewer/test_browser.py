@@ -148,10 +148,8 @@ def test_measuring_and_playing(page, viewer, tmp_path):
     box = page.locator(".mantine-Slider-track").first.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 7, box["y"] + box["height"] / 2)
     page.mouse.down()
-    held, shown = (
-        re.compile(r"^(4\.9|5$|5\.[01])"),
-        page.get_by_text(re.compile(r"0\.2[45]\d s, sharp")),
-    )
+    held = re.compile(r"^(4\.9|5$|5\.[01])")
+    shown = page.get_by_text(re.compile(r"0\.2[45]\d s, sharp"))
     for _ in range(5):  # Playing would pass this instant within one of these waits.
         expect(frame).to_have_attribute("aria-valuenow", held)
         time.sleep(0.2)

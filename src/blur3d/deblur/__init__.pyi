@@ -6,6 +6,7 @@ from .measure import markers_of as markers_of
 from .outputs.clip import render as render
 from .outputs.export import export_objects as export_objects
 from .outputs.export import export_splats as export_splats
+from .outputs.guide import SceneGuide as SceneGuide
 from .outputs.motion import write_motion as write_motion
 from .outputs.options import RenderOptions as RenderOptions
 from .scene.moving_object import MovingObject as MovingObject

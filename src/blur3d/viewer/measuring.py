@@ -56,9 +56,7 @@ class Measuring:
         if pick:
             (on_object,) = Marker(scene, pick.number, "", pick.offset).moving.position([time])
             is_hidden = depth < _HIDDEN * view.project(on_object[None])[1][0]
-            pick, place = (
-                (None, place) if is_hidden else (pick, on_object if place is None else place)
-            )
+            pick, place = None if is_hidden else pick, on_object if place is None else place
         if self._kind.value == LENGTH:
             if place is None:
                 return self._redraw("No depth is known there.")
@@ -76,10 +74,8 @@ class Measuring:
         lines, speeds = [], []
         for index, (marker, dot) in enumerate(zip(self._markers, self._dots, strict=True)):
             read = marker.at(time)
-            dot.position, dot.visible = (
-                self._display.points(read.positions[0]),
-                bool(read.trusted[0]),
-            )
+            dot.position = self._display.points(read.positions[0])
+            dot.visible = bool(read.trusted[0])
             if read.trusted[0]:
                 speeds.append(self._factor * read.speeds[0])
                 speed = speed_in_words(self.scene, speeds[-1], self._factor * read.speed_errors[0])

@@ -32,12 +32,8 @@ class Page:
         footage: Footage | None,
         centres: Sequence[Marker],
     ) -> None:
-        self.client, self.scene, self._stations, self._footage = (
-            client,
-            stations.scene,
-            stations,
-            footage,
-        )
+        self.client, self.scene = client, stations.scene
+        self._stations, self._footage = stations, footage
         self._waiting: deque[Callable[[], None]] = deque()
         self._refiner, self._updated_s, self._time = Refiner(), math.nan, 0.0
         later, scene = self._waiting.append, self.scene
@@ -75,11 +71,8 @@ class Page:
             panel.settle()
         state = "refined" if self._refiner.done else "coarse"
         panel.readout.content = self.measuring.report(shot.time)
-        panel.report(
-            shot.time,
-            f"{words}, {shot.view.width}×{shot.view.height}, {state}",
-            self.measuring.scene,
-        )
+        words = f"{words}, {shot.view.width}×{shot.view.height}, {state}"
+        panel.report(shot.time, words, self.measuring.scene)
         return True
 
     def _look(self) -> Look:

@@ -82,10 +82,8 @@ class Stations:
         turn, reach = math.atan2(middle[1], middle[0]) + 0.2, np.linalg.norm(eyes, axis=1).max()
         rise = np.clip(math.atan2(middle[2], math.hypot(*middle[:2])) + 0.3, 0.3, 1.1)
         way = np.array([math.cos(turn), math.sin(turn), math.tan(rise)]) * math.cos(rise)
-        eye, right = (
-            2.1 * max(reach, DISTANCE) * way,
-            np.array([-math.sin(turn), math.cos(turn), 0]),
-        )
+        eye = 2.1 * max(reach, DISTANCE) * way
+        right = np.array([-math.sin(turn), math.cos(turn), 0])
         shown = np.vstack([eyes, 0.3 * DISTANCE * np.eye(3), -0.3 * DISTANCE * np.eye(3)]) - eye
         axes = np.array([right, np.cross(way, right), -way])
         spots = (shown @ axes[:2].T) / (shown @ axes[2])[:, None]

@@ -49,10 +49,8 @@ class Player:
             sampler, path = animation.samplers[channel.sampler], channel.target.path
             times = self.array(sampler.input).ravel()
             assert (np.diff(times) > 0).all()
-            keys, now = (
-                self.array(sampler.output).reshape(len(times), -1),
-                np.clip(time, *times[[0, -1]]),
-            )
+            keys = self.array(sampler.output).reshape(len(times), -1)
+            now = np.clip(time, *times[[0, -1]])
             if sampler.interpolation == "STEP":
                 state[path] = keys[np.searchsorted(times, now, "right") - 1]
             elif path == "rotation":
@@ -172,10 +170,8 @@ def test_a_still_scene_has_nothing_to_export(scene, tmp_path):
 def test_splats_stand_where_the_scene_shows_them_with_its_colours(scene, tmp_path):
     count = export_splats(scene, tmp_path / "a.ply", frame=9)
     ply = PlyData.read(tmp_path / "a.ply")
-    centres, colours = (
-        columns(ply, *"xyz"),
-        0.5 + 0.2820948 * columns(ply, "f_dc_0", "f_dc_1", "f_dc_2"),
-    )
+    centres = columns(ply, *"xyz")
+    colours = 0.5 + 0.2820948 * columns(ply, "f_dc_0", "f_dc_1", "f_dc_2")
     assert len(centres) == count
     assert np.linalg.norm(
         centres[:2000] - scene.objects[0].position(0.45), axis=1

@@ -106,10 +106,8 @@ def fit_background(
             sources.append(_Plate(view, plates[index], gains[index], usable, maps[index]))
     backdrop = Backdrop.plain(torch.from_numpy(void), _OPEN_DISTANCE)
     if any(source.depth.sure.any() for source in sources):
-        steps, rng = (
-            sum(each.steps(effort) for each in RESOLUTIONS),
-            np.random.default_rng([seed, 1]),
-        )
+        steps = sum(each.steps(effort) for each in RESOLUTIONS)
+        rng = np.random.default_rng([seed, 1])
         with progress("Fitting the background", steps) as advance:
             backdrop = _fit(sources, void, effort, device, rng, advance)
     occluders = [trust.occluder(backdrop, *pair) for pair in zip(views, maps, strict=True)]
@@ -188,10 +186,8 @@ class _PlateRays:
 
     def batch(self, tiles: np.ndarray, depth_weight: float, rng: np.random.Generator) -> Rays:
         """A disparity that stereo only guessed weighs a tenth."""
-        cameras, targets = (
-            self._places[tiles, 2],
-            torch.from_numpy(self._targets[tiles]).float().numpy(),
-        )
+        cameras = self._places[tiles, 2]
+        targets = torch.from_numpy(self._targets[tiles]).float().numpy()
         pixels = self._places[tiles, None] * (1, 1, 0) + self._within
         rays = np.empty((len(tiles), _TILE**2, 3, 4), np.float32)
         rays[..., 0, :3], rays[..., 0, 3] = self._origins[cameras, None], rng.random(rays.shape[:2])

@@ -192,11 +192,9 @@ def _look(baked: Any, charts: Array, origin: Any, direction: Any, spans: Array, 
                     tones, u = lowest + value * byte, _disparity(ratio, along)
                     if clear - weight < f32(NEARLY_OPAQUE):
                         return light + tones * tones * clear, moment + u * clear
-                    light, moment, clear = (
-                        light + tones * tones * weight,
-                        moment + u * weight,
-                        clear - weight,
-                    )
+                    light = light + tones * tones * weight
+                    moment = moment + u * weight
+                    clear = clear - weight
             along += leap
         along = _carry(along, length)
 
@@ -210,13 +208,8 @@ def draw(
     `camera` holds its position with the disparity at which rays start, the ray of pixel (0, 0),
     the steps to the right and down, and the light of rays that meet nothing.
     """
-    origin, corner, right, down, void = (
-        load(camera, 0),
-        load(camera, 1),
-        load(camera, 2),
-        load(camera, 3),
-        load(camera, 4),
-    )
+    origin, void = load(camera, 0), load(camera, 4)
+    corner, right, down = load(camera, 1), load(camera, 2), load(camera, 3)
     for strip in range(0, len(light), _STRIP):
         for column in range(light.shape[1]):
             for row in range(strip, min(strip + _STRIP, len(light))):
@@ -273,10 +266,8 @@ def _sample(
             position = start + unit * along
             x, y, z, brick, leap = _locate(bricks, position, inverse)
             if brick >= 0 and cells[np.uintp(brick), np.uintp(slot(x, y, z))] >= 0:
-                row, within = (
-                    np.uintp(cells[np.uintp(brick), np.uintp(slot(x, y, z))]),
-                    position - floor(position),
-                )
+                row = np.uintp(cells[np.uintp(brick), np.uintp(slot(x, y, z))])
+                within = position - floor(position)
                 for corner in range(0, 8, 2):
                     prefetch(into, 4 * np.intp(corners[row, corner]))
                 value = _trilinear(values, corners, row, within)
@@ -307,11 +298,9 @@ def learn(grid: Any, charts: Array, rays: Array, settings: Array, sink: Any, wor
     solidity, thinness, per_cell = settings[1, 0], settings[1, 1], settings[1, 2]
     total = 0.0
     for ray in range(len(rays)):
-        origin, direction, target = (
-            load(rays, 3 * ray),
-            load(rays, 3 * ray + 1),
-            load(rays, 3 * ray + 2),
-        )
+        origin = load(rays, 3 * ray)
+        direction = load(rays, 3 * ray + 1)
+        target = load(rays, 3 * ray + 2)
         count = _sample(grid, charts, origin, direction, part(origin, 3) * f32(STEP), sink[0], work)
         colour, opacity, moment = splat(0, 4), f32(0), f32(0)
         for index in range(count):
@@ -328,12 +317,8 @@ def learn(grid: Any, charts: Array, rays: Array, settings: Array, sink: Any, wor
         behind = later = later_moment = f32(0)
         for index in range(count - 1, -1, -1):
             value, sample = load(samples, 3 * index + 1), load(samples, 3 * index + 2)
-            depth, after, weight, u = (
-                part(sample, 0),
-                part(sample, 1),
-                part(sample, 2),
-                part(sample, 3),
-            )
+            depth, after = part(sample, 0), part(sample, 1)
+            weight, u = part(sample, 2), part(sample, 3)
             spread = moment - u * opacity + f32(2) * (u * later - later_moment)
             d_weight = (
                 d_opacity + dot(d_colour, value * value) + d_moment * u + f32(2) * thinness * spread
@@ -344,9 +329,7 @@ def learn(grid: Any, charts: Array, rays: Array, settings: Array, sink: Any, wor
             _scatter(sink, corners, np.uintp(rows[index]), load(samples, 3 * index), d_value)
             if weight > f32(SEEN):
                 sink[2][np.uintp(rows[index])] = True
-            behind, later, later_moment = (
-                behind + weight * d_weight,
-                later + weight,
-                later_moment + weight * u,
-            )
+            behind = behind + weight * d_weight
+            later = later + weight
+            later_moment = later_moment + weight * u
     return total

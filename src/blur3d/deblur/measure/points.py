@@ -1,13 +1,13 @@
 """The points that are measured: those of a user's table, or else each object's own."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur.capture.rig import listing
+from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.measure import picking
 from blur3d.deblur.measure.marker import Marker
+from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.text.tables import Row, Table, number, read_table
@@ -33,25 +33,15 @@ def _read(scene: Scene, table: Table) -> list[Marker]:
     markers: dict[str, Marker] = {}
     for row in rows:
         cells = dict(zip(header, row.cells, strict=False))
-
-        def value(column: str, row: Row = row, cells: dict[str, str] = cells) -> float:
-            if not np.isfinite(found := number(cell := cells.get(column, ""))):
-                raise table.fault(row, f"{column} is {cell[:40]!r}; write a number there")
-            return found
-
         name = cells.get("point", "").removeprefix("'")
         if any(row.cells[len(header) :]):
             raise table.fault(row, "it has more cells than the header; use decimal points")
         if not name or name in markers:
             raise table.fault(row, "give each point a name of its own, and one row")
         try:
-            pick = (
-                _click(scene, cells["camera"], value)
-                if cells.get("camera")
-                else _place(scene, value)
-            )
-        except LookupError as error:
-            raise table.fault(row, error.args[0]) from None
+            pick = (_click if cells.get("camera") else _place)(scene, cells)
+        except Blur3dError as error:
+            raise table.fault(row, str(error)) from None
         markers[name] = Marker(scene, pick.number, name, pick.offset)
     return list(markers.values())
 
@@ -71,51 +61,53 @@ def _header_and_rows(table: Table) -> tuple[list[str], list[Row]]:
     raise Blur3dError(f"{table.path} needs the header {','.join(PLACES)} or {','.join(CLICKS)}")
 
 
-def _place(scene: Scene, value: Callable[[str], float]) -> picking.Pick:
-    frames, place = scene.frames, np.array([value(axis) for axis in "xyz"])
-    if not frames[0] <= (frame := value("frame")) <= frames[-1]:
-        raise LookupError(
-            f"the scene has no frame {frame:g}; choose from {frames[0]} to {frames[-1]}"
-        )
-    if not (pick := picking.at_place(scene, place, (frame - frames.start) / frames.step)):
-        raise LookupError(
+def _numbers(cells: dict[str, str], *columns: str) -> list[float]:
+    values = [number(cells.get(column, "")) for column in columns]
+    for column in np.compress(~np.isfinite(values), columns):
+        raise Blur3dError(f"{column} is {cells.get(column, '')[:40]!r}; write a number there")
+    return values
+
+
+def _place(scene: Scene, cells: dict[str, str]) -> picking.Pick:
+    frame, *place = _numbers(cells, "frame", "x", "y", "z")
+    first, last = scene.frames[0], scene.frames[-1]
+    if not first <= frame <= last:
+        raise Blur3dError(f"the scene has no frame {frame:g}; choose from {first} to {last}")
+    if not (pick := picking.at_place(scene, np.array(place), (frame - first) / scene.frames.step)):
+        raise Blur3dError(
             f"nothing that moves is near that place in frame {frame:g}; "
             "give it in the frame and units of the capture's poses"
         )
     return pick
 
 
-def _click(scene: Scene, name: str, value: Callable[[str], float]) -> picking.Pick:
+def _click(scene: Scene, cells: dict[str, str]) -> picking.Pick:
     """The frame and the pixel are those of the camera's own video."""
-    if name not in scene.cameras:
-        raise LookupError(
-            f"the scene has no camera {name[:40]!r}; choose from {listing([*scene.cameras])}"
-        )
-    view, recording, movers = scene.cameras[name], scene.recordings.get(name), scene.movers
-    numbers = np.array(scene.frames) if recording is None else recording.numbers
-    frame, pixel = value("frame"), np.array([value("u"), value("v")])
-    if not numbers[0] <= frame <= numbers[-1]:
-        raise LookupError(
-            f"frame {frame:g} of {name} was not fitted; choose from {numbers[0]} to {numbers[-1]}"
-        )
-    count = np.interp(
-        frame, numbers, np.arange(len(numbers)) if recording is None else recording.instants
+    name, (frame, u, v) = cells["camera"], _numbers(cells, "frame", "u", "v")
+    view, frames = scene.camera(name), np.array(scene.frames)
+    as_fitted = Recording(
+        Lens(view.camera, view.width, view.height), (), frames, np.arange(len(frames))
     )
-    filmed = (
-        view if recording is None else view.resized(recording.lens.width, recording.lens.height)
-    )
-    if (pixel < -0.5).any() or (pixel > (filmed.width, filmed.height)).any():
-        raise LookupError(f"u and v lie outside {name}'s {filmed.width}×{filmed.height} pixels")
-    pixel = pixel if recording is None else recording.straightened(pixel)
-    pixel = (pixel + 0.5) * (view.width / filmed.width, view.height / filmed.height) - 0.5
+    recording = scene.recordings.get(name, as_fitted)
+    lens, first, last = recording.lens, recording.numbers[0], recording.numbers[-1]
+    if not first <= frame <= last:
+        raise Blur3dError(
+            f"frame {frame:g} of {name} was not fitted; choose from {first} to {last}"
+        )
+    if not (-0.5 <= u <= lens.width and -0.5 <= v <= lens.height):
+        raise Blur3dError(f"u and v lie outside {name}'s {lens.width}×{lens.height} pixels")
+    size = np.array([view.width, view.height])
+    pixel = (recording.straightened(np.array([u, v])) + 0.5) * size / (
+        lens.width,
+        lens.height,
+    ) - 0.5
+    count = np.interp(frame, recording.numbers, recording.instants)
     if name in scene.training_cameras:
-        camera, middle = (
-            scene.training_cameras.index(name),
-            np.array([view.width - 1, view.height - 1]) / 2,
-        )
-        count += movers.readouts[camera].numpy() @ (pixel - middle) - movers.delays[camera].item()
+        camera, movers = scene.training_cameras.index(name), scene.movers
+        count += movers.readouts[camera].numpy() @ (pixel - (size - 1) / 2)
+        count -= movers.delays[camera].item()
     if not (pick := picking.at_pixel(scene, view, pixel, float(count))):
-        raise LookupError(
+        raise Blur3dError(
             f"nothing that moves is at that pixel in frame {frame:g} of {name}; "
             "count frames from 0, and pixels from the top left"
         )

@@ -17,8 +17,9 @@ _FEWEST_PX, _MOST_PX = 4, 40
 """From the centre to the rim. A smaller object shows nothing, and a larger one is shrunk."""
 _BAND_PX = 0.8, 3.0
 """Finer patterns are the splats' own grain, and coarser ones shading, which does not turn."""
-_LEAST_CONTRAST = 0.006
-"""The RMS change of tone when the rim moves by a pixel, about the axis that shows least."""
+_LEAST_CONTRAST = 0.008
+"""The RMS change of tone when the rim moves by a pixel, about the axis that shows least. A fitted
+plain ball has 0.003, and a lettered block 0.035."""
 _BEHIND = 0.2
 
 

@@ -14,6 +14,9 @@ from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 
+_THREAD_PIXELS = 20_000
+"""Fewer are not worth waking a thread for."""
+
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
@@ -39,10 +42,8 @@ class Backdrop:
         light = np.empty((view.height, view.width, 3), np.float32)
         disparity, camera = np.empty_like(light[..., 0]), np.zeros((5, 4), np.float32)
         corner, right, below = view.directions(np.array([[0, 0], [1, 0], [0, 1]]))
-        camera[:4, :3], camera[4, 1:] = (
-            (view.position, corner, right - corner, below - corner),
-            self.void.numpy(),
-        )
+        camera[:4, :3] = (view.position, corner, right - corner, below - corner)
+        camera[4, 1:] = self.void.numpy()
         camera[0, 3] = 1 / max(near, 1 / NEAREST)
         field = tuple(self.grid.baked), self.atlas.table, camera
 
@@ -50,5 +51,8 @@ class Backdrop:
             spans = np.empty((len(self.atlas.charts), 2), np.float32)
             march.draw(*field, spans, rows.start, light[rows], disparity[rows])
 
-        spread(draw, backend.shares(view.height, backend.lanes()))
+        spread(
+            draw,
+            backend.shares(view.height, min(backend.lanes(), disparity.size // _THREAD_PIXELS + 1)),
+        )
         return torch.from_numpy(light), torch.from_numpy(disparity)

@@ -1,4 +1,4 @@
-"""Detail that is finer than the static field's cells, taken from the nearest cameras' plates."""
+"""A camera's plate, and the detail that plates lend a new view beyond the static field's."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -26,6 +26,14 @@ class Plate(NamedTuple):
     picture: UInt8[np.ndarray, "height width 3"]
     disparity: Float[np.ndarray, "height width"]
     gain: Float[np.ndarray, " 3"]
+
+    def resized(self, width: int, height: int) -> Images:
+        """With the camera's own brightness taken out."""
+        size, nearest = (width, height), cv2.INTER_NEAREST_EXACT
+        kind = cv2.INTER_AREA if width < self.view.width else cv2.INTER_CUBIC
+        light = cv2.LUT(cv2.resize(self.picture, size, interpolation=kind), LIGHT)
+        disparity = cv2.resize(self.disparity.astype(np.float32), size, interpolation=nearest)
+        return torch.from_numpy(light / self.gain.astype(np.float32)), torch.from_numpy(disparity)
 
 
 def sharpened(
@@ -60,14 +68,10 @@ def _warped(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The plate's light at these points of a view, and whether it sees them."""
     source = plate.view.scaled(min(view.camera.fx / plate.view.camera.fx, 1))
-    size, picture = (source.width, source.height), plate.picture
-    matrix = (source.camera.matrix @ np.linalg.inv(source.world_from_camera)[:3]).astype(np.float32)
-    x, y, z = (matrix[:, :3] @ points + matrix[:, 3:]).reshape(3, view.height, view.width)
+    light, disparity = (part.numpy() for part in plate.resized(source.width, source.height))
+    matrix = source.camera.matrix @ np.linalg.inv(source.world_from_camera)[:3]
+    seen = matrix[:, :3].astype(np.float32) @ points + matrix[:, 3:].astype(np.float32)
+    x, y, z = seen.reshape(3, view.height, view.width)
     x, y = x / z.clip(min=1e-6), y / z.clip(min=1e-6)
-    disparity = cv2.resize(
-        plate.disparity.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT
-    )
-    seen = np.abs(cv2.remap(disparity, x, y, cv2.INTER_NEAREST) * z - 1) < SLACK - 1
-    picture = cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-    warped = cv2.remap(picture, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    return cv2.LUT(warped, LIGHT) / plate.gain.astype(np.float32), seen
+    agrees = np.abs(cv2.remap(disparity, x, y, cv2.INTER_NEAREST) * z - 1) < SLACK - 1
+    return cv2.remap(light, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE), agrees

@@ -59,10 +59,8 @@ def write_c3d(path: Path, scene: Scene, markers: Sequence[Marker]) -> None:
         )
     places = _places(scene, markers) * (1000 if scene.unit == "m" else 1)
     points = np.zeros((*places.shape[:2], 5), np.float32)
-    points[..., :3], points[..., 3] = (
-        np.nan_to_num(places),
-        np.where(np.isnan(places[..., 0]), -1, 1),
-    )
+    points[..., :3] = np.nan_to_num(places)
+    points[..., 3] = np.where(np.isnan(places[..., 0]), -1, 1)
     frames = np.empty((len(points), 2), object)
     for frame, each in zip(frames, points, strict=True):
         frame[0], frame[1] = each, np.zeros((0, 0))

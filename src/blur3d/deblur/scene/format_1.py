@@ -43,7 +43,7 @@ _ANCHORS = 32
 def build(index: Record, tensors: Tensors) -> Scene:
     poses = np.array([camera["world_from_camera"] for camera in index["cameras"].values()])
     rig = Rotation.from_matrix(np.array(index["world"]["rotation"]).T @ poses[:, :3, :3])
-    scrap_steps = min(_STEPS, _ALL_SCRAPS_STEPS // max(len(index["remainders"]), 1))
+    scrap_steps = min(_STEPS // 4, _ALL_SCRAPS_STEPS // max(len(index["remainders"]), 1))
     bodies, scraps = (
         tuple(_body(each, f"{kind}.{i}", tensors, rig, steps) for i, each in enumerate(index[kind]))
         for kind, steps in (("objects", _STEPS), ("remainders", scrap_steps))
@@ -67,20 +67,21 @@ def _body(record: Record, name: str, tensors: Tensors, rig: Rotation, steps: int
     grid, cell = _grid(record, name, tensors), record["cell"]
     controls = pad(torch.cat([path, turn], dim=1), (0, SHADING.stop - TURN.stop))[:, None]
     animation = Animation(record["first"], controls, detail)
-    rng, turns = np.random.default_rng(0), Rotation.from_quat(turn.numpy())
-    sights = [
-        turns[rng.integers(len(turns))].inv()
-        * rig[rng.integers(len(rig))]
-        * Rotation.from_rotvec(jitter)
-        for jitter in rng.normal(0, _JITTER, (steps, 3))
-    ]
-    splats = splats_of(grid, sights)
+    splats = splats_of(grid, _sights(turn, rig, steps))
     splats[:, :3] *= cell
     splats[CENTRE] += torch.tensor(record["origin"])
     body = check_body(Body.rigid(splats, torch.zeros(3), animation, cell / CELL_PX))
     if not modes.shape[1]:
         return body
     return check_body(_skinned(body, _Bend(modes @ bend, torch.tensor(record["box"]), cell)))
+
+
+def _sights(turn: Float[Tensor, "control 4"], rig: Rotation, count: int) -> np.ndarray:
+    """object_from_camera, near those of the capture."""
+    rng = np.random.default_rng(0)
+    turns = rng.choice(Rotation.from_quat(turn.numpy()).as_matrix(), count)
+    jitters = Rotation.from_rotvec(rng.normal(0, _JITTER, (_STEPS, 3))).as_matrix()[:count]
+    return turns.mT @ rng.choice(rig.as_matrix(), count) @ jitters
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ from jaxtyping import Float, UInt8
 
 from blur3d.colour import to_srgb
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.detail import Plate, sharpened
 from blur3d.deblur.model.movers import Movers
@@ -217,15 +216,11 @@ class Scene:
         last = vars(self).get("_last_view")
         if last is None or last[0] != key:
             inner = self.world.normalised(view)
-            name = next(
-                (name for name in self.plates if _is_resized(self.cameras[name], view)), None
-            )
-            camera = None if name is None else self.training_cameras.index(name)
-            static = (
-                self.static_field(inner, near / self.world.scale)
-                if name is None
-                else _resized(self._plates[name], view)
-            )
+            if own := [name for name in self.plates if _is_resized(self.cameras[name], view)]:
+                static = self._plates[own[0]].resized(view.width, view.height)
+            else:
+                static = self.static_field(inner, near / self.world.scale)
+            camera = self.training_cameras.index(own[0]) if own else None
             last = vars(self)["_last_view"] = key, inner, static, camera
         return last[1:]
 
@@ -246,18 +241,6 @@ class Scene:
             for name, gain in zip(self.training_cameras, self.gains, strict=True)
             if name in self.plates
         }
-
-
-def _resized(plate: Plate, view: Viewpoint) -> Images:
-    size, kind = (
-        (view.width, view.height),
-        cv2.INTER_AREA if view.width < plate.view.width else cv2.INTER_CUBIC,
-    )
-    light = cv2.LUT(cv2.resize(plate.picture, size, interpolation=kind), LIGHT)
-    disparity = cv2.resize(
-        plate.disparity.astype(np.float32), size, interpolation=cv2.INTER_NEAREST_EXACT
-    )
-    return torch.from_numpy(light / plate.gain.astype(np.float32)), torch.from_numpy(disparity)
 
 
 def _is_resized(camera: Viewpoint, view: Viewpoint) -> bool:

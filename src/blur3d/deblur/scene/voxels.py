@@ -1,10 +1,8 @@
 """Splats that look like a voxel grid, for the objects of format 1. Lengths are in cells."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
+from jaxtyping import Float
 
 from blur3d.deblur.kernels.constants import TOE
 from blur3d.deblur.kernels.grid import CORNERS, Grid
@@ -28,7 +26,7 @@ _RATES = 0.06, 0.03, 0.06
 """Of lengths, tones and opacity."""
 
 
-def splats_of(grid: Grid, turns: Sequence[Rotation]) -> Splats:
+def splats_of(grid: Grid, turns: Float[np.ndarray, "step 3 3"]) -> Splats:
     """Polished for cameras that are turned so, one step each."""
     splats = _one_a_cell(grid)
     if not len(splats):
@@ -59,7 +57,7 @@ def _one_a_cell(grid: Grid) -> Splats:
     return splats[cover.mean(dim=0) > _FAINTEST]
 
 
-def _polished(splats: Splats, grid: Grid, turns: Sequence[Rotation]) -> Splats:
+def _polished(splats: Splats, grid: Grid, turns: Float[np.ndarray, "step 3 3"]) -> Splats:
     """Splats blur more than voxels do, so Adam fits them to the grid's pictures."""
     low, high = splats[CENTRE].amin(dim=0).numpy(), splats[CENTRE].amax(dim=0).numpy()
     rates = torch.full((4, 4), _RATES[0])
@@ -81,10 +79,10 @@ def _polished(splats: Splats, grid: Grid, turns: Sequence[Rotation]) -> Splats:
     return splats
 
 
-def _view(turn: Rotation, low: np.ndarray, high: np.ndarray) -> Viewpoint:
+def _view(axes: Float[np.ndarray, "3 3"], low: np.ndarray, high: np.ndarray) -> Viewpoint:
     """With pixels as large as the capture's, and just wide enough for the box."""
     distance, pose = _DISTANCE * (float(np.linalg.norm(high - low)) + 1), np.eye(4)
-    pose[:3, :3] = axes = turn.as_matrix()
+    pose[:3, :3] = axes
     pose[:3, 3] = (low + high) / 2 - distance * axes[:, 2]
     width, height = TILE * ((high - low) @ np.abs(axes[:, :2]) * CELL_PX // TILE + 2).astype(int)
     return Viewpoint(Camera.centred(width, height, distance * CELL_PX), pose, width, height)

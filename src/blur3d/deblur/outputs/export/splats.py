@@ -62,10 +62,8 @@ def _background(scene: Scene, count: float) -> Splats:
     for name in names[:: -(-len(names) // _MOST_VIEWS)]:
         view = shrunk(scene.world.normalised(scene.cameras[name]), _MOST_PIXELS)
         static = scene.static_field(view)
-        light, points = (
-            shadowed(view, static, scene.movers, count, 0),
-            surface(view, static[1]).numpy(),
-        )
+        light = shadowed(view, static, scene.movers, count, 0)
+        points = surface(view, static[1]).numpy()
         (across, wide), (down, tall) = (_steps(points, axis) for axis in (1, 0))
         disparity = static[1].numpy()
         disparity = disparity * (
