@@ -1,7 +1,7 @@
 """The figures of docs/deblur-method.md: python benchmarks/deblur.py DATA WORK [CASE ...]
 
-DATA holds captures/ and fox/. Each case is one `blur3d fit`. Its result is kept in WORK, so a
-second run only prints it.
+DATA holds captures/, footage/ and fox/. Each case is one `blur3d fit`. Its result is kept in WORK,
+so a second run only prints it.
 """
 
 import os
@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -18,6 +18,7 @@ from typing import get_args
 import deblur_captures as altered
 import numpy as np
 import torch
+from deblur_points import point_errors
 
 from blur3d.deblur import Scene, score
 from blur3d.deblur.fitting.options import Loss
@@ -33,6 +34,7 @@ COLUMNS = (
     "wall s",
     "GB",
     "view ms",
+    "fit dB",
 )
 HOLD_OUT = "--hold-out", "cam00"
 QUICK = *HOLD_OUT, "--effort", "0.25"
@@ -47,8 +49,8 @@ class Case:
     """A case whose static field this one takes over. Its cost then leaves that stage out."""
 
 
-def with_cameras(*kept: int) -> Case:
-    return Case(options=("--hold-out", ",".join(f"cam{i:02}" for i in range(17) if i not in kept)))
+def with_cameras(*kept: int, capture: str = "captures/slide") -> Case:
+    return Case(capture, ("--hold-out", ",".join(f"cam{i:02}" for i in range(17) if i not in kept)))
 
 
 def with_blur(model: str) -> Case:
@@ -59,21 +61,24 @@ def quick_kernel(*options: str) -> Case:
     return Case(options=(*QUICK, "--blur", "kernel", *options), static_from="quick")
 
 
-CAPTURES = "slide", "bounce", "helix", "spin", "pair", "flex", "ring"
+CAPTURES = "slide", "bounce", "helix", "spin", "pair", "flex", "ring", "athlete"
 CASES = {
     **{name: Case(f"captures/{name}") for name in CAPTURES},
+    "athlete-8": with_cameras(1, 3, 6, 8, 9, 11, 14, 16, capture="captures/athlete"),
+    **{name: Case(f"footage/{name}", ()) for name in ("balance", "board", "lab")},
     "kernel": with_blur("kernel"),
     "none": with_blur("none"),
     "late-and-dark": Case(alter=altered.late_and_dark),
     "8-cameras": with_cameras(1, 3, 6, 8, 9, 11, 14, 16),
     "4-cameras": with_cameras(2, 7, 10, 15),
+    "2-cameras": with_cameras(6, 11),
     "fox": Case("fox", ("--hold-out-every", "8")),
     "quick": Case(options=QUICK),
     "quick-kernel": quick_kernel(),
     **{f"without-{loss}": quick_kernel("--without", loss) for loss in get_args(Loss)},
     "world-0.01": Case(options=QUICK, alter=partial(altered.transformed, scale=0.01)),
     "world-100": Case(options=QUICK, alter=partial(altered.transformed, scale=100)),
-    "10x-frames": Case(options=QUICK, alter=altered.longer),
+    "10x-frames": Case(alter=altered.longer),
     "10x-pixels": Case(options=QUICK, alter=altered.larger),
 }
 
@@ -98,9 +103,22 @@ def measure(case: Case, data: Path, folder: Path) -> list[str]:
     with subprocess.Popen(command, stdout=sys.stderr) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"the fit of {folder.name} failed")
+        return ["the fit fails", *[""] * (len(COLUMNS) - 2)]
     cost = usage.ru_utime + usage.ru_stime, time.monotonic() - start
     scene = Scene.load(output)
+    scores = _scores(scene, capture) if scene.held_out else [""] * 4
+    scores[2:] = point_errors(scene, capture / "truth", folder) or scores[2:]
+    return [
+        *scores,
+        f"{scene.shutter:.3f}" if scene.shutter else "",
+        *(f"{seconds:.0f}" for seconds in cost),
+        f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
+        f"{1000 * view_seconds(scene):.0f}",
+        f"{np.median([psnr for psnr, _ in scene.errors.values()]):.1f}" if scene.errors else "",
+    ]
+
+
+def _scores(scene: Scene, capture: Path) -> list[str]:
     result = score(scene, capture)
     regions = result.images.get("dynamic"), result.images.get("static") or result.images["whole"]
     motions = result.motion.values()
@@ -108,19 +126,17 @@ def measure(case: Case, data: Path, folder: Path) -> list[str]:
         *(f"{region.psnr:.1f}" if region else "" for region in regions),
         ", ".join(f"{m.relative_path_error:.2%}" if m else "lost" for m in motions),
         ", ".join(f"{m.relative_velocity_error:.1%}" if m else "lost" for m in motions),
-        f"{result.shutter:.3f}" if result.shutter else "",
-        *(f"{seconds:.0f}" for seconds in cost),
-        f"{usage.ru_maxrss * 1024 / 1e9:.2f}",
-        f"{1000 * view_seconds(scene):.0f}",
     ]
 
 
 def view_seconds(scene: Scene) -> float:
-    """The median CPU time of a sharp image, each from another camera so that nothing is reused."""
+    """The median CPU time of a sharp image, each from a new place so that nothing is reused."""
     costs = []
-    for name in list(scene.cameras)[1:6]:
+    for view in list(scene.cameras.values())[1:6]:
+        pose = view.world_from_camera.copy()
+        pose[:3, 3] += scene.distance / 100
         start = time.process_time()
-        scene.render(name, np.median(scene.times))
+        scene.render(replace(view, world_from_camera=pose), np.median(scene.times))
         costs.append(time.process_time() - start)
     return float(np.median(costs))
 

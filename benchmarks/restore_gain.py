@@ -52,8 +52,18 @@ class Cost(NamedTuple):
         return f"{self.exposure:.2f} | {self.cpu_s / self.frames:.2f} | {self.peak_mb:.0f}"
 
 
-def restored(video: Path, output: Path) -> Cost:
-    command = [sys.executable, "-m", "blur3d", "restore", video, "-o", output, "--overwrite"]
+def restored(video: Path, output: Path, *options: object) -> Cost:
+    command = [
+        sys.executable,
+        "-m",
+        "blur3d",
+        "restore",
+        video,
+        "-o",
+        output,
+        "--overwrite",
+        *options,
+    ]
     done = subprocess.run(
         [sys.executable, "-c", _METER, *command], stdout=subprocess.PIPE, check=True
     )
@@ -77,19 +87,23 @@ def region_gain(capture: Path, result: Path) -> tuple[float, float]:
     return 10 * np.log10(before.sum() / after.sum()), 10 * np.log10(before / after).min()
 
 
-def main(work: Path, data: Path = Path("../shared/data"), only: str = "") -> None:
+def main(
+    work: Path, data: Path = Path("../shared/data"), only: str = "", scene: Path | None = None
+) -> None:
     """Prints a table.
 
     Args:
         work: Where the clips and results go.
         data: The reference data, with tools/ beside it.
         only: A regular expression for the names of the clips to run.
+        scene: A fit of balance, which then guides its four clips.
     """
     tool = runpy.run_path(str(data.parent / "tools/real_blur.py"))
     print("| clip | size | gain, dB | worst frame | shutter found | CPU s a frame | peak MB |")
 
     def report(name: str, video: Path, score) -> None:
-        cost, info = restored(video, work / f"{name}-out.mp4"), probe_video(video)
+        guide = ("--scene", scene) if scene and name.startswith("balance") else ()
+        cost, info = restored(video, work / f"{name}-out.mp4", *guide), probe_video(video)
         gain, worst = score(work / f"{name}-out.mp4")
         size = f"{info.width}×{info.height}×{cost.frames}"
         print(f"| {name} | {size} | {gain:.2f} | {worst:.2f} | {cost} |", flush=True)

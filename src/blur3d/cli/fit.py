@@ -57,7 +57,15 @@ def main(
         raise Blur3dError(f"--hold-out-every is 2 or more, not {hold_out_every}")
     options = FitOptions((), blur, effort, seed, device, without)
     loaded, found = open_capture(
-        capture, frames, scale, fps=fps, masks=masks, rig=rig, known=known, kept=output / RIG, show=True
+        capture,
+        frames,
+        scale,
+        fps=fps,
+        masks=masks,
+        rig=rig,
+        known=known,
+        kept=output / RIG,
+        show=True,
     )
     names = [name.strip() for names in hold_out for name in names.split(",")]
     names += [view.name for view in loaded.views[::hold_out_every]] if hold_out_every else []

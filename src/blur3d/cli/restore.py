@@ -1,5 +1,6 @@
 """`blur3d restore`."""
 
+from functools import partial
 from pathlib import Path
 
 from blur3d.cli._jobs import Running
@@ -14,6 +15,7 @@ def main(
     slow: int = 1,
     background: Path | None = None,
     mattes: Path | None = None,
+    scene: Path | None = None,
 ) -> int:
     """Take the motion blur out of a video from a fixed camera.
 
@@ -23,11 +25,17 @@ def main(
         slow: Slow motion by this factor, with sharp instants between the frames.
         background: A picture or clip of the empty scene, or a folder with one for each video.
         mattes: A folder for the sharp opacity of what moves.
+        scene: What `blur3d fit` made of this video and other cameras'. It adds what they saw.
     """
     from blur3d.pool import open_pool
     from blur3d.restore.folder import restore_folder
     from blur3d.restore.run import restore
 
+    guides = None
+    if scene:
+        from blur3d.deblur import SceneGuide
+
+        guides = partial(SceneGuide.of, scene)
     failed, overwrite = False, running.overwrite
     with open_pool(running.workers, running.scheduler) as pool:
         if not source.is_dir():
@@ -37,6 +45,7 @@ def main(
                 slow=slow,
                 background=background,
                 mattes=mattes,
+                guide=guides(source) if guides else None,
                 overwrite=overwrite,
                 pool=pool,
                 show=True,
@@ -50,6 +59,7 @@ def main(
             slow=slow,
             background=background,
             mattes=mattes,
+            guides=guides,
             overwrite=overwrite,
         ):
             if isinstance(result, Blur3dError):

@@ -1,7 +1,7 @@
 """Restoring every video in a folder tree."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from blur3d.errors import Blur3dError
@@ -9,6 +9,7 @@ from blur3d.io.outputs import locked
 from blur3d.io.tree import mirror
 from blur3d.io.video import VIDEO_SUFFIXES, probe_video, result_suffix
 from blur3d.pool import Pool
+from blur3d.restore.guide import Guide
 from blur3d.restore.run import Report, restore
 
 
@@ -20,6 +21,7 @@ def restore_folder(
     slow: int = 1,
     background: Path | None = None,
     mattes: Path | None = None,
+    guides: Callable[[Path], Guide] | None = None,
     overwrite: bool = False,
 ) -> Iterator[tuple[str, Report | Blur3dError]]:
     """Mirrors the videos into `output`, and yields each one's name with how it went.
@@ -47,6 +49,7 @@ def restore_folder(
                     slow=slow,
                     background=_background_of(stem, background),
                     mattes=mattes and mattes / own,
+                    guide=guides(video) if guides else None,
                     overwrite=overwrite,
                     pool=pool,
                     show=True,

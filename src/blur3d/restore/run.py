@@ -13,6 +13,7 @@ from blur3d.io.video import VIDEO_SUFFIXES, check_writable, copy_video, join_par
 from blur3d.pool import Pool, open_pool
 from blur3d.progress import progress
 from blur3d.restore.footage import Footage
+from blur3d.restore.guide import Guide
 from blur3d.restore.stretch import FRAMES, MATTES, PART, Job, Stretch
 from blur3d.restore.survey import SPAN_FRAMES, moving_camera, parts
 
@@ -44,6 +45,8 @@ class Report:
         left *= bool(self.unsteady)
         if not self.restored:
             return f"found no motion blur to take away in {self.frames} frames{left}"
+        if not self.exposure_s:
+            return f"restored {self.restored} of {self.frames} frames by the scene alone{left}"
         exposure = (
             f"1/{1 / self.exposure_s:.0f}" if self.exposure_s < 0.2 else f"{self.exposure_s:.2g}"
         )
@@ -60,6 +63,7 @@ def restore(
     slow: int = 1,
     background: Path | str | None = None,
     mattes: Path | str | None = None,
+    guide: Guide | None = None,
     overwrite: bool = False,
     pool: Pool | None = None,
     show: bool = False,
@@ -73,6 +77,7 @@ def restore(
         slow: Draws `slow` − 1 instants between each two frames.
         background: A picture or clip of the empty scene.
         mattes: A folder for the opacity of what moves in each picture.
+        guide: A 3D fit of this video and others, as `blur3d.deblur.SceneGuide.of` gives it.
         overwrite: Whether another result may be replaced.
         pool: Where the work runs; by default on all cores.
         show: Whether to show progress.
@@ -88,15 +93,17 @@ def restore(
     if as_video:
         check_writable(footage.info, output)
     outputs = [output if as_video else Folder(output), *([Folder(Path(mattes))] if mattes else [])]
-    inputs = [path for path in (video, empty, among) if path]
-    settings = "restore", video, empty, slow, bool(mattes)
+    inputs = [path for path in (video, empty, among, guide and guide.folder) if path]
+    settings = "restore", video, empty, slow, bool(mattes), *([repr(guide)] if guide else [])
     with (
         guard(*outputs, inputs=inputs, job=settings, overwrite=overwrite) as writing,
         nullcontext(pool) if pool else open_pool() as pool,
     ):
         if writing.done:
             return Report(footage.info.frame_count, done_before=True)
-        job = Job(footage, writing.work, output if as_video else None, slow, empty, bool(mattes))
+        job = Job(
+            footage, writing.work, output if as_video else None, slow, empty, bool(mattes), guide
+        )
         return _run(job, writing.drafts, pool, show)
 
 
@@ -113,7 +120,7 @@ def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
     info, shutters = job.footage.info, _survey(job, pool, show)
     unsteady = sum(len(span) for span, shutter in shutters.items() if shutter is None)
     blurred = [shutter for shutter in shutters.values() if shutter]
-    if job.video and job.slow == 1 and not (blurred or job.mattes):
+    if job.video and job.slow == 1 and not (blurred or job.mattes or job.guide):
         copy_video(drafts[0], info)
         return Report(info.frame_count, unsteady=unsteady)
     size = min(info.frame_count // _STRETCHES, _STRETCH_PIXELS // (info.width * info.height))
@@ -127,7 +134,7 @@ def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
             unsteady += note.strays
             advance(len(stretch.frames))
     _assemble(job, [job.folder(stretch) for stretch in stretches], drafts, bool(restored))
-    exposure_s = median(blurred) / info.fps if restored else 0.0
+    exposure_s = median(blurred) / info.fps if restored and blurred else 0.0
     return Report(info.frame_count, restored, exposure_s, streak_px, unsteady)
 
 

@@ -18,6 +18,7 @@ from blur3d.io.images import write_image
 from blur3d.io.video import StoredFrame, read_stored, write_part
 from blur3d.restore.background import read_background
 from blur3d.restore.footage import Footage
+from blur3d.restore.guide import Guide, guided
 from blur3d.restore.pixels import Picture, Plane
 from blur3d.restore.restored import Restored, between, restore_frames
 from blur3d.restore.survey import Survey, survey
@@ -53,6 +54,7 @@ class Job:
     slow: int
     background: Path | None
     mattes: bool
+    guide: Guide | None = None
 
     def folder(self, stretch: Stretch) -> Path:
         return self.work / f"frames-{stretch.frames.start}"
@@ -120,12 +122,14 @@ class Job:
         earlier: tuple[StoredFrame, Restored] | None = None
         for stored in read_stored(info, numbers):
             restored = next(results)
+            if self.guide and (opinion := self.guide.opinion(stored.number)):
+                restored.tones = guided(restored.frame.tones, restored.tones, opinion, self.footage)
             for step in range(1, self.slow) if earlier else ():
                 assert earlier
                 gap = (stored.time - earlier[0].time) * info.fps
                 yield earlier[0], step, *between(earlier[1], restored, step / self.slow, gap)
             if stored.number in frames:
-                note.restored += restored.streak_px > 0
+                note.restored += restored.tones is not restored.frame.tones
                 note.strays += found.plate is not None and not restored.frame.has_plate
                 note.streak_px = max(note.streak_px, restored.streak_px)
                 yield stored, 0, *restored.at(0)

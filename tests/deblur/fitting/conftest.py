@@ -1,10 +1,10 @@
 import pytest
 
-from blur3d.deblur.fitting.pipeline import _serial_torch
+from blur3d.deblur.fitting.pipeline import _serial_libraries
 
 
 @pytest.fixture(autouse=True)
-def serial_torch():
+def serial():
     """As in a whole fit, for the tests that run only a part of one."""
-    with _serial_torch():
+    with _serial_libraries():
         yield

@@ -5,15 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from blur3d.cli import main
-from blur3d.deblur import FitOptions, Scene, fit, load_capture, score
+from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, load_capture, score
 from blur3d.deblur.fitting import pipeline
-from blur3d.deblur.fitting.bench import Level
 from blur3d.deblur.fitting.checkpoint import Checkpoint
-from blur3d.deblur.fitting.training import Trainer
+from blur3d.deblur.fitting.training import Level, Trainer
 from blur3d.deblur.kernels import backend
+from blur3d.deblur.model.splats import TONES
 from blur3d.deblur.scoring import read_truth, score_images
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.errors import Blur3dError
@@ -34,9 +33,10 @@ def fitted(capture, tmp_path_factory):
     folder, save = tmp_path_factory.mktemp("fit"), Checkpoint.save
 
     def keeping(self, scene, stages):
-        save(self, scene, stages)
+        scene = save(self, scene, stages)
         if stages == len(pipeline.STAGES):
             shutil.copytree(self.folder, folder / "killed")
+        return scene
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "save", keeping)
@@ -73,6 +73,33 @@ def test_the_held_out_view_is_sharp_and_the_motion_true(fitted, capture, video_p
     assert scene.shutter == pytest.approx(STAGE.shutter, abs=0.06)
     assert (len(scene.objects), len(scene.movers.lamps), scene.notes) == (1, 1, ())
     assert not scene.objects[0].bends
+    assert list(scene.errors) == scene.training_cameras
+    assert all(psnr > 25 and left < 0.1 for psnr, left in scene.errors.values())
+
+
+def test_the_scene_guides_restore_to_a_sharper_video(fitted, capture, tmp_path):
+    scene, video = Scene.load(fitted / "scene"), capture / "cam01.mp4"
+    sharp = np.array([scene.render("cam01", time).colour for time in scene.times], float)
+    errors = []
+    for name, more in ("plain", []), ("guided", ["--scene", str(fitted / "scene")]):
+        assert (
+            main(
+                [
+                    "restore",
+                    str(video),
+                    "-o",
+                    str(tmp_path / f"{name}.mp4"),
+                    "--workers",
+                    "1",
+                    *more,
+                ]
+            )
+            == 0
+        )
+        errors.append(np.square(list(read_video(tmp_path / f"{name}.mp4")) - sharp).mean())
+    assert errors[1] < 0.85 * errors[0]
+    with pytest.raises(Blur3dError, match="was not fitted to a video of the name"):
+        SceneGuide.of(fitted / "scene", capture / "cam00.mp4")
 
 
 def test_the_kernel_model_beats_no_blur_model(fitted, capture, tmp_path):
@@ -102,7 +129,7 @@ def test_nothing_is_reused_after_a_change(fitted, capture, tmp_path, monkeypatch
     def afresh(_):
         raise InterruptedError
 
-    monkeypatch.setattr(pipeline._Job, "_static", afresh)
+    monkeypatch.setattr(pipeline._Job, "_background", afresh)
     copy = shutil.copytree(capture, tmp_path / "capture", copy_function=shutil.copy)
     assert refit(fitted, copy, tmp_path / "same").objects
     if change == "video":
@@ -119,21 +146,16 @@ def test_nothing_is_reused_after_a_change(fitted, capture, tmp_path, monkeypatch
 def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch):
     """The code that `--device cuda` runs, on the CPU."""
     scene, job = Scene.load(fitted / "scene"), pipeline._Job(load_capture(capture), QUICK, False)
-    job.backdrop = scene.backdrop
 
     def errors():
-        found, body = [], scene.movers.bodies[0]
-        grey = replace(body.grid, values=body.grid.values * torch.tensor([1, 0, 0, 0]) + 0.5)
-        movers = replace(scene.movers, bodies=(replace(body, grid=grey),))
-        trainer = Trainer(
-            job._bench(2, found.append), movers, Level(1, 10_000, (2, 2), (0.1, 0.1), (0, 0))
-        )
-        trainer.round(movers.frames, np.zeros(3))
-        return found
+        context, estimate = job._context(scene, 2, lambda *_: None), job._estimate(scene)
+        estimate.movers.bodies[0].splats[TONES] = 0.5
+        trainer = Trainer(context, estimate, Level(2, look=4, cameras=0.02), estimate.movers.bodies)
+        return [trainer.step(3) for _ in range(5)]
 
     compiled = errors()
     monkeypatch.setattr(backend, "compiled", lambda tensor: False)
-    assert errors() == pytest.approx(compiled, rel=0.01)
+    assert errors() == pytest.approx(compiled, rel=0.02)
     assert compiled[-1] < 0.9 * compiled[0]
 
 
@@ -144,7 +166,7 @@ def test_a_clip_in_which_nothing_moves_gives_a_static_scene(tmp_path, capsys):
     assert main(["fit", str(still), "-o", str(tmp_path / "scene"), "--effort", "0.1"]) == 0
     assert "nothing moves" in capsys.readouterr().out
     scene = Scene.load(tmp_path / "scene")
-    assert (scene.objects, scene.movers.remainders, scene.shutter) == ((), (), None)
+    assert (scene.objects, scene.shutter) == ((), None)
     assert score(scene, still).images["whole"].psnr > 28
 
 

@@ -14,6 +14,10 @@ def lens(shift=0.0):
     return torch.tensor([[40, 0, 15.5, shift], [0, 40, 11.5, 0], [0, 0, 1, 0], [0, 0, 0, 1.0]])
 
 
+def evenly(count):
+    return Taps((torch.arange(count) + 0.5) / count, torch.full((count,), 1 / count))
+
+
 def cloud(seed, keys, count=150, nodes=5):
     """Some splats lie beside the picture, and one behind the camera."""
     rng = np.random.default_rng(seed)
@@ -64,7 +68,7 @@ def test_a_splat_keeps_the_mass_of_its_gaussian_at_any_size(deviation_px):
     splats = round_splats(torch.tensor([[0.013, 0.027, 4]]), deviation_px / 10, torch.ones(3), 0.5)
     skinned = Skinned(splats, torch.zeros(1, 1, dtype=torch.int32), torch.ones(1, 1))
     poses = torch.stack([lens(shift) for shift in (-9, 0, 9)])[:, None]
-    layer = Drawing(skinned, poses, Taps.evenly(16), OPEN).layer
+    layer = Drawing(skinned, poses, evenly(16), OPEN).layer
     assert layer[..., 3].sum() == pytest.approx(0.5 * 2 * np.pi * deviation_px**2, rel=0.03)
 
 
@@ -72,11 +76,17 @@ def test_the_front_of_a_deep_opaque_body_still_gets_its_gradient():
     skinned, poses, _ = cloud(3, 1, count=1500)
     skinned.splats[1:, :2, 3] *= 0.6
     skinned.splats[OPACITY] = 1
-    drawing = Drawing(skinned, poses[0], Taps.evenly(1), OPEN)
+    drawing = Drawing(skinned, poses[0], evenly(1), OPEN)
     splats = skinned.splats.double().requires_grad_()
     plain = splats, skinned.links, skinned.weights.double()
-    layer, _ = splatting_twin.layer(plain, poses[0].double(), *Taps.evenly(1), torch.tensor(OPEN))
+    layer, _ = splatting_twin.layer(plain, poses[0].double(), *evenly(1), torch.tensor(OPEN))
     np.testing.assert_allclose(drawing.layer, layer.detach(), atol=0.01)
     (wanted,) = torch.autograd.grad(layer.sum(), splats)
     found = torch.from_numpy(drawing.back(np.ones_like(drawing.layer))[0])
     assert (found - wanted).norm() < 0.03 * wanted.norm()
+
+
+def test_a_splat_beside_the_lens_does_not_veil_the_picture():
+    splats = round_splats(torch.tensor([[0.2, 0, 0.01]]), 0.1, torch.ones(3), 0.5)
+    skinned = Skinned(splats, torch.zeros(1, 1, dtype=torch.int32), torch.ones(1, 1))
+    assert not Drawing(skinned, lens()[None, None], evenly(1), OPEN).layer.any()

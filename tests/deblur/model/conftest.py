@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.motion import Motion
+from blur3d.deblur.model.splats import round_splats
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 
@@ -19,11 +20,9 @@ def ball():
 
     def make(centre=(0, 0, 4), velocity=(0.6, 0, 0)):
         path = torch.tensor(centre) + torch.arange(-2.0, 3)[:, None] * torch.tensor(velocity)
-        cells = np.indices((20, 20, 20)).reshape(3, -1).T - 10
-        body = Body.of_cells(cells, 0.05, Motion.through(0, path), 0)
-        points = body.origin + body.grid.points * body.cell
-        body.grid.values[:, 0] = ((0.4 - points.norm(dim=1)) * 60).clamp(-12, 4)
-        body.grid.values[:, 1:] = 0.55 + 0.4 * (9 * points).sin()
-        return body
+        cells = (torch.tensor(np.indices((21, 21, 21)).reshape(3, -1).T) - 10) * 0.04
+        points = cells[cells.norm(dim=1) < 0.375]
+        splats = round_splats(points, 0.025, 0.55 + 0.4 * (9 * points).sin(), 0.9)
+        return Body.rigid(splats, torch.zeros(3), Animation.through(0, path[:, None]), 4 / 60)
 
     return make

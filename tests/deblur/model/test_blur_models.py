@@ -2,20 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
-from blur3d.deblur.kernels.constants import POWERS
+from blur3d.deblur.model.animation import TURN
 from blur3d.deblur.model.blur import Blur, Exposure, Kernel
+from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.light import Lamp, Shadows
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import compose
+from blur3d.deblur.model.splats import CENTRE
+from blur3d.deblur.start.nodes import with_nodes
 
 
 def picture(view, bodies, time, blur=None, wall=8.0):
     stripes = (torch.arange(view.width) % 4 / 4)[:, None].expand(view.height, -1, 3)
     static = stripes, torch.full(stripes.shape[:2], 1 / wall)
-    return compose(view, static, Movers(blur or Blur(), torch.zeros(1), bodies), time, True)
+    return compose(view, static, replace(Movers.none(blur or Blur(), 1), bodies=bodies), time, True)
 
 
 def averaged(view, bodies, shutter):
@@ -42,7 +46,9 @@ def test_the_blur_of_a_sliding_ball_is_the_mean_of_sharp_renders(view, ball, mod
 def test_only_the_exposure_model_blurs_a_spin(view, ball):
     body = ball(velocity=(0, 0, 0))
     half_angles = 0.4 * torch.arange(-3.0, 4)
-    body.motion.turn[:, 2], body.motion.turn[:, 3] = half_angles.sin(), half_angles.cos()
+    body.animation.controls[:, 0, TURN][:, 2:] = torch.stack(
+        [half_angles.sin(), half_angles.cos()], 1
+    )
     expected = averaged(view, (body,), 0.9)
     exposure, kernel = (
         (picture(view, (body,), 2, opened(m))[0] - expected).abs().mean()
@@ -63,11 +69,9 @@ def test_a_static_thing_in_front_hides_the_object(view, ball):
 
 
 def test_a_bent_body_is_drawn_where_it_places_its_points(view, ball):
-    body = ball()
-    modes = torch.eye(len(POWERS))[:, [POWERS.index((0, 0, 0)), POWERS.index((0, 2, 0))]]
-    bend = torch.tensor([[-0.05, 0, 0], [0.4, 0, 0]]).expand(7, 2, 3)
-    body = replace(body, modes=modes, motion=replace(body.motion, bend=bend))
-    points = body.surface()[body.surface().norm(dim=1) < 0.33]
+    body = with_nodes(ball(), 0.04)
+    body.animation.controls[..., 0] += 4 * body.rest[:, 1] ** 2
+    points = body.splats[CENTRE][body.splats[CENTRE].norm(dim=1) < 0.28]
     (rows, columns), _, _ = view.look_up(body.place(points, torch.tensor(2.0)).numpy())
     covered, straight = (picture(view, (each,), 2)[1] > 0.2 for each in (body, ball()))
     assert covered[rows, columns].all()
@@ -87,11 +91,16 @@ def test_a_shadow_has_the_size_that_its_lamp_gives_it(ball, nearness, radius):
     assert not above.any()
 
 
-def test_placing_points_inverts_a_strong_bend(ball):
-    body = ball()
-    modes = torch.eye(len(POWERS))[:, [POWERS.index((1, 0, 0))]]
-    squeeze = torch.tensor([0.75, 0, 0]).expand(7, 1, 3)  # x takes its look from 2.5 x.
-    body = replace(body, modes=modes, motion=replace(body.motion, bend=squeeze))
-    points = body.surface()[::50]
-    placed = body.place(points, torch.full((2,), 2.0)) - torch.tensor([0, 0, 4])
-    assert (placed - points / torch.tensor([2.5, 1, 1])).abs().max() < 1e-3
+@pytest.mark.parametrize("bends", [False, True])
+def test_a_rolling_shutter_shows_each_row_at_its_own_time(view, ball, bends):
+    body, far, slope = ball(velocity=(0.9, 0.3, 0)), [np.full((32, 48), np.inf)], 0.03
+    body = with_nodes(body, 0.04) if bends else body
+
+    def drawn(time, readouts=None):
+        return (
+            replace(Takes.of(view, time), readouts=readouts).draw([body], Blur(), far, 1)[0].layer
+        )
+
+    expected = np.array([drawn(2 + slope * (row - 8))[row] for row in range(32)])
+    rolled = drawn(2, torch.tensor([[0, slope, -8 * slope]]))
+    assert np.abs(rolled - expected).mean() < np.abs(drawn(2.25) - expected).mean() / 5

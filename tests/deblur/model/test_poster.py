@@ -56,12 +56,6 @@ def test_weights_trained_with_few_taps_give_the_same_kernel_with_many():
     assert kernel_weights(net, 20)[1].sum().item() == pytest.approx(1)
 
 
-def test_photometric_loss(draw):
-    a, b = draw(9, 3), draw(9, 3)
-    expected = sum(norm(x - y) ** 2 for x, y in zip(a, b, strict=True)) / 9
-    assert losses.photometric(torch.tensor(a), torch.tensor(b)).item() == pytest.approx(expected)
-
-
 def test_direction_loss(draw):
     v = draw(7, 3)
     expected = sum((v[t] @ v[t + 1] / norm(v[t]) / norm(v[t + 1]) - 1) ** 2 for t in range(6)) / 6

@@ -15,7 +15,9 @@ class Learned:
         self._steps = self.tensor.new_zeros(len(self.tensor), *[1] * (self.tensor.dim() - 1))
 
     @torch.no_grad()
-    def step(self, gradient: Tensor | None, pace: float, rows: slice | list[int] = slice(None)) -> None:
+    def step(
+        self, gradient: Tensor | None, pace: float, rows: slice | list[int] = slice(None)
+    ) -> None:
         """`gradient` is that of the `rows`. The others keep their values and their moments."""
         if gradient is None:
             return

@@ -5,20 +5,17 @@ stiffness between nodes is in the same normal equations, so a whole limb moves i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Float, Int
-from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse import coo_array
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.fitting.context import Estimate
 from blur3d.deblur.fitting.footage import to_tones
-from blur3d.deblur.fitting.priors import P
 from blur3d.deblur.fitting.shots import Shot, drawings
+from blur3d.deblur.fitting.twists import Pulls, solve
 from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.kernels.splatting import Drawing
 from blur3d.deblur.model.animation import POSITION, TURN, rotation_matrix
@@ -27,38 +24,13 @@ from blur3d.deblur.model.splats import CENTRE
 from blur3d.deblur.start import nodes
 from blur3d.restore.pixels import FLOOR
 
-_SAMPLES = 2500
-_OUTLIER_TONE = P("OUT", 0.06)
-_GIVE = P("GIVE", 0.1)
+_SAMPLES, _LEAST_AREA = 2500, 0.03
+_OUTLIER_TONE = 0.06
+_GIVE = 0.1
 """The stretch of an edge, as a share of its length, past which it begins to yield."""
-_SET = P("SET", 0.7)
+_SET = 0.7
 """How much of the last frame's deformation counts as the rest shape."""
-_DAMPING = P("DAMP", 0.01)
-_CROSS = np.cross(np.eye(3)[:, None], np.eye(3)).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Pulls:
-    """Each row asks that the sum of its nodes' moves at a point be stiffness⁻¹ · force."""
-
-    nodes: Int[np.ndarray, "row link"]
-    weights: Float[np.ndarray, "row link"]
-    points: Float[np.ndarray, "row 3"]
-    stiffness: Float[np.ndarray, "row 3 3"]
-    force: Float[np.ndarray, "row 3"]
-
-    def normal_equations(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """For each node's twist about the origin: a move, then a turn."""
-        rows, width = self.nodes.shape
-        basis = np.concatenate([np.tile(np.eye(3), (rows, 1, 1)), np.einsum("ijk,nj->nki", _CROSS, self.points)], axis=2)
-        blocks = basis.transpose(0, 2, 1) @ self.stiffness @ basis
-        pairs = count * self.nodes[:, :, None] + self.nodes[:, None]
-        products = self.weights[:, :, None] * self.weights[:, None]
-        places = pairs.ravel(), np.arange(rows).repeat(width**2)
-        matrix = coo_array((products.ravel(), places), (count**2, rows)) @ blocks.reshape(rows, 36)
-        places = self.nodes.ravel(), np.arange(rows).repeat(width)
-        vector = coo_array((self.weights.ravel(), places), (count, rows)) @ (self.force[:, None] @ basis)[:, 0]
-        return matrix.reshape(count, count, 6, 6).swapaxes(1, 2).reshape(6 * count, -1), vector.ravel()
+_DAMPING = 0.01
 
 
 @dataclass(frozen=True)
@@ -102,46 +74,56 @@ class Aligner:
             without += float((weight * _soft(self._errors(shot, rest)[0])).sum())
         return Agreement(left, without)
 
-    def step(self, shots: Sequence[Shot], time: int, side: int, halvings: int, stiffness: float) -> None:
-        """One step, on pictures that are halved so many times. `side` is the way that time goes."""
-        body, (projections, drawn) = self.body, self.draw(shots, time)
-        count = len(body.splats)
-        seen = np.array([drawing.seen[:count] for drawing in drawn])
-        shown = np.flatnonzero(seen.sum(axis=0) > 0.03)
-        if not len(shown):
-            return
-        shown = shown[:: len(shown) // _SAMPLES + 1]
-        state = body.animation.controls[time - body.animation.first + 1].numpy()
+    def step(
+        self, shots: Sequence[Shot], time: int, side: int, halvings: int, stiffness: float
+    ) -> None:
+        """On pictures that are halved so many times. `side` is the way that time is going.
+
+        `stiffness` is that between nodes, over the pictures' own hold on the usual node.
+        """
+        state = self.body.animation.controls[time - self.body.animation.first + 1].numpy()
         origin = state[:, POSITION].mean(axis=0)
-        points = body.posed(time, torch.from_numpy(shown))[CENTRE].numpy()
+        seen = self._seen(shots, time, halvings, origin)
+        if not (usual := np.trace(seen.stiffness.sum(axis=0)) / 3 / len(state)) > 0:
+            return
+        pulls = [seen, self._dampers(state[:, POSITION] - origin, _DAMPING * usual)]
+        if len(self._spans):
+            springs = self._springs(time, side, origin, stiffness * usual)
+            pulls += [springs, self._torsion(state, springs)]
+        shifts, turns = np.split(solve(pulls, len(state)), 2, axis=1)
+        state[:, POSITION] += shifts + np.cross(turns, state[:, POSITION] - origin)
+        state[:, TURN] = (
+            Rotation.from_rotvec(turns) * Rotation.from_quat(state[:, TURN])
+        ).as_quat()
+        coast(self.body, time, side)
+
+    def _seen(self, shots: Sequence[Shot], time: int, halvings: int, origin: np.ndarray) -> Pulls:
+        """At some of the splats that show, from all shots."""
+        body, (projections, drawn) = self.body, self.draw(shots, time)
+        seen = np.array([drawing.seen[: len(body.splats)] for drawing in drawn])
+        shown = np.flatnonzero(seen.sum(axis=0) > _LEAST_AREA)
+        shown = shown[:: len(shown) // _SAMPLES + 1]
         firm, force = np.zeros((len(shown), 3, 3)), np.zeros((len(shown), 3))
         for shot, drawing, projection, areas in zip(shots, drawn, projections, seen, strict=True):
-            tensor, push = self._felt(shot, drawing, shown, halvings)
-            pixels, depths = drawing.paths[shown].mean(axis=1), drawing.depths[shown].clip(min=1e-3)
-            slope = (projection[:2, :3] - pixels[..., None] * projection[2, :3]) / depths[:, None, None]
-            slope = np.nan_to_num(slope) * (areas[shown] > 0)[:, None, None]
-            weighted = slope.transpose(0, 2, 1) * areas[shown, None, None]
-            firm += weighted @ tensor @ slope
-            force += (weighted @ push[..., None])[..., 0]
-        data = Pulls(body.links.numpy()[shown], body.weights.numpy()[shown], points - origin, firm, force)
-        matrix, vector = data.normal_equations(len(state))
-        usual = np.trace(firm.sum(axis=0)) / 3 / len(state) + 1e-12
-        radius = np.linalg.norm(self._spans, axis=1).mean() if len(self._spans) else body.reach / 2
-        arms = radius * np.r_[np.eye(3), -np.eye(3)]
-        own = np.arange(len(state)).repeat(6)[:, None]
-        held = (state[:, None, POSITION] + arms - origin).reshape(-1, 3)
-        damping = np.tile(np.eye(3) * usual * _DAMPING / 6, (len(own), 1, 1))
-        pulls = [Pulls(own, np.ones(own.shape), held, damping, 0 * held)]
-        if len(self._spans):
-            pulls.append(self._springs(time, side, origin, stiffness * usual))
-        for each in pulls:
-            more, further = each.normal_equations(len(state))
-            matrix, vector = matrix + more, vector + further
-        factor = cho_factor(matrix, overwrite_a=True, check_finite=False)
-        twists = cho_solve(factor, vector, check_finite=False).reshape(-1, 6)
-        state[:, POSITION] += twists[:, :3] + np.cross(twists[:, 3:], state[:, POSITION] - origin)
-        state[:, TURN] = (Rotation.from_rotvec(twists[:, 3:]) * Rotation.from_quat(state[:, TURN])).as_quat()
-        coast(body, time, side)
+            if not (own := areas[shown] > 0).any():
+                continue
+            tensor, push = self._felt(shot, drawing, chosen := shown[own], halvings)
+            pixels, depths = drawing.paths[chosen].mean(axis=1), drawing.depths[chosen, None, None]
+            slope = (projection[:2, :3] - pixels[..., None] * projection[2, :3]) / depths
+            weighted = slope.mT.astype(float) * areas[chosen, None, None]
+            firm[own] += weighted @ tensor @ slope
+            force[own] += (weighted @ push[..., None])[..., 0]
+        points = body.posed(time, torch.from_numpy(shown))[CENTRE].numpy() - origin
+        return Pulls(body.links.numpy()[shown], body.weights.numpy()[shown], points, firm, force)
+
+    def _dampers(self, places: np.ndarray, stiffness: float) -> Pulls:
+        """Six around each node, which hold what nothing else does."""
+        radius = (
+            np.linalg.norm(self._spans, axis=1).mean() if len(self._spans) else self.body.reach / 2
+        )
+        held = (places[:, None] + radius * np.r_[np.eye(3), -np.eye(3)]).reshape(-1, 3)
+        own, firm = np.arange(len(places)).repeat(6)[:, None], np.eye(3) * stiffness / 6
+        return Pulls(own, np.ones(own.shape), held, np.tile(firm, (len(own), 1, 1)), 0 * held)
 
     def _errors(self, shot: Shot, layer: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The error in tone, the tone, and the background's light over the camera's gain."""
@@ -150,12 +132,16 @@ class Aligner:
         tones = np.sqrt(np.maximum(light + np.float32(FLOOR), 1e-4))
         return tones - to_tones(shot.target.recorded[..., :3]), tones / gain, behind / gain
 
-    def _felt(self, shot: Shot, drawing: Drawing, shown: np.ndarray, halvings: int) -> tuple[np.ndarray, np.ndarray]:
-        """Along each splat's streak: the picture's structure tensor, and its gradient times the error."""
+    def _felt(
+        self, shot: Shot, drawing: Drawing, shown: np.ndarray, halvings: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Along each splat's streak: the structure tensor, and the gradient times the error."""
         error, tones, behind = self._errors(shot, drawing.layer)
         layer, valid = drawing.layer, shot.target.recorded[..., 3] / np.float32(255)
         for _ in range(halvings):
-            layer, error, tones, behind, valid = map(cv2.pyrDown, (layer, error, tones, behind, valid))
+            layer, error, tones, behind, valid = map(
+                cv2.pyrDown, (layer, error, tones, behind, valid)
+            )
         step = 2**halvings
         slopes = []
         for order in (1, 0), (0, 1):
@@ -165,24 +151,49 @@ class Aligner:
         error = cv2.GaussianBlur(error, (3, 3), 0.6)
         ones = np.ones((1, 3), np.float32)
         weight = valid / np.sqrt(1 + cv2.transform(error * error, ones) / (3 * _OUTLIER_TONE**2))
-        sums = [cv2.transform(a * b, ones) * weight for a, b in ((x, x), (x, y), (y, y), (x, error), (y, error))]
-        paths = np.nan_to_num(drawing.paths[shown] / step).astype(np.float32)
-        paths = np.ascontiguousarray(paths * np.float32(0.7) + np.float32(0.3) * paths.mean(axis=1, keepdims=True))
-        felt = [cv2.remap(cv2.blur(s, (3, 3)), paths, None, cv2.INTER_LINEAR).mean(axis=1) for s in sums]
-        return np.stack([felt[0], felt[1], felt[1], felt[2]], axis=1).reshape(-1, 2, 2), np.stack(felt[3:], axis=1)
+        sums = [
+            cv2.transform(a * b, ones) * weight
+            for a, b in ((x, x), (x, y), (y, y), (x, error), (y, error))
+        ]
+        paths = drawing.paths[shown] / np.float32(step)
+        paths += 0.3 * (paths.mean(axis=1, keepdims=True) - paths)
+        felt = [
+            cv2.remap(cv2.blur(s, (3, 3)), paths, None, cv2.INTER_LINEAR).mean(axis=1) for s in sums
+        ]
+        return np.stack([felt[0], felt[1], felt[1], felt[2]], axis=1).reshape(-1, 2, 2), np.stack(
+            felt[3:], axis=1
+        )
 
     def _springs(self, time: int, side: int, origin: np.ndarray, stiffness: float) -> Pulls:
         """At each node, from its neighbours."""
         (own, other), row = self._edges, time - self.body.animation.first + 1
         controls = self.body.animation.controls[[row, row - side]]
-        turns, places = rotation_matrix(controls[..., TURN]).numpy()[:, own], controls[..., POSITION].numpy()
+        turns, places = (
+            rotation_matrix(controls[..., TURN]).numpy()[:, own],
+            controls[..., POSITION].numpy(),
+        )
         spans = ((places[:, other] - places[:, own])[..., None, :] @ turns)[..., 0, :]
         stretch = spans[0] - (_SET * spans[1] + (1 - _SET) * self._spans)
-        strain = np.linalg.norm(spans[0] - self._spans, axis=1) / np.linalg.norm(self._spans, axis=1)
-        firm = stiffness * len(places[0]) / len(own) / np.sqrt(1 + (strain / _GIVE) ** 2)
+        strain = np.linalg.norm(spans[0] - self._spans, axis=1) / np.linalg.norm(
+            self._spans, axis=1
+        )
+        firm = stiffness * len(places[0]) / len(own) / (1 + (strain / _GIVE) ** 2)
         force = firm[:, None] * (turns[0] @ stretch[..., None])[..., 0]
         signs = np.tile([1.0, -1.0], (len(own), 1))
-        return Pulls(self._edges.T, signs, places[0, other] - origin, firm[:, None, None] * np.eye(3), force)
+        return Pulls(
+            self._edges.T, signs, places[0, other] - origin, firm[:, None, None] * np.eye(3), force
+        )
+
+    def _torsion(self, state: np.ndarray, springs: Pulls) -> Pulls:
+        """A limb hardly twists about its own length, and its pictures hardly show it if it does."""
+        own, other = (Rotation.from_quat(state[ends][:, TURN]) for ends in self._edges)
+        along = own.apply(self._spans)
+        aside = np.cross(along, np.eye(3)[np.abs(along).argmin(axis=1)])
+        around = np.cross(along, aside)
+        around /= np.linalg.norm(around, axis=1, keepdims=True)
+        firm = springs.stiffness @ (around[:, :, None] * around[:, None])
+        force = firm @ np.cross((other * own.inv()).as_rotvec(), aside)[..., None]
+        return replace(springs, points=springs.points + aside, stiffness=firm, force=force[..., 0])
 
 
 def _soft(errors: np.ndarray) -> np.ndarray:

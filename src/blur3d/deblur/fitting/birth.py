@@ -8,9 +8,8 @@ import torch
 from blur3d.deblur.fitting.alignment import coast
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.coverage import glances
-from blur3d.deblur.fitting.following import LOST, Follower, V, scale_for
-from blur3d.deblur.fitting.priors import P
-from blur3d.deblur.fitting.refining import shown
+from blur3d.deblur.fitting.following import LOST, Follower, scale_for
+from blur3d.deblur.fitting.refining import followed_scale, resampled, shown
 from blur3d.deblur.fitting.training import Level, Trainer
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.blur import Blur
@@ -18,11 +17,12 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import OPACITY, round_splats
 from blur3d.deblur.start import nodes
 
-_STILL_STEPS, _FIRST_STEPS = 40, P("BOOT", 150)
+_STILL_STEPS, _FIRST_STEPS = 40, 150
+_FOLLOWED_AREA = 4
 _FOG, _CLEAR = 0.15, 0.04
 """The opacity with which splats start, and below which they are dropped."""
 _RIGID_PX = 0.6
-"""A body is rigid if its nodes keep their places this well, in the pixels that it is followed in."""
+"""A body is rigid if its nodes keep their places this well, in the pixels of following."""
 _SHUTTERS = 0.4, 1.0
 """Blur that is painted on a young body would explain the rest, and pull the shutter to zero."""
 
@@ -36,7 +36,7 @@ def born(
     velocities that this gives, it is fitted anew through the blur.
     """
     fog = _fog(context, estimate, cells, cell, start)
-    level = Level(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=P("FADE", 1e-4))
+    level = Level(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=1e-4)
     known = range(max(start - 1, 0), min(start + 2, context.frame_count))
     beside = [(time, time - start) for time in known if time != start]
     still = estimate.with_bodies(*estimate.movers.bodies, fog.to(fog.rest.device)).with_blur(Blur())
@@ -52,11 +52,22 @@ def born(
     if len(beside) == 1:
         coast(body, start, -beside[0][1])
     body = replace(body, splats=fog.splats[kept])
-    young, level = still.with_last(body).with_blur(estimate.movers.blur), replace(level, motion=0.15)
+    young, level = (
+        still.with_last(body).with_blur(estimate.movers.blur),
+        replace(level, motion=0.15),
+    )
     kept = _train(context, young, level, known, _FIRST_STEPS)
     if kept.sum() < 8:
         return estimate, {}
-    return followed(context, young.with_last(body.only(kept)), known, level.scale)
+    young = young.with_last(body.only(kept))
+    last = followed_scale(level.scale)
+    while level.scale > last:
+        level, body = replace(level, scale=level.scale // 2, look=1), young.movers.bodies[-1]
+        part = replace(body, animation=body.animation.cut(known))
+        body = resampled(body, shown(context, young, part, level.scale), _FOLLOWED_AREA)
+        young = young.with_last(body)
+        _train(context, young, replace(level, shutters=_SHUTTERS), known, _FIRST_STEPS)
+    return followed(context, young, known, level.scale)
 
 
 def followed(
@@ -65,18 +76,19 @@ def followed(
     """The last body followed from `known` frames, without those at its ends where it was lost."""
     body, alone = estimate.movers.bodies[-1], len(estimate.movers.bodies) == 1
     body = replace(body, animation=body.animation.extended(range(context.frame_count)))
-    level = Level(scale, shading=True, shutters=_SHUTTERS if alone else None, cameras=P("FCAM", 0))
+    level = Level(scale, shading=True, shutters=_SHUTTERS if alone else None)
     found = Follower(context, estimate.with_last(body), scale).outwards(known, level)
     good = [time for time, misfit in found.items() if misfit < LOST] or known
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
     if body.bends:
         rigid, miss = nodes.as_rigid(body, shown(context, estimate, body, scale))
-        if V: print("\nnodes", len(body.rest), "splats", len(body.splats), "scale", scale, "miss", miss / body.pixel, "reach", body.reach / body.pixel)
         body = rigid if miss < _RIGID_PX * scale * body.pixel else body
     return estimate.with_last(body), {time: found[time] for time in body.frames}
 
 
-def _fog(context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, time: int) -> Body:
+def _fog(
+    context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, time: int
+) -> Body:
     """Faint splats in the colours that the cameras see there, at rest in all frames."""
     colours = [
         each.frame()[each.view.look_up(cells)[0]] / np.sqrt(each.gain)
@@ -89,7 +101,9 @@ def _fog(context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float
     return Body.rigid(splats, centre, animation, estimate.pixel_at(cells))
 
 
-def _train(context: FitContext, estimate: Estimate, level: Level, frames: range, steps: float) -> torch.Tensor:
+def _train(
+    context: FitContext, estimate: Estimate, level: Level, frames: range, steps: float
+) -> torch.Tensor:
     """Trains the last body in place, and returns which of its splats are still of use."""
     body = estimate.movers.bodies[-1]
     trainer = Trainer(context, estimate, level, [body])

@@ -49,9 +49,7 @@ def _corner(
     return (float(tries[gaps.argmin()]), before, after) if meet else None
 
 
-def _redrawn(
-    body: Body, frame: int, corner: float, before: np.ndarray, after: np.ndarray
-) -> Body:
+def _redrawn(body: Body, frame: int, corner: float, before: np.ndarray, after: np.ndarray) -> Body:
     knots = body.animation.first - 1 + np.arange(len(body.animation.detail)) / DETAIL
     rows = np.flatnonzero(np.abs(knots - frame - corner) < _REDRAWN_FRAMES)
     offsets, times = knots[rows] - frame, torch.tensor(knots[rows]).float()

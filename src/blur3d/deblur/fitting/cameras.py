@@ -36,7 +36,9 @@ class Corrections:
         centre = points.mean(dim=0)
         self._depths = (self._cameras[:, :, :3] @ centre + self._cameras[:, :, 3]).norm(dim=1)
         focal = self._lenses[:, 0, 0]
-        size_px = ((points - centre).norm(dim=1).mean() * focal / self._depths).clamp(min=focal / 20)
+        size_px = ((points - centre).norm(dim=1).mean() * focal / self._depths).clamp(
+            min=focal / 20
+        )
         self._units = 1 / torch.stack([focal, focal, size_px, size_px, size_px, size_px], dim=1)
         self._centres = self._cameras[:, :, :3] @ centre + self._cameras[:, :, 3]
         self.values = torch.zeros_like(self._units)
@@ -45,7 +47,8 @@ class Corrections:
         """The lenses, and camera from world."""
         turn, swing, zoom = (self.values * self._units).split([3, 2, 1], dim=1)
         turn, swing = (
-            rotation_matrix(pad(angles / 2, (0, 1), value=1)) for angles in (turn, pad(swing, (0, 1)))
+            rotation_matrix(pad(angles / 2, (0, 1), value=1))
+            for angles in (turn, pad(swing, (0, 1)))
         )
         pivot = pad(self._centres[..., None], (3, 0))
         cameras = turn @ (swing @ (self._cameras - pivot) + pivot)
@@ -60,11 +63,15 @@ class Corrections:
     def result(self, least_px: float) -> list[Viewpoint]:
         lenses, cameras = self.matrices()
         views, moved = [], self.distances_px(lenses, cameras) > least_px
-        for view, lens, camera, wrong in zip(self.given, lenses.tolist(), cameras, moved, strict=True):
+        for view, lens, camera, wrong in zip(
+            self.given, lenses.tolist(), cameras, moved, strict=True
+        ):
             left, _, right = np.linalg.svd(camera[:, :3].double().cpu().numpy())
             pose = np.linalg.inv(np.r_[np.c_[left @ right, camera[:, 3].tolist()], [[0, 0, 0, 1]]])
             intrinsics = Camera(lens[0][0], lens[1][1], view.camera.cx, view.camera.cy)
-            views.append(replace(view, camera=intrinsics, world_from_camera=pose) if wrong else view)
+            views.append(
+                replace(view, camera=intrinsics, world_from_camera=pose) if wrong else view
+            )
         return views
 
     def _pixels(self, lenses: Tensor, cameras: Tensor) -> Float[Tensor, "camera n 2"]:

@@ -30,7 +30,9 @@ def centred(context: FitContext, estimate: Estimate, body: Body) -> Body:
                 continue
             half = int(1.6 * body.reach * view.camera.fx / depth) + 1
             view = view.part(u - half, v - half, 2 * half, 2 * half).resized(_SIDE_PX, _SIDE_PX)
-            (drawing,) = Takes.of(view, time).draw([body], Blur(), [np.full((_SIDE_PX,) * 2, np.inf)], 1)
+            (drawing,) = Takes.of(view, time).draw(
+                [body], Blur(), [np.full((_SIDE_PX,) * 2, np.inf)], 1
+            )
             sums = cv2.moments(np.minimum(1.5 * drawing.layer[..., 3], 1) ** 2)
             if sums["m00"] > 1:
                 times.append(float(time))
@@ -44,5 +46,7 @@ def centred(context: FitContext, estimate: Estimate, body: Body) -> Body:
         maps = body.maps(point[None], torch.tensor(times))[:, 0].numpy()
         slopes, misses = across @ maps[..., :3], across @ (eyes - maps[..., 3])[..., None]
         rows = np.r_[slopes.reshape(-1, 3), 0.05 * np.eye(3)]
-        point = torch.tensor(np.linalg.lstsq(rows, np.r_[misses.ravel(), 0.05 * point.numpy()])[0]).float()
+        point = torch.tensor(
+            np.linalg.lstsq(rows, np.r_[misses.ravel(), 0.05 * point.numpy()])[0]
+        ).float()
     return replace(body, centre=point)

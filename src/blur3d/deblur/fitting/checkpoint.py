@@ -105,7 +105,9 @@ def claim(
 def _with_occluders(scene: Scene) -> Scene:
     """Format 1 stored none, since its whole static field hid what moves."""
     views = {name: scene.world.normalised(scene.cameras[name]) for name in scene.training_cameras}
-    rendered = ((name, scene.backdrop.render(view)[1].half().numpy()) for name, view in views.items())
+    rendered = (
+        (name, scene.backdrop.render(view)[1].half().numpy()) for name, view in views.items()
+    )
     return scene if scene.occluders else replace(scene, occluders=dict(rendered))
 
 
@@ -126,9 +128,8 @@ def _keys(
         for v in training
         if v.exposure or any(v.readout) or v.frame_numbers != capture.frame_numbers
     ]
-    footage += clocks
     frames = repr(capture.frame_numbers), capture.fps
-    static = cameras, footage, *frames, options.seed, float(options.effort)
+    static = cameras, [*footage, *clocks], *frames, options.seed, float(options.effort)
     moving = static, options.blur, sorted(options.without)
     return {"static": _digest(static), "moving": _digest(moving)}
 

@@ -64,12 +64,18 @@ class Estimate:
         """A copy that can be trained without changing this one."""
         return Estimate(self.movers.to(device), self.views, self.gains.to(device, copy=True))
 
-    def frames_at(self, context: FitContext, time: float, most: int | None = None) -> list[tuple[int, int]]:
+    def frames_at(
+        self, context: FitContext, time: float, most: int | None = None
+    ) -> list[tuple[int, int]]:
         """Each camera that was recording, or `most` of them at random, with its nearest frame."""
         pairs = zip(context.footages, self.movers.delays.tolist(), strict=True)
         frames = (footage.nearest(time + delay) for footage, delay in pairs)
         found = [(camera, frame) for camera, frame in enumerate(frames) if frame is not None]
-        return [found[i] for i in sorted(context.rng.permutation(len(found))[:most])] if most else found
+        return (
+            [found[i] for i in sorted(context.rng.permutation(len(found))[:most])]
+            if most
+            else found
+        )
 
     def pixel_at(self, points: Float[np.ndarray, "n 3"]) -> float:
         """The usual length of a pixel at these points."""

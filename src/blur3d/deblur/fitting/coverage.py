@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.footage import Footage, shrunk_tones
 from blur3d.deblur.fitting.shots import Shot, drawings, shots_at
 from blur3d.deblur.kernels.splatting import Drawing
-from blur3d.deblur.start.plates import Marks
+from blur3d.deblur.start.plates import Marks, grown
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.restore.pixels import FLOOR, Picture, Plane, Rgba
 
@@ -47,7 +46,7 @@ class Glance:
 
     def near(self, pixels: int) -> np.ndarray:
         """Whether a body is within so many pixels."""
-        return cv2.dilate(np.uint8(self.cover > 0.05), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0
+        return grown(self.cover > 0.05, pixels)
 
     def frame(self) -> Picture:
         return self.footage.small(self.number)
@@ -75,15 +74,21 @@ class Glance:
         return whole
 
 
-def glance(context: FitContext, estimate: Estimate, camera: int, number: int, spacing_px: float = 4) -> Glance:
+def glance(
+    context: FitContext, estimate: Estimate, camera: int, number: int, spacing_px: float = 4
+) -> Glance:
     footage, movers = context.footages[camera], estimate.movers
     time = float(footage.instants[number] - movers.delays[camera])
     bodies, drawn = [body for body in movers.bodies if round(time) in body.frames], None
-    for shot in shots_at(context, estimate, bodies, [(camera, number)] * bool(bodies), footage.small_scale):
+    for shot in shots_at(
+        context, estimate, bodies, [(camera, number)] * bool(bodies), footage.small_scale
+    ):
         drawn = shot, drawings([shot], estimate, bodies, spacing_px)[1][0]
     view = estimate.views[camera].part(*footage.small_box).resized(*footage.small_shape[::-1])
     return Glance(camera, number, time, footage, view, estimate.gains[camera].numpy(), drawn)
 
 
-def glances(context: FitContext, estimate: Estimate, time: int, most: int | None = None) -> list[Glance]:
+def glances(
+    context: FitContext, estimate: Estimate, time: int, most: int | None = None
+) -> list[Glance]:
     return [glance(context, estimate, *each) for each in estimate.frames_at(context, time, most)]

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -10,7 +9,7 @@ from blur3d.deblur.fitting.birth import born, followed
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.coverage import Glance, glances
 from blur3d.deblur.fitting.delays import whole_delays
-from blur3d.deblur.fitting.following import MOST_MISFIT, V
+from blur3d.deblur.fitting.following import MOST_MISFIT
 from blur3d.deblur.fitting.refining import coarsest_scale
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE
@@ -53,7 +52,6 @@ def _tried(context: FitContext, estimate: Estimate, time: int) -> tuple[Estimate
     pixel = 1 / np.median([each.footage.small_scale for each in seen])
     silhouettes = [_silhouette(each) for each in seen]
     hull = find_hull(silhouettes, pixel, context.rng)
-    if V: print("\ntry", time, hull and len(hull[0]))
     if not hull or len(present) >= MOST_BODIES or is_shadow(silhouettes, hull[0]):
         return estimate, {}
     if any(_belongs(*hull, body, time) for body in present):
@@ -88,7 +86,7 @@ def _followed_again(
 
 
 def candidates(context: FitContext, estimate: Estimate) -> list[int]:
-    """Frames to start in, best first: where what is unexplained is slow, and has its limbs apart."""
+    """Frames to start in, best first: where what is left is slow, and has its limbs apart."""
     count, scores = context.frame_count, {}
     inner = range(1, count - 1) if count > 2 else range(1)
     for time in inner[:: -(-len(inner) // _SURVEYED_FRAMES)]:
@@ -98,10 +96,12 @@ def candidates(context: FitContext, estimate: Estimate) -> list[int]:
             mask = plates.solid(mask)
             beside = [each.footage.marks(np.clip(each.number + d, 0, frames - 1)) for d in (-1, 1)]
             stays = (mask & (np.minimum(*beside) > plates.SAME)).sum() / (mask.sum() + 1)
-            outline = cv2.morphologyEx(np.uint8(mask), cv2.MORPH_GRADIENT, np.ones((3, 3))).sum()
+            outline = (plates.grown(mask, 1) & plates.grown(~mask, 1)).sum()
             cut = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()
             areas.append(mask.sum())
-            eases.append(2 * np.log(1 + outline / (1 + 8 * cut / (outline + 1))) + np.log(stays + 0.1) / 2)
+            eases.append(
+                2 * np.log(1 + outline / (1 + 8 * cut / (outline + 1))) + np.log(stays + 0.1) / 2
+            )
         if len(eases) > 1 and np.sort(areas)[len(areas) // 2] >= _FEWEST_PIXELS:
             scores[time] = np.mean(eases)
     return sorted(scores, key=scores.__getitem__, reverse=True)
@@ -118,7 +118,9 @@ def _wanted(glance: Glance) -> plates.Mask:
 
 def _silhouette(glance: Glance) -> Silhouette:
     changed, footage = _changed(glance), glance.footage
-    allowed = cv2.dilate(np.uint8(changed), np.ones((3, 3), np.uint8)) > 0
+    allowed = plates.grown(changed, 1)
     allowed |= resize(footage.valid, changed.shape) < 255
     faint = (glance.marks == plates.DIMMED) | ~changed
-    return Silhouette(glance.view, _wanted(glance), allowed, footage.doubtful, faint, glance.disparity)
+    return Silhouette(
+        glance.view, _wanted(glance), allowed, footage.doubtful, faint, glance.disparity
+    )

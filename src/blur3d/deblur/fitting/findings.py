@@ -9,6 +9,8 @@ import torch
 
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.fitting.shots import probes
+from blur3d.deblur.measure import Marker
+from blur3d.deblur.outputs.motion_summary import describe_motion
 from blur3d.deblur.rig.drift import drift_px
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
@@ -32,7 +34,9 @@ def sentences(scene: Scene, capture: Capture) -> Iterator[str]:
         yield from _corrections(scene, capture.view(name), index)
         if (left := scene.errors.get(name, (0, 0))[1]) > _NOTABLE_MISFIT:
             cause = "it moves during the clip" if _moves(capture.view(name)) else None
-            yield f"{left:.0%} of what moves in {name} is unexplained" + (f"; {cause}" if cause else "")
+            yield f"{left:.0%} of what moves in {name} is unexplained" + (
+                f"; {cause}" if cause else ""
+            )
 
 
 def _corrections(scene: Scene, stated: View, index: int) -> Iterator[str]:
@@ -51,7 +55,11 @@ def _corrections(scene: Scene, stated: View, index: int) -> Iterator[str]:
     if abs(frames := float(scene.movers.delays[index]) * recorded) > _NOTABLE_DELAY:
         side = "late" if frames > 0 else "early"
         yield f"{name} is {abs(frames):.1f} frames {side}; the fit allows for that"
-    if (exposure := float(scene.movers.exposures[index])) != 1 and not stated.exposure and scene.shutter:
+    if (
+        (exposure := float(scene.movers.exposures[index])) != 1
+        and not stated.exposure
+        and scene.shutter
+    ):
         yield f"{name} exposes for {exposure:.0%} of the others' time; the fit allows for that"
     if abs(np.log(gain := scene.gains[index].mean())) > _NOTABLE_GAIN:
         yield f"{name} records {gain:.0%} of the others' light; the fit allows for that"
@@ -61,14 +69,18 @@ def _subject(scene: Scene) -> np.ndarray:
     if not scene.movers.bodies:
         return scene.centre[None]
     body = scene.movers.bodies[0]
-    return scene.world.points(probes(body, torch.linspace(body.frames[0], body.frames[-1], 8)).numpy())
+    return scene.world.points(
+        probes(body, torch.linspace(body.frames[0], body.frames[-1], 8)).numpy()
+    )
 
 
 def _moves(view: View) -> bool:
     shrink = min(_DRIFT_SIDE_PX / max(view.width, view.height), 1)
     frames = view.frames(slice(None, None, len(view.instants) // _DRIFT_FRAMES + 1))
     greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames)
-    small = [cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA) for grey in greys]
+    small = [
+        cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA) for grey in greys
+    ]
     return (drift_px(small) or 0) > 1
 
 
@@ -78,7 +90,9 @@ def refuse_junk(scene: Scene, folder: Path | None) -> None:
         return
     moving = [note.split()[5] for note in scene.notes if note.endswith("moves during the clip")]
     if moving:
-        cause = f"the picture of {', '.join(moving)} does not hold still; use tripods, or hold it out"
+        cause = (
+            f"the picture of {', '.join(moving)} does not hold still; use tripods, or hold it out"
+        )
     elif scene.objects:
         cause = (
             "the cameras disagree on it; check the calibration and the clips' order with `blur3d "
@@ -86,8 +100,8 @@ def refuse_junk(scene: Scene, folder: Path | None) -> None:
         )
     else:
         cause = (
-            "no thing could be followed in two cameras; check the calibration with `blur3d inspect`, "
-            "and that the clips start together; mask screens and flicker out with valid/"
+            "nothing could be followed in two cameras; check the calibration with `blur3d "
+            "inspect`, and that the clips start together; mask screens out with valid/"
         )
     kept = f" ({folder} has what was fitted)" if folder else ""
     raise Blur3dError(f"the fit leaves {usual:.0%} of what moves unexplained{kept}: {cause}")
@@ -95,13 +109,14 @@ def refuse_junk(scene: Scene, folder: Path | None) -> None:
 
 def summary(scene: Scene, folder: Path) -> str:
     count, frames = len(scene.objects), len(scene.frames)
+    kinds = ", ".join("bending" if each.bends else "rigid" for each in scene.objects)
     lines = [
-        f"{folder}: {count} moving object{'s' * (count != 1)}, "
+        f"{folder}: {count} moving object{'s' * (count != 1)}{f' ({kinds})' * bool(count)}, "
         f"from {len(scene.training_cameras)} cameras and {frames} frame{'s' * (frames != 1)}"
     ]
-    for index, each in enumerate(scene.objects):
-        kind = "bending" if each.bends else "rigid"
-        lines.append(f"object {index}: {kind}, frames {each.frames[0]} to {each.frames[-1]}")
+    if scene.objects:
+        motion = describe_motion(scene, [Marker(scene, index) for index in range(count)])
+        lines += motion.splitlines()
     if scene.shutter:
         lines.append(f"shutter: {scene.shutter:.2f} of the frame interval")
     lines += [

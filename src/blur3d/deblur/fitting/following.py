@@ -6,7 +6,6 @@ import torch
 from blur3d.deblur.fitting.alignment import Agreement, Aligner, coast
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.leaps import best_leap
-from blur3d.deblur.fitting.priors import P
 from blur3d.deblur.fitting.shots import Shot, shots_at
 from blur3d.deblur.fitting.training import Level, Trainer
 from blur3d.deblur.model.animation import POSITION
@@ -18,13 +17,12 @@ MOST_MISFIT = 0.4
 _PATIENCE = 8
 """For so many frames a lost body coasts, as it may be hidden."""
 _CAMERAS = 6
-_K = P("K", 1)
-_SCHEDULE = (3, 300), (2, 100), (2, 30 * _K), (1, 30 * _K), (1, 10 * _K), (1, 10 * _K), (0, 10 * _K), (0, 5 * _K)
+_SCHEDULE = (3, 300), (2, 100), (2, 4.5), (1, 4.5), (1, 1.5), (1, 1.5), (0, 1.5), (0, 0.75)
 """The steps on one frame: how often its pictures are halved, and the stiffness between nodes."""
-_TRAINING_STEPS = P("ONL", 18)
+_TRAINING_STEPS, _YOUNG_FRAMES = 33, 24
+"""After each frame. Past so many frames, the look has less left to learn."""
 _FIRST_LEAP = 6
 """In reaches: how far a body is sought while its speed is not known."""
-V = P("V", 0)
 
 
 def scale_for(length: float, pixel: float) -> int:
@@ -51,10 +49,10 @@ class Follower:
             time = sides[side] = sides[side] + side
             found[time] = self.advance(time, side, found[time - side])
             trainer.learners[0].known = known = range(min(known[0], time), max(known[-1], time) + 1)
-            if V: print(time, f"{found[time]:.2f}", end="; ", flush=True)
             if found[time] < LOST:
                 good.append(time)
-                for step in range(self.context.steps(_TRAINING_STEPS)):
+                steps = _TRAINING_STEPS * max(min(_YOUNG_FRAMES / len(good), 1), 0.3)
+                for step in range(self.context.steps(steps)):
                     trainer.step(int(rng.choice((good[-1:], good[-5:], good)[step % 3])))
             elif all(found.get(time - side * back, 0) >= LOST for back in range(_PATIENCE)):
                 del sides[side]
@@ -74,7 +72,6 @@ class Follower:
             aligned, controls[rows] = controls[rows].clone(), predicted
             if self._leap(time, side, _FIRST_LEAP if last is None else 1):
                 leapt = self.align(time, side)
-                if V: print(f"[{best.misfit:.2f}>{leapt.misfit:.2f}]", end=" ")
                 if leapt.misfit < LOST and leapt.without - leapt.left > best.without - best.left:
                     return leapt.misfit
             controls[rows] = aligned if best.misfit < LOST or last is None else predicted
@@ -85,13 +82,16 @@ class Follower:
             return Agreement(0, 0)
         most = max(int(np.log2(self._body.reach / self._body.pixel / self.scale / 3)), 0)
         for halvings, stiffness in _SCHEDULE:
+            halvings += (most > 4) * (halvings > 1)
             self._aligner.step(shots, time, side, min(halvings, most), stiffness)
         return self._aligner.agreement(shots, time)
 
     def _leap(self, time: int, side: int, reaches: float) -> bool:
         """Whether the body fits better far from where it is; it is then put there."""
         body = self._body
-        before, own = body.animation.controls[[time + 1 - side, time + 1]][..., POSITION].mean(dim=1)
+        before, own = body.animation.controls[[time + 1 - side, time + 1]][..., POSITION].mean(
+            dim=1
+        )
         radius = 2.5 * float((own - before).norm()) + reaches * body.reach
         scale = max(scale_for(body.reach / 6, body.pixel), self.scale)
         if len(shots := self._shots(time, scale, radius / body.reach)) < 2:
@@ -104,4 +104,6 @@ class Follower:
 
     def _shots(self, time: int, scale: int | None = None, margin: float = 0.3) -> list[Shot]:
         frames = self.estimate.frames_at(self.context, time, _CAMERAS)
-        return shots_at(self.context, self.estimate, [self._body], frames, scale or self.scale, margin)
+        return shots_at(
+            self.context, self.estimate, [self._body], frames, scale or self.scale, margin
+        )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import UInt8
 from scipy import ndimage
 
 from blur3d.colour import to_srgb
@@ -24,8 +24,8 @@ _TILE = 16
 _SAMPLES = 20
 _CUT_PIXELS = 20_000, 500_000
 """The graph cut's pixels: at least for a camera, and at most for all. Many cameras need less."""
-_LEVELS = 4096
-_CODES = np.rint(255 * to_srgb((np.linspace(0, 1, _LEVELS) ** 2 * (1 + FLOOR) - FLOOR).clip(0)))
+_LEVELS = 1 << 13
+_CODES = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
 
 
 def to_tones(image: Image) -> Picture:
@@ -33,8 +33,8 @@ def to_tones(image: Image) -> Picture:
 
 
 def to_codes(tones: Picture) -> Image:
-    levels = (tones * np.float32((_LEVELS - 1) / TONES[-1]) + 0.5).astype(np.int32)
-    return _CODES.astype(np.uint8).take(levels, mode="clip")
+    light = np.square(tones.clip(max=1.1)) - np.float32(FLOOR)
+    return _CODES.take((light * np.float32(_LEVELS - 1) + 0.5).astype(np.int16), mode="clip")
 
 
 class Box(NamedTuple):
@@ -75,7 +75,9 @@ class Footage:
             light = lighting(small_plate, small)
             marks = plates.marks(small, small_plate * resize(light, self.small_shape)) * usable
             if masks:
-                marks = np.where(self._small_mask(next(masks)), np.uint8(plates.CHANGED), marks.clip(0, 1))
+                marks = np.where(
+                    self._small_mask(next(masks)), np.uint8(plates.CHANGED), marks.clip(0, 1)
+                )
             self._keep(frame, marks, light)
             advance()
 
@@ -91,7 +93,9 @@ class Footage:
         """Where most frames differ from the plate, or what that encloses: it may hold a ghost."""
         frames = range(0, len(self.instants), len(self.instants) // (2 * _SAMPLES) + 1)
         busy = np.mean([self.marks(frame) > plates.SAME for frame in frames], axis=0) > 0.5
-        return ndimage.binary_fill_holes(cv2.morphologyEx(np.uint8(busy), cv2.MORPH_CLOSE, disc(7)))
+        return ndimage.binary_fill_holes(
+            cv2.morphologyEx(busy.astype(np.uint8), cv2.MORPH_CLOSE, disc(7))
+        )
 
     def nearest(self, time: float) -> int | None:
         """The frame that was recorded about then, if any."""
@@ -113,12 +117,16 @@ class Footage:
         numbers = Box(left, top, right - left, bottom - top).of(self._part(frame, 2))
         inner = box._replace(left=box.left % _TILE, top=box.top % _TILE)
         tiles = self._part(frame, 3)[numbers].swapaxes(1, 2).reshape(len(numbers) * _TILE, -1, 3)
-        kept = inner.of(np.uint8(numbers > 0).repeat(_TILE, axis=0).repeat(_TILE, axis=1))
+        own = shrunk_tones(inner.of(tiles), scale)
+        if numbers.all():
+            return own
+        kept = cv2.resize(
+            (numbers > 0).astype(np.uint8) * np.uint8(255),
+            tiles.shape[1::-1],
+            interpolation=cv2.INTER_NEAREST_EXACT,
+        )
         plate = shrunk_tones(box.of(self.first_plate), scale) * self.light(frame, box, scale)
-        if scale == 1:
-            return cv2.copyTo(to_tones(inner.of(tiles)), kept, plate)
-        whole = np.uint8(shrink(kept * np.uint8(255), scale) == 255)
-        return cv2.copyTo(shrunk_tones(inner.of(tiles), scale), whole, plate)
+        return cv2.copyTo(own, (shrink(inner.of(kept), scale) == 255).astype(np.uint8), plate)
 
     def small(self, frame: int) -> Picture:
         return self.picture(frame, self.small_box, self.small_scale)
@@ -160,6 +168,8 @@ class Footage:
         return part
 
 
-def shrunk_tones(image: Image, scale: int) -> Float[np.ndarray, "height width 3"]:
-    """Averaged in linear light."""
-    return to_tones(image) if scale == 1 else np.sqrt(shrink(cv2.LUT(image, TONES**2), scale))
+def shrunk_tones(image: Image, scale: int) -> Picture:
+    """The last halving is in linear light, and those before it are quick."""
+    if scale == 1:
+        return to_tones(image)
+    return np.sqrt(shrink(cv2.LUT(shrink(image, scale // 2), TONES**2), 2))

@@ -8,6 +8,7 @@ import numpy as np
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.coverage import glance
 from blur3d.deblur.fitting.footage import Box, Image, to_codes, to_tones
+from blur3d.deblur.start.plates import grown
 from blur3d.restore.pixels import distance, resize, soften
 
 _FRAMES = 20
@@ -19,13 +20,13 @@ def mended_plate(context: FitContext, estimate: Estimate, camera: int) -> Image:
     footage = context.footages[camera]
     if not footage.doubtful.any():
         return footage.plate
-    doubtful = cv2.dilate(np.uint8(footage.doubtful), np.ones((9, 9), np.uint8))
+    doubtful = grown(footage.doubtful, 4).astype(np.uint8)
     small = Box(*cv2.boundingRect(doubtful))
     box, count = Box(*(side * footage.small_scale for side in small)), len(footage.instants)
     samples, hidden, shape = [], np.ones(small[:1:-1], bool), box[:1:-1]
     for number in range(0, count, -(-count // _FRAMES)):
         seen = glance(context, estimate, camera, number)
-        covered = resize(small.of(np.float32(seen.near(1))), shape) > 0
+        covered = resize(small.of(seen.near(1).astype(np.float32)), shape) > 0
         tones = footage.picture(number, box, 1) / footage.light(number, box, 1)
         samples.append(np.where(covered[..., None], np.nan, tones).astype(np.float16))
         hidden &= small.of(np.ascontiguousarray(seen.cover)) > 0.5
@@ -35,7 +36,9 @@ def mended_plate(context: FitContext, estimate: Estimate, camera: int) -> Image:
     uncovered = np.where(np.isnan(uncovered), old, uncovered)
     wrong = soften(distance(uncovered, old), footage.small_scale) > _WRONG_TONE
     part = to_codes(np.where(wrong[..., None], uncovered, old))
-    never = resize(np.uint8(hidden & (small.of(doubtful) > 0)), shape)
+    never = resize((hidden & (small.of(doubtful) > 0)).astype(np.uint8), shape)
     plate = footage.plate.copy()
-    plate[box.top : box.top + box.height, box.left : box.left + box.width] = cv2.inpaint(part, never, 3, cv2.INPAINT_TELEA)
+    plate[box.top : box.top + box.height, box.left : box.left + box.width] = cv2.inpaint(
+        part, never, 3, cv2.INPAINT_TELEA
+    )
     return plate

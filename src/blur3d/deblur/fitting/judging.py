@@ -35,7 +35,9 @@ def judged(context: FitContext, estimate: Estimate) -> tuple[Estimate, dict[int,
         for camera, number in frames[:_CAMERAS]:
             seen, turns[camera] = glance(context, estimate, camera, number, 2), turns[camera] + 1
             frame, background = to_codes(seen.frame()), seen.background()
-            left, change = (_squares(frame, to_codes(each)) for each in (seen.fitted(background), background))
+            left, change = (
+                _squares(frame, to_codes(each)) for each in (seen.fitted(background), background)
+            )
             moving = plates.solid(seen.marks == plates.CHANGED) | (seen.cover > 0.05)
             sums[camera] += left[moving].sum(), change[moving].sum(), 3 * moving.sum()
             shares.append(_shares(seen, estimate, present, left, change))
@@ -70,5 +72,7 @@ def _shares(
         if seen.drawn and len(drawn) > 1:
             cover = seen.pasted(seen.drawn[1].painted((owners == index)[:, None]))[..., 0]
         weight = np.minimum(4 * cover, 1)
-        shares.append((weight * left).sum() / ((weight * change).sum() + 1) if weight.sum() > 2 else -1)
+        shares.append(
+            (weight * left).sum() / ((weight * change).sum() + 1) if weight.sum() > 2 else -1
+        )
     return shares

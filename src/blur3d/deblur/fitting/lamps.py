@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import torch
 from scipy.optimize import minimize
@@ -48,11 +47,19 @@ class _Shade:
     def __init__(self, context: FitContext, estimate: Estimate):
         movers = estimate.movers
         self.bodies, frames = movers.bodies, movers.frames[:: -(-len(movers.frames) // _FRAMES)]
-        seen = [(row, each) for row, time in enumerate(frames) for each in glances(context, estimate, time, _CAMERAS)]
+        seen = [
+            (row, each)
+            for row, time in enumerate(frames)
+            for each in glances(context, estimate, time, _CAMERAS)
+        ]
         self.times, self.rows = torch.tensor(frames).float(), torch.tensor([row for row, _ in seen])
-        self.instants = shadow_instants(torch.tensor([each.time for _, each in seen]), movers.blur.shutter.item())
+        self.instants = shadow_instants(
+            torch.tensor([each.time for _, each in seen]), movers.blur.shutter.item()
+        )
         drawn = (_drawn(each, context.rng) for _, each in seen)
-        self.points, self.lit, self.lost = (torch.tensor(np.array(part)).float() for part in zip(*drawn, strict=True))
+        self.points, self.lit, self.lost = (
+            torch.tensor(np.array(part)).float() for part in zip(*drawn, strict=True)
+        )
         self.total = float(self.lost.square().sum()) + 1e-9
 
     def guess(self, rng: np.random.Generator) -> Lamp:
@@ -71,7 +78,11 @@ class _Shade:
             for way in directions
         ]
         return Lamp(
-            body.position(self.times).mean(dim=0), directions[int(np.argmax(gains))], 0, 0.02, torch.zeros(3)
+            body.position(self.times).mean(dim=0),
+            directions[int(np.argmax(gains))],
+            0,
+            0.02,
+            torch.zeros(3),
         )
 
     def fitted(self, lamp: Lamp) -> tuple[Lamp, float]:
@@ -118,8 +129,8 @@ class _Shade:
 
 def _drawn(glance: Glance, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Static points, with their light and what they lose of it, weighted against their odds."""
-    dimmed = cv2.medianBlur(np.uint8(glance.marks == plates.DIMMED), 3)
-    chance = 1 + 100.0 * cv2.dilate(dimmed, np.ones((7, 7), np.uint8)).ravel()
+    dimmed = plates.solid(glance.marks == plates.DIMMED)
+    chance = 1 + 100.0 * plates.grown(dimmed, 3).ravel()
     drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
     where = np.unravel_index(drawn, dimmed.shape)
     clear = (glance.cover[where] < 0.02) & (glance.disparity[where] > 0)

@@ -32,7 +32,7 @@ def best_leap(
         for (gains, corner), projection in zip(maps, projections, strict=True):
             seen = np.r_[[centre], centre + shifts] @ projection[:, :3].T + projection[:, 3]
             pixels = seen[:, :2] / seen[:, 2:].clip(min=1e-3)
-            places = np.float32(pixels[1:] - pixels[0] + corner)[None]
+            places = (pixels[1:] - pixels[0] + corner).astype(np.float32)[None]
             scores += cv2.remap(gains, places, None, cv2.INTER_LINEAR)[0].clip(-ceiling)
         near = 1 - 0.2 * (np.linalg.norm(shifts, axis=1) / radius) ** 2
         best = shifts[(scores.clip(0) * near).argmax()]
@@ -41,7 +41,7 @@ def best_leap(
 
 def _gains(shot: Shot, drawing: Drawing) -> tuple[np.ndarray, np.ndarray]:
     """By how much the squared error falls with the drawing at each place, and its own place."""
-    left, top, width, height = cv2.boundingRect(np.uint8(drawing.layer[..., 3] > 0.05))
+    left, top, width, height = cv2.boundingRect((drawing.layer[..., 3] > 0.05).astype(np.uint8))
     if not width:
         return np.zeros((1, 1), np.float32), np.zeros(2)
     layer = cv2.GaussianBlur(drawing.layer, (3, 3), 0)[top : top + height, left : left + width]
@@ -55,7 +55,10 @@ def _gains(shot: Shot, drawing: Drawing) -> tuple[np.ndarray, np.ndarray]:
 
     parts = [
         matched(np.dstack([change, (change * plate).sum(axis=2)]), 2 * np.dstack([colour, -cover])),
-        matched(np.dstack([plate, (plate**2).sum(axis=2)]), np.dstack([-2 * colour, cover]) * cover[..., None]),
+        matched(
+            np.dstack([plate, (plate**2).sum(axis=2)]),
+            np.dstack([-2 * colour, cover]) * cover[..., None],
+        ),
         matched(np.ones_like(plate[..., 0]), (colour**2).sum(axis=2)),
     ]
-    return -sum(parts), np.array([left + width, top + height])
+    return -np.sum(parts, axis=0), np.array([left + width, top + height])

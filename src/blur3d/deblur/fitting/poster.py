@@ -30,14 +30,21 @@ SQUARED = 1.0
 
 
 class PosterLosses:
-    def __init__(self, context: FitContext, estimate: Estimate, blur: Kernel, bodies: Sequence[Body]):
+    def __init__(
+        self, context: FitContext, estimate: Estimate, blur: Kernel, bodies: Sequence[Body]
+    ):
         self._context, self._estimate, self._blur = context, estimate, blur
         self.photometric = context.poster_weights["photometric"]
         self._centroid = cache(self._mask_centroid)
         self._fastest_px = dict.fromkeys(bodies, 0.0)
 
     def regularisers(
-        self, shots: Sequence[Shot], takes: Takes, taps: Taps, bodies: Sequence[Body], near: Sequence[Body]
+        self,
+        shots: Sequence[Shot],
+        takes: Takes,
+        taps: Taps,
+        bodies: Sequence[Body],
+        near: Sequence[Body],
     ) -> Tensor:
         """Weighted, for a photometric loss that is a mean. `near` are `bodies` under autograd."""
         places, times, cameras = taps.places[0] - 0.5, takes.times.detach(), takes.cameras.detach()
@@ -46,7 +53,9 @@ class PosterLosses:
         for body, learning in zip(bodies, near, strict=True):
             path = learning.animation.controls[..., POSITION].mean(dim=1)
             terms.append(("direction", losses.direction(path.diff(dim=0) / body.pixel, rest=1)))
-            masks = [[self._centroid(body, s.camera, s.frame + d) for d in (-1, 0, 1)] for s in shots]
+            masks = [
+                [self._centroid(body, s.camera, s.frame + d) for d in (-1, 0, 1)] for s in shots
+            ]
             before, centroids, after = times.new_tensor(np.array(masks)).unbind(dim=1)
             spacing = [self._context.footages[shot.camera].instants for shot in shots]
             frames = times.new_tensor([np.ptp(each) / max(len(each) - 1, 1) for each in spacing])
@@ -56,12 +65,16 @@ class PosterLosses:
             fastest = max(self._fastest_px[body], observed[known].norm(dim=1).max().item())
             self._fastest_px[body] = fastest
             offsets, depths, velocities = self._blur.offsets(learning, cameras, times, places)
-            # No shutter is open for longer than a frame, so no tap lies beyond half a frame's motion.
-            terms.append(("magnitude", losses.magnitude(offsets * focal[:, None, None, None], fastest / 2)))
+            # A shutter is open for a frame at most, so no tap lies beyond half a frame's motion.
+            terms.append(
+                ("magnitude", losses.magnitude(offsets * focal[:, None, None, None], fastest / 2))
+            )
             a = velocities * torch.stack([focal, focal, torch.ones_like(focal)], dim=1)
             parts = observed, centroids * focal[:, None], depths[:, 0].detach(), a
             terms.append(("velocity_2d", losses.velocity_2d(*(part[known] for part in parts))))
-        return torch.stack([self._context.poster_weights[name] * term for name, term in terms]).sum()
+        return torch.stack(
+            [self._context.poster_weights[name] * term for name, term in terms]
+        ).sum()
 
     def _mask_centroid(self, body: Body, camera: int, frame: int) -> np.ndarray:
         """Of what changed around a body, in focal lengths from the axis. NaN if it is cut off."""
@@ -71,7 +84,10 @@ class PosterLosses:
         view = self._estimate.views[camera].resized(*footage.small_shape[::-1])
         time = float(footage.instants[frame] - self._estimate.movers.delays[camera])
         ends = body.position(body.rest.new_tensor([time - 0.5, time + 0.5])).detach().cpu().numpy()
-        (pixel, depth), changed = view.project(ends.mean(axis=0)), footage.marks(frame) == plates.CHANGED
+        (pixel, depth), changed = (
+            view.project(ends.mean(axis=0)),
+            footage.marks(frame) == plates.CHANGED,
+        )
         radius = (body.reach + np.linalg.norm(ends[1] - ends[0]) / 2) * view.camera.fx / abs(depth)
         pixels = np.argwhere(plates.solid(changed))[:, ::-1]
         pixels = pixels[np.linalg.norm(pixels - pixel, axis=1) < 1.2 * radius]

@@ -1,7 +1,6 @@
 """What is asked of motion besides matching the footage, in pixels and frames."""
 
-import os
-
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -9,9 +8,10 @@ from blur3d.deblur.model.animation import POSITION, SHADING, TURN, Animation, ro
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.start import nodes
 
-P = lambda k, d: float(os.environ.get(k, d))
-_STRETCH, _TWIST, _JERK, _TURN, _DETAIL = P("STRETCH", 6e-4), P("TWIST", 0.2), P("JERK", 2e-4), P("TURN", 1e-4), P("DETAIL", 3e-4)
-_SHADE = P("SHADE", 0.05)
+_STRETCH, _TORSION, _BEND = 4e-4, 8e-4, 8e-5
+"""Between neighbouring nodes, for each pixel by which they depart from moving as one."""
+_JERK, _TURN, _DETAIL = 2e-4, 1e-4, 3e-4
+_SHADING_CHANGE, _SHADING, _SHADING_STEP = 0.05, 1.5e-3, 5e-3
 
 
 def _robust(vectors: Tensor, scale: float) -> Tensor:
@@ -38,15 +38,20 @@ class Priors:
     def cost(self, near: Animation, time: int, steady: bool) -> Tensor:
         """Around a frame. The path is left to other losses unless it is to be `steady`."""
         row, detail = time - near.first, near.detail if near.detail.requires_grad else None
-        return self._smooth(near.controls, detail, steady) / 3 + self._stiff(near.controls[row : row + 3])
+        return self._smooth(near.controls, detail, steady) / 3 + self._stiff(
+            near.controls[row : row + 3]
+        )
 
     def _smooth(self, controls: Tensor, detail: Tensor | None, steady: bool) -> Tensor:
         """Little jerk, a steady turn and steady shading."""
         path, turn = controls[..., POSITION] / self.pixel, normalize(controls[..., TURN], dim=-1)
         cost = steady * _JERK * _robust(path.diff(n=min(3, len(controls) - 1), dim=0), 2)
         cost = cost + _TURN * _robust(2 * self.radius_px * turn.diff(n=2, dim=0), 2)
-        shading = controls[..., SHADING] * controls.new_tensor([self.radius_px * self.pixel] * 3 + [1])
-        cost = cost + _SHADE * (shading.diff(dim=0).square().sum() + 0.03 * shading.square().sum())
+        shading = controls[..., SHADING] * controls.new_tensor(
+            [self.radius_px * self.pixel] * 3 + [1]
+        )
+        cost = cost + _SHADING_CHANGE * shading.diff(dim=0).square().sum()
+        cost = cost + _SHADING * shading.square().sum()
         if detail is not None:
             cost = cost + _DETAIL * _robust(detail.diff(n=3, dim=0) / self.pixel, 0.3)
         return self._area * cost
@@ -59,6 +64,11 @@ class Priors:
         turns = rotation_matrix(controls[..., TURN]).index_select(1, self.edges[0])
         apart = other - own
         stretch = (turns * self._spans[:, None]).sum(dim=-1) - apart[..., POSITION] / self.pixel
-        twist = 2 * self.radius_px * apart[..., TURN]
-        shade = _SHADE * 0.1 * apart[..., -1].square().sum()
-        return self._area * (_STRETCH * (_length(stretch, 0.4) + _TWIST * _length(twist, 1)) + shade)
+        # The vector part of own⁻¹ · other, along the edge at rest.
+        (v, w), (u, s) = (each[..., TURN].split([3, 1], dim=-1) for each in (own, other))
+        torsion = (2 * (w * u - s * v - torch.linalg.cross(v, u)) * self._spans).sum(
+            -1, keepdim=True
+        )
+        cost = _STRETCH * _length(stretch, 0.4) + _TORSION * _length(torsion, 1)
+        cost = cost + _BEND * _length(2 * self.radius_px * apart[..., TURN], 1)
+        return self._area * (cost + _SHADING_STEP * apart[..., -1].square().sum())

@@ -6,22 +6,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from jaxtyping import Float
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from blur3d.deblur.fitting.bounces import with_corners
 from blur3d.deblur.fitting.context import Estimate, FitContext
-from blur3d.deblur.fitting.priors import P
 from blur3d.deblur.fitting.shots import drawings, shots_at
 from blur3d.deblur.fitting.training import Level, Trainer
 from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.splats import halves
+from blur3d.deblur.model.splats import CENTRE, halves
 
-MOST_SPLATS = 250_000
+MOST_SPLATS = 100_000
 """Of one body. Past this, splats grow."""
 _SURVEY_FRAMES, _SURVEY_CAMERAS, _BEST_VIEWS = 20, 3, 4
 _HIDDEN = 0.05
 """A splat is dropped if it shows less than this share of the area at which one is halved."""
+_COMPANY, _STRAY = 24, 2.2
+"""A splat is a stray if its 24th neighbour is so many times farther away than is usual."""
 _COARSEST_SIDE_PX = 45
 _USUAL_FRAMES, _USUAL_SPLATS = 24, 20_000
 _BOUNCE_EMPHASIS = 4
@@ -41,7 +43,9 @@ class Pass:
     """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
 
 
-def shown(context: FitContext, estimate: Estimate, body: Body, scale: int) -> Float[Tensor, " splat"]:
+def shown(
+    context: FitContext, estimate: Estimate, body: Body, scale: int
+) -> Float[Tensor, " splat"]:
     """The area that each splat shows in the views that see it best, of its body alone."""
     best = np.zeros((_BEST_VIEWS, len(body.splats)), np.float32)
     count = max(_SURVEY_FRAMES, len(body.frames) // 4)
@@ -57,8 +61,17 @@ def coarsest_scale(context: FitContext, estimate: Estimate, body: Body) -> int:
     """The power of two that shrinks a body to about the size at which it is followed."""
     time = body.frames[len(body.frames) // 2]
     shots = shots_at(context, estimate, [body], estimate.frames_at(context, time, 4), 4)
-    areas = [each.seen.sum() for each in drawings(shots, estimate, [body], np.inf)[1]] if shots else [0]
-    return 2 ** round(np.log2(max(4 * np.sqrt(np.median(areas)) / _COARSEST_SIDE_PX, 1)))
+    areas = (
+        [each.seen.sum() for each in drawings(shots, estimate, [body], np.inf)[1]] if shots else [0]
+    )
+    return followed_scale(
+        2 ** round(np.log2(max(4 * np.sqrt(np.median(areas)) / _COARSEST_SIDE_PX, 1)))
+    )
+
+
+def followed_scale(born: int) -> int:
+    """A large body gets finer splats before it is followed, or its pattern would not hold it."""
+    return min(born, max(born // 4, 4))
 
 
 def refine(context: FitContext, estimate: Estimate, chosen: Sequence[int], plan: Pass) -> Estimate:
@@ -66,10 +79,14 @@ def refine(context: FitContext, estimate: Estimate, chosen: Sequence[int], plan:
     bodies, level, bounces = list(estimate.movers.bodies), plan.level, []
     for index in chosen:
         areas = shown(context, estimate, bodies[index], level.scale)
-        bodies[index] = _resampled(bodies[index], areas, plan.area)
-        if isinstance(estimate.movers.blur, Exposure) and not bodies[index].bends and level.scale == 1:
-            bodies[index], times = with_corners(bodies[index])
-            bounces += times
+        bodies[index] = resampled(bodies[index], areas, plan.area)
+        if (
+            isinstance(estimate.movers.blur, Exposure)
+            and not bodies[index].bends
+            and level.scale == 1
+        ):
+            bodies[index], corners = with_corners(bodies[index])
+            bounces += corners
     estimate = estimate.with_bodies(*bodies).to(context.device)
     trainer = Trainer(context, estimate, level, [estimate.movers.bodies[i] for i in chosen])
     trainer.bounces = bounces
@@ -81,10 +98,12 @@ def refine(context: FitContext, estimate: Estimate, chosen: Sequence[int], plan:
     return trainer.result().to(torch.device("cpu"))
 
 
-def _resampled(body: Body, areas: Tensor, most: float) -> Body:
+def resampled(body: Body, areas: Tensor, most: float) -> Body:
     """Without the splats that hardly show, and with those halved that show more than `most`."""
     most = max(most, 1.5 * float(areas.sum()) / MOST_SPLATS)
     kept = areas >= min(_HIDDEN * most, float(areas.median()))
+    body, areas = body.only(kept), areas[kept]
+    kept = ~_strays(body)
     body, areas = body.only(kept), areas[kept]
     for _ in range(3):
         small, large = ((areas > most) == side for side in (False, True))
@@ -92,6 +111,18 @@ def _resampled(body: Body, areas: Tensor, most: float) -> Body:
         splats = torch.cat([body.splats[small], halves(body.splats[large])])
         body, areas = replace(body.only(order), splats=splats), (areas / (1 + large))[order]
     return body
+
+
+def _strays(body: Body) -> Tensor:
+    """Splats that are far from all others in some frame. They would paint shadows and noise."""
+    strays = np.zeros(len(body.splats), bool)
+    for time in (
+        np.linspace(body.frames[0], body.frames[-1], 7)[1::2] if len(strays) > 4 * _COMPANY else ()
+    ):
+        centres = body.posed(time)[CENTRE].numpy()
+        gaps = KDTree(centres).query(centres, [_COMPANY])[0][:, 0]
+        strays |= gaps > _STRAY * np.median(gaps)
+    return torch.from_numpy(strays)
 
 
 def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
@@ -102,13 +133,19 @@ def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
     """
     bodies, rng = [learner.body for learner in trainer.learners], context.rng
     frames = np.unique([frame for body in bodies for frame in body.frames])
-    steps = plan.steps * context.effort * max(len(frames) / _USUAL_FRAMES, 0.5) ** P("LEN", 0.8)
-    steps *= P("BENDS", 2) ** any(body.bends for body in bodies)
-    steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.7
+    length = max(len(frames) / _USUAL_FRAMES, 0.5)
+    steps = (
+        plan.steps
+        * context.effort
+        * (2 * length**0.8 if any(b.bends for b in bodies) else length**0.5)
+    )
+    steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.85
     odds = np.ones(len(frames))
     if plan.focus:
         odds = np.array([trainer.streak_px(time) + 6 for time in frames.tolist()]) ** -plan.focus
-    odds[(np.abs(frames[:, None] - np.array(trainer.bounces)) < 0.8).any(axis=1)] *= _BOUNCE_EMPHASIS
+    odds[(np.abs(frames[:, None] - np.array(trainer.bounces)) < 0.8).any(axis=1)] *= (
+        _BOUNCE_EMPHASIS
+    )
     counts = np.maximum(np.rint(steps * odds / odds.sum()), 2).astype(int)
     shares = np.concatenate([(np.arange(count) + rng.random(count)) / count for count in counts])
     times, blocks = frames.repeat(counts), len(frames) // _BLOCK_FRAMES + 1

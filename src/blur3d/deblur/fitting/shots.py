@@ -79,7 +79,9 @@ def shots_at(
     movers, cameras = estimate.movers, [camera for camera, _ in frames]
     instants = torch.tensor([context.footages[c].instants[f] for c, f in frames]).to(movers.delays)
     spans = (movers.blur.shutter * movers.exposures[cameras])[:, None].detach()
-    times = (instants - movers.delays[cameras])[:, None] + spans * (torch.arange(3) / 2 - 0.5).to(spans)
+    times = (instants - movers.delays[cameras])[:, None] + spans * (torch.arange(3) / 2 - 0.5).to(
+        spans
+    )
     points = torch.cat([probes(body, times) for body in bodies], dim=2).cpu().numpy()
     reach, shots = max(body.reach for body in bodies), []
     for (camera, frame), swept in zip(frames, points, strict=True):
@@ -95,7 +97,9 @@ def shots_at(
         room = (margin + 0.1) * reach * view.camera.fx / np.median(depths).clip(min=reach)
         if box := _box(pixels.reshape(-1, 2), room + rolling * speed / 2, view, TILE * scale):
             target, instant = _target(footage, frame, box, scale), footage.instants[frame]
-            shots.append(Shot(camera, frame, instant, box, scale, target, streak / scale, bow / scale))
+            shots.append(
+                Shot(camera, frame, instant, box, scale, target, streak / scale, bow / scale)
+            )
     return shots
 
 
@@ -122,7 +126,9 @@ def takes(shots: Sequence[Shot], movers: Movers, lenses: Tensor, cameras: Tensor
     crops, readouts = new(np.array([shot.crop for shot in shots])), None
     if movers.readouts.any():
         slopes = movers.readouts[chosen]
-        readouts = torch.cat([slopes, -(slopes * lenses[chosen, :2, 2]).sum(1, keepdim=True)], dim=1)
+        readouts = torch.cat(
+            [slopes, -(slopes * lenses[chosen, :2, 2]).sum(1, keepdim=True)], dim=1
+        )
         readouts = (readouts[:, None] @ crops.inverse())[:, 0]
     times = new([shot.instant for shot in shots]) - movers.delays[chosen]
     shutters = movers.blur.shutter * movers.exposures[chosen]

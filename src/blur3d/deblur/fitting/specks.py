@@ -32,11 +32,7 @@ def with_specks(
         return estimate, 0
     some = replace(capture, views=capture.views[:: -(-len(capture.views) // _CAMERAS)])
     found = [_speck(path, context, estimate, world) for path in small_paths(some, show=show)]
-    specks = [
-        speck
-        for speck in found
-        if speck and not any(_within(speck, body) for body in large)
-    ]
+    specks = [speck for speck in found if speck and not any(_within(speck, body) for body in large)]
     kept = [body for body in bodies if body in large or not any(_within(s, body) for s in specks)]
     return estimate.with_bodies(*kept, *specks), len(specks)
 

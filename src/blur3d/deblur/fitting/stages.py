@@ -10,14 +10,15 @@ from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.discovery import find_bodies
 from blur3d.deblur.fitting.ghosts import mended_plate
 from blur3d.deblur.fitting.lamps import fit_lamps
-from blur3d.deblur.fitting.priors import P
 from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
 from blur3d.deblur.fitting.training import Level
 
-COARSE = Pass(Level(1, cameras=P("CAM", 0.02), timing=True, shading=True), 300, 2, 0.3)
+COARSE = Pass(Level(1, cameras=0.02, timing=True, shading=True), 350, 2, 0.3)
 """At each size above the frames' own, from that at which a body was followed."""
-MIDDLE = Pass(Level(1, motion=0.1, cameras=P("CAM", 0.02), timing=True, shading=True, spacing_px=1.8), 400, 3, 0.3)
-FINE = Pass(Level(1, motion=0.04, shading=True, spacing_px=1.5), 600, 1.5, 0.05, focus=1)
+MIDDLE = Pass(
+    Level(1, motion=0.1, cameras=0.02, timing=True, shading=True, spacing_px=1.8), 400, 3, 0.3
+)
+FINE = Pass(Level(1, motion=0.04, shading=True, spacing_px=1.5), 480, 1.5, 0.05, focus=1)
 
 _LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
 """A camera's timing is corrected only by more than this: in frames, and as a share."""
@@ -34,10 +35,12 @@ def _coarsely(context: FitContext, estimate: Estimate) -> Estimate:
     rounds = max(max(scales).bit_length() - 1, 1)
     share = replace(context, advance=lambda steps, note: context.advance(steps / rounds, note))
     for scale in (max(scales) >> halvings for halvings in range(rounds)):
-        for camera, footage in enumerate(context.footages):
+        for camera, footage in enumerate(context.footages if scale > max(scales) / 4 else ()):
             footage.plate = mended_plate(context, estimate, camera)
         chosen = [index for index, own in enumerate(scales) if own >= scale]
-        estimate = refine(share, estimate, chosen, replace(COARSE, level=replace(COARSE.level, scale=scale)))
+        estimate = refine(
+            share, estimate, chosen, replace(COARSE, level=replace(COARSE.level, scale=scale))
+        )
     return estimate
 
 
@@ -45,7 +48,9 @@ def _fully(context: FitContext, estimate: Estimate) -> Estimate:
     estimate = refine(context, estimate, range(len(estimate.movers.bodies)), MIDDLE)
     movers, stated = estimate.movers, context.exposures
     delays = movers.delays * (movers.delays.abs() > _LEAST_DELAY)
-    exposures = torch.where((movers.exposures / stated).log().abs() > _LEAST_EXPOSURE, movers.exposures, stated)
+    exposures = torch.where(
+        (movers.exposures / stated).log().abs() > _LEAST_EXPOSURE, movers.exposures, stated
+    )
     return replace(estimate, movers=replace(movers, delays=delays, exposures=exposures))
 
 

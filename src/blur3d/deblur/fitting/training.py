@@ -14,7 +14,7 @@ from blur3d.deblur.fitting.adam import Learned
 from blur3d.deblur.fitting.cameras import LEAST_CORRECTION_PX, Corrections, matrices
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.poster import SQUARED, PosterLosses
-from blur3d.deblur.fitting.priors import P, Priors
+from blur3d.deblur.fitting.priors import Priors
 from blur3d.deblur.fitting.shots import Shot
 from blur3d.deblur.kernels.splatting import mismatch
 from blur3d.deblur.model.animation import DETAIL, TURN, Animation
@@ -23,7 +23,13 @@ from blur3d.deblur.model.body import Body, together
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 
 _CACHE_BYTES = 800_000_000
-_CORRECTION_COST = P("CORR", 2e-3)
+_CORRECTION_COST = 2e-3
+"""Of moving a camera by a pixel, for each pixel of the subject. Right cameras then stay put."""
+_AXIS_STEP, _CENTRE_STEP, _TONE_STEP, _OPACITY_STEP = 0.02, 0.03, 0.01, 0.02
+_SHADING_STEP, _BLUR_STEP, _CAMERA_STEP = 0.004, 0.004, 0.002
+_TURNING = 1.8
+"""A node's quaternion steps by this, times its position's step over its radius."""
+_LONGEST_PX = 4
 
 
 @dataclass(frozen=True)
@@ -57,23 +63,28 @@ class Learner:
     def __init__(self, body: Body, level: Level):
         self.body, self.priors, pixel = body, Priors(body), body.pixel * level.scale
         rates = torch.empty(1, 4, 4)
-        rates[AXES], rates[CENTRE] = P("LRA", 0.02) * pixel, P("LRC", 0.03) * pixel
-        rates[TONES], rates[OPACITY] = P("LRT", 0.01), P("LRO", 0.02)
+        rates[AXES], rates[CENTRE] = _AXIS_STEP * pixel, _CENTRE_STEP * pixel
+        rates[TONES], rates[OPACITY] = _TONE_STEP, _OPACITY_STEP
         self.splats = Learned(body.splats, level.look * rates.to(body.splats), 0.99)
-        radius, shade = self.priors.radius_px * body.pixel, P("LRS", 0.004) * level.shading
-        rates = torch.tensor([1] * 3 + [P("LRQ", 1.2) / radius] * 4) * level.motion * pixel
-        rates = torch.cat([rates, torch.tensor([shade / radius] * 3 + [shade])])
+        radius, shade = self.priors.radius_px * body.pixel, _SHADING_STEP * level.shading
+        move = level.motion * pixel
+        rates = torch.tensor(
+            [move] * 3 + [_TURNING * move / radius] * 4 + [shade / radius] * 3 + [shade]
+        )
         self.controls = Learned(body.animation.controls, rates.to(body.splats))
         self.detail = Learned(body.animation.detail, level.motion * pixel / 2)
         self.known = body.frames
         """The frames whose poses mean something."""
-        self._longest = P("LONG", 4) * pixel
+        self._longest = _LONGEST_PX * pixel
 
     def around(self, time: int, detail: bool) -> Body:
         """The body with only the controls near a frame, ready for autograd."""
         frames = range(max(time - 2, self.known.start), min(time + 3, self.known.stop))
         near = self.body.animation.cut(frames)
-        leaves = near.controls.detach().requires_grad_(), near.detail.detach().requires_grad_(detail)
+        leaves = (
+            near.controls.detach().requires_grad_(),
+            near.detail.detach().requires_grad_(detail),
+        )
         splats = self.body.splats.detach().requires_grad_()
         return replace(self.body, splats=splats, animation=Animation(near.first, *leaves))
 
@@ -81,7 +92,8 @@ class Learner:
     def step(self, near: Body, time: int, pace: float, fade: float) -> None:
         """The controls that do not reach into the frame only take part in the priors."""
         animation, splats, whole = near.animation, self.body.splats, self.body.animation
-        assert near.splats.grad is not None and animation.controls.grad is not None
+        assert near.splats.grad is not None
+        assert animation.controls.grad is not None
         near.splats.grad[OPACITY] += fade
         self.splats.step(near.splats.grad, pace)
         splats[AXES].clamp_(-self._longest, self._longest)
@@ -93,13 +105,17 @@ class Learner:
         turns /= turns.norm(dim=-1, keepdim=True)
         if animation.detail.grad is not None:
             own, row, count = (DETAIL * own + DETAIL // 2, DETAIL * row + DETAIL // 2, DETAIL + 1)
-            self.detail.step(animation.detail.grad[own : own + count], pace, slice(row, row + count))
+            self.detail.step(
+                animation.detail.grad[own : own + count], pace, slice(row, row + count)
+            )
 
 
 class Trainer:
     """Trains the `chosen` bodies of an estimate in place, beside the others."""
 
-    def __init__(self, context: FitContext, estimate: Estimate, level: Level, chosen: Sequence[Body]):
+    def __init__(
+        self, context: FitContext, estimate: Estimate, level: Level, chosen: Sequence[Body]
+    ):
         self.context, self.estimate, self.level = context, estimate, level
         movers = estimate.movers
         self.learners = [Learner(body, level) for body in chosen]
@@ -112,10 +128,12 @@ class Trainer:
         self._bytes = 0
         self.bounces: Sequence[float] = ()
         """Near these times a path may change within a frame."""
-        self._shared = [(p, 0.004) for p in movers.blur.parameters() if level.shutters]
-        self._shared.append((estimate.gains, P("LRG", 0.002)))
+        self._shared: list[tuple[torch.Tensor, float]] = [
+            (p, _BLUR_STEP) for p in movers.blur.parameters() if level.shutters
+        ]
+        self._shared.append((estimate.gains, _CAMERA_STEP))
         if level.timing:
-            self._shared += [(movers.delays, 0.002), (movers.exposures, 0.002)]
+            self._shared += [(movers.delays, _CAMERA_STEP), (movers.exposures, _CAMERA_STEP)]
         self._corrections = None
         if level.cameras:
             body = chosen[0]
@@ -159,7 +177,9 @@ class Trainer:
         pixel = level.scale**2 / len(shots)
         loss, area = found.loss * (pixel * tolerance / level.tolerance), found.seen.sum() * pixel
         if self._poster:
-            others = self._poster.regularisers(shots, takes, taps, [each.body for each in learners], near)
+            others = self._poster.regularisers(
+                shots, takes, taps, [each.body for each in learners], near
+            )
             loss = self._poster.photometric * loss + others * area / (2 * level.tolerance)
         for learner, body in zip(learners, near, strict=True):
             loss = loss + learner.priors.cost(body.animation, time, steady=not self._poster)
@@ -204,4 +224,4 @@ class Trainer:
         for shot in shooting.shots_at(self.context, self.estimate, bodies, new, self.level.scale):
             self._shots[shot.camera, shot.frame] = shot
             self._bytes += 11 * shot.target.far.size
-        return [shot for key in frames if (shot := self._shots[key])]
+        return [kept for key in frames if (kept := self._shots[key])]

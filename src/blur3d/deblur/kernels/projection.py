@@ -26,7 +26,8 @@ FILTER_PX2 = 0.25
 MOST_OPAQUE = 0.98
 THINNEST = 1e-5
 """Added to a footprint's determinant, so that a flat splat seen edge on has a finite slope."""
-NEAREST = 1e-3
+NEAREST, CLEARANCE = 1e-3, 4
+"""A splat is drawn only past this depth plus so many deviations, or it would veil all."""
 HEAD = 8
 """A footprint is its covariance (3), opacity, light (3) and depth, then (u, v) at each key."""
 
@@ -103,7 +104,8 @@ def project(splats: Any, links: Any, weights: Any, poses: Any, out: Any) -> None
             out[index, HEAD + 2 * key + 1] = lane(seen, 7) * inverse
             if key == keys // 2:
                 middle = seen
-        if not nearest > NEAREST:
+        deep = _row2(middle, middle) * pack(f32(1), f32(1), f32(1), f32(0))
+        if not nearest > NEAREST + CLEARANCE * np.sqrt(total(deep * deep)):
             out[index, 3] = out[index, 7] = 0
             continue
         _, _, _, across, down = _flattened(middle)

@@ -72,7 +72,9 @@ class Drawing:
     def depths(self) -> Float[np.ndarray, " splat"]:
         return self.footprints[:, 7]
 
-    def painted(self, values: Float[np.ndarray, "splat #3"]) -> Float[np.ndarray, "height width 4"]:
+    def painted(
+        self, values: Float[np.ndarray, "splat channel"]
+    ) -> Float[np.ndarray, "height width 4"]:
         """The layer with other values in place of the splats' light."""
         footprints = self.footprints.copy()
         footprints[:, 4:7] = values
@@ -156,5 +158,5 @@ class _Mismatch(torch.autograd.Function):
         return loss.clone(), mean_square, seen
 
     @staticmethod
-    def backward(ctx: Any, scale: Tensor, *_: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, scale: Tensor, *_: Tensor) -> Any:
         return *(slope if slope is None else slope.mul_(scale) for slope in ctx.slopes), None

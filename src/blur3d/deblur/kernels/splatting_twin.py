@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.deblur.kernels.compare import LIGHT
-from blur3d.deblur.kernels.projection import FILTER_PX2, MOST_OPAQUE, NEAREST, THINNEST
+from blur3d.deblur.kernels.projection import CLEARANCE, FILTER_PX2, MOST_OPAQUE, NEAREST, THINNEST
 from blur3d.deblur.kernels.raster import REACH2
 from blur3d.restore.pixels import DARKEST, FLOOR
 
@@ -32,7 +32,9 @@ def layer(
     own = flat @ flat.mT
     filtered = own + FILTER_PX2 * torch.eye(2).to(own)
     fade = ((_determinant(own).clamp(min=0) + THINNEST) / _determinant(filtered)).sqrt()
-    opacity = (splats[:, 3, 3] * fade).clamp(max=MOST_OPAQUE) * (depths > NEAREST).all(dim=0)
+    opacity = (splats[:, 3, 3] * fade).clamp(max=MOST_OPAQUE) * (
+        depths > NEAREST + CLEARANCE * axes[:, 2].norm(dim=1)
+    ).all(dim=0)
     light = splats[:, 3, :3].square() * centres[middle, :, 3:].clamp(min=0)
     rgba = torch.nn.functional.pad(light, (0, 1), value=1)
     picture, areas = rgba.new_zeros(far.numel(), 4), torch.zeros_like(depth)

@@ -35,9 +35,7 @@ class Blur(nn.Module):
     def poses(self, body: Body, times: Views, shutters: Views, keys: int) -> Poses:
         return body.poses(times[:, None])
 
-    def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
-    ) -> Taps:
+    def taps(self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int) -> Taps:
         return Taps(torch.zeros_like(times[:, None]), torch.ones_like(times[:, None]))
 
 
@@ -53,9 +51,7 @@ class Exposure(Blur):
     def poses(self, body: Body, times: Views, shutters: Views, keys: int) -> Poses:
         return body.poses(times[:, None] + shutters[:, None] * _evenly(keys).to(times))
 
-    def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
-    ) -> Taps:
+    def taps(self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int) -> Taps:
         """At fixed places: jitter would shift the whole streak, and the fit would blur to match."""
         places = ((torch.arange(count).to(times) + 0.5) / count).expand(len(times), -1)
         return Taps(places, torch.full_like(places, 1 / count))
@@ -81,9 +77,7 @@ class Kernel(Blur):
         shifts = pad(spans * rates[..., POSITION], (0, states.shape[-1] - 3))
         return node_poses(states + shifts, body.rest)
 
-    def taps(
-        self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int
-    ) -> Taps:
+    def taps(self, bodies: Sequence[Body], cameras: Cameras, times: Views, count: int) -> Taps:
         """The weights are those at the first body's centre."""
         places = kernel.tap_places(max(count // 2, 1)).to(times)
         offsets, depths, velocities = self.offsets(bodies[0], cameras, times, places)

@@ -50,7 +50,7 @@ class Takes:
         taps: int,
         keys: int = 3,
     ) -> list[Drawing]:
-        """Each view's picture, as large as its static depth in `fars`, rounded up to whole tiles."""
+        """Each view's picture, as large as its static depth in `fars`, in whole tiles."""
         skinned, poses = together(bodies), self.poses(bodies, blur, keys)
         each = zip(*blur.taps(bodies, self.cameras, self.times, taps), strict=True)
         return [
@@ -69,6 +69,8 @@ class Takes:
             poses = body.poses(times)[..., :3, :3]
             nodes, speeds = (body.animation.at(times, d)[..., POSITION] for d in (False, True))
             late, slope = self._lateness(nodes)
+            # What moves along with the readout takes longer to be caught up with.
+            speeds /= (1 - (slope * speeds).sum(dim=-1, keepdim=True)).clamp(min=0.2)
             late, slope = late - (times - self.times)[:, None], (slope[..., None, :] @ poses)
             origin = late - (slope[..., 0, :] * body.rest).sum(dim=-1)
             shear = speeds[..., None] * torch.cat([slope, origin[..., None, None]], dim=-1)

@@ -1,6 +1,6 @@
 """All that moves in a scene, and how the training cameras timed it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -42,5 +42,4 @@ class Movers:
         timing = self.delays, self.exposures, self.readouts
         delays, exposures, readouts = (part.detach().to(device, copy=True) for part in timing)
         bodies = tuple(body.to(device) for body in self.bodies)
-        changed = {"delays": delays, "exposures": exposures, "readouts": readouts}
-        return replace(self, blur=blur.to(device), bodies=bodies, **changed)
+        return Movers(blur.to(device), delays, exposures, readouts, bodies, self.lamps, self.scraps)

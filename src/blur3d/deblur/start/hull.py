@@ -115,7 +115,9 @@ def _inside(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
         wanted[left] += visible & each.wanted[where]
         dimmed[left] += visible & each.dimmed[where]
         left = left[denied[left] <= 2 * ((count + 3) // 8) + 1]
-    enough = (seen >= max(2, min(3, count), count / 2)) & (denied <= 2 * ((seen + 3) // 8) + (seen > 3))
+    enough = (seen >= max(2, min(3, count), count / 2)) & (
+        denied <= 2 * ((seen + 3) // 8) + (seen > 3)
+    )
     return enough & (wanted >= np.maximum(seen / 2, 2)) & (dimmed < 0.6 * seen)
 
 

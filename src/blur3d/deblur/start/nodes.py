@@ -97,7 +97,9 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     for _ in range(3):
         middles, centre = weights @ places, weights @ shape
         offsets = places - middles[:, None]
-        turns = Rotation.concatenate([Rotation.align_vectors(o, shape - centre, weights)[0] for o in offsets])
+        turns = Rotation.concatenate(
+            [Rotation.align_vectors(o, shape - centre, weights)[0] for o in offsets]
+        )
         local = (offsets @ turns.as_matrix())[1:-1]
         misses = np.sqrt(local.var(axis=0).sum(axis=1))
         weights = mass / (1 + (misses / (np.median(misses) + body.pixel / 10)) ** 2)
@@ -107,6 +109,10 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     quaternions[1:] *= np.sign((quaternions[1:] * quaternions[:-1]).sum(axis=1)).cumprod()[:, None]
     single = torch.tensor(np.c_[middles, quaternions, np.zeros((len(middles), 4))][:, None]).float()
     splats = body.splats.clone()
-    splats[CENTRE] += ((torch.tensor(shape).float() - body.rest)[body.links] * body.weights[..., None]).sum(dim=1)
-    rigid = Body.rigid(splats, torch.tensor(centre).float(), replace(body.animation, controls=single), body.pixel)
+    splats[CENTRE] += (
+        (torch.tensor(shape).float() - body.rest)[body.links] * body.weights[..., None]
+    ).sum(dim=1)
+    rigid = Body.rigid(
+        splats, torch.tensor(centre).float(), replace(body.animation, controls=single), body.pixel
+    )
     return rigid, float(np.quantile(misses, 0.75, weights=mass, method="inverted_cdf"))

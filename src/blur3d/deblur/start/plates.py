@@ -29,25 +29,26 @@ _DEEPEST_SHADOW = 0.45
 _SAME_TEXTURE = 0.8
 
 
-def plate_shares(samples: Sequence[Picture], masks: Sequence[Mask] | None, most: int) -> list[Plane]:
+def plate_shares(
+    samples: Sequence[Picture], masks: Sequence[Mask] | None, most: int
+) -> list[Plane]:
     """Each sample's share in the plate. The graph cut works on at most `most` pixels."""
     usual = np.sort(samples, axis=0)[len(samples) // 2]
     samples = [sample / gain(usual, sample) for sample in samples]
     if masks:
-        clear = [1.001 - cv2.dilate(np.float32(mask), np.ones((5, 5))) for mask in masks]
+        clear = [np.float32(1.001) - grown(mask, 2) for mask in masks]
         return list(np.array(clear) / np.sum(clear, axis=0))
     apart = np.array([soften(distance(sample, usual), 1) for sample in samples])
     threshold = _threshold(apart)
     shares = 1 / (1 + (3 * apart / threshold) ** 2) ** 2
-    busy = np.uint8((apart > threshold).mean(axis=0) > _BUSY)
-    busy = cv2.dilate(_opened(busy), np.ones((2 * _MARGIN_PX + 1,) * 2, np.uint8))
+    busy = grown(solid((apart > threshold).mean(axis=0) > _BUSY), _MARGIN_PX).astype(np.uint8)
     shares /= shares.sum(axis=0)
     if busy.any() and len(samples) >= 3:
         left, top, width, height = cv2.boundingRect(busy)
         box, factor = np.s_[top : top + height, left : left + width], (most / width / height) ** 0.5
         size = [max(round(side * min(factor, 1)), 24) for side in (height, width)]
         chosen = plate_weights([resize(sample[box], (*size,)).copy() for sample in samples])
-        blend = soften(np.float32(busy), _MARGIN_PX / 4)[box]
+        blend = soften(busy.astype(np.float32), _MARGIN_PX / 4)[box]
         for share, weight in zip(shares, chosen, strict=True):
             share[box] += blend * (resize(weight, (height, width)) - share[box])
         shares = _alike(samples, shares, threshold)
@@ -56,7 +57,7 @@ def plate_shares(samples: Sequence[Picture], masks: Sequence[Mask] | None, most:
 
 def _alike(samples: Sequence[Picture], shares: np.ndarray, threshold: float) -> np.ndarray:
     """Shares in which the faint ends of streaks, which a shrunk picture hides, count for less."""
-    plate = sum(sample * share[..., None] for sample, share in zip(samples, shares, strict=True))
+    plate = np.einsum("nyxc,nyx->yxc", samples, shares)
     apart = np.array([soften(distance(sample, plate), 1) for sample in samples])
     shares = (shares + 1e-3) / (1 + (3 * apart / threshold) ** 2) ** 2
     return shares / shares.sum(axis=0)
@@ -71,7 +72,7 @@ def marks(frame: Picture, plate: Picture) -> Marks:
     dimmed = (factor > _DEEPEST_SHADOW) & (tint < 0.01 + 0.15 * apart)
     dimmed |= (_likeness(grey(frame), grey(plate)) > _SAME_TEXTURE) & (tint < 0.01 + 0.3 * apart)
     dimmed &= factor < 1
-    return np.uint8(changed) * (np.uint8(CHANGED) - dimmed)
+    return changed.astype(np.uint8) * (np.uint8(CHANGED) - dimmed)
 
 
 def _likeness(first: Plane, second: Plane) -> Plane:
@@ -82,12 +83,12 @@ def _likeness(first: Plane, second: Plane) -> Plane:
 
 def solid(mask: Mask) -> Mask:
     """Without specks, gaps and small holes."""
-    image = cv2.morphologyEx(_opened(np.uint8(mask)), cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8))
-    return image > 0
+    clean = cv2.medianBlur(mask.astype(np.uint8), 3)
+    return cv2.morphologyEx(clean, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8)) > 0
 
 
-def _opened(mask: np.ndarray) -> np.ndarray:
-    return cv2.medianBlur(mask, 3)
+def grown(mask: Mask, pixels: int) -> Mask:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0
 
 
 def _threshold(apart: np.ndarray) -> float:

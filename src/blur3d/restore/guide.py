@@ -1,0 +1,51 @@
+"""A second opinion on a frame, from a model that other cameras have seen too."""
+
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from blur3d.restore.footage import Footage
+from blur3d.restore.lighting import relit
+from blur3d.restore.pixels import FLOOR, Picture, Rgba, grey, over, resize, soften, survey_scale
+
+_POOL_PX = 5
+_MOST_SHARE, _DOUBT = 0.6, 1.0
+
+
+class Opinion(NamedTuple):
+    """Upright linear light. It may be smaller than the video."""
+
+    plate: Picture
+    blurred: Rgba
+    sharp: Rgba
+
+
+class Guide(Protocol):
+    """It is sent to the workers, and its `repr` tells one job from another."""
+
+    @property
+    def folder(self) -> Path:
+        """What it reads, which no output may replace."""
+
+    def opinion(self, number: int) -> Opinion | None:
+        """On a frame of the video, if it has one."""
+
+
+def guided(recorded: Picture, restored: Picture, opinion: Opinion, footage: Footage) -> Picture:
+    """The restored tones, drawn towards the opinion where that explains the recording well.
+
+    The two err in different ways, so even a good opinion gets only a share.
+    """
+    plate, blurred, sharp = (footage.info.display.to_stored(np.copy(each)) for each in opinion)
+    frame, own = (resize(each, plate.shape) for each in (recorded, restored - recorded))
+    plate = relit(np.sqrt(plate / np.float32(footage.white) + FLOOR), frame) ** 2
+    for layer in blurred, sharp:
+        layer[..., :3] = layer[..., :3] / footage.white + FLOOR * layer[..., 3:]
+    predicted, pool = over(blurred, plate), _POOL_PX * survey_scale(plate.shape)
+    change = over(sharp, plate) - predicted
+    energy, left = (soften(grey(each**2), pool) for each in (change, frame - predicted))
+    share = _MOST_SHARE * energy / (energy + _DOUBT * left + 1e-7)
+    more = share[..., None] * (change - own)
+    return restored + cv2.resize(more, restored.shape[1::-1], interpolation=cv2.INTER_CUBIC)
