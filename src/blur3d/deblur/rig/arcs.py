@@ -38,8 +38,9 @@ class Arc:
         """Drag may slow it by any amount, and lift turn it a little."""
         ahead = self.velocity / (np.linalg.norm(self.velocity) + 1e-30)
         rest = self.acceleration - gravity
-        rest -= min(rest @ ahead, 0) * ahead
-        return bool(np.linalg.norm(rest) < _MOST_LIFT * np.linalg.norm(gravity) + 3 * self.error)
+        drag = max(-rest @ ahead, 0)
+        slack = _MOST_LIFT * np.linalg.norm(gravity) + 0.2 * drag + 3 * self.error
+        return bool(np.linalg.norm(rest + drag * ahead) < slack)
 
 
 def roughness(times: np.ndarray, positions: np.ndarray, errors: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from blur3d.deblur.capture.load import build_capture
 from blur3d.deblur.capture.rig import Posed, Rig, Timing
 from blur3d.deblur.capture.rig_toml import as_toml, metadata_of
 from blur3d.deblur.capture.timing import one_length, one_rate, starts_known
-from blur3d.deblur.rig.adjust import READOUT_SPREAD_S, Estimate
+from blur3d.deblur.rig.adjust import READOUT_SPREAD_S, USUAL_READOUT_S, Estimate
 from blur3d.deblur.rig.bundle import BEND, PLACE, READOUT, START, TURN, ZOOM, pose_of
 from blur3d.deblur.rig.gravity import level_up
 from blur3d.deblur.rig.known import Known
@@ -31,8 +31,8 @@ from blur3d.text import read_text
 
 _FEWEST_STREAKS = 5
 """Long enough to tell a camera's exposure."""
-_MEASURED = 0.75
-"""A readout counts as found if the footage narrows its prior to this share."""
+_CLEAR = 2.5
+"""In standard errors."""
 
 
 def calibrate(
@@ -117,7 +117,7 @@ def _find(sources: Sources, known: Known, fps: float | None, show: bool) -> Rig:
             solution = solve(survey, Estimate(*sources.unknowns(), survey.still()), timed, advance)
     except Undetermined as error:
         raise Undetermined(f"cannot calibrate {sources.root}: {error}") from None
-    what = "clocks" if sources.posed else "poses, lenses and clocks"
+    what = "the clocks" if sources.posed else "the cameras"
     notes = [note for note in sources.rig.notes if "other clips" not in note]
     rig = replace(sources.rig, notes=[*notes, f"{what} were found from {solution.evidence}"])
     rig.cameras = [
@@ -136,14 +136,27 @@ def _timing(camera: int, solution: Solution, reel: Reel, fps: float | None) -> T
     estimate, row = solution.estimate, solution.estimate.rows[camera]
     tracks = (track for ball in solution.balls for track in ball.tracks if track.camera == camera)
     exposures = [exposure for track in tracks for exposure in track.exposures_s]
-    exposure = (
-        min(float(np.median(exposures)), reel.interval)
-        if len(exposures) >= _FEWEST_STREAKS
-        else None
-    )
-    measured = estimate.errors[camera, READOUT] < _MEASURED * READOUT_SPREAD_S
-    readout = float(np.clip(row[READOUT], 0, reel.interval)) if measured else 0.0
-    return Timing(float(row[START] - estimate.rows[0, START]), fps, exposure, readout)
+    readout = float(np.clip(row[READOUT], 0, reel.interval)) if _rolls(estimate) else 0.0
+    start = float(row[START] - estimate.rows[0, START])
+    return Timing(start, fps, _exposure(exposures, reel.interval), readout)
+
+
+def _exposure(by_streaks: list[float], interval: float) -> float | None:
+    """None unless many streaks agree."""
+    if len(by_streaks) < _FEWEST_STREAKS:
+        return None
+    low, middle, high = np.quantile(by_streaks, [0.25, 0.5, 0.75]).tolist()
+    return min(middle, interval) if high - low < 0.4 * middle < 0.4 * 1.15 * interval else None
+
+
+def _rolls(estimate: Estimate) -> bool:
+    """Whether a readout is given, or the footage itself, without the prior, shows one."""
+    readouts, errors = estimate.rows[:, READOUT], estimate.errors[:, READOUT]
+    if not errors.all():
+        return True
+    weights = (errors**-2 - READOUT_SPREAD_S**-2).clip(min=1e-9)
+    own = (readouts / errors**2 - USUAL_READOUT_S / READOUT_SPREAD_S**2) / weights
+    return bool((own * np.sqrt(weights) > _CLEAR).any())
 
 
 def _pose(rig: Rig, reels: list[Reel], solution: Solution, scale: Scale | None) -> None:

@@ -22,6 +22,8 @@ _MOST_RATE, _MOST_FRAMES = 32, 1200
 _PLATE_SAMPLES = 20
 _LEAST_AREA = 0.004
 """Of the picture."""
+_MOST_CUT = 0.5
+"""How much of the picture's border it may touch, over the root of its area."""
 _LEAST_PIECE = 0.3
 """Of the largest."""
 _FEWEST_FRAMES = 8
@@ -59,8 +61,11 @@ class Figure:
         masks = {}
         for index, frame in enumerate(reel.frames()):
             mask = _largest(Observation.of(0, _tones(frame), plate).moving > 0.5)
-            if mask.mean() > _LEAST_AREA and (
-                index == 0 or reel.times[index] > reel.times[index - 1]
+            cut = (mask.sum() - mask[1:-1, 1:-1].sum()) / np.sqrt(mask.sum() + 1)
+            if (
+                mask.mean() > _LEAST_AREA
+                and cut < _MOST_CUT
+                and (index == 0 or reel.times[index] > reel.times[index - 1])
             ):
                 masks[index] = np.packbits(mask, axis=1)
         advance()

@@ -1,6 +1,7 @@
 """Finding free flight in a timed 3D track. Inside, lengths are such that gravity is about 9.81."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -22,7 +23,7 @@ from blur3d.deblur.rig.solver import Problem, Table, Term
 _FEWEST_ROWS = 5
 _LIFT_SPREAD = 0.2
 _LEAST_SHARE = 0.5
-"""Of its way that a thing must fly. A swing or a wave is a parabola in parts, too."""
+"""Of its way that a thing must fly, unless it bounces. A swing is a parabola in parts, too."""
 _MOST_LIFT, _MOST_DOUBT = 0.8, 0.25
 """As shares of gravity: a flight's lift, and gravity's own standard error."""
 _MOST_MISFIT, _MOST_MISFIT_OF_SAG = 3.0, 0.05
@@ -82,9 +83,8 @@ def find_flights(
     flying = ((spans[:, :1] <= times) & (times <= spans[:, 1:])).any(0)
     steps = np.linalg.norm(np.gradient(places, axis=0), axis=1)
     share = float(np.average(flying, weights=np.maximum(steps - 2 * level * sizes, 1e-3 * steps)))
-    if share < _LEAST_SHARE:
-        return None
-    return FreeFlight(fit, origin, unit, spans, track.interval, share, scale_error)
+    flown = FreeFlight(fit, origin, unit, spans, track.interval, share, scale_error)
+    return flown if share >= _LEAST_SHARE or flown.bounces else None
 
 
 @dataclass(frozen=True)
@@ -104,37 +104,56 @@ class _Track:
 def _settled(
     track: _Track, parts: list[Rows], gravity: Vector
 ) -> tuple[Ballistics, np.ndarray] | None:
-    """Fits, drops what is no flight, joins what is one, and stays clear of the bounces."""
-    for round_ in range(_ROUNDS):
+    """The flights and their spans, once fitting no longer changes which rows they have."""
+    for _ in range(_ROUNDS):
         fit = _fit(track, parts, gravity)
         spans = np.array([track.times[rows[[0, -1]]] for rows in parts])
-        sound = [_is_flight(track, fit, index, rows) for index, rows in enumerate(parts)]
-        whole = np.zeros(len(parts), bool)
-        for index in range(len(parts) - 1):
-            whole[index + 1], bounce = _junction(
-                fit, index, spans[index, 1], spans[index + 1, 0], track.interval
-            )
-            if bounce is not None and sound[index] and sound[index + 1]:
+        sound = np.array([_is_flight(track, fit, index, rows) for index, rows in enumerate(parts)])
+        joined = np.zeros(len(parts) + 1, bool)
+        for index in np.flatnonzero(sound[:-1] & sound[1:]).tolist():
+            ends = spans[index, 1], spans[index + 1, 0]
+            joined[index + 1], bounce = _junction(fit, index, *ends, track.interval)
+            if bounce is not None:
                 spans[index, 1] = spans[index + 1, 0] = bounce
-        meets = np.r_[False, spans[1:, 0] == spans[:-1, 1], False]
-        new: list[Rows] = []
-        for index, rows in enumerate(parts):
-            ties = int(meets[index]) + meets[index + 1] + whole[index : index + 2].any()
-            if not sound[index] or len(rows) + 2 * ties < _FEWEST_ROWS:
-                continue
-            if whole[index] and new and new[-1][-1] >= parts[index - 1][0]:
-                new[-1] = np.r_[new[-1], rows]
-                continue
-            margins = track.interval * 0.5 * meets[index : index + 2] * (1, -1)
-            low, high = spans[index] + margins
-            clear = rows[(low <= track.times[rows]) & (track.times[rows] <= high)]
-            new.append(clear if len(clear) > 2 else rows)
-        if not new:
+        if not (new := _revised(track, fit, parts, spans, sound, joined)):
             return None
-        if list(map(len, new)) == list(map(len, parts)) or round_ == _ROUNDS - 1:
+        if list(map(len, new)) == list(map(len, parts)):
             break
         parts, gravity = new, fit.values[0, 9:12]
     return fit, spans
+
+
+def _revised(
+    track: _Track,
+    fit: Ballistics,
+    parts: list[Rows],
+    spans: np.ndarray,
+    sound: np.ndarray,
+    joined: np.ndarray,
+) -> list[Rows]:
+    """Without what is no flight or is blurred by a bounce, and with the stray rows that fit."""
+    bounced = np.r_[False, spans[1:, 0] == spans[:-1, 1], False]
+    spare = set(range(len(track.times))).difference(
+        *(rows.tolist() for rows in compress(parts, sound))
+    )
+    new: list[Rows] = []
+    for index in np.flatnonzero(sound).tolist():
+        rows, sides = parts[index], slice(index, index + 2)
+        if len(rows) + 2 * bounced[sides].sum() < _FEWEST_ROWS and not joined[sides].any():
+            continue
+        low, high = spans[index] + track.interval / 2 * bounced[sides] * (1, -1)
+        clear = rows[(low <= track.times[rows]) & (track.times[rows] <= high)]
+        beside = np.array(
+            [row for row in (rows[[0, -1]] + (-1, 1))[~bounced[sides]] if row in spare], int
+        )
+        misses = track.misses(
+            beside, fit.states(np.full(len(beside), index), track.times[beside])[:, POSITION]
+        )
+        beside = beside[np.linalg.norm(misses, axis=1) < 2 * _MOST_MISFIT]
+        spare -= set(beside.tolist())
+        rows = np.union1d(clear if len(clear) > 2 else rows, beside)
+        new.append(np.r_[new.pop(), rows] if joined[index] else rows)
+    return new
 
 
 def _fit(track: _Track, parts: list[Rows], gravity: Vector) -> Ballistics:

@@ -23,7 +23,7 @@ from blur3d.deblur.rig.solver import Problem, Table, Term
 from blur3d.deblur.rig.things import Thing, instants_of
 
 _LEAST_SHARE = 0.7
-"""Of its way that a thing must fly to give the metre."""
+"""Of its way that a thing must fly to give the metre, unless it bounces."""
 _FEWEST_ROWS = 5
 _LIFT_SPREAD = 0.04
 _SAME_GRAVITY = 0.3
@@ -92,7 +92,7 @@ def _likely(ball: Thing, cameras: Rows, most: float, up: Vector) -> _Flown | Non
 
 def _shown(ball: Thing, cameras: Rows, most: float, up: Vector) -> _Flown | None:
     found = find_flights(*ball.path(cameras, most), up=up)
-    if found is None or found.share < _LEAST_SHARE:
+    if found is None or (found.share < _LEAST_SHARE and not found.bounces):
         return None
     rows = found.ballistics.values[:, :9] * np.repeat([found.unit, found.unit, 1], 3)
     rows[:, POSITION] += found.origin
@@ -182,4 +182,4 @@ def _scale_error(values: np.ndarray, covariance: np.ndarray, counts: np.ndarray)
         slopes[index, 9 * index + 3 : 9 * index + 6] = velocity / (velocity @ velocity)
     slopes[:, size : size + 3] = -gravity / (gravity @ gravity)
     errors = np.sqrt(np.vecdot(slopes @ covariance, slopes))
-    return float(np.quantile(errors, 0.3, weights=counts, method="inverted_cdf"))
+    return float(np.quantile(errors, 0.5, weights=counts, method="inverted_cdf"))

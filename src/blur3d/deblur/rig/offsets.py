@@ -117,12 +117,19 @@ class _Search:
         variances = self.a.variances[i] + self.b.variances[j] + (self.b.speeds[j] * step) ** 2 / 24
         variances = np.r_[variances, np.zeros(len(self.still))] + _LENS_ERROR**2
         rays = np.concatenate([pairs, np.ones((len(pairs), 2, 1))], axis=2)
+        # A thing that hardly moves says the same in every frame.
+        news = (
+            np.minimum(self.a.speeds[i], self.b.speeds[j])
+            * _TICKS
+            / np.sqrt(4 * variances[: len(i)])
+        )
         if self.fundamental is not None:
             gains = _gains(self.fundamental[None], rays, variances)[0]
         else:
             keys = self.a.stretches[i] * 10**9 + self.b.stretches[j]
             gains = self._best(rays, variances, np.unique(keys, return_inverse=True)[1], effort)
-        return Guess(shift * self.tick, gains.sum(), gains[: len(i)].sum(), pairs[gains > 0])
+        moving = gains[: len(i)] @ news.clip(max=1)
+        return Guess(shift * self.tick, moving + gains[len(i) :].sum(), moving, pairs[gains > 0])
 
     def _best(
         self, rays: np.ndarray, variances: np.ndarray, groups: np.ndarray, effort: int
@@ -132,11 +139,12 @@ class _Search:
         trials = _TRIALS * effort
         picks = groups[self.random.integers(len(groups), size=(trials, 3))]
         chosen = (picks[:, :, None] == np.arange(groups.max() + 1)).any(1)[:, groups]
-        with_still = np.tile(np.arange(trials)[:, None] % 2, len(self.still))
+        shares = np.arange(trials)[:, None] % 4 * 3 / max(len(self.still), 1)
+        with_still = self.random.random((trials, len(self.still))) < shares
         weights = np.hstack([chosen, with_still]).astype(float)
-        for keep in 4, 1, 1:
+        for keep, slack in (6, 9), (3, 4), (1, 1), (1, 1):
             matrices = np.linalg.eigh((weights @ products).reshape(-1, 9, 9))[1][:, :, 0]
-            gains = _gains(matrices.reshape(-1, 3, 3), rays, variances)
+            gains = _gains(matrices.reshape(-1, 3, 3), rays, slack * variances)
             weights = gains = gains[np.argsort(-gains.sum(1))[:keep]]
         return gains[0]
 

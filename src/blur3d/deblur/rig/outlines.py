@@ -35,7 +35,7 @@ _LEAST_EDGE_EVIDENCE = 0.4
 
 class Agreement(NamedTuple):
     share: float
-    """Of the worst camera's rays, those that pass within 2 px of all other silhouettes."""
+    """Of the worst camera's rays that miss the silhouettes of other instants, those that fit."""
     square: bool
     """Whether straight edges helped."""
 
@@ -69,11 +69,11 @@ def adjust_to_outlines(estimate: Estimate, figures: Sequence[Figure]) -> Agreeme
         options = {"maxfun": _STEPS, "maxcor": _STEPS}
         steps = minimize(cost, steps, stage, "L-BFGS-B", jac=True, options=options).x
     estimate.rows = (first + (scale @ torch.tensor(steps[3:])).view_as(first)).numpy()
-    fits = outlines.sweep(rows(torch.tensor(steps)), 2).numpy() < np.log(2)
-    owners = outlines.camera.numpy()
-    return Agreement(
-        float((np.bincount(owners, fits) / np.bincount(owners).clip(min=1)).min()), square
-    )
+    cameras = rows(torch.tensor(steps))
+    share = outlines.agreement(cameras)
+    outlines.scramble()
+    chance = outlines.agreement(cameras)
+    return Agreement(float(np.min((share - chance) / (1.001 - chance))), square)
 
 
 def _rotations(vectors: Tensor) -> Tensor:
@@ -92,8 +92,7 @@ class _Outlines:
 
     def __init__(self, figures: Sequence[Figure], rows: Rows) -> None:
         seen = landmarks(figures, rows)
-        counts = np.bincount(seen.point)
-        full = np.sort(seen.instant[counts[seen.point] == counts.max()])
+        full = np.unique(seen.instant)
         instants = full[np.linspace(0, len(full) - 1, _INSTANTS).astype(int)]
         self._figures, self._starts, self._distances, parts, kept = (
             figures,
@@ -133,13 +132,25 @@ class _Outlines:
 
     @torch.no_grad()
     def sweep(self, cameras: Tensor, px: float) -> Tensor:
-        """Finds each ray's best depth, and returns its cost for each camera that judges it."""
+        """Finds each ray's best depth, and returns its cost there."""
         self._depths = self._range
         for finer in 0.015, 0.0:
             costs, best = self._costs(cameras, self._depths, px, _linear).min(1, keepdim=True)
             self._depths = self._depths.gather(1, best) * (1 + finer * torch.linspace(-1, 1, 11))
         self._depths = self._depths[:, :1]
         return costs[:, 0]
+
+    def agreement(self, cameras: Tensor) -> np.ndarray:
+        """For each camera, the share of its rays that pass within 2 px of all other silhouettes."""
+        owners, fits = self.camera.numpy(), self.sweep(cameras, 2).numpy() < np.log(2)
+        return np.bincount(owners, fits) / np.bincount(owners).clip(min=1)
+
+    def scramble(self) -> None:
+        """Pairs each ray with silhouettes of other instants."""
+        self._layers = [
+            layers[torch.randperm(len(layers), generator=torch.Generator().manual_seed(k))]
+            for k, layers in enumerate(self._layers)
+        ]
 
     def cost(self, cameras: Tensor, px: float) -> Tensor:
         """Of each ray, as a soft minimum over the depths near its best."""

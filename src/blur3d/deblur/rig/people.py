@@ -64,8 +64,10 @@ def loosely_adjusted(estimate: Estimate, figures: Sequence[Figure], still: Sight
 
 
 def landmarks(figures: Sequence[Figure], rows: Rows) -> Sightings:
+    """At the instants at which all cameras see the subject."""
     things = map(Thing, zip(*(figure.landmarks for figure in figures), strict=True))
     seen = Sightings.join([thing.sightings(rows) for thing in things])
+    seen = seen[np.bincount(seen.point)[seen.point] == len(figures)].shared()
     return seen[seen.point % (1 + seen.count // _MOST_POINTS) == 0].shared()
 
 
@@ -82,12 +84,12 @@ def _facing(figure: Figure, azimuth: float) -> np.ndarray:
 
 
 def _best_facing(estimate: Estimate, figure: Figure, camera: int, seen: Sightings) -> np.ndarray:
-    known = seen[seen.camera < camera]
-    twice = np.bincount(known.point, minlength=seen.count) > 1
-    own = seen[(seen.camera == camera) & twice[seen.point]]
-    points = known.shared().triangulated(estimate.rows)[twice.cumsum()[own.point] - 1]
+    own, points = (
+        seen[seen.camera == camera],
+        seen[seen.camera < camera].triangulated(estimate.rows),
+    )
     rows = np.tile(estimate.rows[camera], (3 * _AZIMUTHS, 1))
     rows[:, :ZOOM] = [_facing(figure, 2 * np.pi * k / len(rows)) for k in range(len(rows))]
     rows[:, PLACE] += np.median(points, axis=0)
-    misses = (project(row, points) - own.at for row in rows)
+    misses = (project(row, points[own.point]) - own.at for row in rows)
     return rows[np.argmin([np.abs(miss - miss.mean(0)).sum() for miss in misses]), :ZOOM]

@@ -1,6 +1,6 @@
 """First poses and starts: of the best pair of cameras, and then of one more at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -18,6 +18,7 @@ from blur3d.deblur.rig.bundle import (
     Sightings,
     directions,
     pose_of,
+    project,
     row_of,
 )
 from blur3d.deblur.rig.offsets import Guess, clear_winner, guess_offsets
@@ -43,8 +44,10 @@ def place(survey: Survey, estimate: Estimate, advance: Callable[[], None]) -> No
         waiting = [camera for camera in range(len(survey.reels)) if camera not in estimate.placed]
         waiting.sort(key=lambda c: -sum(len(survey.still_pairs(c, a)) for a in estimate.placed))
         if not any(map(placer.add, waiting)):
-            return
+            break
         advance()
+    if len(estimate.placed) > 2 and estimate.free[:, ZOOM].any():
+        placer.try_alike()
 
 
 def things_of(survey: Survey, estimate: Estimate, most: float) -> list[Thing]:
@@ -82,36 +85,18 @@ class _Placer:
             self._guesses[a, b] = found
         return self._guesses[a, b]
 
-    def believed(self, a: int, b: int) -> Guess | None:
-        still = self.survey.still_pairs(a, b)
-        if guess := clear_winner(self.guesses(a, b)):
-            return guess
-        return (
-            Guess(0, 0, 0, still)
-            if self.survey.in_step and len(still) > 3 * _FEWEST_POINTS
-            else None
-        )
-
     def first_pair(self) -> None:
+        """By what moves if that tells the offset, and else by the plates, with one start."""
         survey, estimate = self.survey, self.estimate
-        pairs = list(combinations(range(len(survey.reels)), 2))
-        pairs.sort(key=lambda pair: -len(survey.still_pairs(*pair)))
         if self._posed:
             estimate.placed = [0]
             return
-        starts = []
-        for a, b in pairs[:: -(-len(pairs) // (2 * _MOST_PAIRS))][:_MOST_PAIRS]:
-            guess = self.believed(a, b)
-            if (
-                guess
-                and len(guess.pairs) >= 2 * _FEWEST_POINTS
-                and (start := _paired(estimate, a, b, guess))
-            ):
-                starts.append(start)
-                if start[0] > 4 * LEAST_PARALLAX:
-                    break
-        if starts:
-            _, best = max(starts, key=lambda start: start[0])
+        pairs = list(combinations(range(len(survey.reels)), 2))
+        pairs.sort(key=lambda pair: -len(survey.still_pairs(*pair)))
+        pairs = pairs[:: -(-len(pairs) // (2 * _MOST_PAIRS))][:_MOST_PAIRS]
+        moving = ((pair, clear_winner(self.guesses(*pair))) for pair in pairs)
+        still = ((pair, Guess(0, 0, 0, survey.still_pairs(*pair))) for pair in pairs)
+        if best := _widest(estimate, moving) or _widest(estimate, still):
             estimate.rows, estimate.placed = best.rows, best.placed
             self.settle()
 
@@ -130,6 +115,20 @@ class _Placer:
     def settle(self) -> None:
         for most in (30, 10, 5) if len(self.estimate.placed) < 5 else (8,):
             self.estimate.adjust(things_of(self.survey, self.estimate, most), most)
+
+    def try_alike(self) -> None:
+        """Starts again from equal lenses. Before a wall, a wrong zoom hides in the distance."""
+        estimate = self.estimate
+        things = things_of(self.survey, estimate, 5)
+        seen = Sightings.join([estimate.moving(things, 10), estimate.sound(estimate.still, 30)])
+        held = replace(estimate, rows=estimate.rows.copy(), free=estimate.free.copy())
+        held.rows[held.free[:, ZOOM], ZOOM] = np.median(estimate.rows[estimate.placed, ZOOM])
+        held.free[:, ZOOM] = False
+        held.adjust_to(seen, 10)
+        trial = replace(held, free=estimate.free)
+        if trial.adjust_to(seen, 1.5) < estimate.adjust_to(seen, 1.5):
+            estimate.rows = trial.rows
+        estimate.adjust(things, 5)
 
     def _timed(self, partner: int, camera: int) -> Rows | None:
         if not (guess := clear_winner(self.guesses(partner, camera))):
@@ -166,16 +165,28 @@ class _Placer:
         counts = [*(count for count, _ in trials), 0, 0]
         if counts[0] >= _FEWEST_POINTS and counts[1] < _RIVAL * counts[0]:
             return trials[0][1]
-        if self.survey.in_step:
-            row, fits = _resection(rows[camera], corners, own.at, estimate.free[camera, ZOOM])
-            row[START] = rows[partner, START]
-            return row if fits.sum() > 2 * _FEWEST_POINTS else None
-        return None
+        row, fits = _resection(rows[camera], corners, own.at, estimate.free[camera, ZOOM])
+        row[START] = rows[partner, START]
+        return row if fits.sum() > 2 * _FEWEST_POINTS else None
 
 
 def _essential(a: Rows, b: Rows) -> Float[np.ndarray, "3 3"]:
     b_from_a = np.linalg.inv(pose_of(b)) @ pose_of(a)
     return np.cross(b_from_a[:3, 3], b_from_a[:3, :3].T).T
+
+
+def _widest(
+    estimate: Estimate, guesses: Iterable[tuple[tuple[int, int], Guess | None]]
+) -> Estimate | None:
+    """The first pair that stands well apart, or else the one that stands furthest."""
+    widest, best = -1.0, None
+    for pair, guess in guesses:
+        start = guess and len(guess.pairs) >= 2 * _FEWEST_POINTS and _paired(estimate, *pair, guess)
+        if start and start[0] > widest:
+            widest, best = start
+        if widest > 4 * LEAST_PARALLAX:
+            break
+    return best
 
 
 def _paired(estimate: Estimate, a: int, b: int, guess: Guess) -> tuple[float, Estimate] | None:
@@ -215,10 +226,10 @@ def _resection(
 
     Space may still be warped, so that is judged by a camera with any 3×4 matrix.
     """
-    best, fits = row.copy(), np.zeros(len(points), bool)
+    best, fits, top = row.copy(), np.zeros(len(points), bool), 0.0
     for zoom in (0.6, 0.8, 1, 1.3, 1.7) if zooming else (1,):
         if len(points) >= _FEWEST_POINTS:
-            found, turn, shift, inliers = cv2.solvePnPRansac(
+            found, turn, shift, _ = cv2.solvePnPRansac(
                 points,
                 spots,
                 np.diag([zoom, zoom, 1.0]),
@@ -230,9 +241,13 @@ def _resection(
                 _WARP,
                 flags=cv2.SOLVEPNP_AP3P,
             )
-            if found and len(inliers) > fits.sum():
-                best[:ZOOM], best[ZOOM] = _row(cv2.Rodrigues(turn)[0], shift)[:ZOOM], np.log(zoom)
-                fits = np.isin(np.arange(len(points)), inliers)
+            if found:
+                tried = np.r_[
+                    _row(cv2.Rodrigues(turn)[0], shift)[:ZOOM], np.log(zoom), row[ZOOM + 1 :]
+                ]
+                misses = np.linalg.norm(project(tried, points) - spots, axis=1)
+                if (score := np.sum(1 / (1 + (misses / _MISS) ** 2))) > top:
+                    best, fits, top = tried, misses < _WARP, score
     whole = np.c_[points, np.ones(len(points))]
     equations = (
         np.dstack([np.tile(np.eye(2), (len(spots), 1, 1)), -spots])[..., None]

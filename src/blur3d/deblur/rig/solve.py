@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,13 +20,18 @@ from blur3d.deblur.rig.things import Thing
 from blur3d.errors import Blur3dError
 from blur3d.threads import spread
 
+if TYPE_CHECKING:
+    from blur3d.deblur.rig.outlines import Agreement
+
 _MOST_STREAKS = 2500
-_FEWEST_POINTS = 12
+_FEWEST_POINTS, _FEWEST_INSTANTS = 12, 8
 _MOST_TURN_ERROR = np.radians(2)
-_MOST_TRIES, _LEAST_AGREEMENT, _GOOD_AGREEMENT = 5, 0.75, 0.8
-"""Of outlines. On real footage, right rigs reached 0.83 and wrong ones 0.69."""
+_MOST_TRIES, _LEAST_AGREEMENT, _GOOD_AGREEMENT = 5, 0.55, 0.65
+"""Of outlines. On real footage, right rigs reach about 0.75 and wrong ones 0.2."""
+_HELD_AGREEMENT = 0.35
+"""Enough where a calibration or the plates hold the cameras, which then cannot bend to fit."""
 _IN_STEP_FRAMES = 0.35
-"""Without a ball, a smaller offset between clips that look triggered together is not believed."""
+"""How well outlines tell a start."""
 _THROWS = "film a ball that is thrown and bounced in several directions where all cameras see it"
 
 
@@ -44,34 +50,38 @@ class Solution:
 
 
 def solve(survey: Survey, given: Estimate, timed: bool, advance: Callable[[], None]) -> Solution:
-    """By balls if it can, else by the plates alone or with a large subject.
+    """By balls if it can, else by a large subject, else by the plates alone.
 
     Gravity is used only if the clips are `timed` in seconds.
     """
     estimate = replace(given, rows=given.rows.copy(), placed=[])
     place(survey, estimate, advance)
     lost = [reel.name for index, reel in enumerate(survey.reels) if index not in estimate.placed]
-    still = estimate.sound(estimate.still, 4)
-    if not lost:
-        solution = _by_balls(survey, estimate, timed)
-        _check_apart(solution.seen if solution else still, estimate)
-        if solution:
-            return _checked(solution)
-        if np.bincount(still.camera, minlength=len(survey.reels)).min() < 3 * _FEWEST_POINTS:
-            lost = [reel.name for reel in survey.reels[1:]]
-        elif survey.in_step and _together(survey, estimate, estimate.errors[:, START]):
-            return _checked(Solution(estimate, still, f"{still.count} details of the background"))
-    start = replace(given, rows=given.rows.copy(), placed=[]) if lost else estimate
-    if solution := _by_figures(survey, start, still[:0] if lost else still, advance):
+    if not lost and (solution := _by_balls(survey, estimate, timed)):
+        _check_sure(estimate)
         return solution
-    if estimate.placed and lost:
-        raise Undetermined(
-            f"too little that moves is seen both by {listing(lost)} and by the other cameras; "
-            f"{_THROWS}"
-        )
+    still = estimate.sound(estimate.still, 4)
+    fewest = np.bincount(still.camera, minlength=len(survey.reels)).min()
+    if by_plates := not lost and fewest >= 3 * _FEWEST_POINTS:
+        _check_apart(still, estimate)
+    start = estimate if by_plates else replace(given, rows=given.rows.copy(), placed=[])
+    found = spread(lambda own: Figure.of(*own, advance), enumerate(survey.reels))
+    if len(figures := [figure for figure in found if figure]) == len(found):
+        return _by_figures(survey, start, figures, still if by_plates else still[:0])
+    if by_plates and survey.in_step and not any(survey.tracks):
+        evidence = f"{still.count} details of the background; the clips are taken to start together"
+        _check_sure(estimate)
+        return Solution(estimate, still, evidence)
+    if by_plates:
+        raise Undetermined(f"what moves does not tell when each camera started; {_THROWS}")
     if not any(survey.tracks):
         raise Undetermined(
-            "nothing is seen to move, or the cameras move themselves; fix them on tripods and "
+            "no ball, and no whole person, is seen to move in all views; set the cameras on "
+            f"tripods, and {_THROWS}"
+        )
+    if len(estimate.placed) > 1 and lost:
+        raise Undetermined(
+            f"{listing(lost)} shares too little of what moves with the others; remove it, or "
             f"{_THROWS}"
         )
     raise Undetermined(
@@ -95,6 +105,8 @@ def _by_balls(survey: Survey, estimate: Estimate, timed: bool) -> Solution | Non
     seen, still = estimate.moving(balls, 6), estimate.sound(estimate.still, 4)
     if len(set(seen.camera)) < len(survey.reels) and not survey.in_step:
         return None
+    _check_apart(seen, estimate)
+    _set_together(survey, estimate, 3 * estimate.errors[:, START])
     evidence = (
         f"{sum(map(len, balls))} streaks of a ball and {still.count} details of the background"
     )
@@ -102,12 +114,10 @@ def _by_balls(survey: Survey, estimate: Estimate, timed: bool) -> Solution | Non
 
 
 def _by_figures(
-    survey: Survey, estimate: Estimate, still: Sightings, advance: Callable[[], None]
-) -> Solution | None:
-    found = spread(lambda own: Figure.of(*own, advance), enumerate(survey.reels))
-    if len(figures := [figure for figure in found if figure]) < len(found):
-        return None
-    if len(figures) < 3 and not estimate.placed and estimate.free[:, TURN].any():
+    survey: Survey, estimate: Estimate, figures: list[Figure], still: Sightings
+) -> Solution:
+    held = bool(estimate.placed) or not estimate.free[:, TURN].any()
+    if len(figures) < 3 and not held:
         raise Undetermined(
             "two cameras that share little background are not fixed by a large subject; add a "
             f"third, or {_THROWS}"
@@ -115,20 +125,22 @@ def _by_figures(
     share, square, best = 0.0, False, estimate
     for starts in islice(_starts_to_try(survey, figures), _MOST_TRIES):
         trial = replace(estimate, rows=estimate.rows.copy())
-        if (agreement := _outlined(trial, figures, starts, still))[0] > share:
-            (share, square), best = agreement, trial
-        if share >= _GOOD_AGREEMENT:
+        found = _outlined(trial, figures, starts, still)
+        if found and found.share > share:
+            share, square, best = found.share, found.square, trial
+        if share >= (_HELD_AGREEMENT if held and survey.in_step else _GOOD_AGREEMENT):
             break
-    if share < _LEAST_AGREEMENT:
+    if share < (_HELD_AGREEMENT if held else _LEAST_AGREEMENT):
         raise Undetermined(
-            f"at best {share:.0%} of the subject's outline agrees between the cameras; film one "
-            f"person who claps once and then moves about, whole in every view, or {_THROWS}"
+            "the subject's outlines do not agree between the cameras; film one person who claps "
+            f"once and then moves about, whole in every view, or {_THROWS}"
         )
+    if len(figures) < 3 and not square:  # Two silhouettes leave the focal lengths open.
+        _check_sure(best)
     _check_apart(seen := landmarks(figures, best.rows), best)
-    if survey.in_step:
-        _together(survey, best, np.zeros(len(figures)))
-    evidence = f"a subject's outlines, {share:.0%} of which agree"
-    return Solution(best, seen, evidence + ", and the background's edges" * square)
+    _set_together(survey, best, _IN_STEP_FRAMES * survey.reels[0].interval)
+    evidence = "a subject's outlines"
+    return Solution(best, seen, evidence + " and the background's edges" * square)
 
 
 def _starts_to_try(survey: Survey, figures: list[Figure]) -> Iterator[np.ndarray]:
@@ -142,15 +154,12 @@ def _starts_to_try(survey: Survey, figures: list[Figure]) -> Iterator[np.ndarray
 
 def _outlined(
     estimate: Estimate, figures: list[Figure], starts: np.ndarray, still: Sightings
-) -> tuple[float, bool]:
+) -> "Agreement | None":
     from blur3d.deblur.rig.outlines import adjust_to_outlines  # It needs PyTorch.
 
     estimate.rows[:, START] = starts
-    if (
-        np.bincount(landmarks(figures, estimate.rows).camera, minlength=len(figures)).min()
-        < _FEWEST_POINTS
-    ):
-        return 0, False
+    if not _overlap(figures, estimate):
+        return None
     if not estimate.free[:, TURN].any():
         estimate.placed = list(range(len(figures)))
     elif not estimate.placed:
@@ -161,18 +170,21 @@ def _outlined(
         loosely_adjusted(estimate, figures, still)
         agreement = adjust_to_outlines(estimate, figures)
         moved = np.ptp(estimate.rows[:, START] - before) / figures[0].reel.interval
-        if moved < 1 or agreement.share < 0.6:
+        if not _overlap(figures, estimate):
+            return None
+        if moved < 1 or agreement.share < 0.1:
             break
     return agreement
 
 
-def _together(survey: Survey, estimate: Estimate, errors: np.ndarray) -> bool:
-    """Sets the starts to one, unless they clearly differ."""
-    starts = estimate.rows[:, START] - np.median(estimate.rows[:, START])
-    if (np.abs(starts) > _IN_STEP_FRAMES * survey.reels[0].interval + 3 * errors).any():
-        return False
-    estimate.rows[:, START] = 0
-    return True
+def _overlap(figures: list[Figure], estimate: Estimate) -> bool:
+    return len(np.unique(landmarks(figures, estimate.rows).instant)) >= _FEWEST_INSTANTS
+
+
+def _set_together(survey: Survey, estimate: Estimate, doubt_s: np.ndarray | float) -> None:
+    """Clips that look triggered together get one start, unless they clearly differ."""
+    if survey.in_step and (np.abs(estimate.rows[:, START]) <= doubt_s).all():
+        estimate.rows[:, START] = 0
 
 
 def _check_apart(seen: Sightings, estimate: Estimate) -> None:
@@ -187,10 +199,9 @@ def _check_apart(seen: Sightings, estimate: Estimate) -> None:
         )
 
 
-def _checked(solution: Solution) -> Solution:
-    if (error := solution.estimate.errors[:, TURN].max()) > _MOST_TURN_ERROR:
+def _check_sure(estimate: Estimate) -> None:
+    if (error := estimate.errors[:, TURN].max()) > _MOST_TURN_ERROR:
         raise Undetermined(
             f"the footage fixes the cameras' directions only to {np.degrees(error):.0f}°; give "
             f"--intrinsics, add a camera, or {_THROWS}"
         )
-    return solution

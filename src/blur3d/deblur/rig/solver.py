@@ -15,7 +15,9 @@ from scipy.sparse.linalg import SuperLU, splu
 
 _STEP = 1e-6
 """Of the finite differences. Unknowns are in units that make them about 1."""
-_SETTLED = 0.02
+_CHORDS = 3
+"""Steps with one Jacobian. The later ones follow a curved valley, as of zoom against distance."""
+_SETTLED = 0.05
 """A smaller gain in χ² ends the descent."""
 
 
@@ -61,21 +63,24 @@ class Problem:
         self._mean, self._spread = self._gather("mean"), self._gather("spread")
 
     def solve(self, rounds: int = 30) -> "Problem":
-        cost, damping = self.cost(), 1e-4
+        cost, damping = self.cost(), 1e-5
         for _ in range(rounds):
-            start, (curvature, slope) = self._gather("values"), self._linearised()
-            while damping < 1e6:
-                damped = curvature + sparse.diags_array(damping * curvature.diagonal())
-                self._scatter(start - _factor(damped).solve(slope))
-                if (lower := self.cost()) <= cost:
-                    break
-                damping *= 10
-            else:
+            before, (curvature, slope) = cost, self._linearised()
+            best = start = self._gather("values")
+            while cost == before and damping < 1e4:
+                factor = _factor(curvature + sparse.diags_array(damping * curvature.diagonal()))
                 self._scatter(start)
+                for _ in range(_CHORDS):
+                    self._scatter(values := self._gather("values") - factor.solve(slope()))
+                    if not np.isfinite(lower := self.cost()):
+                        break
+                    if lower < cost:
+                        cost, best = lower, values
+                damping *= 10 if cost == before else 0.1
+            self._scatter(best)
+            if cost == before or (before - cost < _SETTLED and damping < 1e-6):
                 break
-            gain, cost, damping = cost - lower, lower, max(damping / 10, 1e-10)
-            if gain < _SETTLED and damping < 1e-6:
-                break
+            damping = max(damping, 1e-10)
         return self
 
     def cost(self) -> float:
@@ -92,16 +97,18 @@ class Problem:
         picks = (np.arange(len(self._mean))[:, None] == columns).astype(float)
         return picks.T @ _factor(self._linearised()[0]).solve(picks)
 
-    def _linearised(self) -> tuple[sparse.csc_array, np.ndarray]:
-        curvature = sparse.diags_array(self._spread**-2.0)
-        slope = (self._gather("values") - self._mean) / self._spread**2
-        for term in self._terms:
-            jacobian, misses = self._jacobian(term)
-            curvature, slope = curvature + jacobian.T @ jacobian, slope + jacobian.T @ misses
-        return curvature, slope
+    def _linearised(self) -> tuple[sparse.csc_array, Callable[[], np.ndarray]]:
+        """The curvature, and a function for the slope at later values by the same Jacobian."""
+        parts = [(term, *self._jacobian(term)) for term in self._terms]
+
+        def slope() -> np.ndarray:
+            data = (j.T @ (term.misses(*term.arguments()) * w).ravel() for term, j, w in parts)
+            return sum(data, (self._gather("values") - self._mean) / self._spread**2)
+
+        return sum((j.T @ j for _, j, _ in parts), sparse.diags_array(self._spread**-2.0)), slope
 
     def _jacobian(self, term: Term) -> tuple[sparse.csr_array, np.ndarray]:
-        """Weighted for the loss. One column of a table is nudged in all its rows at once."""
+        """With its weights for the loss. A column of a table is nudged in all its rows at once."""
         arguments = term.arguments()
         misses = term.misses(*arguments)
         weights = (1 + np.square(misses).sum(1, keepdims=True) / self._tolerance**2) ** -0.5
@@ -115,7 +122,7 @@ class Problem:
         values = np.reshape(slopes, (len(slopes), -1))
         where = np.repeat(columns, misses.shape[1], axis=1)
         entries = values[where >= 0], (np.nonzero(where >= 0)[1], where[where >= 0])
-        return sparse.csr_array(entries, (misses.size, len(self._mean))), (misses * weights).ravel()
+        return sparse.csr_array(entries, (misses.size, len(self._mean))), weights
 
     def _gather(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(table, name)[table.free] for table in self._tables])
@@ -126,4 +133,5 @@ class Problem:
 
 
 def _factor(matrix: sparse.csc_array) -> SuperLU:
-    return splu(sparse.csc_array(matrix), "COLAMD", 0.0, options={"SymmetricMode": True})
+    firm = matrix + sparse.diags_array(1e-14 * matrix.diagonal())  # Rounding may lose a weak prior.
+    return splu(sparse.csc_array(firm), "COLAMD", 0.0, options={"SymmetricMode": True})

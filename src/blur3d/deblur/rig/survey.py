@@ -63,7 +63,7 @@ class Survey:
         """The things that two cameras show as a ball, with their streaks fitted."""
 
         def fit(camera: int) -> dict[Track, Track]:
-            own = [t for thing in things for t in thing.tracks if t.camera == camera and t.round]
+            own = [t for thing in things for t in thing.tracks if t.camera == camera]
             return fit_streaks(own, self.backgrounds[camera])
 
         fitted = ChainMap(*spread(fit, range(len(self.reels))))

@@ -38,8 +38,6 @@ class Track:
     """In pixels, without the blur."""
     dark: bool = False
     """It may be a shadow."""
-    round: bool = False
-    """Its blobs are no longer than a blurred disc would be."""
     colour: tuple[float, ...] = ()
     """Of a ball whose streaks were fitted, in linear light."""
     exposures_s: tuple[float, ...] = ()
@@ -76,28 +74,28 @@ class Track:
 
 
 def link(camera: int, reel: Reel, spots: np.ndarray) -> list[Track]:
-    """From the steadiest three blobs in a row, each track grows both ways while it can."""
+    """Tracks of round things. Each grows both ways from the steadiest three blobs in a row."""
     linker, tracks = _Linker(spots, reel.times), []
     for seed in linker.seeds():
         if linker.free[seed].all():
             chain = linker.grown(linker.grown(seed, 1)[::-1], -1)[::-1]
             linker.free[chain] = len(chain) < _FEWEST_SPOTS
-            travel = np.linalg.norm(np.ptp(linker.pixels[chain], axis=0))
-            if len(chain) >= _FEWEST_SPOTS and travel > _LEAST_TRAVEL * np.median(
-                linker.widths[chain]
-            ):
-                tracks.append(_track(camera, reel, spots[chain]))
+            if len(chain) >= _FEWEST_SPOTS and (track := _track(camera, reel, spots[chain])):
+                tracks.append(track)
     return tracks
 
 
-def _track(camera: int, reel: Reel, spots: np.ndarray) -> Track:
+def _track(camera: int, reel: Reel, spots: np.ndarray) -> Track | None:
+    """None unless the blobs travel, and have the size and shape of a blurred ball."""
     widths, lengths = 4 * np.sqrt(np.linalg.eigvalsh(spots["moments"])).T
     steps = np.linalg.norm(np.gradient(spots["pixel"], spots["frame"], axis=0), axis=1)
-    is_round = np.median(lengths / (_ROUND * widths + 1.2 * steps)) < 1
-    small = np.median(widths) < _LARGEST_BALL * min(reel.size)
+    travel = np.linalg.norm(np.ptp(spots["pixel"], axis=0))
+    widest = min(travel / _LEAST_TRAVEL, _LARGEST_BALL * min(reel.size))
+    if np.median(widths) > widest or np.median(lengths / (_ROUND * widths + 1.2 * steps)) > 1:
+        return None
     errors = _CENTROID_ERROR**2 * spots["moments"] + _LEAST_ERROR_PX**2 * np.eye(2)
-    kind = bool(spots["dark"].mean() > 0.5), bool(is_round and small)
-    return Track(camera, reel, spots["frame"], spots["pixel"], errors, widths / 2, *kind)
+    dark = bool(spots["dark"].mean() > 0.5)
+    return Track(camera, reel, spots["frame"], spots["pixel"], errors, widths / 2, dark)
 
 
 class _Linker:

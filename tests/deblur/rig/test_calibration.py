@@ -1,0 +1,201 @@
+"""From videos alone to a rig, on footage whose truth is known."""
+
+import json
+import shutil
+import tomllib
+from dataclasses import replace
+
+import av
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from blur3d.cli import main
+from blur3d.deblur.capture import load_capture
+from blur3d.deblur.capture.clips import VideoClip
+from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture, small_paths
+from blur3d.deblur.rig.sound import loudness_rises, sound_offset
+from blur3d.deblur.synthetic import PHONES, Throw, film_throws
+from blur3d.errors import Blur3dError
+
+SMALL = [
+    replace(phone, size=(320, 180), duration_s=1.7, fps=min(phone.fps, 30)) for phone in PHONES
+]
+THROW = Throw(duration_s=2.5)
+
+
+@pytest.fixture(scope="module")
+def videos(tmp_path_factory):
+    return film_throws(tmp_path_factory.mktemp("phones"), [THROW], SMALL)
+
+
+@pytest.fixture(scope="module")
+def rig(videos, tmp_path_factory):
+    file = tmp_path_factory.mktemp("rig") / "rig.toml"
+    assert main(["calibrate", str(videos), "-o", str(file)]) == 0
+    return file
+
+
+def degrees_off(found, true):
+    """Each camera's, after the rigs are turned to agree."""
+    found, true = (Rotation.from_matrix(np.array(poses)[:, :3, :3]) for poses in (found, true))
+    return np.degrees((true.inv() * (true * found.inv()).mean() * found).magnitude())
+
+
+@pytest.mark.slow
+def test_a_thrown_ball_gives_poses_clocks_and_the_metre(videos, rig):
+    capture = load_capture(videos, rig=rig)
+    found = [view.world_from_camera for view in capture.views]
+    assert degrees_off(found, [phone.world_from_camera for phone in SMALL]).max() < 0.5
+    assert (capture.unit, capture.up.tolist()) == ("m", [0, 0, 1])
+    rise = found[1][:3, 3] - found[2][:3, 3]
+    assert (np.linalg.norm(rise), rise[2]) == pytest.approx((3.03, 1.1), rel=0.03)
+    for view, phone in zip(capture.views, SMALL, strict=True):
+        seconds = SMALL[0].start_s + (capture.frame_numbers[0] + view.instants) / capture.fps
+        true = phone.start_s + np.array(view.frame_numbers) / phone.fps
+        np.testing.assert_allclose(seconds, true, atol=0.002)
+        assert view.camera.fx == pytest.approx(phone.camera.fx, rel=0.03)
+
+
+@pytest.mark.slow
+def test_other_tools_read_the_same_cameras(videos, rig):
+    tables = tomllib.loads(rig.read_text())
+    assert sorted(tables) == ["cam_0", "cam_1", "cam_2", "metadata"]
+    for view, table in zip(load_capture(videos, rig=rig).views, tables.values(), strict=False):
+        point = view.world_from_camera @ [*3 * view.camera.rays(np.array([40.0, 30.0])), 1]
+        numbers = (
+            np.array(table[key]) for key in ("rotation", "translation", "matrix", "distortions")
+        )
+        pixel, _ = cv2.projectPoints(point[:3], *numbers)
+        np.testing.assert_allclose(pixel.ravel(), view.lens.sources()[30, 40], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_second_run_is_done_and_other_options_replace_nothing(videos, rig):
+    before = rig.stat().st_mtime_ns
+    assert calibrate(videos, rig).unit == "m"
+    assert open_capture(videos, kept=rig)[1] == rig.read_text()
+    with pytest.raises(Blur3dError, match="--overwrite"):
+        calibrate(videos, rig, Known(ball_diameter=0.16))
+    assert rig.stat().st_mtime_ns == before
+
+
+@pytest.mark.slow
+def test_given_poses_stay_and_only_clocks_are_found(videos, tmp_path):
+    frames = [
+        {
+            "file_path": shutil.copy(videos / f"{phone.name}.mp4", tmp_path),
+            "transform_matrix": (phone.world_from_camera * (1, -1, -1, 1)).tolist(),
+            "fl_x": phone.camera.fx,
+            "k1": phone.k1,
+        }
+        for phone in SMALL[::2]
+    ]
+    (tmp_path / "transforms.json").write_text(json.dumps({"frames": frames}))
+    capture, _ = open_capture(tmp_path)
+    view = capture.views[1]
+    np.testing.assert_allclose(view.world_from_camera, SMALL[2].world_from_camera, atol=1e-9)
+    assert (capture.frame_numbers[0] + view.instants[0]) / 30 == pytest.approx(0.261, abs=0.002)
+
+
+@pytest.mark.slow
+def test_one_straight_throw_is_refused(tmp_path):
+    phones = [replace(phone, start_s=0.02, duration_s=0.75) for phone in SMALL[::2]]
+    film_throws(tmp_path, [Throw((-1.5, 0, 0.9), (3.6, 0, 3.6), duration_s=1)], phones, plain=True)
+    with pytest.raises(Undetermined, match="film a ball that is thrown and bounced"):
+        calibrate(tmp_path, tmp_path / "rig.toml")
+    assert not (tmp_path / "rig.toml").exists()
+
+
+@pytest.mark.slow
+def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
+    throw = Throw(
+        (-2.4, 0, 1), (17, 0, 2), 0.017, walls=(9, 9), colours=((0.02,) * 3,) * 2, duration_s=0.5
+    )
+    eyes = (-1.2, -4, 1.5), (1.5, -4, 0.8)
+    phones = [
+        replace(
+            phone,
+            eye=eye,
+            size=(640, 200),
+            fps=30,
+            start_s=start,
+            duration_s=0.4,
+            exposure_s=0.03,
+            readout_s=0,
+            k1=0,
+        )
+        for phone, eye, start in zip(PHONES, eyes, (0.02, 0.02), strict=False)
+    ]
+    film_throws(tmp_path, [throw], phones, plain=True)
+    frames = [
+        {
+            "file_path": f"{p.name}.mp4",
+            "transform_matrix": (p.world_from_camera * (1, -1, -1, 1)).tolist(),
+            "fl_x": p.camera.fx,
+        }
+        for p in phones
+    ]
+    (tmp_path / "transforms.json").write_text(json.dumps({"frames": frames}))
+    (path,) = small_paths(load_capture(tmp_path))
+    times = 0.02 + path.instants / 30
+    assert len(times) >= 5
+    assert np.median(np.linalg.norm(path.positions - throw.positions(times), axis=1)) < 0.02
+    speeds = np.linalg.norm(
+        np.polyfit(times, np.c_[path.positions, throw.positions(times)], 1)[0].reshape(2, 3), axis=1
+    )
+    assert speeds[0] == pytest.approx(speeds[1], rel=0.01)
+
+
+@pytest.mark.slow
+def test_a_man_who_balances_gives_the_directions(data, tmp_path):
+    for video in (data / "footage/balance").glob("*.mp4"):
+        shutil.copy(video, tmp_path)
+    capture, _ = open_capture(tmp_path, known=Known(distance=("cam01", "cam02", 2.85)))
+    true = load_capture(tmp_path, rig=data / "footage/balance/truth/transforms.json").views
+    poses = [[view.world_from_camera for view in views] for views in (capture.views, true)]
+    assert degrees_off(*poses).max() < 2
+    np.testing.assert_allclose([view.instants for view in capture.views], [range(20)] * 4)
+    apart = [np.linalg.norm(own[0][:3, 3] - own[2][:3, 3]) for own in poses]
+    assert (capture.unit, apart[0]) == ("m", pytest.approx(apart[1], rel=0.03))
+
+
+def test_sound_tells_the_offset(tmp_path):
+    random = np.random.default_rng(0)
+    claps = np.zeros(8 * 16000)
+    for start in random.integers(0, 7 * 16000, 6):
+        claps[start : start + 400] += random.normal(0, 0.3, 400)
+    rises = []
+    for name, start in ("a", 0), ("b", 37000):
+        with av.open(tmp_path / f"{name}.mp4", "w") as container:
+            video, audio = (
+                container.add_stream("mpeg4", 30),
+                container.add_stream("aac", 16000, layout="mono"),
+            )
+            container.mux(video.encode(av.VideoFrame(640, 480, "yuv420p")) + video.encode())
+            samples = claps[start:][:80000] + random.normal(0, 0.01, 80000)
+            frame = av.AudioFrame.from_ndarray(np.float32([samples]), "fltp", "mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux(audio.encode(frame) + audio.encode())
+        rises.append(loudness_rises(VideoClip(tmp_path / f"{name}.mp4")))
+    assert sound_offset(*rises) == pytest.approx(37000 / 16000, abs=0.01)
+    assert sound_offset(rises[0], random.normal(size=1000)) is None
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--distance a z 2", "no camera 'z'; choose from a, b, c"),
+        ("--distance a a 2", "names a twice"),
+        ("--ball-diameter 0", "above 0"),
+        ("--ball-diameter 0.2 --distance a b 3", "both set the scale"),
+        ("--length 2", "goes with --ends"),
+        ("--length 2 --ends a:1,2 b:1,2,3,4", "CAMERA:X1,Y1,X2,Y2"),
+        ("--intrinsics absent.json", "does not exist"),
+        ("--fps 0", "above 0"),
+    ],
+)
+def test_bad_options_are_refused_in_one_line(videos, tmp_path, capsys, options, cause):
+    assert main(["calibrate", str(videos), "-o", str(tmp_path / "rig.toml"), *options.split()]) == 1
+    assert cause in capsys.readouterr().err
