@@ -177,6 +177,13 @@ def test_frames_that_an_object_does_not_explain_are_left_out(toy_scene, tmp_path
         write_motion(with_misfit(toy_scene, [0.6] * 8), tmp_path / "none.csv")
 
 
+def test_frames_that_only_one_camera_sees_are_left_out(filmed_scene):
+    late = replace(filmed_scene.recordings["cam02"], instants=np.arange(8.0) + 3)
+    scene = replace(filmed_scene, recordings={"cam02": late})
+    assert Marker(scene, 0).readings.trusted.tolist() == [False] * 3 + [True] * 5
+    assert not Marker(filmed_scene, 0, "outside", (0, 30, 0)).readings.trusted.any()
+
+
 def test_the_error_grows_at_the_ends_and_with_the_misfit(busy_scene):
     good, poor = (
         Marker(with_misfit(busy_scene, [0.0] * 8, [misfit] * 6), 1).readings.speed_errors
@@ -194,7 +201,7 @@ def bouncing(scene, metres_a_unit):
     heights = np.where(
         since < 0, 1 + rise * times - 4.905 * times**2, 0.8 * fall * since - 4.905 * since**2
     )
-    path = np.column_stack([4.330 * times, -heights, 8 + 0 * times])
+    path = np.column_stack([4.330 * times, -heights, 80 + 0 * times])
     path += np.random.default_rng(0).normal(0, 3e-4, path.shape)
     animation = Animation.through(0, torch.tensor(path / 10 / metres_a_unit).float()[:, None])
     ball = replace(scene.movers.bodies[0], animation=animation, pixel=1e-3 / metres_a_unit)

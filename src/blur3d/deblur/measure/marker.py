@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from blur3d.deblur.measure import doubt
@@ -15,8 +15,6 @@ from blur3d.deblur.rig.free_flight import FreeFlight
 from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 
-MOST_MISFIT = 0.3
-"""Of the change around an object in a frame. With more left unexplained, nothing is reported."""
 _GRAVITY = {"m": 9.81, "mm": 9810.0}
 _GRAVITY_SLACK = 0.15
 _AGREEMENT = 3
@@ -31,7 +29,7 @@ class Readings(NamedTuple):
     speed_errors: Float[np.ndarray, " time"]
     """Standard errors."""
     trusted: Bool[np.ndarray, " time"]
-    """Whether the object is there, and explains the footage."""
+    """Whether the object is there, explains the footage, and is seen by two cameras."""
 
     @property
     def speeds(self) -> Float[np.ndarray, " time"]:
@@ -76,7 +74,7 @@ class Marker:
             _, flown, closer = self.flight.at(times)
             agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
             velocities[agrees] = flown[agrees]
-            errors[agrees] = np.hypot(closer, doubt.floor(moving, flown))[agrees]
+            errors[agrees] = np.hypot(closer, doubt.floor(flown))[agrees]
         errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
         return Readings(moving.position(times), velocities, errors, trusted)
 
@@ -100,11 +98,15 @@ class Marker:
         return found
 
     @cached_property
+    def _witnesses(self) -> Int[np.ndarray, " frame"]:
+        return doubt.witnesses(self.scene, self.moving)
+
+    @cached_property
     def _errors(self) -> Float[np.ndarray, " frame"]:
-        return doubt.speed_errors(self.moving, len(self.scene.training_cameras))
+        return doubt.speed_errors(self.moving, self._witnesses)
 
     def _trusted(self, times: np.ndarray) -> Bool[np.ndarray, " time"]:
         body = self.moving.body
         rows = np.floor(self.scene.clock.counts(times) + 0.5).astype(int) - body.frames.start
-        explained = doubt.misfits(body)[rows.clip(0, len(body.frames) - 1)] <= MOST_MISFIT
-        return explained & (rows >= 0) & (rows < len(body.frames))
+        known = doubt.known(body, self._witnesses)[rows.clip(0, len(body.frames) - 1)]
+        return known & (rows >= 0) & (rows < len(body.frames))

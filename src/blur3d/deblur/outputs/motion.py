@@ -26,7 +26,7 @@ def write_motion(
 ) -> list[Path]:
     """Writes what the suffix names: .csv, .trc, .c3d, .tum or .txt, or a .png, .svg or .pdf.
 
-    Frames in which an object does not explain the footage are left out. Returns the files.
+    Frames that the footage does not bear out are left out. Returns the files.
 
     Args:
         scene: A fitted scene.
@@ -83,8 +83,8 @@ def trusted_markers(scene: Scene, points: Path | str | None) -> list[Marker]:
     markers = markers_of(scene, points)
     if markers and not any(marker.readings.trusted.any() for marker in markers):
         raise Blur3dError(
-            "the fit leaves most of the motion unexplained in every frame, so it has no speed to "
-            "report; check the calibration with `blur3d inspect`, and fit again"
+            "in no frame is the motion both explained and seen by two cameras, so there is no "
+            "speed to report; check the calibration with `blur3d inspect`, and fit again"
         )
     return markers
 

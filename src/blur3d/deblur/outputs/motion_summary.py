@@ -8,6 +8,8 @@ from blur3d.deblur.measure import Marker
 from blur3d.deblur.rig.free_flight import FreeFlight
 from blur3d.deblur.scene.scene import Scene
 
+_DOUBT = "it explains too little of the footage, or fewer than two cameras see it"
+
 
 def describe_motion(scene: Scene, markers: Sequence[Marker]) -> str:
     """Points beside their objects' centres are a spread, of which only the fastest is named."""
@@ -31,7 +33,7 @@ def _sentences(scene: Scene, marker: Marker) -> Iterator[str]:
     frames, read = np.array(marker.moving.frames), marker.readings
     title = f"{marker.name or f'Object {marker.number}'}, frames {frames[0]} to {frames[-1]}"
     if not read.trusted.any():
-        yield f"{title}: not measured, since it explains too little of the footage."
+        yield f"{title}: not measured, since {_DOUBT}."
         return
     steps = (read.speeds[1:] + read.speeds[:-1])[read.trusted[1:] & read.trusted[:-1]]
     yield (
@@ -41,7 +43,7 @@ def _sentences(scene: Scene, marker: Marker) -> Iterator[str]:
     )
     if not read.trusted.all():
         runs = _runs(frames, ~read.trusted)
-        yield f"  Left out, since it explains too little of the footage there: frames {runs}."
+        yield f"  Left out, where {_DOUBT}: frames {runs}."
     if not marker.name and marker.spins is not None:
         rate = np.median(np.linalg.norm(marker.spins[read.trusted], axis=1))
         yield f"  It turns by {rate:.3g} rad a {scene.clock.unit} ({rate / (2 * np.pi):.3g} turns)."

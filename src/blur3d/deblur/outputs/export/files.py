@@ -47,7 +47,8 @@ def export_objects(
         raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
     if frame is not None and suffix != ".ply":
         raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")
-    found = (surface_of(body, points=points) for body in scene.objects)
+    views = [scene.cameras[name] for name in scene.training_cameras]
+    found = (surface_of(body, views, points=points) for body in scene.objects)
     surfaces = {number: surface for number, surface in enumerate(found) if surface}
     if not surfaces:
         raise Blur3dError("the scene has no solid moving object to export; `render` draws the rest")

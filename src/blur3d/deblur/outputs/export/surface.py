@@ -1,5 +1,6 @@
 """An object's surface, from its splats."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,18 +11,23 @@ from scipy.stats import qmc
 from skimage.measure import marching_cubes
 
 from blur3d.colour import to_srgb
+from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import LINKS, Body
+from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.start.stereo import shrunk
+from blur3d.deblur.viewpoint import Viewpoint
 
 _LEVEL = 0.4
 """The smoothed opacity at which the surface lies."""
-_SMOOTHING_CELLS, _COLOUR_SMOOTHING_CELLS = 0.7, 0.5
+_SMOOTHING_CELLS, _COLOUR_SMOOTHING_CELLS = 0.7, 0.6
 _LEAST_SHARE = 0.02
 """Pieces smaller than this share of the largest are haze."""
 _MOST_CELLS = 8_000_000
 _SAMPLES = 32
 """Of each splat."""
+_LOOKS, _LOOK_PIXELS, _UNSEEN = 16, 500_000, 1e-3
 _MARGIN = 4
 _CHUNK = 1 << 14
 
@@ -45,11 +51,14 @@ class Surface:
         return (self.weights[..., None] * moved).sum(axis=1)
 
 
-def surface_of(moving: MovingObject, *, points: bool = False) -> Surface | None:
-    """None if the splats hold nothing solid."""
+def surface_of(
+    moving: MovingObject, views: Sequence[Viewpoint] = (), *, points: bool = False
+) -> Surface | None:
+    """With the colours that these cameras see. None if the splats hold nothing solid."""
     body = moving.body
-    sums, origin, cell = _voxels(body)
-    smooth = ndimage.gaussian_filter(-np.expm1(-sums[0]), _SMOOTHING_CELLS)
+    looks = _looks(body, [moving.world.normalised(view) for view in views])
+    (depths, *sums), origin, cell = _voxels(body, looks)
+    smooth = ndimage.gaussian_filter(-np.expm1(-depths), _SMOOTHING_CELLS)
     pieces, count = ndimage.label(smooth > _LEVEL, np.ones((3, 3, 3)))
     if not count:
         return None
@@ -63,16 +72,33 @@ def surface_of(moving: MovingObject, *, points: bool = False) -> Surface | None:
     )
     blurred = (ndimage.gaussian_filter(each, _COLOUR_SMOOTHING_CELLS) for each in sums)
     mass, *light = (ndimage.map_coordinates(each, cells.T, order=1) for each in blurred)
-    colours, rest = to_srgb((light / mass.clip(min=1e-9)).T.clip(0, 1)), origin + cell * cells
+    colours, rest = to_srgb((light / mass.clip(min=1e-30)).T.clip(0, 1)), origin + cell * cells
     vertices = (rest - body.centre.numpy()).astype(float) * moving.world.scale
     return Surface(vertices, colours, None if points else triangles, *_skin(body, rest))
 
 
-def _voxels(body: Body) -> tuple[Float[np.ndarray, "4 x y z"], np.ndarray, float]:
-    """The optical depth across each cell, and that times its light; cell 0's place; its size."""
-    splats = body.splats[body.splats[OPACITY] > 0].numpy()
+def _looks(body: Body, views: Sequence[Viewpoint]) -> Float[np.ndarray, "4 splat"]:
+    """How much of each splat is seen, and that times its light. A hidden one can be any colour."""
+    looks = _UNSEEN * np.vstack([np.ones(len(body.splats)), body.splats[TONES].numpy().T ** 2])
+    for index, time in enumerate(
+        np.linspace(body.frames[0], body.frames[-1], _LOOKS) if views else ()
+    ):
+        view = shrunk(views[index * len(views) // _LOOKS], _LOOK_PIXELS)
+        far = np.full((view.height, view.width), np.inf)
+        (drawing,) = Takes.of(view, float(time)).draw([body], Blur(), [far], 1)
+        light = np.where(drawing.seen > 0, drawing.footprints[:, 4:7].T, 0)
+        looks += drawing.seen * np.vstack([np.ones(len(body.splats)), light])
+    return looks
+
+
+def _voxels(
+    body: Body, looks: Float[np.ndarray, "4 splat"]
+) -> tuple[Float[np.ndarray, "5 x y z"], np.ndarray, float]:
+    """The optical depth across each cell, and its sums of `looks`; cell 0's place; its size."""
+    shown = (body.splats[OPACITY] > 0).numpy()
+    splats = body.splats.numpy()[shown]
     if not len(splats):
-        return np.zeros((4, 1, 1, 1)), np.zeros(3), 1
+        return np.zeros((5, 1, 1, 1)), np.zeros(3), 1
     deviations = np.linalg.svd(splats[AXES], compute_uv=False)
     normal = qmc.MultivariateNormalQMC(np.zeros(3), seed=0).random(_SAMPLES).astype(np.float32)
     places = splats[CENTRE][:, None] + 0.85 * normal @ splats[AXES].mT
@@ -87,11 +113,11 @@ def _voxels(body: Body) -> tuple[Float[np.ndarray, "4 x y z"], np.ndarray, float
     rows = np.ravel_multi_index(tuple(cells.reshape(-1, 3).T), shape)
     depths = -np.log1p(-splats[OPACITY].clip(max=0.9))
     masses = 2 * np.pi * deviations[:, :2].prod(axis=1) * depths / (_SAMPLES * cell**2)
-    values = masses * np.vstack([np.ones(len(splats)), splats[TONES].T ** 2])
+    values = np.vstack([masses, looks[:, shown]])
     sums = [
         np.bincount(rows, each.repeat(_SAMPLES), shape.prod()).astype(np.float32) for each in values
     ]
-    return np.reshape(sums, (4, *shape)), origin, float(cell)
+    return np.reshape(sums, (5, *shape)), origin, float(cell)
 
 
 def _skin(body: Body, rest: Float[np.ndarray, "vertex 3"]) -> tuple[np.ndarray, np.ndarray]:
