@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur import Scene
+from blur3d.deblur import Scene, Viewpoint, load_capture
 from blur3d.deblur.measure import markers_of
 
 Track = tuple[np.ndarray, np.ndarray, np.ndarray | None]
@@ -18,16 +18,19 @@ def point_errors(scene: Scene, truth: Path, work: Path) -> tuple[str, str] | Non
     if not tracks:
         return None
     per_mm = {"mm": 1}.get(scene.unit, 1000)
-    found = [_errors(scene, tracks, frame, work) for frame in (0, len(scene.frames) // 2)]
+    found = [_errors(scene, truth, tracks, frame, work) for frame in (0, len(scene.frames) // 2)]
     places = " / ".join(f"{per_mm * place:.1f}" for place, _ in found)
     return f"{places} mm", " / ".join(f"{share:.1%}" for _, share in found if share)
 
 
-def _errors(scene: Scene, tracks: dict[str, Track], frame: int, work: Path) -> tuple[float, float]:
+def _errors(
+    scene: Scene, truth: Path, tracks: dict[str, Track], frame: int, work: Path
+) -> tuple[float, float]:
     rows = ["point,frame,x,y,z"]
     for name, (frames, places, _) in tracks.items():
         row = np.abs(frames - frame).argmin()
-        rows.append(",".join(map(str, [name, frames[row], *places[row]])))
+        place = _in_fitted_world(scene, truth, places[row])
+        rows.append(",".join(map(str, [name, frames[row], *place])))
     (work / "points.csv").write_text("\n".join(rows))
     misses, wrong, true = [], [], []
     for marker in markers_of(scene, work / "points.csv"):
@@ -39,6 +42,19 @@ def _errors(scene: Scene, tracks: dict[str, Track], frame: int, work: Path) -> t
             wrong.append(readings.velocities - velocities)
             true.append(velocities)
     return _rms(misses), _rms(wrong) / _rms(true) if true else 0
+
+
+def _in_fitted_world(scene: Scene, truth: Path, place: np.ndarray) -> np.ndarray:
+    """Where the truth has its own calibration, the place that shows at the same pixels."""
+    if not (rig := truth / "transforms.json").exists():
+        return place
+    across, eyes = [], []
+    for view in load_capture(truth.parent, rig=rig).views:
+        true = Viewpoint(view.camera, view.world_from_camera, view.width, view.height)
+        ray = scene.cameras[view.name].directions(true.project(place)[0])
+        across.append(np.eye(3) - np.outer(ray, ray) / (ray @ ray))
+        eyes.append(across[-1] @ scene.cameras[view.name].position)
+    return np.linalg.solve(sum(across), sum(eyes))
 
 
 def _rms(vectors: list[np.ndarray]) -> float:

@@ -37,15 +37,20 @@ class Checkpoint:
 
     def save(self, scene: Scene, stages: int) -> Scene:
         storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
+        if not (self.folder / storage.INDEX).exists():
+            self._keep_rig()
         return scene
 
     def finish(self, scene: Scene, stages: int) -> Scene:
         """Returns the scene as it is stored, so that all its renders are alike."""
         storage.save_scene(scene, self.folder, self.keys | {"stages": stages})
-        if self.rig:
-            write_bytes(self.folder / RIG, self.rig.encode())
+        self._keep_rig()
         self.discard()
         return storage.load_scene(self.folder)
+
+    def _keep_rig(self) -> None:
+        if self.rig:
+            write_bytes(self.folder / RIG, self.rig.encode())
 
     def discard(self) -> None:
         (self.folder / storage.CHECKPOINT / storage.INDEX).unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -36,9 +37,14 @@ class FitContext:
     @property
     def exposures(self) -> Float[Tensor, " camera"]:
         """As the capture states them, over their median."""
-        stated = torch.tensor([footage.exposure or 1.0 for footage in self.footages])
+        stated = torch.tensor([footage.exposure or 1.0 for footage in self.footages]).float()
         known = all(footage.exposure for footage in self.footages)
         return stated / stated.quantile(0.5) if known else torch.ones_like(stated)
+
+    @cached_property
+    def shares_background(self) -> bool:
+        """Whether all cameras see much of a static surface whose depth is known."""
+        return all((footage.disparity > 0).mean() > 0.3 for footage in self.footages)
 
     def steps(self, usual: float) -> int:
         """For the first fit of a body, which needs a fair share of them at any effort."""

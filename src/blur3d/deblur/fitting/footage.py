@@ -75,9 +75,7 @@ class Footage:
             light = lighting(small_plate, small)
             marks = plates.marks(small, small_plate * resize(light, self.small_shape)) * usable
             if masks:
-                marks = np.where(
-                    self._small_mask(next(masks)), np.uint8(plates.CHANGED), marks.clip(0, 1)
-                )
+                marks, frame = self._masked(marks, frame, self._small_mask(next(masks)), light)
             self._keep(frame, marks, light)
             advance()
 
@@ -145,6 +143,17 @@ class Footage:
 
     def _small_mask(self, mask: np.ndarray) -> plates.Mask:
         return resize(mask * np.uint8(255), self.small_shape) > 63
+
+    def _masked(
+        self, marks: plates.Marks, frame: Image, mask: plates.Mask, light: Picture
+    ) -> tuple[plates.Marks, Image]:
+        """Shadows stay. Whatever else moves outside a user's mask gives way to the plate."""
+        other = plates.grown(marks == plates.CHANGED, 2) & ~plates.grown(mask, 2)
+        plate = to_codes(to_tones(self.plate) * resize(light, self.shape))
+        frame = np.where(resize(other.astype(np.uint8), self.shape)[..., None], plate, frame)
+        return np.where(mask, plates.CHANGED, (marks == plates.DIMMED) & ~other).astype(
+            np.uint8
+        ), frame
 
     def _keep(self, frame: Image, marks: plates.Marks, light: Picture) -> None:
         rows, columns = (-(-side // _TILE) for side in self.shape)

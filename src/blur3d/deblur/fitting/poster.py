@@ -82,7 +82,7 @@ class PosterLosses:
         if not 0 <= frame < len(footage.instants) or len(body.frames) < 3:
             return unknown
         view = self._estimate.views[camera].resized(*footage.small_shape[::-1])
-        time = float(footage.instants[frame] - self._estimate.movers.delays[camera])
+        time = float(footage.instants[frame] - self._estimate.movers.delays[camera].item())
         ends = body.position(body.rest.new_tensor([time - 0.5, time + 0.5])).detach().cpu().numpy()
         (pixel, depth), changed = (
             view.project(ends.mean(axis=0)),

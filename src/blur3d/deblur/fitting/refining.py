@@ -57,16 +57,18 @@ def shown(
     return torch.from_numpy(best.mean(axis=0))
 
 
+def side_px(context: FitContext, estimate: Estimate, body: Body) -> float:
+    """The root of the area that a body usually covers."""
+    time, scale = body.frames[len(body.frames) // 2], context.footages[0].small_scale
+    shots = shots_at(context, estimate, [body], estimate.frames_at(context, time, 4), scale)
+    drawn = drawings(shots, estimate, [body], np.inf)[1] if shots else []
+    return scale * float(np.sqrt(np.median([each.seen.sum() for each in drawn] or [0])))
+
+
 def coarsest_scale(context: FitContext, estimate: Estimate, body: Body) -> int:
     """The power of two that shrinks a body to about the size at which it is followed."""
-    time = body.frames[len(body.frames) // 2]
-    shots = shots_at(context, estimate, [body], estimate.frames_at(context, time, 4), 4)
-    areas = (
-        [each.seen.sum() for each in drawings(shots, estimate, [body], np.inf)[1]] if shots else [0]
-    )
-    return followed_scale(
-        2 ** round(np.log2(max(4 * np.sqrt(np.median(areas)) / _COARSEST_SIDE_PX, 1)))
-    )
+    shrinking = max(side_px(context, estimate, body) / _COARSEST_SIDE_PX, 1)
+    return followed_scale(2 ** round(np.log2(shrinking)))
 
 
 def followed_scale(born: int) -> int:

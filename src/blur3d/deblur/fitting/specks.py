@@ -9,6 +9,7 @@ from scipy.interpolate import make_smoothing_spline
 from blur3d.deblur.capture import Capture
 from blur3d.deblur.fitting.context import Estimate, FitContext
 from blur3d.deblur.fitting.discovery import candidates
+from blur3d.deblur.fitting.refining import side_px
 from blur3d.deblur.model.animation import DETAIL, Animation
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import round_splats
@@ -17,6 +18,8 @@ from blur3d.deblur.rig import Path3D, find_flights, small_paths
 
 _CAMERAS = 6
 _LARGEST_RADIUS_PX = 7
+_POOR = 0.08
+"""The misfit past which a small body is followed better by its streaks."""
 _LAYERS = 3
 """Of one splat, which make it opaque."""
 
@@ -26,14 +29,22 @@ def with_specks(
 ) -> tuple[Estimate, int]:
     """Also returns how many of the bodies are specks. They come last."""
     bodies = estimate.movers.bodies
-    large = [body for body in bodies if body.reach > 3 * _LARGEST_RADIUS_PX * body.pixel]
+    small = [b for b in bodies if side_px(context, estimate, b) < 2.5 * _LARGEST_RADIUS_PX]
+    doubted = [b for b in small if b.bends or (b.misfit is not None and b.misfit.median() > _POOR)]
     surveyed_whole = all(footage.small_scale == 1 for footage in context.footages)
-    if bodies and surveyed_whole and not candidates(context, estimate):
+    if bodies and not doubted and surveyed_whole and not candidates(context, estimate):
         return estimate, 0
     some = replace(capture, views=capture.views[:: -(-len(capture.views) // _CAMERAS)])
     found = [_speck(path, context, estimate, world) for path in small_paths(some, show=show)]
-    specks = [speck for speck in found if speck and not any(_within(speck, body) for body in large)]
-    kept = [body for body in bodies if body in large or not any(_within(s, body) for s in specks)]
+    masked = any(footage.masked for footage in context.footages)
+
+    def wanted(speck: Body) -> bool:
+        """A user's masks have chosen the things already."""
+        hosts = [body for body in bodies if _within(speck, body)]
+        return all(host in doubted for host in hosts) if hosts else not masked
+
+    specks = [speck for speck in found if speck and wanted(speck)]
+    kept = [body for body in bodies if not any(_within(speck, body) for speck in specks)]
     return estimate.with_bodies(*kept, *specks), len(specks)
 
 

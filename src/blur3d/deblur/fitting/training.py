@@ -131,7 +131,8 @@ class Trainer:
         self._shared: list[tuple[torch.Tensor, float]] = [
             (p, _BLUR_STEP) for p in movers.blur.parameters() if level.shutters
         ]
-        self._shared.append((estimate.gains, _CAMERA_STEP))
+        if not context.shares_background:  # If it does, that has told the gains better.
+            self._shared.append((estimate.gains, _CAMERA_STEP))
         if level.timing:
             self._shared += [(movers.delays, _CAMERA_STEP), (movers.exposures, _CAMERA_STEP)]
         self._corrections = None

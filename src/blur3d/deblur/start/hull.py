@@ -19,7 +19,7 @@ _RAYS, _DEPTHS = 300, 160
 _NEAREST, _FARTHEST = 0.15, 40
 """In the normalised world."""
 _CELLS = 12_000
-_LEAST_CELL_PX = 1.3
+_LEAST_CELL_PX = 1.7
 _WIDEST_CELLS = 130
 _THINNEST_PX = 1.4
 

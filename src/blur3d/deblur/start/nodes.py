@@ -18,6 +18,7 @@ MOST_NODES = 220
 _BLEND = 0.55
 """The deviation of a node's weight, in gaps between nodes."""
 _TOUCH_CELLS = 1.8
+_LEAST_GAP_PX = 9
 
 
 def with_nodes(body: Body, cell: float) -> Body:
@@ -25,7 +26,7 @@ def with_nodes(body: Body, cell: float) -> Body:
     points = body.splats[CENTRE].numpy()
     tree = KDTree(points)
     pairs = tree.query_pairs(_TOUCH_CELLS * cell, output_type="ndarray")
-    rest, gap = _spread(points, max(_thickness(points, cell), 4 * cell))
+    rest, gap = _spread(points, max(_thickness(points, cell), 4 * cell, _LEAST_GAP_PX * body.pixel))
     if len(rest) < LINKS:
         return body
     owners = KDTree(rest).query(points)[1]

@@ -4,14 +4,16 @@ Pictures are `restore`'s tones, at the size at which it surveys a frame.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
 from jaxtyping import Bool, UInt8
+from scipy import ndimage
 
 from blur3d.restore.lighting import gain
 from blur3d.restore.montage import plate_weights
-from blur3d.restore.pixels import Picture, Plane, distance, grey, resize, soften
+from blur3d.restore.pixels import Picture, Plane, disc, distance, grey, resize, soften
 
 Mask = Bool[np.ndarray, "height width"]
 Marks = UInt8[np.ndarray, "height width"]
@@ -24,6 +26,7 @@ _FAINT_TONE, _NOISES = 0.03, 4
 _BUSY = 0.2
 """Where more of the frames than this differ from the median, the median may be the subject."""
 _MARGIN_PX = 12
+_SMALLEST_REST_PX, _WEAKER_EDGE = 20, 0.8
 _DEEPEST_SHADOW = 0.45
 """As a share of the plate's tone. A deeper one is known by the texture that it leaves."""
 _SAME_TEXTURE = 0.8
@@ -35,15 +38,16 @@ def plate_shares(
     """Each sample's share in the plate. The graph cut works on at most `most` pixels."""
     usual = np.sort(samples, axis=0)[len(samples) // 2]
     samples = [sample / gain(usual, sample) for sample in samples]
+    clear = np.array([~grown(mask, 2) for mask in masks]) if masks else np.array(True)
     if masks:
-        clear = [np.float32(1.001) - grown(mask, 2) for mask in masks]
-        return list(np.array(clear) / np.sum(clear, axis=0))
+        hidden = ~clear & clear.any(axis=0)
+        usual = np.nanmedian(np.where(hidden[..., None], np.nan, samples), axis=0)
     apart = np.array([soften(distance(sample, usual), 1) for sample in samples])
     threshold = _threshold(apart)
-    shares = 1 / (1 + (3 * apart / threshold) ** 2) ** 2
+    shares = (clear + np.float32(1e-4)) / (1 + (3 * apart / threshold) ** 2) ** 2
     busy = grown(solid((apart > threshold).mean(axis=0) > _BUSY), _MARGIN_PX).astype(np.uint8)
     shares /= shares.sum(axis=0)
-    if busy.any() and len(samples) >= 3:
+    if not masks and busy.any() and len(samples) >= 3:
         left, top, width, height = cv2.boundingRect(busy)
         box, factor = np.s_[top : top + height, left : left + width], (most / width / height) ** 0.5
         size = [max(round(side * min(factor, 1)), 24) for side in (height, width)]
@@ -52,15 +56,50 @@ def plate_shares(
         for share, weight in zip(shares, chosen, strict=True):
             share[box] += blend * (resize(weight, (height, width)) - share[box])
         shares = _alike(samples, shares, threshold)
+    if not masks and len(samples) >= 5:
+        shares = _without_what_rests(samples, shares, threshold)
     return list(shares)
 
 
 def _alike(samples: Sequence[Picture], shares: np.ndarray, threshold: float) -> np.ndarray:
     """Shares in which the faint ends of streaks, which a shrunk picture hides, count for less."""
-    plate = np.einsum("nyxc,nyx->yxc", samples, shares)
+    plate = _mixed(samples, shares)
     apart = np.array([soften(distance(sample, plate), 1) for sample in samples])
     shares = (shares + 1e-3) / (1 + (3 * apart / threshold) ** 2) ** 2
     return shares / shares.sum(axis=0)
+
+
+def _without_what_rests(
+    samples: Sequence[Picture], shares: np.ndarray, threshold: float
+) -> np.ndarray:
+    """A thing that lies still for most of the clip passes for background, and what it hid does not.
+
+    Where three samples running hold a second picture, the true background is the one with the
+    weaker edge around that place.
+    """
+    plate = _mixed(samples, shares)
+    changed = np.array([distance(sample, plate) > threshold for sample in samples])
+    held = np.array([distance(*pair) < threshold for pair in pairwise(samples)])
+    steady = np.pad(changed[1:-1] & held[:-1] & held[1:], [(1, 1), (0, 0), (0, 0)])
+    labels, count = ndimage.label(ndimage.binary_fill_holes(solid(steady.any(axis=0))))
+    for label, box in enumerate(ndimage.find_objects(labels) if count else (), start=1):
+        place = labels == label
+        showing = steady[:, *box][:, place[box]].mean(axis=1) > 0.5
+        if place.sum() < _SMALLEST_REST_PX or not showing.any():
+            continue
+        own = np.broadcast_to((showing / showing.sum())[:, None, None], shares.shape)
+        rim, other = grown(place, 1) & grown(~place, 2), _mixed(samples, own)
+        edges = (
+            cv2.morphologyEx(each, cv2.MORPH_GRADIENT, disc(1))[rim].sum()
+            for each in (other, plate)
+        )
+        if np.divide(*edges) < _WEAKER_EDGE:
+            shares = np.where(grown(place, 2), own, shares).astype(np.float32)
+    return shares
+
+
+def _mixed(samples: Sequence[Picture], shares: np.ndarray) -> Picture:
+    return np.einsum("nyxc,nyx->yxc", samples, shares.astype(np.float32))
 
 
 def marks(frame: Picture, plate: Picture) -> Marks:
