@@ -8,6 +8,7 @@ import pytest
 
 from blur3d.deblur.capture import load_capture
 from blur3d.errors import Blur3dError
+from blur3d.io.video.display import Display
 
 MATRIX = [[70.0, 0.0, 30.0], [0.0, 71.0, 25.0], [0.0, 0.0, 1.0]]
 BEND = [-0.1, 0.02, 0.001, -0.002, 0.003]
@@ -295,3 +296,11 @@ def test_the_real_board(data):
     np.testing.assert_allclose(
         [view.instants for view in capture.views], [range(57)] * 4, atol=0.13
     )
+
+
+def test_the_readout_runs_along_the_stored_rows():
+    stored = np.indices((4, 6))[0]
+    for matrix in (1, 0, 0, 0, 1), (0, 1, 0, -1, 0), (0, -1, 0, 1, 0), (-1, 0, 0, 0, -1):
+        display = Display((6, 4), matrix=matrix)
+        down, right = np.gradient(display.to_shown(stored))
+        assert display.downwards == (right.mean(), down.mean())

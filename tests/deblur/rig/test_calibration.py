@@ -15,7 +15,9 @@ from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.clips import VideoClip
 from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture, small_paths
+from blur3d.deblur.rig.bundle import BEND, ZOOM
 from blur3d.deblur.rig.sound import loudness_rises, sound_offset
+from blur3d.deblur.rig.sources import Sources
 from blur3d.deblur.synthetic import PHONES, Throw, film_throws
 from blur3d.errors import Blur3dError
 
@@ -199,3 +201,20 @@ def test_sound_tells_the_offset(tmp_path):
 def test_bad_options_are_refused_in_one_line(videos, tmp_path, capsys, options, cause):
     assert main(["calibrate", str(videos), "-o", str(tmp_path / "rig.toml"), *options.split()]) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["lab", "one for all", "folder"])
+def test_given_lenses_are_held(videos, tmp_path, kind):
+    folder, known = shutil.copytree(videos, tmp_path / "videos"), Known()
+    if kind == "lab":
+        lens = "size = [640, 360]\nmatrix = [[500, 0, 321.5], [0, 500, 179.5], [0, 0, 1]]\n"
+        tables = (f"[{name}]\n{lens}distortions = [-0.1, 0, 0, 0]\n" for name in "abc")
+        (folder / "lenses.toml").write_text("".join(tables))
+    else:
+        (tmp_path / "a.json").write_text('{"fx": 250, "fy": 250, "cx": 160.5, "cy": 89.5}')
+        known = Known(intrinsics=tmp_path if kind == "folder" else tmp_path / "a.json")
+    sources = Sources.of(folder, known)
+    (reels, _), (_, free) = sources.reels(None), sources.unknowns()
+    assert (reels[0].lens.camera.fx, reels[0].lens.camera.cx) == (250, 160.5)
+    assert free[:, ZOOM].tolist() == [False, kind == "folder", kind == "folder"]
+    assert free[:, BEND].any() == (kind != "lab")

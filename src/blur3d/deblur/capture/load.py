@@ -41,7 +41,7 @@ def load_capture(
     *,
     fps: float | None = None,
     masks: Path | None = None,
-    rig: Path | None = None,
+    rig: Path | str | None = None,
 ) -> Capture:
     """Recognises a capture's layout and checks it. No pixels are kept.
 
@@ -53,7 +53,9 @@ def load_capture(
         masks: A folder with each camera's object masks. Default: the capture's masks/.
         rig: A calibration file to use in place of the capture's own.
     """
-    return build_capture(*read_rig(Path(path), rig), frames, scale, fps, masks)
+    return build_capture(
+        *read_rig(Path(path), Path(rig) if rig else None), frames, scale, fps, masks
+    )
 
 
 def build_capture(

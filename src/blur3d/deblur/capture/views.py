@@ -58,11 +58,6 @@ class View:
         """Its frames, its object masks and its masks of valid pixels."""
         return self.clip.files, self.mask_clip.files if self.mask_clip else (), self.valid_masks
 
-    @property
-    def lags(self) -> Float[np.ndarray, " frames"]:
-        """Selected frame f was recorded at the time f + lags[f], counted in selected frames."""
-        return self.instants - np.arange(len(self.instants))
-
     def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
         """The selected frames in 8-bit sRGB, or a part of them. Each call reads the disk anew."""
         return map(Rectifier(self.lens), self.clip.read(self.frame_numbers[part]))

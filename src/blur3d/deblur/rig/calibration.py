@@ -86,7 +86,7 @@ def open_capture(
         if metadata_of(text or "").get("made_from") != key:
             try:
                 text = as_toml(_find(sources, known, fps, show), made_from=key)
-            except Undetermined:
+            except Blur3dError:
                 if not (sources.posed and alike):
                     raise
                 text = None  # Unequal lengths alone do not show that the starts differ.
@@ -136,7 +136,8 @@ def _timing(camera: int, solution: Solution, reel: Reel, fps: float | None) -> T
     estimate, row = solution.estimate, solution.estimate.rows[camera]
     tracks = (track for ball in solution.balls for track in ball.tracks if track.camera == camera)
     exposures = [exposure for track in tracks for exposure in track.exposures_s]
-    readout = float(np.clip(row[READOUT], 0, reel.interval)) if _rolls(estimate) else 0.0
+    rolls = solution.gravity or _rolls(estimate)
+    readout = float(np.clip(row[READOUT], 0, reel.interval)) if rolls else 0.0
     start = float(row[START] - estimate.rows[0, START])
     return Timing(start, fps, _exposure(exposures, reel.interval), readout)
 

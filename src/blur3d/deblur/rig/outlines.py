@@ -12,12 +12,12 @@ import cv2
 import numpy as np
 import torch
 from scipy.optimize import minimize
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import grid_sample, softplus
 
 from blur3d.deblur.rig.adjust import Estimate
-from blur3d.deblur.rig.bundle import BEND, PLACE, START, TURN, ZOOM, Rows, straightened
+from blur3d.deblur.rig.bundle import BEND, PLACE, START, TURN, ZOOM, Rows
+from blur3d.deblur.rig.edges import Edges, rotations, unbent
 from blur3d.deblur.rig.figures import Figure
 from blur3d.deblur.rig.people import landmarks
 
@@ -27,8 +27,6 @@ _STEPS = 30
 _INSTANTS, _MOST_RAYS, _MOST_PAIRS = 20, 3000, 12000
 _OUTLINE_WEIGHT = 450
 """All rays together count as so many independent ones."""
-_SHORTEST_EDGE_PX, _EDGE_ERROR_PX, _ALIGNED = 15, 0.2, 0.4
-"""`_ALIGNED` is the share of edges that are expected along the three directions."""
 _LEAST_EDGE_EVIDENCE = 0.4
 """The mean log-likelihood ratio of an edge, under which the place is not taken to be square."""
 
@@ -46,7 +44,7 @@ def adjust_to_outlines(estimate: Estimate, figures: Sequence[Figure]) -> Agreeme
     variances, axes = np.linalg.eigh(estimate.covariance)
     scale = torch.tensor((axes * np.sqrt(variances.clip(min=0)))[:, variances > 1e-14])
     first, steps = torch.tensor(estimate.rows), np.zeros(scale.shape[1] + 3)
-    outlines, edges = _Outlines(figures, estimate.rows), _Edges(figures, estimate.rows)
+    outlines, edges = _Outlines(figures, estimate.rows), Edges(figures, estimate.rows)
 
     def rows(steps: Tensor) -> Tensor:
         return (first + (scale @ steps[3:]).view_as(first)).float()
@@ -76,17 +74,6 @@ def adjust_to_outlines(estimate: Estimate, figures: Sequence[Figure]) -> Agreeme
     return Agreement(float(np.min((share - chance) / (1.001 - chance))), square)
 
 
-def _rotations(vectors: Tensor) -> Tensor:
-    return torch.linalg.matrix_exp(
-        torch.linalg.cross(torch.eye(3)[None], vectors[:, None].expand(-1, 3, 3))
-    )
-
-
-def _unbent(row: Rows, figure: Figure, pixels: np.ndarray) -> np.ndarray:
-    """Normalised positions without the distortion that the plates' matches showed."""
-    return straightened(row, figure.reel.normalised(pixels))[..., :2] * np.exp(row[ZOOM])
-
-
 class _Outlines:
     """Rays through the convex parts of outlines, and each camera's distances to its silhouettes."""
 
@@ -108,7 +95,7 @@ class _Outlines:
                 torch.tensor(np.array([_distances(figure, row, k) for k in kept[-1].tolist()]))
             )
             for index in np.unique(apart.argmin(1)[apart.min(1) < 1]):
-                at = _unbent(row, figure, _convex_outline(figure.mask(index)))
+                at = unbent(row, figure, _convex_outline(figure.mask(index)))
                 parts.append(
                     np.c_[np.tile([camera, figure.times[index] + row[START]], (len(at), 1)), at]
                 )
@@ -161,7 +148,7 @@ class _Outlines:
         self, cameras: Tensor, depths: Tensor, px: float, look_up: Callable[..., Tensor]
     ) -> Tensor:
         """`depths` are shares of each camera's distance from the subject."""
-        turns, own = _rotations(cameras[:, TURN]), cameras[self.camera]
+        turns, own = rotations(cameras[:, TURN]), cameras[self.camera]
         local = torch.cat([self._at / own[:, ZOOM, None].exp(), torch.ones(len(own), 1)], 1)
         rays = (turns[self.camera] @ local[..., None])[..., 0] / local.norm(dim=1, keepdim=True)
         rays = rays * (own[:, PLACE] - self._middle).norm(dim=1, keepdim=True)
@@ -221,49 +208,3 @@ def _convex_outline(mask: np.ndarray) -> np.ndarray:
     )[:, 0]
     filled = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 5, borderType=cv2.BORDER_REPLICATE)
     return pixels[filled[pixels[:, 1], pixels[:, 0]] < 0.5]
-
-
-class _Edges:
-    """The plates' straight edges, in pixels from the principal point."""
-
-    def __init__(self, figures: Sequence[Figure], rows: Rows) -> None:
-        parts = []
-        for camera, (figure, row) in enumerate(zip(figures, rows, strict=True)):
-            found = cv2.createLineSegmentDetector().detect(figure.plate)[0]
-            ends, focal = (
-                np.reshape([] if found is None else found, (-1, 2, 2)),
-                figure.reel.lens.camera.fx,
-            )
-            ends = focal * _unbent(
-                row,
-                figure,
-                ends[np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1) > _SHORTEST_EDGE_PX],
-            )
-            parts.append(
-                np.c_[
-                    np.tile([camera, focal], (len(ends), 1)),
-                    ends.mean(1),
-                    (ends[:, 0] - ends[:, 1]) / 2,
-                ]
-            )
-        table = torch.tensor(np.vstack(parts)).float()
-        self._camera, self._focal = table[:, 0].long(), table[:, 1]
-        self._middle, self._half = table[:, 2:4], table[:, 4:]
-
-    def search(self, cameras: Tensor) -> tuple[Tensor, float]:
-        """The likeliest three directions as a rotation vector, and an edge's mean evidence."""
-        tried = torch.tensor(Rotation.random(3000, 0).as_rotvec()).float()
-        costs = torch.cat([self.costs(cameras, part, 0.07).sum(1) for part in tried.split(100)])
-        return tried[None, costs.argmin()], float(-costs.min() / max(len(self._camera), 1))
-
-    def costs(self, cameras: Tensor, axes: Tensor, radians: float) -> Tensor:
-        """Each edge's negative log-likelihood ratio, for each set of axes."""
-        local = (_rotations(cameras[:, TURN]).mT @ _rotations(axes)[:, None])[:, self._camera]
-        focal = (self._focal * cameras[self._camera, ZOOM].exp())[:, None, None]
-        towards = local[..., :2, :] * focal - self._middle[..., None] * local[..., 2:, :]
-        half = self._half.norm(dim=1, keepdim=True)
-        across = towards[..., 0, :] * self._half[:, 1:] - towards[..., 1, :] * self._half[:, :1]
-        sines = across / towards.norm(dim=-2) / half
-        errors = ((_EDGE_ERROR_PX / half) ** 2 + radians**2).sqrt()
-        odds = np.sqrt(np.pi / 2) / errors * torch.exp(-((sines / errors) ** 2) / 2)
-        return -torch.log(1 - _ALIGNED + _ALIGNED * odds.mean(-1))

@@ -4,33 +4,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-import cv2
 import numpy as np
 from jaxtyping import Float
 
 from blur3d.deblur.rig.adjust import Estimate
 from blur3d.deblur.rig.bundle import (
-    PLACE,
     START,
     TURN,
     ZOOM,
     Rows,
     Sightings,
-    directions,
     pose_of,
-    project,
-    row_of,
 )
+from blur3d.deblur.rig.first_poses import FEWEST_POINTS, paired, resection
 from blur3d.deblur.rig.offsets import Guess, clear_winner, guess_offsets
 from blur3d.deblur.rig.survey import Survey
 from blur3d.deblur.rig.things import Thing, find_things, sighted
 
-_ZOOMS = 0.6, 1.0, 1.7
-_MISS, _WARP = 0.006, 0.03
-"""In focal lengths: how far a first pose may miss a point, and how far if its space is warped."""
 _RIVAL = 0.75
 """An offset is believed if no other fits this share of as many points."""
-_FEWEST_POINTS = 12
 _MOST_PAIRS, _MOST_PARTNERS = 6, 3
 LEAST_PARALLAX = np.radians(5)
 
@@ -53,15 +45,6 @@ def place(survey: Survey, estimate: Estimate, advance: Callable[[], None]) -> No
 def things_of(survey: Survey, estimate: Estimate, most: float) -> list[Thing]:
     tracks = [track for camera in estimate.placed for track in survey.tracks[camera]]
     return find_things(tracks, estimate.rows, most)
-
-
-def parallax(seen: Sightings, rows: Rows) -> float:
-    """The usual widest angle between the rays to a point."""
-    rays = directions(rows[seen.camera], seen.at)
-    sums = np.zeros((seen.count, 3))
-    np.add.at(sums, seen.point, rays)
-    lengths = np.linalg.norm(sums, axis=1) / np.bincount(seen.point)
-    return 2 * float(np.arccos(np.median(lengths).clip(max=1))) if seen.count else 0
 
 
 @dataclass
@@ -159,15 +142,15 @@ class _Placer:
             ]
             points = np.vstack([corners, *(places[s.point] for s, places in seen)])
             spots = np.vstack([own.at, *(s.at for s, _ in seen)])
-            row, fits = _resection(moved[camera], points, spots, estimate.free[camera, ZOOM])
+            row, fits = resection(moved[camera], points, spots, estimate.free[camera, ZOOM])
             trials.append((fits[len(corners) :].sum(), row))
         trials.sort(key=lambda trial: -trial[0])
         counts = [*(count for count, _ in trials), 0, 0]
-        if counts[0] >= _FEWEST_POINTS and counts[1] < _RIVAL * counts[0]:
+        if counts[0] >= FEWEST_POINTS and counts[1] < _RIVAL * counts[0]:
             return trials[0][1]
-        row, fits = _resection(rows[camera], corners, own.at, estimate.free[camera, ZOOM])
+        row, fits = resection(rows[camera], corners, own.at, estimate.free[camera, ZOOM])
         row[START] = rows[partner, START]
-        return row if fits.sum() > 2 * _FEWEST_POINTS else None
+        return row if fits.sum() > 2 * FEWEST_POINTS else None
 
 
 def _essential(a: Rows, b: Rows) -> Float[np.ndarray, "3 3"]:
@@ -181,85 +164,9 @@ def _widest(
     """The first pair that stands well apart, or else the one that stands furthest."""
     widest, best = -1.0, None
     for pair, guess in guesses:
-        start = guess and len(guess.pairs) >= 2 * _FEWEST_POINTS and _paired(estimate, *pair, guess)
+        start = guess and len(guess.pairs) >= 2 * FEWEST_POINTS and paired(estimate, *pair, guess)
         if start and start[0] > widest:
             widest, best = start
         if widest > 4 * LEAST_PARALLAX:
             break
     return best
-
-
-def _paired(estimate: Estimate, a: int, b: int, guess: Guess) -> tuple[float, Estimate] | None:
-    """Two cameras from the essential matrix of the likeliest focal length, and their parallax."""
-    count, trials = len(guess.pairs), []
-    errors = np.full(2 * count, _MISS / 3)
-    seen = Sightings.still(
-        np.arange(count).repeat(2), np.tile([a, b], count), guess.pairs.reshape(-1, 2), errors
-    )
-    for zoom in _ZOOMS if estimate.free[[a, b], ZOOM].any() else (1.0,):
-        trial = replace(estimate, rows=estimate.rows.copy(), placed=[a, b])
-        zooms = np.where(estimate.free[[a, b], ZOOM], zoom, 1)
-        first, second = (guess.pairs / zooms[:, None]).swapaxes(0, 1).copy()
-        try:
-            essential, _ = cv2.findEssentialMat(
-                first, second, np.eye(3), cv2.RANSAC, 0.99, _MISS / zoom, 300
-            )
-        except cv2.error:  # Points that coincide leave its polynomial without terms.
-            continue
-        if essential is not None:
-            _, turn, shift, _ = cv2.recoverPose(essential[:3], first, second, np.eye(3))
-            trial.rows[b, :ZOOM] = _row(turn, shift)[:ZOOM]
-            trial.rows[[a, b], ZOOM] = np.log(zooms)
-            trials.append((trial.adjust_to(seen, 2), trial))
-    if not trials:
-        return None
-    _, best = min(trials, key=lambda trial: trial[0])
-    best.rows[b, START] = guess.offset
-    best.rows[b, PLACE] /= np.linalg.norm(best.rows[b, PLACE])
-    return parallax(seen, best.rows), best
-
-
-def _resection(
-    row: Rows, points: np.ndarray, spots: np.ndarray, zooming: bool
-) -> tuple[Rows, np.ndarray]:
-    """The camera that sees most of the points near their spots, and which of them fit closely.
-
-    Space may still be warped, so that is judged by a camera with any 3×4 matrix.
-    """
-    best, fits, top = row.copy(), np.zeros(len(points), bool), 0.0
-    for zoom in (0.6, 0.8, 1, 1.3, 1.7) if zooming else (1,):
-        if len(points) >= _FEWEST_POINTS:
-            found, turn, shift, _ = cv2.solvePnPRansac(
-                points,
-                spots,
-                np.diag([zoom, zoom, 1.0]),
-                None,
-                None,
-                None,
-                False,
-                400,
-                _WARP,
-                flags=cv2.SOLVEPNP_AP3P,
-            )
-            if found:
-                tried = np.r_[
-                    _row(cv2.Rodrigues(turn)[0], shift)[:ZOOM], np.log(zoom), row[ZOOM + 1 :]
-                ]
-                misses = np.linalg.norm(project(tried, points) - spots, axis=1)
-                if (score := np.sum(1 / (1 + (misses / _MISS) ** 2))) > top:
-                    best, fits, top = tried, misses < _WARP, score
-    whole = np.c_[points, np.ones(len(points))]
-    equations = (
-        np.dstack([np.tile(np.eye(2), (len(spots), 1, 1)), -spots])[..., None]
-        * whole[:, None, None]
-    ).reshape(-1, 2, 12)
-    for most in (_WARP / 2, 2 * _MISS, _MISS) if fits.any() else ():
-        own = equations[fits].reshape(-1, 12)
-        seen = whole @ np.linalg.eigh(own.T @ own)[1][:, 0].reshape(3, 4).T
-        fits = np.linalg.norm(seen[:, :2] - spots * seen[:, 2:], axis=1) < most * np.abs(seen[:, 2])
-    return best, fits
-
-
-def _row(turn: np.ndarray, shift: np.ndarray) -> Rows:
-    """From camera_from_world."""
-    return row_of(np.c_[turn.T, -turn.T @ shift])

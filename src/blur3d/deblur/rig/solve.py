@@ -11,9 +11,10 @@ from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.rig.adjust import Estimate
 from blur3d.deblur.rig.bundle import START, TURN, Sightings
 from blur3d.deblur.rig.figures import Figure
+from blur3d.deblur.rig.first_poses import parallax
 from blur3d.deblur.rig.gravity import Gravity, adjust_to_flights
 from blur3d.deblur.rig.people import landmarks, loosely_adjusted, place_around
-from blur3d.deblur.rig.placing import LEAST_PARALLAX, parallax, place, things_of
+from blur3d.deblur.rig.placing import LEAST_PARALLAX, place, things_of
 from blur3d.deblur.rig.rhythm import likely_starts
 from blur3d.deblur.rig.survey import Survey
 from blur3d.deblur.rig.things import Thing

@@ -115,7 +115,7 @@ def _ball(track: Track, patches: list[_Patch]) -> Track | None:
     times, share, least = _UNMODELLED
     floor = (share * values[:, _RADIUS]) ** 2 + least**2
     covariances = times**2 * covariances + floor[:, None, None] * np.eye(2)
-    telling = good[shaped] & (shutter * lengths[shaped] > 0.8 * free[:, _RADIUS] + 1)
+    telling = good[shaped] & (shutter * lengths[shaped] > np.maximum(0.8 * free[:, _RADIUS] + 1, 6))
     return replace(
         track,
         frames=track.frames[good],
