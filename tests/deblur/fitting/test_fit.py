@@ -10,7 +10,7 @@ from blur3d.cli import main
 from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, load_capture, score
 from blur3d.deblur.fitting import pipeline
 from blur3d.deblur.fitting.checkpoint import Checkpoint
-from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.fitting.training import Trainer, Training
 from blur3d.deblur.kernels import backend
 from blur3d.deblur.model.splats import TONES
 from blur3d.deblur.scoring import read_truth, score_images
@@ -150,7 +150,9 @@ def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch)
     def errors():
         context, estimate = job._context(scene, 2, lambda *_: None), job._estimate(scene)
         estimate.movers.bodies[0].splats[TONES] = 0.5
-        trainer = Trainer(context, estimate, Level(2, look=4, cameras=0.02), estimate.movers.bodies)
+        trainer = Trainer(
+            context, estimate, Training(2, look=4, cameras=0.02), estimate.movers.bodies
+        )
         return [trainer.step(3) for _ in range(5)]
 
     compiled = errors()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.fitting.context import Estimate
+from blur3d.deblur.fitting.context import FitState
 from blur3d.deblur.fitting.footage import to_tones
 from blur3d.deblur.fitting.shots import Shot, drawings
 from blur3d.deblur.fitting.twists import Pulls, solve
@@ -47,7 +47,7 @@ class Agreement:
 class Aligner:
     """Moves the controls of an estimate's last body, in place."""
 
-    def __init__(self, estimate: Estimate):
+    def __init__(self, estimate: FitState):
         self.estimate, self.body = estimate, estimate.movers.bodies[-1]
         self._edges = nodes.edges(self.body).numpy()
         rest = self.body.rest.numpy()

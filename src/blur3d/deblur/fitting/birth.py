@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from blur3d.deblur.fitting.alignment import coast
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import glances
 from blur3d.deblur.fitting.following import LOST, Follower, scale_for
 from blur3d.deblur.fitting.refining import followed_scale, resampled, shown
-from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.fitting.training import Trainer, Training
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
@@ -28,15 +28,15 @@ _SHUTTERS = 0.4, 1.0
 
 
 def born(
-    context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, start: int
-) -> tuple[Estimate, dict[int, float]]:
+    context: FitContext, estimate: FitState, cells: np.ndarray, cell: float, start: int
+) -> tuple[FitState, dict[int, float]]:
     """The estimate with one more body, and its misfit in each frame.
 
     Its picture with the blur painted on is first matched to the frames beside `start`. With the
     velocities that this gives, it is fitted anew through the blur.
     """
     fog = _fog(context, estimate, cells, cell, start)
-    level = Level(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=1e-4)
+    level = Training(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=1e-4)
     known = range(max(start - 1, 0), min(start + 2, context.frame_count))
     beside = [(time, time - start) for time in known if time != start]
     still = estimate.with_bodies(*estimate.movers.bodies, fog.to(fog.rest.device)).with_blur(Blur())
@@ -71,12 +71,12 @@ def born(
 
 
 def followed(
-    context: FitContext, estimate: Estimate, known: range, scale: int
-) -> tuple[Estimate, dict[int, float]]:
+    context: FitContext, estimate: FitState, known: range, scale: int
+) -> tuple[FitState, dict[int, float]]:
     """The last body followed from `known` frames, without those at its ends where it was lost."""
     body, alone = estimate.movers.bodies[-1], len(estimate.movers.bodies) == 1
     body = replace(body, animation=body.animation.extended(range(context.frame_count)))
-    level = Level(scale, shading=True, shutters=_SHUTTERS if alone else None)
+    level = Training(scale, shading=True, shutters=_SHUTTERS if alone else None)
     found = Follower(context, estimate.with_last(body), scale).outwards(known, level)
     good = [time for time, misfit in found.items() if misfit < LOST] or known
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
@@ -87,7 +87,7 @@ def followed(
 
 
 def _fog(
-    context: FitContext, estimate: Estimate, cells: np.ndarray, cell: float, time: int
+    context: FitContext, estimate: FitState, cells: np.ndarray, cell: float, time: int
 ) -> Body:
     """Faint splats in the colours that the cameras see there, at rest in all frames."""
     colours = [
@@ -102,7 +102,7 @@ def _fog(
 
 
 def _train(
-    context: FitContext, estimate: Estimate, level: Level, frames: range, steps: float
+    context: FitContext, estimate: FitState, level: Training, frames: range, steps: float
 ) -> torch.Tensor:
     """Trains the last body in place, and returns which of its splats are still of use."""
     body = estimate.movers.bodies[-1]

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.filming import Takes
@@ -15,7 +15,7 @@ _FRAMES, _CAMERAS, _SIDE_PX = 12, 8, 64
 
 
 @torch.no_grad()
-def centred(context: FitContext, estimate: Estimate, body: Body) -> Body:
+def centred(context: FitContext, estimate: FitState, body: Body) -> Body:
     """Its centre is the point that the rays through its sharp outlines' centroids pass nearest.
 
     Unlike the splats' own mean, this does not depend on the side that no camera saw.

@@ -52,23 +52,23 @@ class FitContext:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class FitState:
     movers: Movers
     views: Sequence[Viewpoint]
     gains: Float[Tensor, "camera 3"]
 
-    def with_bodies(self, *bodies: Body) -> "Estimate":
+    def with_bodies(self, *bodies: Body) -> "FitState":
         return replace(self, movers=replace(self.movers, bodies=bodies))
 
-    def with_last(self, body: Body) -> "Estimate":
+    def with_last(self, body: Body) -> "FitState":
         return self.with_bodies(*self.movers.bodies[:-1], body)
 
-    def with_blur(self, blur: Blur) -> "Estimate":
+    def with_blur(self, blur: Blur) -> "FitState":
         return replace(self, movers=replace(self.movers, blur=blur))
 
-    def to(self, device: torch.device) -> "Estimate":
+    def to(self, device: torch.device) -> "FitState":
         """A copy that can be trained without changing this one."""
-        return Estimate(self.movers.to(device), self.views, self.gains.to(device, copy=True))
+        return FitState(self.movers.to(device), self.views, self.gains.to(device, copy=True))
 
     def frames_at(
         self, context: FitContext, time: float, most: int | None = None

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.footage import Footage, shrunk_tones
 from blur3d.deblur.fitting.shots import Shot, drawings, shots_at
 from blur3d.deblur.kernels.splatting import Drawing
@@ -75,7 +75,7 @@ class Glance:
 
 
 def glance(
-    context: FitContext, estimate: Estimate, camera: int, number: int, spacing_px: float = 4
+    context: FitContext, estimate: FitState, camera: int, number: int, spacing_px: float = 4
 ) -> Glance:
     footage, movers = context.footages[camera], estimate.movers
     time = float(footage.instants[number] - movers.delays[camera])
@@ -89,6 +89,6 @@ def glance(
 
 
 def glances(
-    context: FitContext, estimate: Estimate, time: int, most: int | None = None
+    context: FitContext, estimate: FitState, time: int, most: int | None = None
 ) -> list[Glance]:
     return [glance(context, estimate, *each) for each in estimate.frames_at(context, time, most)]

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.deblur.fitting.alignment import Aligner
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.refining import coarsest_scale
 from blur3d.deblur.fitting.shots import shots_at
 
@@ -19,7 +19,7 @@ _SUSPECT, _EVIDENCE = 1.5, 0.7
 less than this share of it."""
 
 
-def whole_delays(context: FitContext, estimate: Estimate) -> Float[Tensor, " camera"]:
+def whole_delays(context: FitContext, estimate: FitState) -> Float[Tensor, " camera"]:
     """By the estimate's last body. The median camera has none."""
     body, cameras = estimate.movers.bodies[-1], range(len(context.footages))
     scale, most = coarsest_scale(context, estimate, body), min(MOST_DELAY, context.frame_count // 4)

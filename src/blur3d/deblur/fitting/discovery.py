@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from blur3d.deblur.fitting.birth import born, followed
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import Glance, glances
 from blur3d.deblur.fitting.delays import whole_delays
 from blur3d.deblur.fitting.following import MOST_MISFIT
@@ -26,7 +26,7 @@ _RIM_PX = 4
 """Around a body, what it does not explain is its own error and no other body."""
 
 
-def find_bodies(context: FitContext, estimate: Estimate) -> Estimate:
+def find_bodies(context: FitContext, estimate: FitState) -> FitState:
     """Also finds the cameras that are late by whole frames, by the first body."""
     empty, starts, failures, timed = estimate, [], 0, False
     waiting = candidates(context, estimate)
@@ -46,7 +46,7 @@ def find_bodies(context: FitContext, estimate: Estimate) -> Estimate:
     return _followed_again(context, estimate, starts) if len(starts) > 1 else estimate
 
 
-def _tried(context: FitContext, estimate: Estimate, time: int) -> tuple[Estimate, dict[int, float]]:
+def _tried(context: FitContext, estimate: FitState, time: int) -> tuple[FitState, dict[int, float]]:
     present = [body for body in estimate.movers.bodies if time in body.frames]
     seen = glances(context, estimate, time)
     pixel = 1 / np.median([each.footage.small_scale for each in seen])
@@ -69,8 +69,8 @@ def _belongs(cells: np.ndarray, cell: float, body: Body, time: int) -> bool:
 
 
 def _followed_again(
-    context: FitContext, estimate: Estimate, starts: list[tuple[int, dict[int, float]]]
-) -> Estimate:
+    context: FitContext, estimate: FitState, starts: list[tuple[int, dict[int, float]]]
+) -> FitState:
     """A body may have been misled where it crossed one that was not yet known."""
     for index, (start, misfits) in enumerate(starts[:-1]):
         values, bodies = np.array([*misfits.values()]), list(estimate.movers.bodies)
@@ -85,7 +85,7 @@ def _followed_again(
     return estimate
 
 
-def candidates(context: FitContext, estimate: Estimate) -> list[int]:
+def candidates(context: FitContext, estimate: FitState) -> list[int]:
     """Frames to start in, best first: where what is left is slow, and has its limbs apart."""
     count, scores = context.frame_count, {}
     inner = range(1, count - 1) if count > 2 else range(1)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from blur3d.deblur.fitting.alignment import Agreement, Aligner, coast
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.leaps import best_leap
 from blur3d.deblur.fitting.shots import Shot, shots_at
-from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.fitting.training import Trainer, Training
 from blur3d.deblur.model.animation import POSITION
 
 LOST = 0.7
@@ -33,11 +33,11 @@ def scale_for(length: float, pixel: float) -> int:
 class Follower:
     """Moves an estimate's last body in place, whose animation must span the clip."""
 
-    def __init__(self, context: FitContext, estimate: Estimate, scale: int):
+    def __init__(self, context: FitContext, estimate: FitState, scale: int):
         self.context, self.estimate, self.scale = context, estimate, scale
         self._aligner, self._body = Aligner(estimate), estimate.movers.bodies[-1]
 
-    def outwards(self, known: range, level: Level) -> dict[int, float]:
+    def outwards(self, known: range, level: Training) -> dict[int, float]:
         """The misfit in each frame that was reached. The look keeps learning from them."""
         rng, trainer = self.context.rng, Trainer(self.context, self.estimate, level, [self._body])
         found = {time: self._aligner.agreement(self._shots(time), time).misfit for time in known}

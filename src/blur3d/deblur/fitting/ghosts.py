@@ -5,7 +5,7 @@ import warnings
 import cv2
 import numpy as np
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import glance
 from blur3d.deblur.fitting.footage import Box, Image, to_codes, to_tones
 from blur3d.deblur.start.plates import grown
@@ -15,7 +15,7 @@ _FRAMES = 20
 _WRONG_TONE = 0.05
 
 
-def mended_plate(context: FitContext, estimate: Estimate, camera: int) -> Image:
+def mended_plate(context: FitContext, estimate: FitState, camera: int) -> Image:
     """What is never uncovered is painted in, so that a body cannot leave it to the plate."""
     footage = context.footages[camera]
     if not footage.doubtful.any():

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import Glance, glance
 from blur3d.deblur.fitting.footage import to_codes
 from blur3d.deblur.start import plates
@@ -23,7 +23,7 @@ class CameraError:
     """The share of the squared change from the plate that is left there."""
 
 
-def judged(context: FitContext, estimate: Estimate) -> tuple[Estimate, dict[int, CameraError]]:
+def judged(context: FitContext, estimate: FitState) -> tuple[FitState, dict[int, CameraError]]:
     """The bodies with their misfits, and the error of each camera that saw something move."""
     bodies, cameras = estimate.movers.bodies, len(context.footages)
     sums = np.zeros((cameras, 3))
@@ -61,7 +61,7 @@ def _squares(first: np.ndarray, second: np.ndarray) -> Float[np.ndarray, "height
 
 
 def _shares(
-    seen: Glance, estimate: Estimate, present: list[int], left: np.ndarray, change: np.ndarray
+    seen: Glance, estimate: FitState, present: list[int], left: np.ndarray, change: np.ndarray
 ) -> list[float]:
     """For each body, what is left of the change where it shows; −1 if it hardly does."""
     drawn = [i for i, body in enumerate(estimate.movers.bodies) if round(seen.time) in body.frames]

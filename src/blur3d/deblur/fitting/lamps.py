@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import Glance, glances
 from blur3d.deblur.model.light import Lamp, Shadows, shadow_instants
 from blur3d.deblur.model.picture import surface
@@ -23,7 +23,7 @@ _FRAMES, _CAMERAS, _PIXELS = 12, 4, 512
 
 
 @torch.no_grad()
-def fit_lamps(context: FitContext, estimate: Estimate) -> Estimate:
+def fit_lamps(context: FitContext, estimate: FitState) -> FitState:
     """Shadows need a static surface to fall on, so a rig that shares no background gets none."""
     if not any(footage.disparity.any() for footage in context.footages):
         return estimate
@@ -44,7 +44,7 @@ def fit_lamps(context: FitContext, estimate: Estimate) -> Estimate:
 class _Shade:
     """Static pixels that no body covers, most of them near a dimmed one."""
 
-    def __init__(self, context: FitContext, estimate: Estimate):
+    def __init__(self, context: FitContext, estimate: FitState):
         movers = estimate.movers
         self.bodies, frames = movers.bodies, movers.frames[:: -(-len(movers.frames) // _FRAMES)]
         seen = [

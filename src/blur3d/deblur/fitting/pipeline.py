@@ -17,7 +17,7 @@ from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.fitting import findings
 from blur3d.deblur.fitting.background import fit_background
 from blur3d.deblur.fitting.checkpoint import RIG, Checkpoint, claim
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.footage import Footage
 from blur3d.deblur.fitting.judging import judged
 from blur3d.deblur.fitting.options import FitOptions
@@ -145,7 +145,7 @@ class _Job:
             occluders=dict(zip(self.names, found.occluders, strict=True)),
         )
 
-    def _first_estimate(self, scene: Scene) -> Estimate:
+    def _first_estimate(self, scene: Scene) -> FitState:
         """Of a scene that may hold another blur model's fit, only the background is used."""
         context, blur = self._context(scene, 1, lambda: None), MODELS[self.options.blur]()
         stated = [view.exposure for view in self.training if view.exposure]
@@ -153,7 +153,7 @@ class _Job:
             blur.shutter.data.fill_(np.median(stated or _FIRST_SHUTTER * context.interval))
         readouts = torch.tensor([view.readout for view in self.training], dtype=torch.float32)
         movers = Movers(blur, torch.zeros(len(self.names)), context.exposures, readouts)
-        return Estimate(movers, self.given, torch.tensor(scene.gains))
+        return FitState(movers, self.given, torch.tensor(scene.gains))
 
     def _context(self, scene: Scene, stage: int, advance: Callable[..., None]) -> FitContext:
         """Each stage has its own random numbers, so it does not matter where a fit resumed."""
@@ -177,11 +177,11 @@ class _Job:
             report,
         )
 
-    def _estimate(self, scene: Scene) -> Estimate:
+    def _estimate(self, scene: Scene) -> FitState:
         views = [self.world.normalised(scene.cameras[name]) for name in self.names]
-        return Estimate(scene.movers, views, torch.tensor(scene.gains)).to(torch.device("cpu"))
+        return FitState(scene.movers, views, torch.tensor(scene.gains)).to(torch.device("cpu"))
 
-    def _stored(self, scene: Scene, estimate: Estimate) -> Scene:
+    def _stored(self, scene: Scene, estimate: FitState) -> Scene:
         """A camera that needed no correction keeps the very numbers that the capture gave."""
         capture, cameras = self.capture, dict(self.cameras)
         for name, view, stated in zip(self.names, estimate.views, self.stated, strict=True):

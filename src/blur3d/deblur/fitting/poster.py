@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.shots import Shot
 from blur3d.deblur.kernels.splatting import Taps
 from blur3d.deblur.model import kernel, losses
@@ -31,7 +31,7 @@ SQUARED = 1.0
 
 class PosterLosses:
     def __init__(
-        self, context: FitContext, estimate: Estimate, blur: Kernel, bodies: Sequence[Body]
+        self, context: FitContext, estimate: FitState, blur: Kernel, bodies: Sequence[Body]
     ):
         self._context, self._estimate, self._blur = context, estimate, blur
         self.photometric = context.poster_weights["photometric"]

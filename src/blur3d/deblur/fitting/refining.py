@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from blur3d.deblur.fitting.bounces import with_corners
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.shots import drawings, shots_at
-from blur3d.deblur.fitting.training import Level, Trainer
+from blur3d.deblur.fitting.training import Trainer, Training
 from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE, halves
@@ -33,7 +33,7 @@ _BLOCK_FRAMES = 32
 
 @dataclass(frozen=True)
 class Pass:
-    level: Level
+    level: Training
     steps: int
     """For a rigid body in a clip of the usual length."""
     area: float
@@ -44,7 +44,7 @@ class Pass:
 
 
 def shown(
-    context: FitContext, estimate: Estimate, body: Body, scale: int
+    context: FitContext, estimate: FitState, body: Body, scale: int
 ) -> Float[Tensor, " splat"]:
     """The area that each splat shows in the views that see it best, of its body alone."""
     best = np.zeros((_BEST_VIEWS, len(body.splats)), np.float32)
@@ -57,7 +57,7 @@ def shown(
     return torch.from_numpy(best.mean(axis=0))
 
 
-def side_px(context: FitContext, estimate: Estimate, body: Body) -> float:
+def side_px(context: FitContext, estimate: FitState, body: Body) -> float:
     """The root of the area that a body usually covers."""
     time, scale = body.frames[len(body.frames) // 2], context.footages[0].small_scale
     shots = shots_at(context, estimate, [body], estimate.frames_at(context, time, 4), scale)
@@ -65,7 +65,7 @@ def side_px(context: FitContext, estimate: Estimate, body: Body) -> float:
     return scale * float(np.sqrt(np.median([each.seen.sum() for each in drawn] or [0])))
 
 
-def coarsest_scale(context: FitContext, estimate: Estimate, body: Body) -> int:
+def coarsest_scale(context: FitContext, estimate: FitState, body: Body) -> int:
     """The power of two that shrinks a body to about the size at which it is followed."""
     shrinking = max(side_px(context, estimate, body) / _COARSEST_SIDE_PX, 1)
     return followed_scale(2 ** round(np.log2(shrinking)))
@@ -76,7 +76,7 @@ def followed_scale(born: int) -> int:
     return min(born, max(born // 4, 4))
 
 
-def refine(context: FitContext, estimate: Estimate, chosen: Sequence[int], plan: Pass) -> Estimate:
+def refine(context: FitContext, estimate: FitState, chosen: Sequence[int], plan: Pass) -> FitState:
     """Trains the bodies with these numbers."""
     bodies, level, bounces = list(estimate.movers.bodies), plan.level, []
     for index in chosen:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from blur3d.deblur.fitting.cameras import matrices
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.footage import Box, Footage, shrunk_tones, to_codes
 from blur3d.deblur.kernels.raster import MOST_TAPS, TILE
 from blur3d.deblur.kernels.splatting import Drawing, Target
@@ -67,7 +67,7 @@ def probes(body: Body, times: Tensor) -> Float[Tensor, "*batch n 3"]:
 
 def shots_at(
     context: FitContext,
-    estimate: Estimate,
+    estimate: FitState,
     bodies: Sequence[Body],
     frames: Sequence[tuple[int, int]],
     scale: int,
@@ -136,7 +136,7 @@ def takes(shots: Sequence[Shot], movers: Movers, lenses: Tensor, cameras: Tensor
 
 
 def drawings(
-    shots: Sequence[Shot], estimate: Estimate, bodies: Sequence[Body], spacing_px: float = 2
+    shots: Sequence[Shot], estimate: FitState, bodies: Sequence[Body], spacing_px: float = 2
 ) -> tuple[Takes, list[Drawing]]:
     seen = takes(shots, estimate.movers, *matrices(estimate.views))
     fars = [shot.target.far for shot in shots]

@@ -7,7 +7,7 @@ import torch
 from scipy.interpolate import make_smoothing_spline
 
 from blur3d.deblur.capture import Capture
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.discovery import candidates
 from blur3d.deblur.fitting.refining import side_px
 from blur3d.deblur.model.animation import DETAIL, Animation
@@ -25,8 +25,8 @@ _LAYERS = 3
 
 
 def with_specks(
-    context: FitContext, estimate: Estimate, capture: Capture, world: World, show: bool
-) -> tuple[Estimate, int]:
+    context: FitContext, estimate: FitState, capture: Capture, world: World, show: bool
+) -> tuple[FitState, int]:
     """Also returns how many of the bodies are specks. They come last."""
     bodies = estimate.movers.bodies
     small = [b for b in bodies if side_px(context, estimate, b) < 2.5 * _LARGEST_RADIUS_PX]
@@ -35,7 +35,9 @@ def with_specks(
     if bodies and not doubted and surveyed_whole and not candidates(context, estimate):
         return estimate, 0
     some = replace(capture, views=capture.views[:: -(-len(capture.views) // _CAMERAS)])
-    found = [_speck(path, context, estimate, world) for path in small_paths(some, show=show)]
+    found = [
+        _speck(path, context, estimate, world, capture.fps) for path in small_paths(some, show=show)
+    ]
     masked = any(footage.masked for footage in context.footages)
 
     def wanted(speck: Body) -> bool:
@@ -48,7 +50,9 @@ def with_specks(
     return estimate.with_bodies(*kept, *specks), len(specks)
 
 
-def _speck(path: Path3D, context: FitContext, estimate: Estimate, world: World) -> Body | None:
+def _speck(
+    path: Path3D, context: FitContext, estimate: FitState, world: World, fps: float
+) -> Body | None:
     instants, rows = np.unique(path.instants, return_index=True)
     places = (path.positions[rows] - world.origin) @ world.rotation / world.scale
     first, last = max(round(instants[0]), 0), min(round(instants[-1]), context.frame_count - 1)
@@ -58,8 +62,8 @@ def _speck(path: Path3D, context: FitContext, estimate: Estimate, world: World) 
     knots = first - 1 + np.arange(DETAIL * (last - first + 2) + 1) / DETAIL
     wanted = np.stack([make_smoothing_spline(instants, axis)(knots) for axis in places.T], axis=1)
     errors = world.rotation.T @ path.covariances[rows] @ world.rotation / world.scale**2
-    if flight := find_flights(instants, places, errors):
-        flown = flight.at(knots).positions
+    if flight := find_flights(instants / fps, places, errors):
+        flown = flight.at(knots / fps).positions
         wanted = np.where(np.isnan(flown), wanted, flown)
     target, times = torch.tensor(wanted).float(), torch.tensor(knots).float()
     animation = Animation.through(first, target[DETAIL:-1:DETAIL, None])

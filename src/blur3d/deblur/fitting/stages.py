@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import torch
 
 from blur3d.deblur.fitting.centring import centred
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.discovery import find_bodies
 from blur3d.deblur.fitting.ghosts import mended_plate
 from blur3d.deblur.fitting.lamps import fit_lamps
 from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
-from blur3d.deblur.fitting.training import Level
+from blur3d.deblur.fitting.training import Training
 
-COARSE = Pass(Level(1, cameras=0.02, timing=True, shading=True), 350, 2, 0.3)
+COARSE = Pass(Training(1, cameras=0.02, timing=True, shading=True), 350, 2, 0.3)
 """At each size above the frames' own, from that at which a body was followed."""
 MIDDLE = Pass(
-    Level(1, motion=0.1, cameras=0.02, timing=True, shading=True, spacing_px=1.8), 400, 3, 0.3
+    Training(1, motion=0.1, cameras=0.02, timing=True, shading=True, spacing_px=1.8), 400, 3, 0.3
 )
-FINE = Pass(Level(1, motion=0.04, shading=True, spacing_px=1.5), 480, 1.5, 0.05, focus=1)
+FINE = Pass(Training(1, motion=0.04, shading=True, spacing_px=1.5), 480, 1.5, 0.05, focus=1)
 
 _LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
 """A camera's timing is corrected only by more than this: in frames, and as a share."""
@@ -27,10 +27,10 @@ _LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
 @dataclass(frozen=True)
 class Stage:
     title: str
-    run: Callable[[FitContext, Estimate], Estimate]
+    run: Callable[[FitContext, FitState], FitState]
 
 
-def _coarsely(context: FitContext, estimate: Estimate) -> Estimate:
+def _coarsely(context: FitContext, estimate: FitState) -> FitState:
     scales = [coarsest_scale(context, estimate, body) for body in estimate.movers.bodies]
     rounds = max(max(scales).bit_length() - 1, 1)
     share = replace(context, advance=lambda steps, note: context.advance(steps / rounds, note))
@@ -44,7 +44,7 @@ def _coarsely(context: FitContext, estimate: Estimate) -> Estimate:
     return estimate
 
 
-def _fully(context: FitContext, estimate: Estimate) -> Estimate:
+def _fully(context: FitContext, estimate: FitState) -> FitState:
     estimate = refine(context, estimate, range(len(estimate.movers.bodies)), MIDDLE)
     movers, stated = estimate.movers, context.exposures
     delays = movers.delays * (movers.delays.abs() > _LEAST_DELAY)
@@ -54,7 +54,7 @@ def _fully(context: FitContext, estimate: Estimate) -> Estimate:
     return replace(estimate, movers=replace(movers, delays=delays, exposures=exposures))
 
 
-def _finely(context: FitContext, estimate: Estimate) -> Estimate:
+def _finely(context: FitContext, estimate: FitState) -> FitState:
     estimate = refine(context, estimate, range(len(estimate.movers.bodies)), FINE)
     bodies = (centred(context, estimate, body) for body in estimate.movers.bodies)
     return fit_lamps(context, estimate.with_bodies(*bodies))

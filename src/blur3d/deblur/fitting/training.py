@@ -12,7 +12,7 @@ import torch
 from blur3d.deblur.fitting import shots as shooting
 from blur3d.deblur.fitting.adam import Learned
 from blur3d.deblur.fitting.cameras import LEAST_CORRECTION_PX, Corrections, matrices
-from blur3d.deblur.fitting.context import Estimate, FitContext
+from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.poster import SQUARED, PosterLosses
 from blur3d.deblur.fitting.priors import Priors
 from blur3d.deblur.fitting.shots import Shot
@@ -33,7 +33,7 @@ _LONGEST_PX = 4
 
 
 @dataclass(frozen=True)
-class Level:
+class Training:
     """The settings of one stretch of training. Step sizes are in its own pixels."""
 
     scale: int
@@ -60,7 +60,7 @@ class Level:
 class Learner:
     """One body's tensors with their moments."""
 
-    def __init__(self, body: Body, level: Level):
+    def __init__(self, body: Body, level: Training):
         self.body, self.priors, pixel = body, Priors(body), body.pixel * level.scale
         rates = torch.empty(1, 4, 4)
         rates[AXES], rates[CENTRE] = _AXIS_STEP * pixel, _CENTRE_STEP * pixel
@@ -114,7 +114,7 @@ class Trainer:
     """Trains the `chosen` bodies of an estimate in place, beside the others."""
 
     def __init__(
-        self, context: FitContext, estimate: Estimate, level: Level, chosen: Sequence[Body]
+        self, context: FitContext, estimate: FitState, level: Training, chosen: Sequence[Body]
     ):
         self.context, self.estimate, self.level = context, estimate, level
         movers = estimate.movers
@@ -144,7 +144,7 @@ class Trainer:
             self._shared.append((self._corrections.values, level.cameras * level.scale))
         self._learned = [Learned(*pair) for pair in self._shared]
 
-    def result(self) -> Estimate:
+    def result(self) -> FitState:
         if not self._corrections:
             return self.estimate
         least = LEAST_CORRECTION_PX * max(self.level.scale / 2, 1)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture
 from blur3d.deblur.capture.lab import lab_rig
@@ -105,6 +106,7 @@ def _read_back(sources: Sources, text: str) -> Rig:
     return replace(read, notes=metadata_of(text)["notes"])
 
 
+@threadpool_limits.wrap(limits=1)  # Its matrices are small, so more threads only spin.
 def _find(sources: Sources, known: Known, fps: float | None, show: bool) -> Rig:
     reels, timed = sources.reels(fps)
     check_names(known, reels)

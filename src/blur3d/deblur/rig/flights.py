@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 from jaxtyping import Float, Int
+from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.rig.arcs import Vector, falling, find_arcs, points_down, roughness
 from blur3d.deblur.rig.ballistics import (
@@ -37,6 +38,7 @@ _ROUNDS = 6
 Rows = Int[np.ndarray, " m"]
 
 
+@threadpool_limits.wrap(limits=1)
 def find_flights(
     times_s: Float[np.ndarray, " n"],
     positions: Float[np.ndarray, "n 3"],
