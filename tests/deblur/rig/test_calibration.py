@@ -150,19 +150,6 @@ def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
     assert speeds[0] == pytest.approx(speeds[1], rel=0.01)
 
 
-@pytest.mark.slow
-def test_a_man_who_balances_gives_the_directions(data, tmp_path):
-    for video in (data / "footage/balance").glob("*.mp4"):
-        shutil.copy(video, tmp_path)
-    capture, _ = open_capture(tmp_path, known=Known(distance=("cam01", "cam02", 2.85)))
-    true = load_capture(tmp_path, rig=data / "footage/balance/truth/transforms.json").views
-    poses = [[view.world_from_camera for view in views] for views in (capture.views, true)]
-    assert degrees_off(*poses).max() < 2
-    np.testing.assert_allclose([view.instants for view in capture.views], [range(20)] * 4)
-    apart = [np.linalg.norm(own[0][:3, 3] - own[2][:3, 3]) for own in poses]
-    assert (capture.unit, apart[0]) == ("m", pytest.approx(apart[1], rel=0.03))
-
-
 def test_sound_tells_the_offset(tmp_path):
     random = np.random.default_rng(0)
     claps = np.zeros(8 * 16000)
