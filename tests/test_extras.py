@@ -62,6 +62,8 @@ NEEDED = {
     "from blur3d.deblur import Scene": "deblur",
     "from blur3d.deblur.inspection import inspect_capture": "deblur",
     "from blur3d.robustness import Predictor": "experiments",
+    "tolerance model.onnx . -o report": "tolerance",
+    "from blur3d.robustness import measure_tolerance": "tolerance",
     "from blur3d.viewer import Viewer": "viewer",
 }
 

@@ -10,6 +10,7 @@ from blur3d.robustness.checkpoint import Checkpoint
 from blur3d.robustness.metrics import Scores
 from blur3d.robustness.presets import Setup
 from blur3d.robustness.report.plots import level_plot
+from blur3d.robustness.summary import Summary
 
 SMOKE = ["--preset", "smoke", "--backbone", "test_resnet", "--steps", "1", "--device", "cpu"]
 SETS = ["sharp", "L1", "L2", "L3", "kernel-L3", "handheld-L3"]
@@ -113,6 +114,51 @@ def test_validation_scores_the_same_models_and_never_reads_the_test_set(streets,
     assert {path: path.stat().st_mtime_ns for path in written} == written
     assert rows(run / "val/results.csv") != rows(run / "results.csv")
     assert "1 validation images" in (run / "val/report.html").read_text(encoding="utf-8")
+
+
+def test_seeds_are_summed_up_and_only_validation_images_choose(streets, tmp_path, capsys):
+    run = tmp_path / "run"
+    for kind in ("images", "labels"):
+        (streets / kind / "val").mkdir()
+        (streets / kind / "test/4.png").rename(streets / kind / "val/4.png")
+    sets = ["sharp", "turning-L3", "rolling-L3"]
+    command = ["experiment", "segmentation", "--data", streets, "-o", run, *SMOKE]
+    command += ["--recipes", "motion", "albumentations", "--test-sets", *sets]
+    assert blur3d(*command, "--split", "val") == 0
+    written = {path: path.stat().st_mtime_ns for path in run.glob("models/*/model.*")}
+    assert blur3d(*command, "--seeds", "2") == 0
+    assert {path: path.stat().st_mtime_ns for path in written} == written
+    assert Checkpoint.open(run / "models/motion-seed1").header["run"]["seed"] == 1
+    assert "No validation images have chosen" in (run / "report.html").read_text(encoding="utf-8")
+    summary = {(row["recipe"], row["test_set"]): row for row in rows(run / "summary.csv")}
+    assert [name for recipe, name in summary if recipe == "motion"] == [*sets, "mean", "worst"]
+    for row in rows(run / "results.csv")[::2]:
+        both = summary[row["recipe"], row["test_set"]]
+        assert row["value"] in (both["lowest"], both["highest"])
+
+    assert blur3d(*command, "--seeds", "2", "--split", "val") == 0
+    assert blur3d(*command, "--seeds", "2") == 0
+    means = [row for row in rows(run / "val/summary.csv") if row["test_set"] == "mean"]
+    title = settings.RECIPES[max(means, key=lambda row: float(row["value"]))["recipe"]]
+    assert f"images chose <b>{title}</b>" in (run / "report.html").read_text(encoding="utf-8")
+    assert blur3d(*command, "--motion", "car") == 1
+    assert "another recipe.motion" in capsys.readouterr().err
+
+
+def test_the_summary_of_an_error_takes_the_highest_for_the_worst():
+    def run(**recipes):
+        return {
+            recipe: {
+                name: Scores("depth", np.full((1, 3), e))
+                for name, e in zip("ab", errors, strict=True)
+            }
+            for recipe, errors in recipes.items()
+        }
+
+    summary = Summary.of([run(x=(1, 5), y=(3, 2)), run(x=(1, 7), y=(3, 4))])
+    assert summary.values["x"]["mean"].tolist() == [3, 4]
+    assert summary.values["y"]["worst"].tolist() == [3, 4]
+    assert (summary.best, summary.behind("x"), summary.behind("y")) == ("y", 3, 2)
 
 
 @pytest.mark.parametrize(

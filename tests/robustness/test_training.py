@@ -184,7 +184,8 @@ def test_each_recipe_changes_the_image_in_its_own_way_and_nothing_else(streets, 
     data, preset = frames(streets), tiny("segmentation", probability=1)
     batches = [batch_of(data, preset.job(recipe, False), 6) for recipe in RECIPES]
     assert len({batch["input"].numpy().tobytes() for batch in batches}) == len(RECIPES)
-    assert all(torch.equal(batch["labels"], batches[0]["labels"]) for batch in batches)
+    same = [torch.equal(batch["labels"], batches[0]["labels"]) for batch in batches]
+    assert same == [recipe != "motion" for recipe in RECIPES]  # Its shutter rolls.
 
 
 @pytest.mark.parametrize(("recipe", "fixed"), [("finetuning", True), ("mba", False)])
@@ -192,7 +193,7 @@ def test_only_finetuning_sees_one_fixed_copy(streets, tiny, recipe, fixed):
     data = frames(streets)
     blur = Recipe(tiny("segmentation", probability=1).job(recipe, True), data.dataset, None)
     sharp = read_rgb(data.frames[0].image)
-    first, second = (blur(data.frames[0], sharp, np.random.default_rng(seed)) for seed in (1, 2))
+    first, second = (blur(data.frames[0], sharp, np.random.default_rng(n))[0] for n in (1, 2))
     assert (first != sharp).any()
     assert (first == second).all() == fixed
 

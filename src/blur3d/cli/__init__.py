@@ -19,6 +19,7 @@ _EXTRAS = {
     **dict.fromkeys(["calibrate", "demo", "export", "fit", "inspect"], "deblur"),
     **dict.fromkeys(["motion", "render", "score"], "deblur"),
     **dict.fromkeys(["evaluate", "experiment", "train"], "experiments"),
+    "tolerance": "tolerance",
     "view": "viewer",
 }
 """What a command needs as a whole. Options and file formats name their own extras."""

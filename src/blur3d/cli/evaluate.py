@@ -33,8 +33,8 @@ def main(
         data: The data set whose images are blurred and scored.
         pairs: GoPro or REDS: score how well predictions on real blur agree with the sharp ones.
         output: A CSV file for the scores.
-        test_sets: sharp; L1, L2, L3; a level after kernel- or handheld-, such as kernel-L3; a
-            platform (handheld, car, drone, legged); or a motion's .json file.
+        test_sets: sharp; L1, L2, L3; a level after kernel-, handheld-, turning- or rolling-, such
+            as kernel-L3; a platform (handheld, car, drone, legged); or a motion's .json file.
         split: The split to score.
         cache: A folder that keeps the blurred images for the next run.
         limit: Score only this many images, evenly spaced.

@@ -20,6 +20,7 @@ def main(
     sweep: tuple[float, ...] = (),
     test_sets: tuple[str, ...] = PAPER_SETS + INDEPENDENT_SETS,
     split: Literal["val", "test"] = "test",
+    seeds: int = 1,
     setup: OmitArgPrefixes[Setup],
     machine: OmitArgPrefixes[Machine],
     overwrite: Overwrite = False,
@@ -31,13 +32,15 @@ def main(
     Args:
         task: segmentation (the paper's Tables 1 and 2) or depth (Table 3).
         data: Cityscapes, CamVid, KITTI raw, or images/, labels/ and classes.txt.
-        output: The folder for results.csv, differences.csv, report.html and the models.
+        output: The folder for the tables, report.html and the models.
         pairs: GoPro or REDS, to score on real blur too.
         recipes: By default the paper's: pretrained finetuning mba randmba ccmba dmba ccmba+dmba,
-            for depth without CCMBA. There are also dmba+rotation and dmba+noise.
+            for depth without CCMBA. There are also motion, albumentations, dmba+rotation and
+            dmba+noise.
         sweep: Also train DMBA at each of these blur probabilities.
         test_sets: As for `blur3d evaluate`.
         split: The images to score. Choose settings on val, which reports into OUTPUT/val.
+        seeds: Train every model this many times, from --seed upwards, and report the spread.
     """
     preset = setup.resolve(task)
     from blur3d.robustness.experiment import report_folder, run_experiment
@@ -51,6 +54,7 @@ def main(
         sweep=sweep,
         test_sets=test_sets,
         split=split,
+        seeds=seeds,
         pairs=pairs,
         machine=machine,
         overwrite=overwrite,

@@ -28,7 +28,7 @@ def main(
         data: Cityscapes, CamVid, KITTI raw, or images/, labels/ and classes.txt.
         output: The folder for model.safetensors and the TensorBoard logs.
         recipe: pretrained (sharp only), finetuning, mba, randmba, ccmba, dmba, ccmba+dmba,
-            dmba+rotation or dmba+noise.
+            dmba+rotation, dmba+noise, motion or albumentations.
         start: A trained model to continue from, on the preset's shorter schedule.
     """
     from blur3d.robustness.datasets import open_dataset

@@ -30,10 +30,12 @@ from blur3d.robustness.settings import (
     Machine,
     paper_recipes,
 )
+from blur3d.robustness.summary import Summary, earlier_choice, record_choice
 from blur3d.robustness.testsets import BlurredSets
 from blur3d.robustness.training.loop import train
 
-_REPORTS = "results.csv", "differences.csv", "report.html"
+_REPORTS = "results.csv", "differences.csv", "summary.csv", "report.html"
+_MOST_SEEDS = 100
 
 
 def run_experiment(
@@ -45,15 +47,18 @@ def run_experiment(
     sweep: Sequence[float] = (),
     test_sets: Sequence[str] = PAPER_SETS + INDEPENDENT_SETS,
     split: Literal["val", "test"] = "test",
+    seeds: int = 1,
     pairs: Path | None = None,
     machine: Machine = DEFAULT_MACHINE,
     overwrite: bool = False,
 ) -> Results:
-    """Writes results.csv, differences.csv and report.html into `folder`.
+    """Writes results.csv, differences.csv, summary.csv and report.html into `folder`.
 
     `recipes` defaults to the paper's, and `sweep` adds DMBA at other probabilities. A second call
     does only what is missing, so it can resume, or add recipes and test sets. With
     `split="val"` the same models are scored on the validation images, into `folder`/val.
+    With more `seeds`, all models are trained again from the next ones, and scored on the same
+    test sets; the results that are returned are the first seed's.
     What was made with other settings, edited or damaged gives way only to `overwrite`.
     """
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -61,6 +66,8 @@ def run_experiment(
             "an experiment is one process; under torchrun, run `blur3d train` with "
             f"-o {folder / 'models'}/RECIPE, and the experiment will take those models"
         )
+    if not 1 <= seeds <= _MOST_SEEDS:
+        raise Blur3dError(f"--seeds is how many to train with, 1 to {_MOST_SEEDS}, not {seeds}")
     arms = _arms(preset, recipes or paper_recipes(preset.network.task), sweep)
     dataset = open_dataset(data, preset.network.task)
     real = evenly(find_pairs(pairs), preset.limit) if pairs else []
@@ -69,8 +76,9 @@ def run_experiment(
     output, depth_cache = report_folder(folder, split), folder / "depth"
     reports = [output / name for name in _REPORTS]
 
-    def trained(name: str, job: Job, start: Path | None) -> Path:
-        place = folder / "models" / name
+    def trained(name: str, job: Job, start: Path | None, seed: int) -> Path:
+        place = folder / "models" / (name if seed == preset.seed else f"{name}-seed{seed}")
+        job = replace(job, seed=seed)
         return train(job, training, place, start, machine, depth_cache, overwrite=overwrite)
 
     with locked(folder):
@@ -82,21 +90,32 @@ def run_experiment(
         if needy := [arm.job for arm in arms if Recipe(arm.job, dataset, depth_cache).depths]:
             recipe = Recipe(needy[0], dataset, depth_cache, machine.device)
             recipe.prepare(training.frames, machine.show)
-        models: dict[str, Path] = {}
-        results: Results = {}
-        sharp = None
-        if any(arm.continued for arm in arms):
-            name = "sharp" if preset.shared else "pretrained"
-            sharp = trained(name, preset.job("pretrained", continued=False), None)
-        for arm in arms:
-            model = models[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None)
-            results[arm.name] = _scores(model, sets, real, pairs_digest, output, machine, overwrite)
+        models: list[dict[str, Path]] = [{} for _ in range(seeds)]
+        runs: list[Results] = [{} for _ in range(seeds)]
+        for seed, (own, results) in enumerate(zip(models, runs, strict=True), preset.seed):
+            sharp = None
+            if any(arm.continued for arm in arms):
+                name = "sharp" if preset.shared else "pretrained"
+                sharp = trained(name, preset.job("pretrained", continued=False), None, seed)
+            for arm in arms:
+                own[arm.name] = trained(arm.name, arm.job, sharp if arm.continued else None, seed)
+                results[arm.name] = _scores(
+                    own[arm.name], sets, real, pairs_digest, output, machine, overwrite
+                )
+        summary = Summary.of(runs)
+        candidates = digest_of(*sorted(model for own in models for model in own.values()))
+        if split == "val":
+            record_choice(output, summary.best, candidates, testing.digest)
+        chosen = earlier_choice(report_folder(folder, "val"), candidates, testing.digest)
         _check_unedited([] if overwrite else reports)
         with guard(*reports, job="report", overwrite=True) as writing:
-            scores, differences, page = writing.drafts
-            write_tables(scores, differences, results)
-            write_report(page, results, models, preset, training, sets, real, machine)
-    return results
+            scores, differences, overall, page = writing.drafts
+            write_tables(scores, differences, runs[0])
+            summary.write(overall)
+            write_report(
+                page, runs[0], summary, chosen, models[0], preset, training, sets, real, machine
+            )
+    return runs[0]
 
 
 def report_folder(run: Path, split: str) -> Path:
@@ -129,6 +148,8 @@ def _check_unedited(reports: list[Path]) -> None:
         receipt = Receipt.read(beside(file))
         if receipt.files and not receipt.untouched():
             raise in_the_way(file, "has been edited")
+        if not receipt.files and file.name == "summary.csv":  # The others are older than receipts.
+            raise in_the_way(file)
 
 
 def _checked_digest(pairs: list[Pair]) -> str:

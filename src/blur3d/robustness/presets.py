@@ -26,12 +26,15 @@ class Preset:
     """At most this many training and test images."""
     probability: float = 0.5
     seed: int = 0
+    motion: str | None = None
 
     def job(self, recipe: str, continued: bool) -> Job:
         schedule = self.second if continued else self.first
         if recipe == "finetuning":
             schedule = replace(schedule, rate=schedule.rate * FINETUNING_SHARE)
-        return Job(self.network, schedule, recipe, self.probability, self.blur, self.seed)
+        return Job(
+            self.network, schedule, recipe, self.probability, self.blur, self.seed, self.motion
+        )
 
 
 def _paper(network: Network, schedule: Schedule) -> Preset:
@@ -53,7 +56,7 @@ def _smoke(preset: Preset, network: Network) -> Preset:
 
 _RESNET18, _MIT_B0 = "resnet18.a1_in1k", "nvidia/mit-b0"
 # At these small sizes the usual levels cost a sharp model next to nothing. These settings were
-# chosen on validation images: see docs/experiment-results.md.
+# chosen on validation images: see docs/experiments.md.
 _CPU_BLUR = {
     "segmentation": Blur(depth="prior", near=20.0, strength=2.0),
     "depth": Blur(depth="street", near=20.0, strength=4.0),
@@ -135,6 +138,9 @@ class Setup:
     """Multiplies the length of L1, L2 and L3. It is 1 in the paper preset."""
     model: BlurModel | None = None
     """DMBA's blur model. By default paper in the paper preset, else physical."""
+    motion: str | None = None
+    """The motion recipe's blur: a platform, or a motion.json such as `blur3d tolerance` writes.
+    By default a mix whose turn gives up to L3's streak."""
     seed: int = 0
     """Of the weights, the crops and all blur."""
 
@@ -158,7 +164,7 @@ class Setup:
                 base.blur, **self._given("depth", "depth_scale", "near", "strength", "model")
             ),
             seed=self.seed,
-            **self._given("probability"),
+            **self._given("probability", "motion"),
         )
 
     def _given(self, *names: str) -> dict[str, Any]:

@@ -19,14 +19,16 @@ RECIPES = {
     "ccmba+dmba": "CCMBA+DMBA",
     "dmba+rotation": "DMBA+rotation",
     "dmba+noise": "DMBA+noise",
+    "motion": "Motion",
+    "albumentations": "albumentations",
 }
-"""Names and titles. The last two are ours."""
+"""Names and titles. The first seven are the paper's."""
 
 MAX_STRENGTH = 7
 
 PAPER_SETS = ("sharp", "L1", "L2", "L3")
 INDEPENDENT_SETS = ("kernel-L3", "handheld-L3")
-"""Blur that DMBA did not make. Both kinds exist at every level."""
+"""Blur that DMBA did not make. Each kind exists at every level, as do `turning` and `rolling`."""
 REAL = "real"
 """The test set of real blurred and sharp pairs."""
 
@@ -136,6 +138,8 @@ class Job:
     """The share of training images that the recipe blurs."""
     blur: Blur = field(default_factory=Blur)
     seed: int = 0
+    motion: str | None = None
+    """The motion recipe's platform or file."""
 
     def __post_init__(self) -> None:
         if self.recipe not in RECIPES:

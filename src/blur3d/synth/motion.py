@@ -184,11 +184,14 @@ class Motion:
 
     def save(self, path: Path | str, *, overwrite: bool = False) -> None:
         """Writes `to_dict`, with a format version and a log's path relative to the file."""
-        path, stored = Path(path), {_KEY: FORMAT, **self.to_dict()}
         inputs = [Path(self.log)] if self.log else []
-        stored["log"] = self.log and relative(Path(self.log), path.parent.resolve())
-        with guard(path, inputs=inputs, overwrite=overwrite) as writing:
-            write_json(writing.drafts[0], stored)
+        with guard(Path(path), inputs=inputs, overwrite=overwrite) as writing:
+            write_json(writing.drafts[0], self.stored_in(Path(path).parent))
+
+    def stored_in(self, folder: Path) -> dict[str, Any]:
+        """What `save` writes to a file in that folder."""
+        log = self.log and relative(Path(self.log), folder.resolve())
+        return {_KEY: FORMAT, **self.to_dict(), "log": log}
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that JSON and YAML can hold."""

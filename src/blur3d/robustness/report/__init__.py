@@ -1,33 +1,30 @@
 """An experiment's report: one HTML file that needs no other."""
 
-import base64
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
-from PIL import Image
 
-from blur3d.io.files import write_text
-from blur3d.robustness.datasets.base import Rgb
 from blur3d.robustness.datasets.pairs import Pair
 from blur3d.robustness.datasets.survey import Survey
 from blur3d.robustness.evaluation import score
 from blur3d.robustness.judge import Judge
 from blur3d.robustness.metrics import HEADLINE, LOWER_IS_BETTER, RESAMPLES, Scores, difference
+from blur3d.robustness.pages import write_page
 from blur3d.robustness.predictor import Predictor
 from blur3d.robustness.presets import Preset
 from blur3d.robustness.report import gallery, plots
 from blur3d.robustness.results import Results, comparisons, title_of
 from blur3d.robustness.settings import REAL, Machine
+from blur3d.robustness.summary import Summary
 from blur3d.robustness.testsets import BlurredSets
 
 
 def write_report(
     path: Path,
     results: Results,
+    summary: Summary,
+    chosen: str | None,
     models: dict[str, Path],
     preset: Preset,
     training: Survey,
@@ -49,13 +46,13 @@ def write_report(
 
     constant = _constant(sets) if dataset.task == "depth" else None
     sharp = results.get("pretrained", {}).get("sharp")
-    pages = Environment(
-        loader=PackageLoader(__name__, ""), autoescape=True, undefined=StrictUndefined
-    )
-    pages.filters.update(
-        jpeg=_jpeg, png=_png, recipe=title_of, basename=lambda name: Path(name).name
-    )
-    html = pages.get_template("report.html").render(
+    write_page(
+        path,
+        __name__,
+        title_of=title_of,
+        backbone=Path(preset.network.backbone).name,
+        summary=summary,
+        chosen=chosen,
         dataset=dataset,
         preset=preset,
         training=training,
@@ -73,7 +70,6 @@ def write_report(
         examples=zip(examples, panels, strict=True),
         real=REAL,
     )
-    write_text(path, html.encode(errors="replace").decode())  # File names need not be UTF-8.
 
 
 def _tables(results: Results) -> dict[str, dict[str, dict[str, tuple[float, bool]]]]:
@@ -92,13 +88,3 @@ def _constant(sets: BlurredSets) -> Scores:
     """The scores of a model that has learned nothing."""
     sharp = BlurredSets(sets.data, ["sharp"], sets.depths.blur, sets.seed, None)
     return score(lambda _: np.ones((2, 2)), sharp, [], show=False)["sharp"]
-
-
-def _jpeg(image: Rgb) -> str:
-    Image.fromarray(image).save(buffer := io.BytesIO(), "JPEG", quality=88)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
-def _png(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=120)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

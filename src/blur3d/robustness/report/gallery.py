@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib import colormaps
 
 from blur3d.depth.maps import dense_depth
-from blur3d.robustness.datasets.base import IGNORE, Depth, Labels, Rgb
+from blur3d.robustness.datasets.base import Depth, Labels, Rgb
 from blur3d.robustness.datasets.pairs import Pair
 from blur3d.robustness.datasets.survey import evenly
 from blur3d.robustness.judge import Judge
+from blur3d.robustness.pages import class_colours
 from blur3d.robustness.resizing import resized, scaled_size
 from blur3d.robustness.testsets import BlurredSets
 
@@ -48,8 +49,7 @@ def predictions(judge: Judge, example: Example) -> list[Rgb]:
 def painted(output: Labels | Depth) -> Rgb:
     """A colour for each class, black for ignored pixels; or inverse depth, bright when near."""
     if output.dtype == np.uint8:
-        colours = colormaps["tab20"](2 * output.astype(int) % 20 + output // 10 % 2, bytes=True)
-        colours[output == IGNORE] = 0
+        colours = class_colours(output)
     else:
         inverse = 1 / dense_depth(output, *output.shape)
         colours = colormaps["magma"](inverse / np.percentile(inverse, 98), bytes=True)

@@ -1,8 +1,10 @@
 """Plots of scores."""
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from blur3d.robustness.metrics import HEADLINE
+from blur3d.robustness.pages import class_colours
 from blur3d.robustness.results import Results, title_of
 from blur3d.robustness.settings import PAPER_SETS, REAL
 
@@ -30,10 +32,11 @@ def level_plot(results: Results) -> Figure:
                 [scores[name].summary()[metric] for name in names],
                 marker=_MARKERS[index % len(_MARKERS)],
                 linestyle="-" if names is levels else "",
+                color=tuple(class_colours(np.array([index]))[0] / 255),
                 label=title_of(recipe),
             )
         axes.set(title=title, xlim=(-0.4, len(names) - 0.6))
-        axes.set_xticks(range(len(names)), names)
+        axes.set_xticks(range(len(names)), [name.replace("-", "-\n") for name in names])
         axes.grid(axis="y", alpha=0.3)
     row[0].set_ylabel(AXIS[metric])
     figure.legend(*row[0].get_legend_handles_labels(), loc="outside right center", frameon=False)

@@ -13,12 +13,13 @@ from torch import Tensor
 from torch.utils.data import Dataset
 from torchvision.transforms.v2 import functional as colour
 
-from blur3d.robustness.datasets.base import IGNORE, Frame, Rgb, read_rgb
+from blur3d.robustness.datasets.base import IGNORE, Frame, Labels, Rgb, read_rgb
 from blur3d.robustness.datasets.survey import Survey
 from blur3d.robustness.resizing import resized, resized_labels, scaled_size
 from blur3d.robustness.settings import Job
+from blur3d.synth.warp import Warp
 
-Augment = Callable[[Frame, Rgb, np.random.Generator], Rgb]
+Augment = Callable[[Frame, Rgb, np.random.Generator], tuple[Rgb, Warp | None]]
 
 _ORDER, _GEOMETRY, _BLUR = range(3)
 
@@ -34,19 +35,20 @@ class Examples(Dataset):
         epoch, place = divmod(index, len(self.data.frames))
         frame = self.data.frames[_order(len(self.data.frames), (*self.key, _ORDER, epoch))[place]]
         sharp = read_rgb(frame.image)
-        seen = self.augment(frame, sharp, np.random.default_rng([*self.key, _BLUR, index]))
+        seen, warp = self.augment(frame, sharp, np.random.default_rng([*self.key, _BLUR, index]))
         rng = np.random.default_rng([*self.key, _GEOMETRY, index])
         if self.job.network.task == "depth":
             return self._triplet(frame, sharp, seen, rng)
-        return self._crop(frame, seen, rng)
+        truth = self.data.dataset.truth(frame)
+        return self._crop(seen, warp.mask(truth) if warp else truth, rng)
 
-    def _crop(self, frame: Frame, seen: Rgb, rng: np.random.Generator) -> dict[str, Tensor]:
+    def _crop(self, seen: Rgb, truth: Labels, rng: np.random.Generator) -> dict[str, Tensor]:
         side = self.job.schedule.crop
         size = scaled_size(seen, self.job.network.scale * rng.uniform(*self.job.schedule.zoom))
         left, top = (rng.integers(max(length - side, 0) + 1) for length in size)
         window = np.s_[top : top + side, left : left + side]
         image = resized(seen, *size)[window]
-        labels = resized_labels(self.data.dataset.truth(frame), *size)[window]
+        labels = resized_labels(truth, *size)[window]
         padding = [(0, side - length) for length in labels.shape]
         image = np.pad(image, [*padding, (0, 0)], mode="edge")
         labels = np.pad(labels, padding, constant_values=IGNORE)

@@ -1,0 +1,186 @@
+"""The whole measurement, from a model and a folder to the files."""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blur3d.errors import Blur3dError
+from blur3d.io.files import write_json, write_text
+from blur3d.io.outputs import Folder, guard
+from blur3d.jobs.sources import DEFAULT_VIEW
+from blur3d.robustness.datasets.survey import evenly
+from blur3d.robustness.tolerance.answer import Answer
+from blur3d.robustness.tolerance.labels import Truth, open_truth
+from blur3d.robustness.tolerance.models import Source, open_model
+from blur3d.robustness.tolerance.models.base import Model
+from blur3d.robustness.tolerance.outputs import task_of
+from blur3d.robustness.tolerance.photos import Album, Survey
+from blur3d.robustness.tolerance.report import write_report
+from blur3d.robustness.tolerance.settings import Loading, Question, TaskName
+from blur3d.robustness.tolerance.sweep import Sweep
+from blur3d.robustness.tolerance.tasks import TASKS
+from blur3d.robustness.tolerance.trials import Trial, Trials, blamed
+from blur3d.synth.motion import Motion
+
+_TABLES = "tolerance.csv", "versus.csv"
+_FILES = r"(tolerance|versus)\.csv|report\.html|motion\.json"
+_CACHE = ".blur3d-trials"
+_PATHS = "motion", "labels", "classes", "preprocessing"
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """What `measure_tolerance` found."""
+
+    answers: list[Answer]
+    """The model's, and then that of `versus`."""
+    motion: Motion
+    """The blur up to the first model's limit, for `MotionBlur`."""
+    notes: list[str]
+    """What was assumed or left out."""
+
+
+def measure_tolerance(
+    model: Source,
+    images: Path | str,
+    output: Path | str,
+    *,
+    versus: Source | None = None,
+    overwrite: bool = False,
+    show: bool = True,
+    **options: Any,
+) -> Tolerance:
+    """Finds how much blur a model takes, and writes tolerance.csv, report.html and motion.json.
+
+    `model` and `versus` are what `blur3d tolerance` takes, or any function of an H×W×3 uint8 RGB
+    array. `options` are that command's, as in `platform="drone", turn=1.5`.
+    """
+    question, loading = _settings(options)
+    images, output = Path(images), Path(output)
+    album = Album(images, question, Sweep.of(question))
+    sources = [model] if versus is None else [model, versus]
+    models = [open_model(source, loading) for source in sources]
+    if models[0].name == models[-1].name and versus is not None:
+        models = [replace(m, name=f"{m.name} ({n})") for n, m in enumerate(models, 1)]
+    task = _task(models, album)
+    truths = [
+        question.labels and open_truth(question.labels, album.root, album.names, task, m.classes)
+        for m in models
+    ]
+    names = sorted(set(album.names).intersection(*(truth.images for truth in truths if truth)))
+    if not names:
+        raise Blur3dError(f"the two models share no class of {question.labels}")
+    survey = album.survey(evenly(names, question.limit), show)
+    runs = []
+    for number, (each, truth) in enumerate(zip(models, truths, strict=True)):
+        classes = truth.names if truth else each.classes
+        judge = TASKS[task](bool(truth), classes, question.confidence, each.inverse_depth)
+        if each.known_by == "name":  # Two lambdas have one name.
+            each = replace(each, digest=f"{number}{each.digest}")
+        runs.append(Trials.of(each, judge, truth, album, survey, output / _CACHE))
+
+    files = [*(s for s in sources if isinstance(s, str | Path)), images]
+    files += filter(None, (getattr(question, n, None) or getattr(loading, n, None) for n in _PATHS))
+    job = [(run.model.digest, [file.name for file in run.files.values()]) for run in runs]
+    with guard(
+        Folder(output, _FILES),
+        inputs=map(Path, files),
+        job=[job, question.keep],
+        recheck=True,
+        overwrite=overwrite,
+    ) as writing:
+        answers, trials = [], []
+        for run in runs:
+            trials.append(run.run(show))
+            answers.append(
+                Answer.of(run.model.name, run.task, survey.sweep, question.keep, trials[-1], show)
+            )
+        notes = _notes(question, survey, len(album.names) - len(names), truths)
+        notes += [
+            _CONSTANT.format(a.model)
+            for a, t in zip(answers, trials, strict=True)
+            if _is_constant(t)
+        ]
+        motion, (draft,) = _matching(answers[0], survey), writing.drafts
+        for table, answer in zip(_TABLES, answers, strict=False):
+            write_text(draft / table, _table(answer))
+        write_json(draft / "motion.json", motion.stored_in(output))
+        write_report(draft / "report.html", answers, runs, trials, notes)
+        for run in runs:
+            if run.model.known_by == "name":  # The next function of that name may be any other.
+                run.forget()
+        with suppress(OSError):
+            (output / _CACHE).rmdir()
+    return Tolerance(answers, motion, notes)
+
+
+_CONSTANT = "{} gave one and the same output for every picture, so its result means nothing."
+
+
+def _settings(options: dict[str, Any]) -> tuple[Question, Loading]:
+    options = {n: Path(v) if n in _PATHS and v is not None else v for n, v in options.items()}
+    question, loading = (
+        {field.name: options.pop(field.name) for field in fields(kind) if field.name in options}
+        for kind in (Question, Loading)
+    )
+    for name in options:
+        raise Blur3dError(f"there is no option {name!r}; see blur3d tolerance --help")
+    if loading.get("task") not in (None, *TASKS):
+        raise Blur3dError(f"a task is one of {', '.join(TASKS)}, not {loading['task']!r}")
+    return Question(**question), Loading(**loading)
+
+
+def _task(models: list[Model], album: Album) -> TaskName:
+    tasks = []
+    for model in models:
+        image = album.read(album.names[0]).image
+        with blamed(model, album.names[0]):
+            tasks.append(model.task or task_of(model(image)))
+    if tasks[0] != tasks[-1]:
+        raise Blur3dError(
+            f"{models[0].name} is for {tasks[0]} and {models[1].name} for {tasks[1]}; compare "
+            "models of one task"
+        )
+    return tasks[0]
+
+
+def _notes(
+    question: Question, survey: Survey, unlabelled: int, truths: list[Truth | None]
+) -> list[str]:
+    unknown = sorted({name for truth in truths if truth for name in truth.unknown})
+    notes = {
+        f"Nothing states the lens, so {DEFAULT_VIEW} is assumed. Blur grows with the focal "
+        "length: give --fov or --camera.": DEFAULT_VIEW in survey.lens_from,
+        "The camera only turns: the platform's travel needs --depth.": question.platform
+        and not (question.depth or question.speed),
+        f"Images without labels are left out: {unlabelled}.": unlabelled,
+        f"Classes that a model lacks are left out: {', '.join(map(repr, unknown[:20]))}"
+        f"{' and more' * (len(unknown) > 20)}.": unknown,
+    }
+    return [note for note, holds in notes.items() if holds]
+
+
+def _is_constant(trials: list[Trial]) -> bool:
+    return len({int(tally["answer"]) for trial in trials for tally in trial}) == 1
+
+
+def _matching(answer: Answer, survey: Survey) -> Motion:
+    """The measured motion and lens, over the steps that keep enough, or else at the best one."""
+    sweep = answer.sweep
+    steps = [sweep.steps[number] for number in answer.passing] or [answer.best]
+    changes = {sweep.swept: (steps[0] if sweep.swept == "exposure" else 0.0, steps[-1])}
+    return Motion.of(sweep.motion, **changes, fov=survey.fov)
+
+
+def _table(answer: Answer) -> str:
+    """With labels, the first row of each metric is the sharp images', at an exposure of 0."""
+    lines = ["exposure,turn,speed,streak,metric,value,low,high"]
+    for metric, curve in answer.curves.items():
+        rows = list(zip(answer.strengths, curve, strict=True))
+        for strength, estimate in rows if answer.task.labelled else rows[1:]:
+            values = (f"{value:.6g}" if np.isfinite(value) else "" for value in estimate)
+            lines.append(",".join([*(f"{value:.6g}" for value in strength), metric, *values]))
+    return "\n".join(lines) + "\n"

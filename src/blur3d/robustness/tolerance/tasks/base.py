@@ -1,0 +1,93 @@
+"""What each task must say: how a prediction compares with a reference, and what that sums to."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from blur3d.robustness.resizing import resized_labels, scaled_size
+from blur3d.robustness.tolerance.outputs import Names, Size
+from blur3d.synth.warp import Warp
+
+Tally = dict[str, np.ndarray]
+"""One prediction against its reference.
+
+`classes`, `sizes`, `kept` and `total` have an entry for each thing in the reference. Keys that
+start with `SHOWN` serve only the report's pictures, and those with `PREDICTED` depend on the
+prediction alone. The rest are the task's own.
+"""
+SHOWN, PREDICTED = "shown_", "shown_own_"
+
+_SKETCH_PX = 320
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """The reference is the labels or, without them, the prediction on the sharp image."""
+
+    labelled: bool
+    names: Names
+    confidence: float
+    inverse_depth: bool
+
+    things: ClassVar[str]
+    """What a tally counts."""
+    agreeing: ClassVar[str]
+    """What "80% of …" is of, without labels."""
+    agreement: ClassVar[str]
+    """Its definition."""
+    metrics: ClassVar[dict[str, str]]
+    """With labels: names and titles. The first decides."""
+
+    @abstractmethod
+    def read(self, output: Any, size: Size) -> Any:
+        """The model's output, checked."""
+
+    def reference(self, sharp: Any) -> Any:
+        """A sharp prediction in the form of labels."""
+        return sharp
+
+    @abstractmethod
+    def tally(self, predicted: Any, reference: Any, warp: Warp | None) -> Tally:
+        """`warp` takes the reference to where the blurred picture shows it."""
+
+    @abstractmethod
+    def scores(self, tallies: Sequence[Tally]) -> list[float]:
+        """The values of `metrics`."""
+
+    def summary(self, tallies: Sequence[Tally]) -> dict[str, float]:
+        if self.labelled:
+            return dict(zip(self.metrics, self.scores(tallies), strict=True))
+        return {"agreement": self.agreed(tallies)}
+
+    def agreed(self, tallies: Sequence[Tally]) -> float:
+        return share_kept(tallies)
+
+    def counted(self, tallies: Sequence[Tally]) -> int:
+        """How many things the first metric is a plain share of; 0 if it is none."""
+        return 0
+
+
+def things(classes: Any, sizes: Any, kept: Any, total: Any = 1) -> Tally:
+    """A size is the square root of an area in pixels, or NaN."""
+    sizes, kept, total = (
+        np.broadcast_to(v, len(classes)).astype(float) for v in (sizes, kept, total)
+    )
+    return {"classes": np.array(classes, str), "sizes": sizes, "kept": kept, "total": total}
+
+
+def joined(tallies: Sequence[Tally], key: str) -> np.ndarray:
+    return np.concatenate([tally[key] for tally in tallies])
+
+
+def share_kept(tallies: Sequence[Tally]) -> float:
+    total = joined(tallies, "total").sum()
+    return float(joined(tallies, "kept").sum() / total) if total else np.nan
+
+
+def sketch(values: np.ndarray) -> np.ndarray:
+    """A small copy of a map, for the report."""
+    scale = min(1, _SKETCH_PX / max(values.shape))
+    return resized_labels(values.astype(np.uint8), *scaled_size(values, scale))

@@ -1,0 +1,228 @@
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from blur3d import Blur3dError, MotionBlur
+from blur3d.robustness.tolerance.curves import estimates
+from blur3d.robustness.tolerance.photos import Album
+from blur3d.robustness.tolerance.settings import Question
+from blur3d.robustness.tolerance.sweep import Sweep
+from blur3d.robustness.tolerance.tasks import TASKS
+from blur3d.robustness.tolerance.tasks.base import things
+
+ENDS = ["1/2000", "1/30"]
+
+
+def test_the_answer_and_its_files(measure, detector, table, tmp_path):
+    (tmp_path / "images/0.png").rename(tmp_path / "images/<img src=x>.png")
+    (tmp_path / "names.txt").write_text("<script>$a_b^$\n")
+    answer = measure(
+        detector, classes=tmp_path / "names.txt", versus=lambda image: detector(image | 63)
+    )
+    assert answer.sentence == (
+        "At 1 rad/s, stay at 1/120 s or faster to keep 80% of detections; "
+        "objects under 10 px go first."
+    )
+    assert "agreement with its own sharp predictions" in answer.basis
+    rows = table()
+    assert ",".join(rows[0]) == "exposure,turn,speed,streak,metric,value,low,high"
+    for row in rows:
+        assert float(row["streak"]) == pytest.approx(500 * float(row["exposure"]), rel=0.05)
+        assert float(row["low"]) <= float(row["value"]) <= float(row["high"])
+        assert row["metric"] == "agreement"
+    assert float(rows[0]["value"]) == 1 > float(rows[0]["low"])
+    assert len(table("versus.csv")) == len(rows)
+    motion = MotionBlur(motion=tmp_path / "out/motion.json").source
+    assert (motion.exposure[1], motion.turn, round(motion.fov)) == (1 / 120, 1, 18)
+
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
+    assert answer.sentence in page
+    assert "&lt;script&gt;" in page
+    assert "&lt;lambda&gt;" in page
+    assert not re.search(f"<script|<img src=x|{tmp_path}", page)
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
+        *("motion.json", "report.html", "tolerance.csv", "versus.csv")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "key"),
+    [
+        (lambda image: image[..., 0] > 185, "differs"),
+        (lambda image: image[..., 0] + 0.5, "near"),
+        (lambda image: "spot" if image[:30].max() > 185 else "bare", "px: bare"),
+    ],
+)
+def test_the_worst_cases_of_the_other_tasks(measure, tmp_path, model, key):
+    assert measure(model, steps=["1/2000", "1/15"], limit=2, keep=0.97).limit == 1 / 2000
+    assert key in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.usefixtures("no_report")
+class TestSweeps:
+    @pytest.mark.parametrize("task", ["detection", "segmentation", "depth"])
+    def test_what_a_rolling_shutter_moves_is_not_lost(self, measure, detector, monkeypatch, task):
+        model = {
+            "detection": detector,
+            "segmentation": lambda image: image[..., 0] > 150,
+            "depth": lambda image: (image[..., 0] > 150) + 1.5,
+        }[task]
+        options = {"readout": 0.04, "steps": ["1/4000"]}
+        (moved,) = measure(model, **options).kept
+        monkeypatch.setattr(MotionBlur, "warp", lambda *_: None)
+        assert 1 - moved < (1 - measure(model, **options).kept[0]) / 3
+
+    def test_one_exposure_sweeps_the_turn_rate(self, measure, detector, table):
+        answer = measure(detector, turn="0..4", exposure="1/250")
+        assert answer.sentence.startswith("At 1/250 s, stay at 2 rad/s or slower")
+        assert [float(row["turn"]) for row in table()] == [0, 0.1, 0.25, 0.5, 1, 2, 4]
+        assert {row["exposure"] for row in table()} == {"0.004"}
+
+    def test_noise_puts_the_best_exposure_inside_the_sweep(self, measure):
+        answer = measure(lambda image: image[..., 0] > 110, noise=(0.002, 0.004))
+        assert max(answer.kept[0], answer.kept[-1]) < answer.kept.max() - 0.1
+        assert f"the best exposure is {answer.sweep.words(answer.best)}" in answer.sentence
+
+    def test_it_says_when_the_limit_is_outside_the_sweep(self, measure, detector):
+        assert "even 1/2000 s, the most that" in measure(detector, steps=ENDS[:1]).sentence
+        answer = measure(detector, steps=ENDS[1:])
+        assert "no exposure that was tried keeps 80%" in answer.sentence
+        assert answer.limit is None
+
+    def test_travel_streaks_by_the_depth(self, measure, detector, tmp_path):
+        np.save(tmp_path / "wall.npy", np.full((96, 160), 5.0))
+        (tmp_path / "side.json").write_text('{"speed": 2, "heading": [1, 0, 0]}')
+        options = {"motion": tmp_path / "side.json", "turn": None, "steps": [0.01], "limit": 1}
+        answer = measure(detector, depth=tmp_path / "wall.npy", **options)
+        assert answer.strengths[1] == pytest.approx((0.01, 0, 2, 500 * 2 * 0.01 / 5))
+
+    def test_it_resumes_unless_the_function_has_changed(self, measure, detector, table):
+        calls = []
+
+        def model(image, stop=None, shift=0):
+            calls.append(1)
+            if len(calls) == stop:
+                raise KeyboardInterrupt
+            return detector(np.roll(image, shift, 0))
+
+        def count(**options):
+            calls.clear()
+            measure(lambda image: model(image, **options), steps=ENDS, task="detection")
+            return len(calls)
+
+        assert count() == 18
+        whole = table()
+        for options, expected in ({}, 3 + 6), ({"shift": 1}, 3 + 18):
+            with pytest.raises(KeyboardInterrupt):
+                count(stop=14)
+            assert count(**options) == expected
+            assert table() == whole
+
+    def test_the_command_keeps_its_trials_and_guards_its_files(
+        self, command, squares, tmp_path, monkeypatch
+    ):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        monkeypatch.setitem(sys.modules, "my_model", None)
+        del sys.modules["my_model"]
+        Path("my_model.py").write_text(
+            "calls = []\ndef f(image):\n    calls.append(1)\n    return image[..., 0] > 150\n"
+        )
+        line = ["tolerance", "my_model:f", "images", "-o", "out", "--steps", *ENDS]
+        assert command(*line) == (0, "")
+        calls = sys.modules["my_model"].calls
+        first = Path("out/tolerance.csv").read_text()
+        assert "--overwrite" in command(*line, "--keep", "0.5")[1]
+        sorted(Path("out").rglob("*.npz"))[0].write_bytes(b"PK\3\4")
+        calls.clear()
+        assert command(*line, "--keep", "0.5", "--overwrite") == (0, "")
+        assert len(calls) == 1 + 3 + 3  # To tell the task, to check the function, and the damage.
+        assert Path("out/tolerance.csv").read_text() == first
+        assert "is an input" in command(*line, "--motion", "out/motion.json", "--overwrite")[1]
+
+    @pytest.mark.parametrize(
+        ("output", "task", "message"),
+        [
+            (None, None, "returned None"),
+            ({"depth": 1}, None, "returned a dict"),
+            ([0.1, np.nan], None, "NaN"),
+            (np.ones((1, 6)), None, "give --task"),
+            ([], None, "finds nothing"),
+            ({"boxes": [[0.1, 0.1, 0.5, 0.5]]}, None, "give pixels"),
+            ({"boxes": [[50, 50, 10, 10]]}, None, "end before they start"),
+            ({"boxes": [[500, 50, 600, 60]]}, None, "wholly outside"),
+            ({"boxes": [[1, 1, 9, 9]], "scores": [7]}, None, "probabilities"),
+            ({"boxes": [[1, 1, 9, 9]], "labels": [1, 2]}, None, "2 labels"),
+            (np.ones((96, 160, 3)), None, "classes×rows×columns"),
+            (np.full((9, 9), 255), None, "from 0 to 254"),
+            (np.full((9, 9), -1.5), None, "--inverse-depth"),
+            (np.ones((9, 9)), "classification", "a score a class"),
+            (-1, None, "the class -1"),
+        ],
+    )
+    def test_nonsense_is_refused_in_words(self, measure, tmp_path, output, task, message):
+        with pytest.raises(Blur3dError, match=message):
+            measure(lambda _: output, task=task, steps=ENDS, limit=1)
+        assert not (tmp_path / "out/tolerance.csv").exists()
+
+    def test_a_model_that_raises_is_named_with_the_image(self, measure, detector):
+        def fragile(image):
+            return detector(image) if len(np.unique(image)) == 2 else 1 / 0
+
+        with pytest.raises(Blur3dError, match=r"0.png at 1/30 s, the model fragile raised Zero"):
+            measure(fragile, steps=ENDS[1:])
+
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            ({"keep": 80}, "as 0.8"),
+            ({"speed": 3}, "--depth"),
+            ({"steps": ["120"]}, "exposure is in seconds"),
+            ({"noise_at": "1/60"}, "give --noise"),
+            ({"trun": 1}, "no option 'trun'"),
+            ({"images": "nowhere"}, "does not exist"),
+            ({"versus": lambda image: "cat"}, "of one task"),
+            ({"versus": "missing.onnx"}, "does not exist"),
+            ({"versus": "missing.py:f"}, "cannot load missing.py:f"),
+        ],
+    )
+    def test_mistakes(self, measure, detector, monkeypatch, options, message):
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        with pytest.raises(Blur3dError, match=message):
+            measure(detector, **options)
+
+
+def test_the_stated_streak_is_the_one_in_the_picture(tmp_path):
+    dot = np.zeros((200, 200), np.uint8)
+    dot[99:102, 99:102] = 240
+    Image.fromarray(dot).save(tmp_path / "dot.png")
+    question = Question(turn="1", readout="0.02", fov=20)
+    photo = Album(tmp_path, question, sweep := Sweep.of(question)).read("dot.png")
+    trail = np.argwhere(photo.blurred(sweep, 1 / 30)[0][..., 0] > 40)
+    length = np.hypot(*np.ptp(trail, axis=0))
+    assert photo.strength(sweep, 1 / 30).streak == pytest.approx(length - 1, abs=2)
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=60))
+def test_an_interval_holds_its_value_and_is_never_a_point(hits):
+    task = TASKS["classification"](False, {}, 0.5, False)
+    value, low, high = estimates(task, [things(["a"], np.nan, hit) for hit in hits])["agreement"]
+    assert 0 <= low <= value == pytest.approx(np.mean(hits))
+    assert low + 0.05 < high <= 1
+    assert value <= high
+
+
+def test_intervals_cover_the_truth_when_objects_fail_image_by_image():
+    task, rng, covered = TASKS["detection"](False, {}, 0.5, False), np.random.default_rng(0), 0
+    for _ in range(100):
+        tallies = [things(["a"] * 10, 1, rng.random() < 0.7) for _ in range(40)]
+        _, low, high = estimates(task, tallies)["agreement"]
+        covered += low < 0.7 < high
+    assert 88 <= covered < 100
