@@ -38,11 +38,11 @@ class Measuring:
         self._drawn, self._dots = list[viser.SceneNodeHandle](), list[viser.FrameHandle]()
         self._names, self.changes = (f"point{number}" for number in count(1)), 0
         gui, self.paths = client.gui, client.scene.add_frame("/paths", show_axes=False)
-        self._plot = gui.add_html("")
         self._kind = gui.add_dropdown("A click", (POINT, LENGTH) if centres else (LENGTH,))
         self._message = gui.add_html("")
         self._metres = gui.add_number("True length, m", 0.0, min=0.0, step=0.001, visible=False)
         self._save, self._clear = gui.add_button("Save points"), gui.add_button("Clear")
+        self._plot = gui.add_html("")
         self._metres.on_update(lambda _: later(self._rescale))
         self._save.on_click(lambda _: later(self._download))
         self._clear.on_click(lambda _: later(self._forget))

@@ -80,8 +80,8 @@ def add_cameras(
             api.add_label(
                 f"/cameras/{number}/name",
                 name,
-                position=(0, 0.08, 0),
-                anchor="top-center",
+                position=(0, -0.1, 0),
+                anchor="bottom-center",
                 font_screen_scale=0.8,
             )
     return frustums
