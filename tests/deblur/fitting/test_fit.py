@@ -10,7 +10,8 @@ from blur3d.cli import main
 from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, load_capture, score
 from blur3d.deblur.fitting import pipeline
 from blur3d.deblur.fitting.checkpoint import Checkpoint
-from blur3d.deblur.fitting.training import Trainer, Training
+from blur3d.deblur.fitting.learner import Training
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.kernels import backend
 from blur3d.deblur.model.splats import TONES
 from blur3d.deblur.scoring import read_truth, score_images

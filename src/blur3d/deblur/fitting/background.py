@@ -51,6 +51,8 @@ RESOLUTIONS = (
     Resolution(1, 1.5, (0.4, 0.03), 2e-6, 1e-4),
 )
 _CELL_PX = 0.8
+_LEAST_STEREO_PX = 1.3
+"""Of a coarse cell. Smaller ones cost much memory, for detail that the plates can lend."""
 _PIXELS_A_CELL = 36
 """Stereo's surfaces get at most one coarse cell for so many pixels of the plates."""
 _SURFACE_CELLS = 55_000, 165_000
@@ -147,7 +149,7 @@ def _surfaces(plates: Sequence[_Plate]) -> tuple[Atlas, np.ndarray, float]:
     points = np.concatenate([trust.plausible_points(depth, maps) for depth in maps])
     focal = np.median([view.camera.fx for view in views])
     angle = _CELL_PX / focal * np.prod([level.split for level in RESOLUTIONS])
-    angle = max(angle, 0.5 / np.median([depth.view.camera.fx for depth in maps]))
+    angle = max(angle, _LEAST_STEREO_PX / np.median([depth.view.camera.fx for depth in maps]))
     budget = np.clip(sum(plate.usable.sum() for plate in plates) / _PIXELS_A_CELL, *_SURFACE_CELLS)
     while True:
         atlas = Atlas.around(points, views, angle)

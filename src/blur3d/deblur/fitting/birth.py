@@ -9,8 +9,9 @@ from blur3d.deblur.fitting.alignment import coast
 from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import glances
 from blur3d.deblur.fitting.following import LOST, Follower, scale_for
+from blur3d.deblur.fitting.learner import Training
 from blur3d.deblur.fitting.refining import followed_scale, resampled, shown
-from blur3d.deblur.fitting.training import Trainer, Training
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
@@ -23,6 +24,8 @@ _FOG, _CLEAR = 0.15, 0.04
 """The opacity with which splats start, and below which they are dropped."""
 _RIGID_PX = 0.6
 """A body is rigid if its nodes keep their places this well, in the pixels of following."""
+_LEAST_BENDING_PX = 20
+"""From the centre to the rim. A smaller body is too small to show a bend."""
 _SHUTTERS = 0.4, 1.0
 """Blur that is painted on a young body would explain the rest, and pull the shutter to zero."""
 
@@ -82,7 +85,8 @@ def followed(
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
     if body.bends:
         rigid, miss = nodes.as_rigid(body, shown(context, estimate, body, scale))
-        body = rigid if miss < _RIGID_PX * scale * body.pixel else body
+        if miss < _RIGID_PX * scale * body.pixel or body.reach < _LEAST_BENDING_PX * body.pixel:
+            body = rigid
     return estimate.with_last(body), {time: found[time] for time in body.frames}
 
 

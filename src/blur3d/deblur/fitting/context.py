@@ -36,10 +36,13 @@ class FitContext:
 
     @property
     def exposures(self) -> Float[Tensor, " camera"]:
-        """As the capture states them, over their median."""
-        stated = torch.tensor([footage.exposure or 1.0 for footage in self.footages]).float()
-        known = all(footage.exposure for footage in self.footages)
-        return stated / stated.quantile(0.5) if known else torch.ones_like(stated)
+        """Over their median. One that the capture leaves open is the usual share of its interval."""
+        shares = [each.exposure / each.interval for each in self.footages if each.exposure]
+        usual = float(np.median(shares or 1))
+        stated = torch.tensor(
+            [each.exposure or usual * each.interval for each in self.footages]
+        ).float()
+        return stated / stated.quantile(0.5)
 
     @cached_property
     def shares_background(self) -> bool:

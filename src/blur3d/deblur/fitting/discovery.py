@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 
 from blur3d.deblur.fitting.birth import born, followed
@@ -22,13 +23,17 @@ MOST_BODIES = 8
 _FAILURES = 3
 _SURVEYED_FRAMES, _SURVEYED_CAMERAS = 48, 5
 _FEWEST_PIXELS, _FEWEST_FRAMES = 8, 4
+_SEAM_FRAMES = 4
 _RIM_PX = 4
 """Around a body, what it does not explain is its own error and no other body."""
+
+Starts = list[tuple[int, dict[int, float]]]
+"""For each body, the frame that it was born in, and its misfit in each frame."""
 
 
 def find_bodies(context: FitContext, estimate: FitState) -> FitState:
     """Also finds the cameras that are late by whole frames, by the first body."""
-    empty, starts, failures, timed = estimate, [], 0, False
+    empty, starts, failures, timed = estimate, Starts(), 0, False
     waiting = candidates(context, estimate)
     while waiting and failures < _FAILURES:
         time = waiting.pop(0)
@@ -37,8 +42,9 @@ def find_bodies(context: FitContext, estimate: FitState) -> FitState:
             estimate, timed = replace(empty, movers=replace(empty.movers, delays=delays)), True
             waiting = candidates(context, estimate)
         elif misfits:
-            estimate, timed = grown, True
+            estimate, timed, failures = grown, True, 0
             starts.append((time, misfits))
+            estimate, starts = _joined(context, estimate, starts)
             waiting = candidates(context, estimate)
         else:
             failures += 1
@@ -68,17 +74,43 @@ def _belongs(cells: np.ndarray, cell: float, body: Body, time: int) -> bool:
     return bool(KDTree(body.posed(time)[CENTRE].numpy()).query(cells)[0].min() < body.reach / 8)
 
 
-def _followed_again(
-    context: FitContext, estimate: FitState, starts: list[tuple[int, dict[int, float]]]
-) -> FitState:
+def _around(start: int, body: Body) -> range:
+    return range(max(start - 1, body.frames[0]), min(start + 1, body.frames[-1]) + 1)
+
+
+def _joined(context: FitContext, estimate: FitState, starts: Starts) -> tuple[FitState, Starts]:
+    """If the last body takes over where another was lost, it is tried in that one's frames too."""
+    *earlier, new = estimate.movers.bodies
+    for index, old in enumerate(earlier):
+        first, second = sorted((old, new), key=lambda body: body.frames[0])
+        end, start = torch.tensor([first.frames[-1], second.frames[0]]).float()
+        travel = (abs(start - end) + 2) * first.velocity(end - 1).norm() + 2 * first.reach
+        if (
+            abs(start - end) > _SEAM_FRAMES
+            or (first.position(end) - second.position(start)).norm() > travel
+        ):
+            continue
+        others = estimate.with_bodies(*earlier[:index], *earlier[index + 1 :], new)
+        known, scale = _around(starts[-1][0], new), coarsest_scale(context, estimate, new)
+        again, misfits = followed(context, others.to(end.device), known, scale)
+        times = torch.tensor(
+            [time for time in old.frames if misfits.get(time, 1) < MOST_MISFIT]
+        ).float()
+        if len(times) > 0.8 * len(old.frames):
+            gaps = (again.movers.bodies[-1].position(times) - old.position(times)).norm(dim=1)
+            if gaps.median() < old.reach:
+                return again, [*starts[:index], *starts[index + 1 : -1], (starts[-1][0], misfits)]
+    return estimate, starts
+
+
+def _followed_again(context: FitContext, estimate: FitState, starts: Starts) -> FitState:
     """A body may have been misled where it crossed one that was not yet known."""
     for index, (start, misfits) in enumerate(starts[:-1]):
         values, bodies = np.array([*misfits.values()]), list(estimate.movers.bodies)
         misled = values.max() > 2 * np.median(values) + 0.1 or len(values) < context.frame_count
         if misled and any(later.reach > bodies[index].reach / 4 for later in bodies[index + 1 :]):
             body = bodies.pop(index)
-            known = range(max(start - 1, body.frames[0]), min(start + 1, body.frames[-1]) + 1)
-            scale = coarsest_scale(context, estimate, body)
+            known, scale = _around(start, body), coarsest_scale(context, estimate, body)
             again, _ = followed(context, estimate.with_bodies(*bodies, body), known, scale)
             bodies.insert(index, again.movers.bodies[-1])
             estimate = again.with_bodies(*bodies)

@@ -6,8 +6,9 @@ import torch
 from blur3d.deblur.fitting.alignment import Agreement, Aligner, coast
 from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.leaps import best_leap
+from blur3d.deblur.fitting.learner import Training
 from blur3d.deblur.fitting.shots import Shot, shots_at
-from blur3d.deblur.fitting.training import Trainer, Training
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.animation import POSITION
 
 LOST = 0.7

@@ -21,6 +21,8 @@ from blur3d.restore.pixels import FLOOR, Picture, disc, resize, shrink, survey_s
 Image = UInt8[np.ndarray, "height width 3"]
 
 _TILE = 16
+_SPOOL_BYTES = 1 << 20
+"""A photograph stays in memory, so that a thousand of them do not each hold a file open."""
 _SAMPLES = 20
 _CUT_PIXELS = 20_000, 500_000
 """The graph cut's pixels: at least for a camera, and at most for all. Many cameras need less."""
@@ -66,7 +68,7 @@ class Footage:
         self.first_plate = self.plate = self._plate(source, cameras)
         self.disparity = np.zeros(self.shape, np.float32)
         """Of the static scene, where that may hide what moves. Elsewhere 0."""
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._file, self._lock = tempfile.SpooledTemporaryFile(_SPOOL_BYTES), threading.Lock()  # noqa: SIM115
         self._places: list[list[tuple[int, tuple[int, ...], np.dtype]]] = []
         small_plate, masks = to_tones(resize(self.plate, self.small_shape)), source.object_masks()
         usable = resize(self.valid, self.small_shape) == 255
@@ -151,9 +153,8 @@ class Footage:
         other = plates.grown(marks == plates.CHANGED, 2) & ~plates.grown(mask, 2)
         plate = to_codes(to_tones(self.plate) * resize(light, self.shape))
         frame = np.where(resize(other.astype(np.uint8), self.shape)[..., None], plate, frame)
-        return np.where(mask, plates.CHANGED, (marks == plates.DIMMED) & ~other).astype(
-            np.uint8
-        ), frame
+        marks = np.where(mask, plates.CHANGED, (marks == plates.DIMMED) & ~other)
+        return marks.astype(np.uint8), frame
 
     def _keep(self, frame: Image, marks: plates.Marks, light: Picture) -> None:
         rows, columns = (-(-side // _TILE) for side in self.shape)

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from blur3d.deblur.fitting.bounces import with_corners
 from blur3d.deblur.fitting.context import FitContext, FitState
+from blur3d.deblur.fitting.learner import Training
 from blur3d.deblur.fitting.shots import drawings, shots_at
-from blur3d.deblur.fitting.training import Trainer, Training
+from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE, halves

@@ -79,9 +79,8 @@ def shots_at(
     movers, cameras = estimate.movers, [camera for camera, _ in frames]
     instants = torch.tensor([context.footages[c].instants[f] for c, f in frames]).to(movers.delays)
     spans = (movers.blur.shutter * movers.exposures[cameras])[:, None].detach()
-    times = (instants - movers.delays[cameras])[:, None] + spans * (torch.arange(3) / 2 - 0.5).to(
-        spans
-    )
+    middles, places = instants - movers.delays[cameras], spans.new_tensor([-0.5, 0, 0.5])
+    times = middles[:, None] + spans * places
     points = torch.cat([probes(body, times) for body in bodies], dim=2).cpu().numpy()
     reach, shots = max(body.reach for body in bodies), []
     for (camera, frame), swept in zip(frames, points, strict=True):

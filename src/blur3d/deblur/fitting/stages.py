@@ -10,8 +10,8 @@ from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.discovery import find_bodies
 from blur3d.deblur.fitting.ghosts import mended_plate
 from blur3d.deblur.fitting.lamps import fit_lamps
+from blur3d.deblur.fitting.learner import Training
 from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
-from blur3d.deblur.fitting.training import Training
 
 COARSE = Pass(Training(1, cameras=0.02, timing=True, shading=True), 350, 2, 0.3)
 """At each size above the frames' own, from that at which a body was followed."""

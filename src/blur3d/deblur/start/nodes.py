@@ -90,7 +90,8 @@ def edges(body: Body) -> Int[Tensor, "2 edge"]:
 def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     """The nearest rigid body, and by how much its nodes miss those of the splats `shown`.
 
-    That is the RMS over frames, about each node's usual place, of the worse half of the nodes.
+    That is a node's distance from its usual place, which a quarter of the nodes exceed in a fifth
+    of the frames. So a bounce or a lost frame does not count.
     """
     mass = torch.bincount(body.links[:, 0], shown, len(body.rest)).double().numpy() + 1e-9
     places, weights = body.animation.controls[..., POSITION].double().numpy(), mass / mass.sum()
@@ -102,10 +103,11 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
             [Rotation.align_vectors(o, shape - centre, weights)[0] for o in offsets]
         )
         local = (offsets @ turns.as_matrix())[1:-1]
-        misses = np.sqrt(local.var(axis=0).sum(axis=1))
+        apart = np.linalg.norm(local - np.median(local, axis=0), axis=2)
+        misses = np.quantile(apart, 0.8, axis=0)
         weights = mass / (1 + (misses / (np.median(misses) + body.pixel / 10)) ** 2)
         weights /= weights.sum()
-        shape = local.mean(axis=0) + centre
+        shape = np.median(local, axis=0) + centre
     quaternions = turns.as_quat()
     quaternions[1:] *= np.sign((quaternions[1:] * quaternions[:-1]).sum(axis=1)).cumprod()[:, None]
     single = torch.tensor(np.c_[middles, quaternions, np.zeros((len(middles), 4))][:, None]).float()
