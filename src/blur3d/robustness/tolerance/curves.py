@@ -40,7 +40,8 @@ class Part:
 
 def estimates(task: Task, tallies: Sequence[Tally]) -> dict[str, Estimate]:
     """By a jackknife over images, which needs few evaluations even of mAP."""
-    groups, found = min(len(tallies), GROUPS), {}
+    groups = min(len(tallies), GROUPS)
+    found: dict[str, Estimate] = {}
     others = [
         task.summary([tally for n, tally in enumerate(tallies) if n % groups != group])
         for group in range(groups if groups > 1 else 0)

@@ -163,7 +163,7 @@ def _parts(output: Any) -> Mapping[str, Any] | None:
 
 
 def _inverted(corners: np.ndarray) -> np.ndarray:
-    return (corners[:, 2:] < corners[:, :2]).any(axis=1)
+    return (corners[:, 2] < corners[:, 0]) | (corners[:, 3] < corners[:, 1])
 
 
 def _plain(values: Any) -> np.ndarray:

@@ -67,7 +67,9 @@ def measure_tolerance(
         models = [replace(m, name=f"{m.name} ({n})") for n, m in enumerate(models, 1)]
     task = _task(models, album)
     truths = [
-        question.labels and open_truth(question.labels, album.root, album.names, task, m.classes)
+        open_truth(question.labels, album.root, album.names, task, m.classes)
+        if question.labels
+        else None
         for m in models
     ]
     names = sorted(set(album.names).intersection(*(truth.images for truth in truths if truth)))
@@ -99,11 +101,8 @@ def measure_tolerance(
                 Answer.of(run.model.name, run.task, survey.sweep, question.keep, trials[-1], show)
             )
         notes = _notes(question, survey, len(album.names) - len(names), truths)
-        notes += [
-            _CONSTANT.format(a.model)
-            for a, t in zip(answers, trials, strict=True)
-            if _is_constant(t)
-        ]
+        for answer, own in zip(answers, trials, strict=True):
+            notes += _doubts(answer, own)
         motion, (draft,) = _matching(answers[0], survey), writing.drafts
         for table, answer in zip(_TABLES, answers, strict=False):
             write_text(draft / table, _table(answer))
@@ -115,9 +114,6 @@ def measure_tolerance(
         with suppress(OSError):
             (output / _CACHE).rmdir()
     return Tolerance(answers, motion, notes)
-
-
-_CONSTANT = "{} gave one and the same output for every picture, so its result means nothing."
 
 
 def _settings(options: dict[str, Any]) -> tuple[Question, Loading]:
@@ -163,8 +159,15 @@ def _notes(
     return [note for note, holds in notes.items() if holds]
 
 
-def _is_constant(trials: list[Trial]) -> bool:
-    return len({int(tally["answer"]) for trial in trials for tally in trial}) == 1
+def _doubts(answer: Answer, trials: list[Trial]) -> list[str]:
+    if len({int(tally["answer"]) for trial in trials for tally in trial}) == 1:
+        return [f"{answer.model} gave the same output for every picture, so this tells nothing."]
+    if not answer.passing and answer.strengths[1].streak < 1:
+        return [
+            f"{answer.model} falls short even at a streak under a pixel: the noise, the rolling "
+            "shutter or its own unsteadiness costs that much."
+        ]
+    return []
 
 
 def _matching(answer: Answer, survey: Survey) -> Motion:

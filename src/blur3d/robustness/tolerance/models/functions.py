@@ -4,9 +4,9 @@ import sys
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import reduce
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -36,7 +36,7 @@ def imported(source: str, device: str | None) -> Model:
     place, _, name = source.rpartition(":")
     with foreign(f"cannot load {source}:"):
         module = _module(place)
-        model = of(reduce(getattr, name.split("."), module), device)
+        model = of(attrgetter(name)(module), device)
     file = getattr(module, "__file__", None)
     digest = job_key([name, file and Path(file)])
     return replace(model, name=f"{Path(place).name}:{name}", digest=digest, known_by="source")

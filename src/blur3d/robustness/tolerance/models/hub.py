@@ -1,7 +1,8 @@
 """Models of transformers and timm, from the hub or a folder."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -32,7 +33,7 @@ def load(source: str, device_name: str | None) -> Model:
         raise Blur3dError(f"{source} is quantised; name a function that runs it, as FILE.py:NAME")
     # timm saves this, and transformers would pass it twice.
     (getattr(config, "model_args", None) or {}).pop("num_classes", None)
-    with foreign(f"cannot load {source}:"):
+    with _loading(source):
         # A config can name a kernel on the hub as its attention, and that is code too.
         network, report = getattr(transformers, f"AutoModelFor{head}").from_pretrained(
             source,
@@ -69,10 +70,22 @@ def exported(folder: Path, name: str, digest: str, session: Any) -> Model:
     return _model(name, digest, config, processor, head, forward)
 
 
-def _described(source: str) -> tuple[Any, Any, str]:
+@contextmanager
+def _loading(source: str) -> Iterator[None]:
+    """Without transformers' table of harmless spare weights. Missing ones are refused here."""
+    before = transformers.logging.get_verbosity()
     transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
     try:
         with foreign(f"cannot load {source}:"):
+            yield
+    finally:
+        transformers.logging.set_verbosity(before)
+
+
+def _described(source: str) -> tuple[Any, Any, str]:
+    try:
+        with _loading(source):
             config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
             head = _head(config, source)
             processor = transformers.AutoImageProcessor.from_pretrained(

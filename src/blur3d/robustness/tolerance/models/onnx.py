@@ -165,10 +165,11 @@ class _Network:
 
     def _detections(self, output: np.ndarray) -> dict[str, Any]:
         """Finished rows, or the candidates of YOLOv8 and later: a column each, centre and size."""
-        rows, count = output.reshape(output.shape[-2:]).astype(np.float32), len(self.steps.classes)
+        rows: np.ndarray = output.reshape(output.shape[-2:]).astype(np.float32)
+        count = len(self.steps.classes)
         if not np.isfinite(rows).all():
             raise Blur3dError("returned NaN or infinity; check its weights and its preprocessing")
-        if count and 4 + count <= len(rows) < rows.shape[1]:
+        if count and 4 + count <= len(rows) < rows.shape[-1]:
             scores, labels = rows[4 : 4 + count].max(axis=0), rows[4 : 4 + count].argmax(axis=0)
             low, extent = (rows[:2] - rows[2:4] / 2).T, rows[2:4].T
             chosen = cv2.dnn.NMSBoxesBatched(
@@ -179,7 +180,7 @@ class _Network:
                 _OVERLAP,
             )
             rows = np.column_stack([low, low + extent, scores, labels])[list(chosen)[:_MOST]]
-        if rows.shape[1] != 6:
+        if rows.shape[-1] != 6:
             raise Blur3dError(
                 f"returned shape {output.shape}; a detector gives boxes, scores and labels by "
                 'name, rows of six, or YOLOv8\'s candidates if its JSON lists "classes"'

@@ -23,6 +23,8 @@ class Mark(NamedTuple):
     corners: list[float]
     colour: str
     text: str
+    captioned: bool = True
+    """Else the text shows only under the pointer, so that what changed stands out."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,9 @@ def _with_boxes(title: str, image: Rgb, tally: Tally) -> Panel:
         )
     ]
     marks += [
-        Mark(corners, _BOX_COLOURS["found" if matched else "new"], f"{name} {score:.2f}")
+        Mark(
+            corners, _BOX_COLOURS["found" if matched else "new"], f"{name} {score:.2f}", not matched
+        )
         for (*corners, score), name, matched in zip(
             tally["shown_own_boxes"].tolist(),
             tally["shown_own_classes"],
