@@ -26,6 +26,8 @@ _RIGID_PX = 0.6
 """A body is rigid if its nodes keep their places this well, in the pixels of following."""
 _LEAST_BENDING_PX = 20
 """From the centre to the rim. A smaller body is too small to show a bend."""
+_FEW_CAMERAS, _RIGID_MISFIT = 3, 0.2
+"""So few cameras cannot hold nodes in place. A body is then rigid if that leaves less than this."""
 _SHUTTERS = 0.4, 1.0
 """Blur that is painted on a young body would explain the rest, and pull the shutter to zero."""
 
@@ -49,16 +51,26 @@ def born(
     still = still.with_last(still.movers.bodies[-1].only(kept))
     for time, side in beside:
         Follower(context, still, level.scale).advance(time, side, None)
-    body = nodes.with_nodes(still.movers.bodies[-1], cell)
+    rigid, fog = still.movers.bodies[-1], fog.only(kept)
+    if len(context.footages) <= _FEW_CAMERAS:
+        tried, misfits = _grown(context, estimate.to(fog.rest.device), rigid, fog, start, level)
+        if len(misfits) > len(known) and np.median([*misfits.values()]) < _RIGID_MISFIT:
+            return tried, misfits
+    body = nodes.with_nodes(rigid, cell)
     for time, side in beside:
         Follower(context, still.with_last(body), level.scale).align(time, side)
-    if len(beside) == 1:
-        coast(body, start, -beside[0][1])
-    body = replace(body, splats=fog.splats[kept])
-    young, level = (
-        still.with_last(body).with_blur(estimate.movers.blur),
-        replace(level, motion=0.15),
-    )
+    return _grown(context, estimate, body, fog, start, level)
+
+
+def _grown(
+    context: FitContext, estimate: FitState, moving: Body, fog: Body, start: int, level: Training
+) -> tuple[FitState, dict[int, float]]:
+    """From a body's motion around `start`, with the fog's splats again."""
+    known = range(max(start - 1, 0), min(start + 2, context.frame_count))
+    body = replace(moving, splats=fog.splats).to(fog.rest.device)
+    if len(known) == 2:
+        coast(body, start, -1 if start == known[0] else 1)
+    young, level = estimate.with_bodies(*estimate.movers.bodies, body), replace(level, motion=0.15)
     kept = _train(context, young, level, known, _FIRST_STEPS)
     if kept.sum() < 8:
         return estimate, {}

@@ -36,7 +36,7 @@ class FitContext:
 
     @property
     def exposures(self) -> Float[Tensor, " camera"]:
-        """Over their median. One that the capture leaves open is the usual share of its interval."""
+        """Over their median. One that is not stated is the usual share of its interval."""
         shares = [each.exposure / each.interval for each in self.footages if each.exposure]
         usual = float(np.median(shares or 1))
         stated = torch.tensor(

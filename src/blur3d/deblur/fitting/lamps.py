@@ -134,6 +134,7 @@ def _drawn(glance: Glance, rng: np.random.Generator) -> tuple[np.ndarray, np.nda
     drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
     where = np.unravel_index(drawn, dimmed.shape)
     clear = (glance.cover[where] < 0.02) & (glance.disparity[where] > 0)
+    clear &= ~plates.grown(plates.solid(glance.marks == plates.CHANGED), 1)[where]
     frame, plate = glance.frame(), glance.plate()
     plate, frame = (plate * gain(plate, frame))[where], frame[where]
     scale = np.sqrt(clear * chance.mean() / chance[drawn])[:, None] / plate

@@ -22,6 +22,8 @@ _CELLS = 12_000
 _LEAST_CELL_PX = 1.7
 _WIDEST_CELLS = 130
 _THINNEST_PX = 1.4
+_CLOSE_TOGETHER = 0.975
+"""The length of the mean of their unit rays: two cameras 26° apart have this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ def find_hull(
     finest = _LEAST_CELL_PX * pixel * float(np.median(sizes))
     cell, box = max(radius / 4, finest), seed + 3 * radius * np.array([[-1], [1]])
     for _ in range(12):
-        cells = _joined(silhouettes, seed, box, cell)
+        cells = _shortened(silhouettes, _joined(silhouettes, seed, box, cell), cell)
         if not len(cells):
             return None
         ends = np.stack([cells.min(axis=0), cells.max(axis=0)])
@@ -131,6 +133,26 @@ def _radii(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
         allowed[seen, column] = radii[seen]
     seeing = np.isfinite(allowed).sum(axis=1)
     return np.sort(allowed, axis=1)[np.arange(len(points)), (seeing - 1) // 3]
+
+
+def _shortened(silhouettes: Sequence[Silhouette], cells: Points, cell: float) -> Points:
+    """Cameras that stand close together leave a hull with long points, towards them and away.
+
+    Such a hull is cut to be as deep as it is wide, around the depth at which it looks largest.
+    """
+    if not len(cells):
+        return cells
+    eyes = np.array([each.view.position for each in silhouettes])
+    rays = cells.mean(axis=0) - eyes
+    ahead = (rays / np.linalg.norm(rays, axis=1, keepdims=True)).mean(axis=0)
+    if np.linalg.norm(ahead) < _CLOSE_TOGETHER:
+        return cells
+    depths = (cells - eyes.mean(axis=0)) @ ahead / np.linalg.norm(ahead)
+    slices = ((depths - depths.min()) / cell).astype(int)
+    largest = ndimage.gaussian_filter1d(np.bincount(slices, depths**-2.0), 2).argmax()
+    across = cells[np.abs(slices - largest) <= 1]
+    half = np.linalg.norm(across - across.mean(axis=0), axis=1).max() / cell if len(across) else 0
+    return cells[np.abs(slices - largest) <= half + 1] if half else cells
 
 
 def _joined(
