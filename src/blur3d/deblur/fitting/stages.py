@@ -7,11 +7,14 @@ import torch
 
 from blur3d.deblur.fitting.centring import centred
 from blur3d.deblur.fitting.context import FitContext, FitState
+from blur3d.deblur.fitting.delays import borne_out
 from blur3d.deblur.fitting.discovery import find_bodies
 from blur3d.deblur.fitting.ghosts import mended_plate
 from blur3d.deblur.fitting.lamps import fit_lamps
 from blur3d.deblur.fitting.learner import Training
 from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
+from blur3d.deblur.fitting.shots import probes
+from blur3d.deblur.model.body import Body
 
 COARSE = Pass(Training(1, cameras=0.02, timing=True, shading=True), 350, 2, 0.3)
 """At each size above the frames' own, from that at which a body was followed."""
@@ -20,8 +23,8 @@ MIDDLE = Pass(
 )
 FINE = Pass(Training(1, motion=0.04, shading=True, spacing_px=1.5), 480, 1.5, 0.05, focus=1)
 
-_LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
-"""A camera's timing is corrected only by more than this: in frames, and as a share."""
+
+_STILL_PX = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,18 +49,22 @@ def _coarsely(context: FitContext, estimate: FitState) -> FitState:
 
 def _fully(context: FitContext, estimate: FitState) -> FitState:
     estimate = refine(context, estimate, range(len(estimate.movers.bodies)), MIDDLE)
-    movers, stated = estimate.movers, context.exposures
-    delays = movers.delays * (movers.delays.abs() > _LEAST_DELAY)
-    exposures = torch.where(
-        (movers.exposures / stated).log().abs() > _LEAST_EXPOSURE, movers.exposures, stated
-    )
-    return replace(estimate, movers=replace(movers, delays=delays, exposures=exposures))
+    return borne_out(context, estimate)
 
 
 def _finely(context: FitContext, estimate: FitState) -> FitState:
     estimate = refine(context, estimate, range(len(estimate.movers.bodies)), FINE)
-    bodies = (centred(context, estimate, body) for body in estimate.movers.bodies)
-    return fit_lamps(context, estimate.with_bodies(*bodies))
+    first, *others = (centred(context, estimate, body) for body in estimate.movers.bodies)
+    still = tuple(body for body in others if _is_still(body))
+    bodies = first, *(body for body in others if body not in still)
+    movers = replace(estimate.movers, bodies=bodies, scraps=still)
+    return fit_lamps(context, replace(estimate, movers=movers))
+
+
+def _is_still(body: Body) -> bool:
+    """Such a body has only patched the plates."""
+    spreads = probes(body, torch.tensor(body.frames).float()).std(dim=0).norm(dim=1)
+    return bool(spreads.median() < _STILL_PX * body.pixel)
 
 
 STAGES = (

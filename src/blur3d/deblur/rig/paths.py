@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
+from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.rig.bundle import READOUT, Rows, row_of
@@ -33,6 +34,7 @@ class Path3D:
     cameras: tuple[str, ...]
 
 
+@threadpool_limits.wrap(limits=1)
 def small_paths(capture: Capture, *, show: bool = False) -> list[Path3D]:
     """Of each round thing that two cameras see move, the longest first. Shadows are left out."""
     if capture.frame_count < _FEWEST_ROWS:
