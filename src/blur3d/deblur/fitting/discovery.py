@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from blur3d.deblur.fitting.birth import born, followed
 from blur3d.deblur.fitting.context import FitContext, FitState
-from blur3d.deblur.fitting.coverage import Glance, glances
+from blur3d.deblur.fitting.coverage import Glance, glance, glances
 from blur3d.deblur.fitting.delays import whole_delays
 from blur3d.deblur.fitting.following import MOST_MISFIT
 from blur3d.deblur.fitting.refining import coarsest_scale
@@ -22,8 +22,8 @@ MOST_BODIES = 8
 """In one frame."""
 _FAILURES = 3
 _SURVEYED_FRAMES, _SURVEYED_CAMERAS = 48, 5
-_FEWEST_PIXELS, _FEWEST_FRAMES = 8, 4
-_SEAM_FRAMES = 4
+_FEWEST_PIXELS, _FEWEST_CELLS, _FEWEST_FRAMES = 8, 100, 4
+_SEAM_FRAMES, _LEAST_OWN_SHARE = 4, 0.4
 _RIM_PX = 4
 """Around a body, what it does not explain is its own error and no other body."""
 
@@ -58,13 +58,28 @@ def _tried(context: FitContext, estimate: FitState, time: int) -> tuple[FitState
     pixel = 1 / np.median([each.footage.small_scale for each in seen])
     silhouettes = [_silhouette(each) for each in seen]
     hull = find_hull(silhouettes, pixel, context.rng)
-    if not hull or len(present) >= MOST_BODIES or is_shadow(silhouettes, hull[0]):
+    if not hull or len(hull[0]) < _FEWEST_CELLS or len(present) >= MOST_BODIES:
         return estimate, {}
-    if any(_belongs(*hull, body, time) for body in present):
+    if is_shadow(silhouettes, hull[0]) or any(_belongs(*hull, body, time) for body in present):
         return estimate, {}
     grown, misfits = born(context, estimate, *hull, time)
     lasts = len(misfits) >= min(_FEWEST_FRAMES, context.frame_count)
-    return grown, misfits if lasts and np.median([*misfits.values()]) < MOST_MISFIT else {}
+    if not lasts or np.median([*misfits.values()]) >= MOST_MISFIT:
+        return estimate, {}
+    return grown, misfits if _own_share(context, grown) > _LEAST_OWN_SHARE else {}
+
+
+def _own_share(context: FitContext, estimate: FitState) -> float:
+    """How much of the last body usually lies on a change that is no shadow and no other body's."""
+    *others, body = estimate.movers.bodies
+    shares = []
+    for time in body.frames[:: len(body.frames) // _SURVEYED_CAMERAS + 1]:
+        for each in glances(context, estimate.with_bodies(body), time, 3):
+            rest = glance(context, estimate.with_bodies(*others), each.camera, each.number)
+            own = (each.marks == plates.CHANGED) & ~rest.near(1)
+            if each.cover.any():
+                shares.append(np.average(own, weights=each.cover))
+    return float(np.median(shares or 0))
 
 
 def _belongs(cells: np.ndarray, cell: float, body: Body, time: int) -> bool:
@@ -139,20 +154,18 @@ def candidates(context: FitContext, estimate: FitState) -> list[int]:
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
-def _changed(glance: Glance) -> plates.Mask:
+def _changed(seen: Glance) -> plates.Mask:
     """A user's mask leaves shadows out, and marks all the rest as changed."""
-    return plates.solid(glance.marks > (plates.DIMMED if glance.footage.masked else plates.SAME))
+    return plates.solid(seen.marks > (plates.DIMMED if seen.footage.masked else plates.SAME))
 
 
-def _wanted(glance: Glance) -> plates.Mask:
-    return _changed(glance) & ~glance.near(_RIM_PX)
+def _wanted(seen: Glance) -> plates.Mask:
+    return _changed(seen) & ~seen.near(_RIM_PX)
 
 
-def _silhouette(glance: Glance) -> Silhouette:
-    changed, footage = _changed(glance), glance.footage
+def _silhouette(seen: Glance) -> Silhouette:
+    changed, footage = _changed(seen), seen.footage
     allowed = plates.grown(changed, 1)
     allowed |= resize(footage.valid, changed.shape) < 255
-    faint = (glance.marks == plates.DIMMED) | ~changed
-    return Silhouette(
-        glance.view, _wanted(glance), allowed, footage.doubtful, faint, glance.disparity
-    )
+    faint = (seen.marks == plates.DIMMED) | ~changed
+    return Silhouette(seen.view, _wanted(seen), allowed, footage.doubtful, faint, seen.disparity)

@@ -140,7 +140,7 @@ def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
     steps = (
         plan.steps
         * context.effort
-        * (2 * length**0.8 if any(b.bends for b in bodies) else length**0.5)
+        * (2.4 * length**0.8 if any(b.bends for b in bodies) else length**0.5)
     )
     steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.85
     odds = np.ones(len(frames))
