@@ -152,7 +152,7 @@ def test_the_pytorch_twins_train_as_the_kernels_do(fitted, capture, monkeypatch)
         context, estimate = job._context(scene, 2, lambda *_: None), job._estimate(scene)
         estimate.movers.bodies[0].splats[TONES] = 0.5
         trainer = Trainer(
-            context, estimate, Training(2, look=4, cameras=0.02), estimate.movers.bodies
+            context, estimate, Training(1, look=4, cameras=0.02), estimate.movers.bodies
         )
         return [trainer.step(3) for _ in range(5)]
 

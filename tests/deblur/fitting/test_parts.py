@@ -83,7 +83,7 @@ def two_legs():
     animation = Animation.through(0, torch.arange(5.0)[:, None, None] * torch.ones(3))
     turns = Rotation.from_rotvec(np.arange(7)[:, None] * [0.1, -0.2, 0.05])
     animation.controls[:, 0, TURN] = torch.tensor(turns.as_quat())
-    return Body.rigid(round_splats(points, 0.5, torch.ones(3), 1), points.mean(0), animation, 1.0)
+    return Body.rigid(round_splats(points, 0.5, torch.ones(3), 1), points.mean(0), animation, 0.3)
 
 
 def test_nodes_join_along_limbs_and_not_across_gaps():

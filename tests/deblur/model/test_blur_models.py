@@ -69,7 +69,7 @@ def test_a_static_thing_in_front_hides_the_object(view, ball):
 
 
 def test_a_bent_body_is_drawn_where_it_places_its_points(view, ball):
-    body = with_nodes(ball(), 0.04)
+    body = with_nodes(replace(ball(), pixel=0.01), 0.04)
     body.animation.controls[..., 0] += 4 * body.rest[:, 1] ** 2
     points = body.splats[CENTRE][body.splats[CENTRE].norm(dim=1) < 0.28]
     (rows, columns), _, _ = view.look_up(body.place(points, torch.tensor(2.0)).numpy())
@@ -94,7 +94,7 @@ def test_a_shadow_has_the_size_that_its_lamp_gives_it(ball, nearness, radius):
 @pytest.mark.parametrize("bends", [False, True])
 def test_a_rolling_shutter_shows_each_row_at_its_own_time(view, ball, bends):
     body, far, slope = ball(velocity=(0.9, 0.3, 0)), [np.full((32, 48), np.inf)], 0.03
-    body = with_nodes(body, 0.04) if bends else body
+    body = with_nodes(replace(body, pixel=0.01), 0.04) if bends else body
 
     def drawn(time, readouts=None):
         return (

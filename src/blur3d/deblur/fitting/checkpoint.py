@@ -21,6 +21,8 @@ from blur3d.progress import progress
 from blur3d.text import read_text
 
 Keys = dict[str, str]
+_STAGES_OF_FORMAT_1 = {3: 2, 4: 3}
+"""Its third stage only tried bends, and its fourth was still coarse."""
 RIG = "rig.toml"
 """In a scene's folder: the calibration that was found for a capture that had none."""
 
@@ -96,12 +98,13 @@ def claim(
                 same = {name for name in keys if fit.get(name) in (keys[name], dated[name])}
                 if "moving" not in same and not overwrite:
                     raise in_the_way(each, "holds a fit of another capture, or with other options")
-                if fit["format"] == 1 and each == inner:
-                    same &= {"static"}  # Its voxel bodies' stages are not ours.
+                stages = fit.get("stages", 1)
+                if fit["format"] == 1 and (each == inner or same == {"static"}):
+                    scene, stages = _with_occluders(scene), _STAGES_OF_FORMAT_1.get(stages, stages)
                 if same == {"static"}:
-                    states.append((_with_occluders(scene), 1))
+                    states.append((scene, 1))
                 elif same and not (overwrite and each == folder):
-                    states.append((scene, fit.get("stages", 1)))
+                    states.append((scene, stages))
         for each in folder, inner:
             remove_partials(each)
         yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]), rig)
@@ -113,7 +116,7 @@ def _with_occluders(scene: Scene) -> Scene:
     rendered = (
         (name, scene.backdrop.render(view)[1].half().numpy()) for name, view in views.items()
     )
-    return scene if scene.occluders else replace(scene, occluders=dict(rendered))
+    return replace(scene, occluders=dict(rendered))
 
 
 def _keys(

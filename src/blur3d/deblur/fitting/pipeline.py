@@ -108,6 +108,8 @@ class _Job:
             scene = checkpoint.save(self._background(), 1)
         if done <= 1:
             scene = self._stored(scene, self._first_estimate(scene))
+        elif not scene.plates:  # Format 1 stored none.
+            scene = self._stored(scene, self._estimate(scene))
         for number, stage in enumerate(STAGES, start=2):
             if number > done and self.capture.frame_count > 1 and (number == 2 or scene.objects):
                 with self._progress(stage.title, 100) as advance:
