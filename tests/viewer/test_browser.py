@@ -143,6 +143,8 @@ def test_measuring_and_playing(page, viewer, tmp_path):
     says(page, r"--unit 0\.20")
     says(page, r"object 0: 11\.\d ± .* m/s")
 
+    page.get_by_label("True length, m").blur()
+    time.sleep(1)  # Of changes that come close together, viser sends only the last.
     page.get_by_role("checkbox", name="Play").click()
     says(page, "coarse|0.[4-5].. s")
     box = page.locator(".mantine-Slider-track").first.bounding_box()
