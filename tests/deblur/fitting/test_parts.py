@@ -14,7 +14,7 @@ from blur3d.deblur.fitting.twists import Pulls
 from blur3d.deblur.model.animation import TURN, Animation
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import AXES, CENTRE, halves, round_splats
-from blur3d.deblur.start import nodes
+from blur3d.deblur.start import nodes, plates
 from blur3d.deblur.synthetic import Stage, make_capture
 
 seeds = st.integers(0, 1000)
@@ -102,3 +102,13 @@ def test_nodes_that_move_as_one_make_the_same_rigid_body_again():
     torch.testing.assert_close(again.posed(2.3), rigid.posed(2.3), atol=0.3, rtol=0)
     body.animation.controls[3:, :, 2] += body.rest[:, 0] ** 2 / 50
     assert nodes.as_rigid(body, everywhere)[1] > 1
+
+
+def test_a_shadow_that_lies_in_most_frames_stays_out_of_the_plate():
+    floor = np.random.default_rng(0).uniform(0.4, 0.8, (48, 64, 1)).repeat(3, axis=2)
+    samples = [floor.astype(np.float32) for _ in range(12)]
+    for index in 0, 1, 3, 4, 6, 7, 9, 10:
+        samples[index][14:34, 20:44] *= 0.75
+    shares = plates.plate_shares(samples, None, 10_000)
+    plate = sum(sample * share[..., None] for sample, share in zip(samples, shares, strict=True))
+    assert np.abs(plate - floor)[17:31, 23:41].max() < 0.02

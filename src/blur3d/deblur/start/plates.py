@@ -58,6 +58,8 @@ def plate_shares(
         shares = _alike(samples, shares, threshold)
     if not masks and len(samples) >= 5:
         shares = _without_what_rests(samples, shares, threshold)
+    if busy.any():
+        shares = _without_shadows(samples, shares, threshold)
     return list(shares)
 
 
@@ -95,6 +97,26 @@ def _without_what_rests(
         )
         if np.divide(*edges) < _WEAKER_EDGE:
             shares = np.where(grown(place, 2), own, shares).astype(np.float32)
+    return shares
+
+
+def _without_shadows(
+    samples: Sequence[Picture], shares: np.ndarray, threshold: float
+) -> np.ndarray:
+    """Where several samples show the plate's own texture but brighter, it holds a shadow."""
+    plate = grey(_mixed(samples, shares))
+    lit = np.array(
+        [
+            (soften(shade - plate, 1) > threshold) & (_likeness(shade, plate) > _SAME_TEXTURE)
+            for shade in map(grey, samples)
+        ]
+    )
+    place = grown(solid(lit.mean(axis=0) > _BUSY), 3)
+    shades = np.array([soften(grey(sample), 1) for sample in samples])[:, place]
+    if not place.any():
+        return shares
+    own = np.abs(shades - np.quantile(shades, 1 - _BUSY, axis=0, method="nearest")) < threshold / 2
+    shares[:, place] = own / own.sum(axis=0)
     return shares
 
 
