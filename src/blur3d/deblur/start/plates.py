@@ -111,7 +111,7 @@ def _without_shadows(
             for shade in map(grey, samples)
         ]
     )
-    place = grown(solid(lit.mean(axis=0) > _BUSY), 3)
+    place = grown(solid(np.asarray(lit.mean(axis=0) > _BUSY)), 3)
     shades = np.array([soften(grey(sample), 1) for sample in samples])[:, place]
     if not place.any():
         return shares
