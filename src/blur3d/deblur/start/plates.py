@@ -83,7 +83,7 @@ def _without_what_rests(
     changed = np.array([distance(sample, plate) > threshold for sample in samples])
     held = np.array([distance(*pair) < threshold for pair in pairwise(samples)])
     steady = np.pad(changed[1:-1] & held[:-1] & held[1:], [(1, 1), (0, 0), (0, 0)])
-    labels, count = ndimage.label(ndimage.binary_fill_holes(solid(steady.any(axis=0))))
+    labels, count = ndimage.label(ndimage.binary_fill_holes(solid(steady.sum(axis=0) > 0)))
     for label, box in enumerate(ndimage.find_objects(labels) if count else (), start=1):
         place = labels == label
         showing = steady[:, *box][:, place[box]].mean(axis=1) > 0.5
@@ -111,7 +111,7 @@ def _without_shadows(
             for shade in map(grey, samples)
         ]
     )
-    place = grown(solid(np.asarray(lit.mean(axis=0) > _BUSY)), 3)
+    place = grown(solid(np.count_nonzero(lit, axis=0) > _BUSY * len(lit)), 3)
     shades = np.array([soften(grey(sample), 1) for sample in samples])[:, place]
     if not place.any():
         return shares
