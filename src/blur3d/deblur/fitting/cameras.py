@@ -15,12 +15,14 @@ from blur3d.geometry.camera import Camera
 
 LEAST_CORRECTION_PX = 0.35
 """A smaller one is noise, and is taken back."""
+_CAUTION = 6
+"""Roll, swing and zoom learn so many times more slowly, or they would stand in for a shift."""
 
 
 class Corrections:
     """For each camera a turn (3), a swing around the subject (2) and a zoom.
 
-    Each is scaled so that 1 moves the subject by about a pixel.
+    A pan or tilt of 1 moves the subject by a pixel.
     """
 
     def __init__(
@@ -39,7 +41,7 @@ class Corrections:
         size_px = ((points - centre).norm(dim=1).mean() * focal / self._depths).clamp(
             min=focal / 20
         )
-        self._units = 1 / torch.stack([focal, focal, size_px, size_px, size_px, size_px], dim=1)
+        self._units = 1 / torch.stack([focal, focal, *[_CAUTION * size_px] * 4], dim=1)
         self._centres = self._cameras[:, :, :3] @ centre + self._cameras[:, :, 3]
         self.values = torch.zeros_like(self._units)
 
