@@ -4,13 +4,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-_TOE = 3e-3
-
-
-def perceived(light: Float[Tensor, "*batch"]) -> Float[Tensor, "*batch"]:
-    """A cheap stand-in for the sRGB curve, in which colours are compared."""
-    return (light + _TOE).sqrt()
-
 
 def direction(velocities: Float[Tensor, "time 3"], rest: float = 0.0) -> Float[Tensor, ""]:
     """mean (cos(v_t, v_t+1) − 1)². Velocities far below `rest` have no direction, and cost nothing.
