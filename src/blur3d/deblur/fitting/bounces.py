@@ -1,60 +1,92 @@
 """Bounces: where two smooth stretches of a path meet at a corner.
 
 One exposure hardly shows when within it an object turned back, so gradient descent can settle on
-a wrong corner. The frames on either side do show it.
+a wrong corner. But each shows well where the object was on average, and a run of such means tells.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.polynomial import polynomial
+from jaxtyping import Float
 
 from blur3d.deblur.model.animation import DETAIL
 from blur3d.deblur.model.body import Body
 
 _LEAST_KICK = 12
 """The change of velocity that counts as a bounce, in pixels a frame."""
-_SIDE_FRAMES = 5
-_REDRAWN_FRAMES = 1.3
+_TRUST = np.array([0.05, 0.3, 1, 1, 1, 1])
+"""Of frames by their distance from the corner. A smooth path could not match the nearest."""
+_REDRAWN_FRAMES = 2.6
+_EVIDENCE = 0.5
+"""Cubics replace the parabolas of free flight if they leave less than this share of the miss."""
+_EXPOSURE = np.linspace(-0.45, 0.45, 10)
 
 
-def with_corners(body: Body) -> tuple[Body, list[float]]:
-    """The body with each bounce redrawn as two parabolas that meet, and the bounces' times."""
-    frames = np.array(body.frames)
-    positions = body.position(torch.tensor(frames).float()).double().numpy()
-    accelerations = np.diff(positions, 2, axis=0)
+@dataclass(frozen=True)
+class _Corner:
+    """Two polynomials that meet."""
+
+    time: float
+    terms: Float[np.ndarray, "term 3"]
+    miss: float
+
+    @property
+    def kick(self) -> float:
+        return float(np.linalg.norm(self.terms[1] + self.terms[2]))
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        return _powers(times - self.time, len(self.terms) // 2) @ self.terms
+
+
+def with_corners(body: Body, shutter: float) -> tuple[Body, list[float]]:
+    """The body with each bounce redrawn as a corner, and the bounces' times."""
+    exposures = np.array(body.frames)[:, None] + shutter * _EXPOSURE
+    means = body.position(torch.tensor(exposures).float()).mean(dim=1).double().numpy()
+    accelerations = np.diff(means, 2, axis=0)
     around = (accelerations[:-4] + accelerations[4:]) / 2
     kicks = np.linalg.norm(accelerations[2:-2] - around, axis=1)
     times: list[float] = []
     for index in np.argsort(-kicks)[: (kicks > _LEAST_KICK * body.pixel).sum()]:
-        frame = frames[index + 3]
+        frame = body.frames[index + 3]
         if all(abs(frame - time) > 3 for time in times):
-            corner = _corner(frames - frame, positions, body.pixel)
-            if corner:
-                times.append(float(frame + corner[0]))
-                body = _redrawn(body, frame, *corner)
+            parabolas, cubics = (_fitted(exposures, means, frame, degree) for degree in (2, 3))
+            room = min(frame - body.frames[0], body.frames[-1] - frame) >= len(_TRUST) - 1
+            corner = cubics if room and cubics.miss < _EVIDENCE * parabolas.miss else parabolas
+            if corner.kick > max(_LEAST_KICK * body.pixel, 10 * corner.miss):
+                times.append(corner.time)
+                body = _redrawn(body, corner)
     return body, times
 
 
-def _corner(
-    offsets: np.ndarray, positions: np.ndarray, pixel: float
-) -> tuple[float, np.ndarray, np.ndarray] | None:
-    """When, within a frame of offset 0, the parabolas before and after meet, if they do."""
-    sides = [(offsets * side >= 1) & (offsets * side <= _SIDE_FRAMES) for side in (-1, 1)]
-    trust = np.where(np.abs(offsets) > 1, 1, 0.3)  # The old corner's error spreads to its sides.
-    before, after = (polynomial.polyfit(offsets[s], positions[s], 2, w=trust[s]) for s in sides)
-    tries = np.linspace(-0.9, 0.9, 181)
-    gaps = np.linalg.norm(polynomial.polyval(tries, after - before), axis=0)
-    kick = np.linalg.norm(after[1] - before[1])
-    meet = kick > _LEAST_KICK * pixel and gaps.min() < 0.1 * kick
-    return (float(tries[gaps.argmin()]), before, after) if meet else None
+def _powers(offsets: Float[np.ndarray, "*batch"], degree: int) -> Float[np.ndarray, "*batch term"]:
+    """1, and then each power of the time before the corner and of the time after it."""
+    sides = np.stack([-offsets, offsets], axis=-1).clip(0)
+    return np.concatenate([sides**power for power in range(degree + 1)], axis=-1)[..., 1:]
 
 
-def _redrawn(body: Body, frame: int, corner: float, before: np.ndarray, after: np.ndarray) -> Body:
+def _fitted(
+    exposures: Float[np.ndarray, "frame instant"],
+    means: Float[np.ndarray, "frame 3"],
+    frame: int,
+    degree: int,
+) -> _Corner:
+    """The corner near a frame whose mean in each exposure comes nearest."""
+    apart = np.abs(exposures.mean(axis=1) - frame).round().astype(int)
+    near = apart < len(_TRUST)
+    trust, corners = _TRUST[apart[near], None], []
+    for time in (frame + np.linspace(-0.9, 0.9, 181)).tolist():
+        design = trust * _powers(exposures[near] - time, degree).mean(axis=1)
+        terms = np.linalg.lstsq(design, trust * means[near])[0]
+        miss = np.linalg.norm(design @ terms - trust * means[near])
+        corners.append(_Corner(time, terms, float(miss)))
+    return min(corners, key=lambda corner: corner.miss)
+
+
+def _redrawn(body: Body, corner: _Corner) -> Body:
     knots = body.animation.first - 1 + np.arange(len(body.animation.detail)) / DETAIL
-    rows = np.flatnonzero(np.abs(knots - frame - corner) < _REDRAWN_FRAMES)
-    offsets, times = knots[rows] - frame, torch.tensor(knots[rows]).float()
-    curves = (polynomial.polyval(offsets, side) for side in (before, after))
-    wanted = torch.tensor(np.where(offsets < corner, *curves).T).float()
+    rows = np.flatnonzero(np.abs(knots - corner.time) < _REDRAWN_FRAMES)
+    times, wanted = (torch.tensor(each).float() for each in (knots[rows], corner.at(knots[rows])))
     body = body.to(body.rest.device)
     for _ in range(10):
         body.animation.detail[rows] += wanted - body.position(times)

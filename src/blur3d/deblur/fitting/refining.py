@@ -80,6 +80,7 @@ def followed_scale(born: int) -> int:
 def refine(context: FitContext, estimate: FitState, chosen: Sequence[int], plan: Pass) -> FitState:
     """Trains the bodies with these numbers."""
     bodies, level, bounces = list(estimate.movers.bodies), plan.level, []
+    shutter = estimate.movers.blur.shutter.item()
     for index in chosen:
         areas = shown(context, estimate, bodies[index], level.scale)
         bodies[index] = resampled(bodies[index], areas, plan.area)
@@ -88,7 +89,7 @@ def refine(context: FitContext, estimate: FitState, chosen: Sequence[int], plan:
             and not bodies[index].bends
             and level.scale == 1
         ):
-            bodies[index], corners = with_corners(bodies[index])
+            bodies[index], corners = with_corners(bodies[index], shutter)
             bounces += corners
     estimate = estimate.with_bodies(*bodies).to(context.device)
     trainer = Trainer(context, estimate, level, [estimate.movers.bodies[i] for i in chosen])
