@@ -51,7 +51,7 @@ class Learner:
         rates[AXES], rates[CENTRE] = _AXIS_STEP * pixel, _CENTRE_STEP * pixel
         rates[TONES], rates[OPACITY] = _TONE_STEP, _OPACITY_STEP
         self.splats = Learned(body.splats, level.look * rates.to(body.splats), 0.99)
-        radius, shade = self.priors.radius_px * body.pixel, _SHADING_STEP * level.shading
+        radius, shade = self.priors.radius, _SHADING_STEP * level.shading
         move = level.motion * pixel
         rates = torch.tensor(
             [move] * 3 + [_TURNING * move / radius] * 4 + [shade / radius] * 3 + [shade]

@@ -12,6 +12,9 @@ _STRETCH, _TORSION, _BEND = 4e-4, 8e-4, 8e-5
 """Between neighbouring nodes, for each pixel by which they depart from moving as one."""
 _JERK, _TURN, _DETAIL = 2e-4, 1e-4, 3e-4
 _SHADING_CHANGE, _SHADING, _SHADING_STEP = 0.05, 1.5e-3, 5e-3
+_BENDING_RADIUS_PX, _RIGID_RADIUS_PX = 15, 60
+"""The largest for which these weights hold. A larger body is measured in larger pixels, since
+its picture has no more hold on it for being enlarged."""
 
 
 def _robust(vectors: Tensor, scale: float) -> Tensor:
@@ -27,13 +30,14 @@ class Priors:
     """Of one body. Each node's count for as much as the pixels that it moves."""
 
     def __init__(self, body: Body):
-        self.pixel, self.edges = body.pixel, nodes.edges(body)
-        self._spans = (body.rest[self.edges[1]] - body.rest[self.edges[0]]) / body.pixel
-        self.radius_px = body.reach / body.pixel
+        self.edges = nodes.edges(body)
+        spans = body.rest[self.edges[1]] - body.rest[self.edges[0]]
+        self.radius = float(spans.norm(dim=1).median()) if len(spans) else body.reach
         """From a node to the splats that it moves."""
-        if len(self._spans):
-            self.radius_px = float(self._spans.norm(dim=1).median())
-        self._area = self.radius_px**2 * (0.3 if body.bends else 2)
+        largest_px = _BENDING_RADIUS_PX if len(spans) else _RIGID_RADIUS_PX
+        self.pixel = max(body.pixel, self.radius / largest_px)
+        self._spans, self._radius_px = spans / self.pixel, self.radius / self.pixel
+        self._area = (self.radius / body.pixel) ** 2 * (0.3 if body.bends else 2)
 
     def cost(self, near: Animation, time: int, steady: bool) -> Tensor:
         """Around a frame. The path is left to other losses unless it is to be `steady`."""
@@ -46,10 +50,8 @@ class Priors:
         """Little jerk, a steady turn and steady shading."""
         path, turn = controls[..., POSITION] / self.pixel, normalize(controls[..., TURN], dim=-1)
         cost = steady * _JERK * _robust(path.diff(n=min(3, len(controls) - 1), dim=0), 2)
-        cost = cost + _TURN * _robust(2 * self.radius_px * turn.diff(n=2, dim=0), 2)
-        shading = controls[..., SHADING] * controls.new_tensor(
-            [self.radius_px * self.pixel] * 3 + [1]
-        )
+        cost = cost + _TURN * _robust(2 * self._radius_px * turn.diff(n=2, dim=0), 2)
+        shading = controls[..., SHADING] * controls.new_tensor([self.radius] * 3 + [1])
         cost = cost + _SHADING_CHANGE * shading.diff(dim=0).square().sum()
         cost = cost + _SHADING * shading.square().sum()
         if detail is not None:
@@ -70,5 +72,5 @@ class Priors:
             -1, keepdim=True
         )
         cost = _STRETCH * _length(stretch, 0.4) + _TORSION * _length(torsion, 1)
-        cost = cost + _BEND * _length(2 * self.radius_px * apart[..., TURN], 1)
+        cost = cost + _BEND * _length(2 * self._radius_px * apart[..., TURN], 1)
         return self._area * (cost + _SHADING_STEP * apart[..., -1].square().sum())
