@@ -161,7 +161,8 @@ class Machine:
     workers: int | None = None
     """Processes that load images. By default none on a CPU, and up to 12 for each GPU."""
     mixed_precision: bool | None = None
-    """By default on a GPU only."""
+    """By default on a GPU only, in float16. A CPU uses bfloat16, which pays if it has AVX-512
+    BF16 or AMX."""
     save_every_s: float = 60
     """Seconds between the checkpoints that a killed run resumes from."""
     show: bool = True

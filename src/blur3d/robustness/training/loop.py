@@ -134,7 +134,7 @@ def _fit(
             for step, batch in enumerate(_batches(examples, done, machine, team), done):
                 key = np.random.SeedSequence([*examples.key, step, team.rank])
                 torch.manual_seed(int(key.generate_state(1)[0]))  # For dropout.
-                with torch.autocast(device.type, torch.float16, enabled=half):
+                with torch.autocast(device.type, enabled=half):
                     loss = objective(batch)
                 value = team.mean(loss)
                 if not math.isfinite(value):

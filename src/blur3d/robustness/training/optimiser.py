@@ -10,7 +10,7 @@ from blur3d.robustness.settings import Schedule
 
 
 class Optimiser:
-    """SGD or AdamW on a schedule, with the loss scaling that half precision needs."""
+    """SGD or AdamW on a schedule, with the loss scaling that float16 needs."""
 
     def __init__(self, net: Net, schedule: Schedule, device: torch.device, half: bool) -> None:
         self.schedule = schedule
@@ -25,7 +25,7 @@ class Optimiser:
             if schedule.optimiser == "sgd"
             else torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         )
-        self.scaler = torch.amp.GradScaler(device.type, enabled=half)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=half and device.type != "cpu")
         self.names: dict[Tensor, str] = {value: name for name, value in net.named_parameters()}
 
     def step(self, loss: Tensor, step: int) -> None:
