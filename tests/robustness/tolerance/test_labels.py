@@ -74,7 +74,11 @@ def test_class_folders(measure, squares, tmp_path, answer):
     for n, name in enumerate(squares):
         (folder := tmp_path / "images" / ("dog" if n else "cat")).mkdir(exist_ok=True)
         (tmp_path / "images" / name).rename(folder / name)
-    found = measure(lambda _: answer, labels=tmp_path / "images", steps=STEPS[:1])
+
+    def model(image):
+        return answer if len(np.unique(image)) == 2 else "cat"
+
+    found = measure(model, labels=tmp_path / "images", steps=STEPS[:1])
     assert found.curves["accuracy"][0].value == 5 / 6
     assert [(part.name, part.shares[0]) for part in found.by_class] == [("dog", 1), ("cat", 0)]
 

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from blur3d import Blur3dError, MotionBlur
-from blur3d.robustness import measure_tolerance
 from blur3d.robustness.tolerance.curves import estimates
 from blur3d.robustness.tolerance.photos import Album
 from blur3d.robustness.tolerance.settings import Question
@@ -173,9 +172,10 @@ class TestSweeps:
             measure(lambda _: output, task=task, steps=ENDS, limit=1)
         assert not (tmp_path / "out/tolerance.csv").exists()
 
-    def test_a_constant_model_is_called_so(self, squares, tmp_path):
-        found = measure_tolerance(lambda _: "cat", tmp_path / "images", tmp_path / "o", steps=ENDS)
-        assert "the same output for every picture" in found.notes[-1]
+    def test_a_constant_model_is_refused(self, measure, tmp_path):
+        with pytest.raises(Blur3dError, match="the same output for every picture"):
+            measure(lambda _: "cat", steps=ENDS)
+        assert not (tmp_path / "out/tolerance.csv").exists()
 
     def test_a_model_that_raises_is_named_with_the_image(self, measure, detector):
         def fragile(image):

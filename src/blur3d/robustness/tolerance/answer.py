@@ -40,7 +40,7 @@ class Answer:
     def of(
         cls, model: str, task: Task, sweep: Sweep, keep: float, trials: list[Trial], show: bool
     ) -> "Answer":
-        """Refuses a model that gets nothing right even on the sharp images."""
+        """Refuses a model that gets nothing right on the sharp images, or never changes."""
         steps = list(zip(*trials, strict=True))
         if not next(iter(task.summary(steps[0]).values())) > 0:
             raise Blur3dError(
@@ -49,6 +49,11 @@ class Answer:
                 if task.labelled
                 else f"{model} finds nothing in the sharp images, so there is nothing to keep; "
                 "check its preprocessing, or lower --confidence"
+            )
+        if len({int(tally["answer"]) for trial in trials for tally in trial}) == 1:
+            raise Blur3dError(
+                f"{model} gives the same output for every picture, sharp or blurred, so nothing "
+                "can be measured; check its preprocessing, or give images that it tells apart"
             )
         found = []
         with progress(f"Scoring {model}", len(steps), show=show) as advance:

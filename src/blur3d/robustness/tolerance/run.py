@@ -22,7 +22,7 @@ from blur3d.robustness.tolerance.report import write_report
 from blur3d.robustness.tolerance.settings import Loading, Question, TaskName
 from blur3d.robustness.tolerance.sweep import Sweep
 from blur3d.robustness.tolerance.tasks import TASKS
-from blur3d.robustness.tolerance.trials import Trial, Trials, blamed
+from blur3d.robustness.tolerance.trials import Trials, blamed
 from blur3d.synth.motion import Motion
 
 _TABLES = "tolerance.csv", "versus.csv"
@@ -101,8 +101,7 @@ def measure_tolerance(
                 Answer.of(run.model.name, run.task, survey.sweep, question.keep, trials[-1], show)
             )
         notes = _notes(question, survey, len(album.names) - len(names), truths)
-        for answer, own in zip(answers, trials, strict=True):
-            notes += _doubts(answer, own)
+        notes += [doubt for answer in answers for doubt in _doubts(answer)]
         motion, (draft,) = _matching(answers[0], survey), writing.drafts
         for table, answer in zip(_TABLES, answers, strict=False):
             write_text(draft / table, _table(answer))
@@ -159,9 +158,7 @@ def _notes(
     return [note for note, holds in notes.items() if holds]
 
 
-def _doubts(answer: Answer, trials: list[Trial]) -> list[str]:
-    if len({int(tally["answer"]) for trial in trials for tally in trial}) == 1:
-        return [f"{answer.model} gave the same output for every picture, so this tells nothing."]
+def _doubts(answer: Answer) -> list[str]:
     if not answer.passing and answer.strengths[1].streak < 1:
         return [
             f"{answer.model} falls short even at a streak under a pixel: the noise, the rolling "

@@ -63,7 +63,8 @@ class Task(ABC):
         return {"agreement": self.agreed(tallies)}
 
     def agreed(self, tallies: Sequence[Tally]) -> float:
-        return share_kept(tallies)
+        total = joined(tallies, "total").sum()
+        return float(joined(tallies, "kept").sum() / total) if total else np.nan
 
     def counted(self, tallies: Sequence[Tally]) -> int:
         """How many things the first metric is a plain share of; 0 if it is none."""
@@ -80,11 +81,6 @@ def things(classes: Any, sizes: Any, kept: Any, total: Any = 1) -> Tally:
 
 def joined(tallies: Sequence[Tally], key: str) -> np.ndarray:
     return np.concatenate([tally[key] for tally in tallies])
-
-
-def share_kept(tallies: Sequence[Tally]) -> float:
-    total = joined(tallies, "total").sum()
-    return float(joined(tallies, "kept").sum() / total) if total else np.nan
 
 
 def sketch(values: np.ndarray) -> np.ndarray:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.metrics import accuracy_score
 
 from blur3d.robustness.tolerance.outputs import Choice, Size, choice_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, share_kept, things
+from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined, things
 from blur3d.synth.warp import Warp
 
 
@@ -20,14 +21,15 @@ class Classification(Task):
         return choice_of(output, self.names)
 
     def tally(self, predicted: Choice, reference: Choice, warp: Warp | None) -> Tally:
-        shown = {
+        own = {
+            "predicted": np.array([predicted.name]),
             "shown_own_name": np.array([predicted.name]),
             "shown_own_score": np.array([predicted.score]),
         }
-        return things([reference.name], np.nan, predicted.name == reference.name) | shown
+        return things([reference.name], np.nan, predicted.name == reference.name) | own
 
     def scores(self, tallies: Sequence[Tally]) -> list[float]:
-        return [share_kept(tallies)]
+        return [accuracy_score(joined(tallies, "classes"), joined(tallies, "predicted"))]
 
     def counted(self, tallies: Sequence[Tally]) -> int:
         return len(tallies)

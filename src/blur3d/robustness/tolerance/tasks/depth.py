@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from sklearn.metrics import mean_absolute_percentage_error
 
 from blur3d.robustness.datasets.base import Depth
 from blur3d.robustness.resizing import resized
@@ -39,13 +40,14 @@ class DepthEstimation(Task):
         wrong = np.zeros(scored.shape, bool)
         tally = things([], [], []) | {"errors": np.zeros((0, 2))}
         if (true := reference[scored].astype(float)).size:
-            ratios = self._aligned(predicted[scored].astype(float), true) / true
-            wrong[scored] = missed = (ratios >= _FACTOR) | (ratios <= 1 / _FACTOR)
+            aligned = self._aligned(predicted[scored].astype(float), true)
+            wrong[scored] = missed = (aligned >= true * _FACTOR) | (aligned <= true / _FACTOR)
             bands = np.searchsorted(np.quantile(true, [1 / 3, 2 / 3]), true)
             tally = things(
                 _BANDS, np.nan, np.bincount(bands, ~missed, 3), np.bincount(bands, None, 3)
             )
-            tally["errors"] = np.array([[1 - missed.mean(), abs(ratios - 1).mean()]])
+            abs_rel = mean_absolute_percentage_error(true, aligned)
+            tally["errors"] = np.array([[1 - missed.mean(), abs_rel]])
         nearness = predicted if self.inverse_depth else (predicted > 0) / predicted.clip(min=1e-12)
         shade = nearness / max(np.quantile(nearness[::4, ::4], 0.98), 1e-12)
         return tally | {

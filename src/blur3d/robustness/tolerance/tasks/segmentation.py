@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+from jaxtyping import Int
 from skimage.measure import label
+from sklearn.metrics import accuracy_score, jaccard_score
 
 from blur3d.robustness.datasets.base import IGNORE, Labels
-from blur3d.robustness.metrics import Scores, overlaps
 from blur3d.robustness.tolerance.outputs import Size, labels_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, sketch, things
+from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined, sketch, things
 from blur3d.synth.warp import Warp
 
 _SMALLEST_REGION_PX = 25
@@ -35,14 +36,26 @@ class Segmentation(Task):
         large = (areas >= _SMALLEST_REGION_PX) & (classes != IGNORE)
         names = [self.names.get(n, str(n)) for n in classes[large].tolist()]
         return things(names, np.sqrt(areas[large]), 2 * right[large] >= areas[large]) | {
-            "overlaps": overlaps(predicted, true, IGNORE),
+            "confusions": _confusions(predicted, true),
             "shown_own_labels": sketch(predicted),
             "shown_wrong": sketch((predicted != true) & (true != IGNORE)),
         }
 
     def scores(self, tallies: Sequence[Tally]) -> list[float]:
-        total = np.sum([tally["overlaps"] for tally in tallies], axis=0, keepdims=True)
-        return [per_cent / 100 for per_cent in Scores("segmentation", total).summary().values()]
+        true, predicted, pixels = joined(tallies, "confusions").T
+        if not len(true):
+            return [np.nan, np.nan]
+        return [
+            jaccard_score(true, predicted, average="macro", sample_weight=pixels),
+            accuracy_score(true, predicted, sample_weight=pixels),
+        ]
 
     def agreed(self, tallies: Sequence[Tally]) -> float:
         return self.scores(tallies)[0]
+
+
+def _confusions(predicted: Labels, true: Labels) -> Int[np.ndarray, "pair 3"]:
+    """Each true class, a class that it was given, and in how many pixels."""
+    pixels = np.bincount((256 * true.astype(int) + predicted)[true != IGNORE])
+    pairs = np.flatnonzero(pixels)
+    return np.c_[*np.divmod(pairs, 256), pixels[pairs]]
