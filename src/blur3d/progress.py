@@ -18,25 +18,6 @@ LOG_INTERVAL_S = 10
 
 
 @contextmanager
-def note_compiling() -> Iterator[None]:
-    """Tells a terminal why the first run after an install pauses."""
-    from numba.core import event
-
-    class Listener(event.Listener):
-        silent = not sys.stderr.isatty()
-
-        def on_start(self, _: event.Event) -> None:
-            if not self.silent:
-                self.silent = True
-                print("Compiling kernels; later runs will not need to.", file=sys.stderr)
-
-        def on_end(self, _: event.Event) -> None: ...
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
-
-
-@contextmanager
 def progress(title: str, total: int, *, show: bool = True) -> Iterator[Callable[..., None]]:
     """Yields `advance(steps=1, note="")`. A terminal gets a bar; a log gets a line now and then."""
     console = Console(stderr=True)

@@ -13,7 +13,6 @@ import tyro
 
 from blur3d.errors import Blur3dError, print_error
 from blur3d.extras import needs
-from blur3d.progress import note_compiling
 
 _EXTRAS = {
     **dict.fromkeys(["calibrate", "demo", "export", "fit", "inspect"], "deblur"),
@@ -27,9 +26,9 @@ _EXTRAS = {
 
 @contextmanager
 def _quiet_kernels() -> Iterator[None]:
-    """A command has its own note of compiling, and gives it to a terminal only."""
+    """A command tells only a terminal that it is compiling."""
     log = logging.getLogger("blur3d.compiling")
-    before, log.disabled = log.disabled, True
+    before, log.disabled = log.disabled, not sys.stderr.isatty()
     try:
         yield
     finally:
@@ -48,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments and arguments[0] in names:
             name, *options = arguments
             command = import_module(f"{__name__}.{name}").main
-            with _quiet_kernels(), note_compiling(), needs(_EXTRAS.get(name, "all")):
+            with _quiet_kernels(), needs(_EXTRAS.get(name, "all")):
                 return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
         tyro.extras.subcommand_cli_from_dict(
             {name: import_module(f"{__name__}.{name}").main for name in names},

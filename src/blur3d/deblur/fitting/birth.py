@@ -32,6 +32,11 @@ _SHUTTERS = 0.4, 1.0
 """Blur that is painted on a young body would explain the rest, and pull the shutter to zero."""
 
 
+def around(start: int, frames: range) -> range:
+    """A frame, and those of `frames` that are beside it."""
+    return range(max(start - 1, frames.start), min(start + 2, frames.stop))
+
+
 def born(
     context: FitContext, estimate: FitState, cells: np.ndarray, cell: float, start: int
 ) -> tuple[FitState, dict[int, float]]:
@@ -42,7 +47,7 @@ def born(
     """
     fog = _fog(context, estimate, cells, cell, start)
     level = Training(scale_for(cell, fog.pixel), look=2, motion=0, shutters=None, fade=1e-4)
-    known = range(max(start - 1, 0), min(start + 2, context.frame_count))
+    known = around(start, range(context.frame_count))
     beside = [(time, time - start) for time in known if time != start]
     still = estimate.with_bodies(*estimate.movers.bodies, fog.to(fog.rest.device)).with_blur(Blur())
     kept = _train(context, still, level, range(start, start + 1), _STILL_STEPS)
@@ -66,7 +71,7 @@ def _grown(
     context: FitContext, estimate: FitState, moving: Body, fog: Body, start: int, level: Training
 ) -> tuple[FitState, dict[int, float]]:
     """From a body's motion around `start`, with the fog's splats again."""
-    known = range(max(start - 1, 0), min(start + 2, context.frame_count))
+    known = around(start, range(context.frame_count))
     body = replace(moving, splats=fog.splats).to(fog.rest.device)
     if len(known) == 2:
         coast(body, start, -1 if start == known[0] else 1)

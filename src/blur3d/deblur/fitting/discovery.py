@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from blur3d.deblur.fitting.birth import born, followed
+from blur3d.deblur.fitting.birth import around, born, followed
 from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import Glance, glance, glances
 from blur3d.deblur.fitting.delays import whole_delays
@@ -89,10 +89,6 @@ def _belongs(cells: np.ndarray, cell: float, body: Body, time: int) -> bool:
     return bool(KDTree(body.posed(time)[CENTRE].numpy()).query(cells)[0].min() < body.reach / 8)
 
 
-def _around(start: int, body: Body) -> range:
-    return range(max(start - 1, body.frames[0]), min(start + 1, body.frames[-1]) + 1)
-
-
 def _joined(context: FitContext, estimate: FitState, starts: Starts) -> tuple[FitState, Starts]:
     """If the last body takes over where another was lost, it is tried in that one's frames too."""
     *earlier, new = estimate.movers.bodies
@@ -106,7 +102,7 @@ def _joined(context: FitContext, estimate: FitState, starts: Starts) -> tuple[Fi
         ):
             continue
         others = estimate.with_bodies(*earlier[:index], *earlier[index + 1 :], new)
-        known, scale = _around(starts[-1][0], new), coarsest_scale(context, estimate, new)
+        known, scale = around(starts[-1][0], new.frames), coarsest_scale(context, estimate, new)
         again, misfits = followed(context, others.to(end.device), known, scale)
         times = torch.tensor(
             [time for time in old.frames if misfits.get(time, 1) < MOST_MISFIT]
@@ -125,7 +121,7 @@ def _followed_again(context: FitContext, estimate: FitState, starts: Starts) -> 
         misled = values.max() > 2 * np.median(values) + 0.1 or len(values) < context.frame_count
         if misled and any(later.reach > bodies[index].reach / 4 for later in bodies[index + 1 :]):
             body = bodies.pop(index)
-            known, scale = _around(start, body), coarsest_scale(context, estimate, body)
+            known, scale = around(start, body.frames), coarsest_scale(context, estimate, body)
             again, _ = followed(context, estimate.with_bodies(*bodies, body), known, scale)
             bodies.insert(index, again.movers.bodies[-1])
             estimate = again.with_bodies(*bodies)

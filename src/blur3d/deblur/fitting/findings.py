@@ -33,10 +33,13 @@ def sentences(scene: Scene, capture: Capture) -> Iterator[str]:
     for index, name in enumerate(scene.training_cameras):
         yield from _corrections(scene, capture.view(name), index)
         if (left := scene.errors.get(name, (0, 0))[1]) > _NOTABLE_MISFIT:
-            cause = "it moves during the clip" if _moves(capture.view(name)) else None
-            yield f"{left:.0%} of what moves in {name} is unexplained" + (
-                f"; {cause}" if cause else ""
-            )
+            yield _unexplained(name, left, _moves(capture.view(name)))
+
+
+def _unexplained(name: str, share: float, moves: bool) -> str:
+    return (
+        f"{share:.0%} of what moves in {name} is unexplained" + "; it moves during the clip" * moves
+    )
 
 
 def _corrections(scene: Scene, stated: View, index: int) -> Iterator[str]:
@@ -88,7 +91,11 @@ def refuse_junk(scene: Scene, folder: Path | None) -> None:
     shares = [scene.errors.get(name, (0, 0))[1] for name in scene.training_cameras]
     if (usual := float(np.quantile(shares, 0.5, method="lower"))) <= MOST_UNEXPLAINED:
         return
-    moving = [note.split()[5] for note in scene.notes if note.endswith("moves during the clip")]
+    moving = [
+        name
+        for name, (_, left) in scene.errors.items()
+        if _unexplained(name, left, True) in scene.notes
+    ]
     if moving:
         cause = (
             f"the picture of {', '.join(moving)} does not hold still; use tripods, or hold it out"
