@@ -8,10 +8,20 @@ import numpy as np
 
 from blur3d.restore.footage import Footage
 from blur3d.restore.lighting import relit
-from blur3d.restore.pixels import FLOOR, Picture, Rgba, grey, over, resize, soften, survey_scale
+from blur3d.restore.pixels import (
+    FLOOR,
+    Picture,
+    Rgba,
+    grey,
+    over,
+    resize,
+    soften,
+    survey_scale,
+    to_tone,
+)
 
 _POOL_PX = 5
-_MOST_SHARE, _DOUBT = 0.6, 1.0
+_MOST_SHARE = 0.6
 
 
 class Opinion(NamedTuple):
@@ -40,12 +50,12 @@ def guided(recorded: Picture, restored: Picture, opinion: Opinion, footage: Foot
     """
     plate, blurred, sharp = (footage.info.display.to_stored(np.copy(each)) for each in opinion)
     frame, own = (resize(each, plate.shape) for each in (recorded, restored - recorded))
-    plate = relit(np.sqrt(plate / np.float32(footage.white) + FLOOR), frame) ** 2
+    plate = relit(to_tone(plate / np.float32(footage.white)), frame) ** 2
     for layer in blurred, sharp:
         layer[..., :3] = layer[..., :3] / footage.white + FLOOR * layer[..., 3:]
     predicted, pool = over(blurred, plate), _POOL_PX * survey_scale(plate.shape)
     change = over(sharp, plate) - predicted
     energy, left = (soften(grey(each**2), pool) for each in (change, frame - predicted))
-    share = _MOST_SHARE * energy / (energy + _DOUBT * left + 1e-7)
+    share = _MOST_SHARE * energy / (energy + left + 1e-7)
     more = share[..., None] * (change - own)
     return restored + cv2.resize(more, restored.shape[1::-1], interpolation=cv2.INTER_CUBIC)

@@ -1,5 +1,7 @@
 """The fit's parts, each against mathematics or a plain reading of its input."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -102,6 +104,14 @@ def test_nodes_that_move_as_one_make_the_same_rigid_body_again():
     torch.testing.assert_close(again.posed(2.3), rigid.posed(2.3), atol=0.3, rtol=0)
     body.animation.controls[3:, :, 2] += body.rest[:, 0] ** 2 / 50
     assert nodes.as_rigid(body, everywhere)[1] > 1
+
+
+@pytest.mark.parametrize(("frames", "bends"), [(3, False), (12, True)])
+def test_a_short_bend_in_a_long_clip_counts_and_a_glitch_does_not(frames, bends):
+    body = nodes.with_nodes(two_legs(), 1)
+    body = replace(body, animation=body.animation.extended(range(200)), pixel=0.1)
+    body.animation.controls[150 : 150 + frames, :, 2] += body.rest[:, 0] ** 2 / 50
+    assert nodes.simplest(body, torch.ones(len(body.splats)), 1).bends == bends
 
 
 def test_a_shadow_that_lies_in_most_frames_stays_out_of_the_plate():

@@ -22,10 +22,6 @@ _STILL_STEPS, _FIRST_STEPS = 40, 150
 _FOLLOWED_AREA = 4
 _FOG, _CLEAR = 0.15, 0.04
 """The opacity with which splats start, and below which they are dropped."""
-_RIGID_PX = 0.6
-"""A body is rigid if its nodes keep their places this well, in the pixels of following."""
-_LEAST_BENDING_PX = 20
-"""From the centre to the rim. A smaller body is too small to show a bend."""
 _FEW_CAMERAS, _RIGID_MISFIT = 3, 0.2
 """So few cameras cannot hold nodes in place. A body is then rigid if that leaves less than this."""
 _SHUTTERS = 0.4, 1.0
@@ -101,9 +97,7 @@ def followed(
     good = [time for time, misfit in found.items() if misfit < LOST] or known
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
     if body.bends:
-        rigid, miss = nodes.as_rigid(body, shown(context, estimate, body, scale))
-        if miss < _RIGID_PX * scale * body.pixel or body.reach < _LEAST_BENDING_PX * body.pixel:
-            body = rigid
+        body = nodes.simplest(body, shown(context, estimate, body, scale), scale)
     return estimate.with_last(body), {time: found[time] for time in body.frames}
 
 

@@ -17,6 +17,7 @@ from blur3d.deblur.fitting.training import Trainer
 from blur3d.deblur.model.blur import Exposure
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE, halves
+from blur3d.deblur.start.nodes import simplest
 
 MOST_SPLATS = 100_000
 """Of one body. Past this, splats grow."""
@@ -83,7 +84,7 @@ def refine(context: FitContext, estimate: FitState, chosen: Sequence[int], plan:
     shutter = estimate.movers.blur.shutter.item()
     for index in chosen:
         areas = shown(context, estimate, bodies[index], level.scale)
-        bodies[index] = resampled(bodies[index], areas, plan.area)
+        bodies[index] = resampled(simplest(bodies[index], areas, level.scale), areas, plan.area)
         if (
             isinstance(estimate.movers.blur, Exposure)
             and not bodies[index].bends

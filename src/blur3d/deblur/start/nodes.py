@@ -19,6 +19,11 @@ _BLEND = 0.55
 """The deviation of a node's weight, in gaps between nodes."""
 _TOUCH_CELLS = 1.8
 _LEAST_GAP_PX = 9
+_LASTING_FRAMES = 9
+_RIGID_PX = 0.6
+"""A body is rigid if its nodes keep their places this well, in the pixels that it was fitted at."""
+_LEAST_BENDING_PX = 20
+"""From the centre to the rim. A smaller body is too small to show a bend."""
 
 
 def with_nodes(body: Body, cell: float) -> Body:
@@ -87,11 +92,20 @@ def edges(body: Body) -> Int[Tensor, "2 edge"]:
     return (shared + shared.T > 0).nonzero().T
 
 
+def simplest(body: Body, shown: Float[Tensor, " splat"], scale: int) -> Body:
+    """Rigid, unless pictures that are `scale` times smaller than the frames show it to bend."""
+    if not body.bends:
+        return body
+    rigid, miss = as_rigid(body, shown)
+    small = body.reach < _LEAST_BENDING_PX * body.pixel
+    return rigid if small or miss < _RIGID_PX * scale * body.pixel else body
+
+
 def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     """The nearest rigid body, and by how much its nodes miss those of the splats `shown`.
 
-    That is a node's distance from its usual place, which a quarter of the nodes exceed in a fifth
-    of the frames. So a bounce or a lost frame does not count.
+    That is a node's distance from its usual place, which a tenth of the nodes exceed in most of
+    some nine frames in a row. So a bounce or a lost frame does not count.
     """
     mass = torch.bincount(body.links[:, 0], shown, len(body.rest)).double().numpy() + 1e-9
     places, weights = body.animation.controls[..., POSITION].double().numpy(), mass / mass.sum()
@@ -104,7 +118,7 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
         )
         local = (offsets @ turns.as_matrix())[1:-1]
         apart = np.linalg.norm(local - np.median(local, axis=0), axis=2)
-        misses = np.quantile(apart, 0.8, axis=0)
+        misses = ndimage.median_filter(apart, (_LASTING_FRAMES, 1)).max(axis=0)
         weights = mass / (1 + (misses / (np.median(misses) + body.pixel / 10)) ** 2)
         weights /= weights.sum()
         shape = np.median(local, axis=0) + centre
@@ -118,4 +132,4 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     rigid = Body.rigid(
         splats, torch.tensor(centre).float(), replace(body.animation, controls=single), body.pixel
     )
-    return rigid, float(np.quantile(misses, 0.75, weights=mass, method="inverted_cdf"))
+    return rigid, float(np.quantile(misses, 0.9, weights=mass, method="inverted_cdf"))
