@@ -94,8 +94,9 @@ def _copy(source: Path, folder: Path) -> None:
 
 
 def _edit(video: Path, folder: Path, edit) -> None:
+    """Without loss, so that a case differs from its source in one way only."""
     frames = edit(list(read_video(video)))
-    write_video(folder / video.name, frames, probe_video(video).fps, crf=10, full_chroma=True)
+    write_video(folder / video.name, frames, probe_video(video).fps, crf=0, full_chroma=True)
 
 
 def _darker(frame: np.ndarray) -> np.ndarray:

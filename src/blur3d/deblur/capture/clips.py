@@ -1,6 +1,6 @@
 """What one camera recorded: a video, a run of frames or one photograph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -84,10 +84,10 @@ class VideoClip:
             return np.zeros(len(frames))
         return self.times[self._picked(frames)] * self.rate - frames
 
-    def read(self, frames: range) -> Iterator[Frame]:
+    def read(self, frames: Sequence[int]) -> Iterator[Frame]:
         return (frame.shown(self.white) for frame in read_stored(self.info, self._picked(frames)))
 
-    def _picked(self, frames: range) -> list[int]:
+    def _picked(self, frames: Sequence[int]) -> list[int]:
         return [index if self.numbers is None else self.numbers[index] for index in frames]
 
 
@@ -116,7 +116,7 @@ class ImageClip:
     def lags(self, frames: range) -> Float[np.ndarray, " frames"]:
         return np.zeros(len(frames))
 
-    def read(self, frames: range) -> Iterator[Frame]:
+    def read(self, frames: Sequence[int]) -> Iterator[Frame]:
         for index in frames:
             frame = read_rgb(self.files[index])
             if frame.shape[1::-1] != self.size:

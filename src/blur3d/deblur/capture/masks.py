@@ -1,6 +1,6 @@
 """Users' masks: white marks what moves in masks/, and black what to ignore in valid/."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ def paced_like(masks: Clip, clip: Clip) -> Clip:
     return replace(masks, files=tuple(masks.files[number] for number in clip.numbers))
 
 
-def read_object_masks(clip: Clip, frames: range, lens: Lens) -> Iterator[Mask]:
+def read_object_masks(clip: Clip, frames: Sequence[int], lens: Lens) -> Iterator[Mask]:
     rectify = Rectifier(lens)
     if isinstance(clip, ImageClip):
         marks = (read_mask(clip.files[index]) for index in frames)

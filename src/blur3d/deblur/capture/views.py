@@ -1,6 +1,6 @@
 """A capture as the fit sees it: pinhole cameras whose frames stream from disk."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,15 +58,18 @@ class View:
         """Its frames, its object masks and its masks of valid pixels."""
         return self.clip.files, self.mask_clip.files if self.mask_clip else (), self.valid_masks
 
-    def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
+    def frames(self, part: slice | Sequence[int] = slice(None)) -> Iterator[Frame]:
         """The selected frames in 8-bit sRGB, or a part of them. Each call reads the disk anew."""
-        return map(Rectifier(self.lens), self.clip.read(self.frame_numbers[part]))
+        return map(Rectifier(self.lens), self.clip.read(self._numbers(part)))
 
-    def object_masks(self, part: slice = slice(None)) -> Iterator[Mask] | None:
+    def object_masks(self, part: slice | Sequence[int] = slice(None)) -> Iterator[Mask] | None:
         """The user's masks of what moves, one for each of `frames(part)`, if there are any."""
         if self.mask_clip is None:
             return None
-        return read_object_masks(self.mask_clip, self.frame_numbers[part], self.lens)
+        return read_object_masks(self.mask_clip, self._numbers(part), self.lens)
+
+    def _numbers(self, part: slice | Sequence[int]) -> list[int]:
+        return np.array(self.frame_numbers)[part].tolist()
 
     @cached_property
     def valid(self) -> Bool[np.ndarray, "height width"] | None:

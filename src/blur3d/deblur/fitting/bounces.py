@@ -21,6 +21,7 @@ _REDRAWN_FRAMES = 2.6
 _EVIDENCE = 0.5
 """Cubics replace the parabolas of free flight if they leave less than this share of the miss."""
 _EXPOSURE = np.linspace(-0.45, 0.45, 10)
+_OFFSETS = np.linspace(-0.9, 0.9, 181)
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ def with_corners(body: Body, shutter: float) -> tuple[Body, list[float]]:
     for index in np.argsort(-kicks)[: (kicks > _LEAST_KICK * body.pixel).sum()]:
         frame = body.frames[index + 3]
         if all(abs(frame - time) > 3 for time in times):
-            parabolas, cubics = (_fitted(exposures, means, frame, degree) for degree in (2, 3))
-            room = min(frame - body.frames[0], body.frames[-1] - frame) >= len(_TRUST) - 1
-            corner = cubics if room and cubics.miss < _EVIDENCE * parabolas.miss else parabolas
+            corner = _corner(exposures, means, frame, _TRUST)
+            if abs(corner.time - frame) > shutter / 2 - 0.05:  # It spoils no exposure.
+                corner = _corner(exposures, means, frame, np.ones_like(_TRUST))
             if corner.kick > max(_LEAST_KICK * body.pixel, 10 * corner.miss):
                 times.append(corner.time)
                 body = _redrawn(body, corner)
@@ -65,22 +66,33 @@ def _powers(offsets: Float[np.ndarray, "*batch"], degree: int) -> Float[np.ndarr
     return np.concatenate([sides**power for power in range(degree + 1)], axis=-1)[..., 1:]
 
 
+def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, trust: np.ndarray) -> _Corner:
+    """Near a frame. `trust` is that of each frame by its distance from there."""
+    apart = np.abs(exposures.mean(axis=1) - frame).round().astype(int)
+    near = apart < len(trust)
+    known = exposures[near], means[near], trust[apart[near], None]
+    parabolas, cubics = (
+        min(
+            (_fitted(*known, frame + offset, degree) for offset in _OFFSETS.tolist()),
+            key=lambda corner: corner.miss,
+        )
+        for degree in (2, 3)
+    )
+    room = near.sum() == 2 * len(trust) - 1
+    return cubics if room and cubics.miss < _EVIDENCE * parabolas.miss else parabolas
+
+
 def _fitted(
     exposures: Float[np.ndarray, "frame instant"],
     means: Float[np.ndarray, "frame 3"],
-    frame: int,
+    trust: Float[np.ndarray, "frame 1"],
+    time: float,
     degree: int,
 ) -> _Corner:
-    """The corner near a frame whose mean in each exposure comes nearest."""
-    apart = np.abs(exposures.mean(axis=1) - frame).round().astype(int)
-    near = apart < len(_TRUST)
-    trust, corners = _TRUST[apart[near], None], []
-    for time in (frame + np.linspace(-0.9, 0.9, 181)).tolist():
-        design = trust * _powers(exposures[near] - time, degree).mean(axis=1)
-        terms = np.linalg.lstsq(design, trust * means[near])[0]
-        miss = np.linalg.norm(design @ terms - trust * means[near])
-        corners.append(_Corner(time, terms, float(miss)))
-    return min(corners, key=lambda corner: corner.miss)
+    """The corner at that time whose mean in each exposure comes nearest."""
+    design = trust * _powers(exposures - time, degree).mean(axis=1)
+    terms = np.linalg.lstsq(design, trust * means)[0]
+    return _Corner(time, terms, float(np.linalg.norm(design @ terms - trust * means)))
 
 
 def _redrawn(body: Body, corner: _Corner) -> Body:

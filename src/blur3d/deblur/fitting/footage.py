@@ -30,6 +30,12 @@ _LEVELS = 1 << 13
 _CODES = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
 
 
+def scattered(frames: range, about: int) -> list[int]:
+    """One frame of each run of a few. Even steps could catch every stride in the same pose."""
+    step, rng = max(round(len(frames) / about), 1), np.random.default_rng(0)
+    return [int(rng.choice(frames[first : first + step])) for first in range(0, len(frames), step)]
+
+
 def to_tones(image: Image) -> Picture:
     return cv2.LUT(image, TONES)
 
@@ -91,7 +97,7 @@ class Footage:
     @cached_property
     def doubtful(self) -> plates.Mask:
         """Where most frames differ from the plate, or what that encloses: it may hold a ghost."""
-        frames = range(0, len(self.instants), len(self.instants) // (2 * _SAMPLES) + 1)
+        frames = scattered(range(len(self.instants)), 2 * _SAMPLES)
         busy = np.mean([self.marks(frame) > plates.SAME for frame in frames], axis=0) > 0.5
         return ndimage.binary_fill_holes(
             cv2.morphologyEx(busy.astype(np.uint8), cv2.MORPH_CLOSE, disc(7))
@@ -132,8 +138,7 @@ class Footage:
         return self.picture(frame, self.small_box, self.small_scale)
 
     def _plate(self, source: View, cameras: int) -> Image:
-        count = len(self.instants)
-        part = slice(None, None, max(round(count / _SAMPLES), 1))
+        part = scattered(range(len(self.instants)), _SAMPLES)
         samples = [to_tones(resize(frame, self.small_shape)) for frame in source.frames(part)]
         masks = [self._small_mask(mask) for mask in source.object_masks(part) or ()]
         most = max(_CUT_PIXELS[0], _CUT_PIXELS[1] // cameras)

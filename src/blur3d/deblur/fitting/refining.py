@@ -138,12 +138,8 @@ def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
     """
     bodies, rng = [learner.body for learner in trainer.learners], context.rng
     frames = np.unique([frame for body in bodies for frame in body.frames])
-    length = max(len(frames) / _USUAL_FRAMES, 0.5)
-    steps = (
-        plan.steps
-        * context.effort
-        * (2.4 * length**0.8 if any(b.bends for b in bodies) else length**0.5)
-    )
+    length = max(len(frames) / _USUAL_FRAMES, 0.65) ** 0.8
+    steps = plan.steps * context.effort * length * (2.4 if any(b.bends for b in bodies) else 1)
     steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.85
     odds = np.ones(len(frames))
     if plan.focus:
