@@ -16,6 +16,8 @@ ROTATION = 0.5
 NOISE = Noise(shot=2e-4, read=1e-3)
 
 _EXPOSURE_S, _READOUT_S = 1 / 50, 0.03
+_TRAINING_EXPOSURE_S = 1 / 60, 1 / 30
+"""From the limit that `tolerance` finds for the cpu preset's sharp model, to twice that."""
 
 
 def recipe_transform(job: Job) -> Transform | None:
@@ -38,8 +40,9 @@ def recipe_transform(job: Job) -> Transform | None:
 
 def _training_motion(job: Job) -> Motion:
     """A depth network's loss compares the sharp frames, so nothing may skew what it sees."""
-    mixed = Motion(
-        exposure=(_EXPOSURE_S / 10, _EXPOSURE_S),
+    mixed = Motion.of(
+        "car",
+        exposure=_TRAINING_EXPOSURE_S,
         turn=(0, job.blur.strength * LEVELS["L3"] / _EXPOSURE_S),
         speed=(0, 10),
         readout=(0, _READOUT_S),
