@@ -60,4 +60,9 @@ def main(
         overwrite=overwrite,
     )
     print_results(results)
-    print(report_folder(output, split) / "report.html")
+    folder = report_folder(output, split)
+    if seeds > 1:
+        print(
+            f"Those are the first seed's scores; {folder / 'summary.csv'} has all {seeds} seeds'."
+        )
+    print(folder / "report.html")

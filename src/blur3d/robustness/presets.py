@@ -140,7 +140,7 @@ class Setup:
     """DMBA's blur model. By default paper in the paper preset, else physical."""
     motion: str | None = None
     """The motion recipe's blur: a platform, or a motion.json such as `blur3d tolerance` writes.
-    By default a mix whose turn gives up to L3's streak."""
+    By default a car's, at 1/60 to 1/30 s and up to --strength rad/s."""
     seed: int = 0
     """Of the weights, the crops and all blur."""
 
