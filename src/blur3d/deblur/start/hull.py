@@ -63,7 +63,10 @@ def find_hull(
     points = points[_inside(silhouettes, points)]
     if not len(points) or not (radii := _radii(silhouettes, points)).any():
         return None
-    seed, radius = points[radii.argmax()], radii.max()
+    best = radii.argmax()
+    if _ahead(silhouettes, points[best]) is not None:  # Such a hull may widen without end.
+        best = (radii / np.linalg.norm(points - silhouettes[0].view.position, axis=1)).argmax()
+    seed, radius = points[best], radii[best]
     sizes = [abs(float(s.view.project(seed)[1])) / s.view.camera.fx for s in silhouettes]
     finest = _LEAST_CELL_PX * pixel * float(np.median(sizes))
     cell, box = max(radius / 4, finest), seed + 3 * radius * np.array([[-1], [1]])
@@ -71,6 +74,7 @@ def find_hull(
         cells = _shortened(silhouettes, _joined(silhouettes, seed, box, cell), cell)
         if not len(cells):
             return None
+        seed = cells[np.linalg.norm(cells - seed, axis=1).argmin()]  # It may have been cut off.
         ends = np.stack([cells.min(axis=0), cells.max(axis=0)])
         cut = np.abs(ends - box) < 1.5 * cell
         box = ends + np.array([[-1], [1]]) * np.where(cut, np.ptp(ends, axis=0).max() / 2, 3 * cell)
@@ -135,19 +139,21 @@ def _radii(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
     return np.sort(allowed, axis=1)[np.arange(len(points)), (seeing - 1) // 3]
 
 
+def _ahead(silhouettes: Sequence[Silhouette], point: np.ndarray) -> np.ndarray | None:
+    """The one direction in which the cameras see a point, if they stand so close together."""
+    rays = point - np.array([each.view.position for each in silhouettes])
+    mean = (rays / np.linalg.norm(rays, axis=1, keepdims=True)).mean(axis=0)
+    return mean / np.linalg.norm(mean) if np.linalg.norm(mean) >= _CLOSE_TOGETHER else None
+
+
 def _shortened(silhouettes: Sequence[Silhouette], cells: Points, cell: float) -> Points:
     """Cameras that stand close together leave a hull with long points, towards them and away.
 
     Such a hull is cut to be as deep as it is wide, around the depth at which it looks largest.
     """
-    if not len(cells):
+    if not len(cells) or (ahead := _ahead(silhouettes, cells.mean(axis=0))) is None:
         return cells
-    eyes = np.array([each.view.position for each in silhouettes])
-    rays = cells.mean(axis=0) - eyes
-    ahead = (rays / np.linalg.norm(rays, axis=1, keepdims=True)).mean(axis=0)
-    if np.linalg.norm(ahead) < _CLOSE_TOGETHER:
-        return cells
-    depths = (cells - eyes.mean(axis=0)) @ ahead / np.linalg.norm(ahead)
+    depths = (cells - np.mean([each.view.position for each in silhouettes], axis=0)) @ ahead
     slices = ((depths - depths.min()) / cell).astype(int)
     largest = ndimage.gaussian_filter1d(np.bincount(slices, depths**-2.0), 2).argmax()
     across = cells[np.abs(slices - largest) <= 1]
