@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blur3d.restore import match
+from blur3d.restore.footage import Footage
 from blur3d.restore.lighting import relit
 from blur3d.restore.montage import plate_weights
 from blur3d.restore.motion import Motion, basis
 from blur3d.restore.pixels import soften, to_tone
+from blur3d.restore.plate import clean_plate, scattered
 from blur3d.restore.smear import new_scratch, smear
 from blur3d.restore.steady import find_shift, shifted, travel_px
 from blur3d.restore.survey import parts
@@ -161,3 +163,20 @@ def test_parts_cover_the_frames_once_and_evenly(count, most):
     assert [number for piece in pieces for number in piece] == list(range(5, 5 + count))
     assert max(map(len, pieces)) <= most
     assert max(map(len, pieces)) == pytest.approx(min(map(len, pieces)), abs=1)
+
+
+@pytest.mark.parametrize("period", [5, 10, 20, 40])
+def test_a_plates_samples_catch_a_repeated_motion_in_many_poses(period):
+    frames = scattered(range(240), 24)
+    assert frames == sorted(set(frames))
+    assert len(frames) == 24
+    assert len({frame % period for frame in frames}) >= min(period, 24) / 2
+    assert scattered(range(3, 20), 24) == list(range(3, 20))
+
+
+def test_a_repeated_motion_stays_out_of_the_plate(studio):
+    """24 even steps through these 231 frames would all show one pose."""
+    cycle = studio.filmed(times=(3, 5, 7, 9, 11, 12, 10, 8, 6, 4))
+    footage = Footage.open(studio.video(frames=(24 * cycle)[:231]))
+    plate = footage.light(clean_plate(footage, range(231)))
+    assert (np.abs(plate - studio.scene.wall).max(axis=2) > 0.1).mean() < 0.005

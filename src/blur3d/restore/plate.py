@@ -16,8 +16,8 @@ _TREMOR = 0.006
 
 def clean_plate(footage: Footage, span: range) -> Picture | None:
     """The plate as the span's middle frame would show it, or None if the camera moves."""
-    near = _evenly(span, _SAMPLES)
-    far = {n for n in _evenly(range(footage.info.frame_count), _FAR_SAMPLES) if n not in span}
+    near = set(scattered(span, _SAMPLES))
+    far = {n for n in scattered(range(footage.info.frame_count), _FAR_SAMPLES) if n not in span}
     (reference,) = footage.read([span[len(span) // 2]])
     numbers, scale = sorted(near | far), survey_scale(reference.shape)
     first, shifts, gains, samples = shrink(reference, scale), {}, [], []
@@ -43,5 +43,7 @@ def clean_plate(footage: Footage, span: range) -> Picture | None:
     return plate
 
 
-def _evenly(frames: range, most: int) -> set[int]:
-    return {frames[round(index)] for index in np.linspace(0, len(frames) - 1, most)}
+def scattered(frames: range, most: int) -> list[int]:
+    """One frame of each of `most` runs. Even steps could catch every stride in the same pose."""
+    rng = np.random.default_rng(0)
+    return [int(rng.choice(run)) for run in np.array_split(frames, min(most, len(frames)))]

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.deblur import load_capture
 from blur3d.deblur.fitting.adam import Learned
-from blur3d.deblur.fitting.footage import Box, Footage, scattered, shrunk_tones, to_codes, to_tones
+from blur3d.deblur.fitting.footage import Box, Footage, shrunk_tones, to_codes, to_tones
 from blur3d.deblur.fitting.twists import Pulls
 from blur3d.deblur.model.animation import TURN, Animation
 from blur3d.deblur.model.body import Body
@@ -112,15 +112,6 @@ def test_a_short_bend_in_a_long_clip_counts_and_a_glitch_does_not(frames, bends)
     body = replace(body, animation=body.animation.extended(range(200)), pixel=0.1)
     body.animation.controls[150 : 150 + frames, :, 2] += body.rest[:, 0] ** 2 / 50
     assert nodes.simplest(body, torch.ones(len(body.splats)), 1).bends == bends
-
-
-@pytest.mark.parametrize("period", [6, 12, 24, 48])
-def test_the_plates_samples_catch_a_repeated_motion_in_many_poses(period):
-    frames = scattered(range(240), 20)
-    assert frames == sorted(set(frames))
-    assert len(frames) == 20
-    assert len({frame % period for frame in frames}) >= min(period, 20) / 2
-    assert scattered(range(24), 20) == list(range(24))
 
 
 def test_a_shadow_that_lies_in_most_frames_stays_out_of_the_plate():

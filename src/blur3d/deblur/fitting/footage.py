@@ -17,23 +17,18 @@ from blur3d.deblur.kernels.compare import TONES
 from blur3d.deblur.start import plates
 from blur3d.restore.lighting import lighting
 from blur3d.restore.pixels import FLOOR, Picture, disc, resize, shrink, survey_scale
+from blur3d.restore.plate import scattered
 
 Image = UInt8[np.ndarray, "height width 3"]
 
 _TILE = 16
 _SPOOL_BYTES = 1 << 20
 """A photograph stays in memory, so that a thousand of them do not each hold a file open."""
-_SAMPLES = 20
+_SAMPLES = 24
 _CUT_PIXELS = 20_000, 500_000
 """The graph cut's pixels: at least for a camera, and at most for all. Many cameras need less."""
 _LEVELS = 1 << 13
 _CODES = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
-
-
-def scattered(frames: range, about: int) -> list[int]:
-    """One frame of each run of a few. Even steps could catch every stride in the same pose."""
-    step, rng = max(round(len(frames) / about), 1), np.random.default_rng(0)
-    return [int(rng.choice(frames[first : first + step])) for first in range(0, len(frames), step)]
 
 
 def to_tones(image: Image) -> Picture:

@@ -15,6 +15,7 @@ from blur3d.io.video import Frame
 from blur3d.restore.montage import plate_weights
 from blur3d.restore.observation import Observation
 from blur3d.restore.pixels import Picture, disc, grey, to_tone
+from blur3d.restore.plate import scattered
 
 _LONGEST_SIDE_PX = 480
 _MOST_RATE, _MOST_FRAMES = 32, 1200
@@ -53,9 +54,7 @@ class Figure:
         reel = replace(reel, numbers=reel.numbers[part], times=reel.times[part]).within(
             _LONGEST_SIDE_PX
         )
-        samples = list(
-            map(_tones, reel.frames(slice(None, None, -(-len(reel.times) // _PLATE_SAMPLES))))
-        )
+        samples = list(map(_tones, reel.frames(scattered(range(len(reel.times)), _PLATE_SAMPLES))))
         shares = zip(plate_weights(samples), samples, strict=True)
         plate = np.sum([share[..., None] * sample for share, sample in shares], axis=0)
         masks = {}

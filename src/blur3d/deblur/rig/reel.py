@@ -1,6 +1,6 @@
 """One camera's footage on its own clock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,8 +36,8 @@ class Reel:
     def interval(self) -> float:
         return float(np.ptp(self.times) / max(len(self.times) - 1, 1))
 
-    def frames(self, part: slice = slice(None)) -> Iterator[Frame]:
-        return map(Rectifier(self.lens), self.clip.read(self.numbers[part]))
+    def frames(self, part: slice | Sequence[int] = slice(None)) -> Iterator[Frame]:
+        return map(Rectifier(self.lens), self.clip.read(np.array(self.numbers)[part].tolist()))
 
     def normalised(self, pixels: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2"]:
         return self.lens.camera.rays(pixels)[..., :2]
