@@ -205,3 +205,18 @@ def test_given_lenses_are_held(videos, tmp_path, kind):
     assert (reels[0].lens.camera.fx, reels[0].lens.camera.cx) == (250, 160.5)
     assert free[:, ZOOM].tolist() == [False, kind == "folder", kind == "folder"]
     assert free[:, BEND].any() == (kind != "lab")
+
+
+@pytest.mark.slow
+def test_a_real_person_gives_poses_and_clocks_with_no_ball(data, tmp_path):
+    balance = data / "footage" / "balance"
+    truth = json.loads((balance / "truth" / "transforms.json").read_text())["frames"]
+    truth.sort(key=lambda frame: frame["file_path"])
+    for frame in truth:
+        shutil.copy(balance / frame["file_path"], tmp_path)
+    cameras = calibrate(tmp_path, tmp_path / "rig.toml").cameras
+    poses = [np.array(frame["transform_matrix"]) * (1, -1, -1, 1) for frame in truth]
+    assert degrees_off([posed.world_from_camera for posed in cameras], poses).max() < 1.5
+    for posed, frame in zip(cameras, truth, strict=True):
+        assert posed.lens.camera.fx == pytest.approx(frame["fl_x"], rel=0.03)
+        assert posed.timing.start_s == pytest.approx(0, abs=0.005)
