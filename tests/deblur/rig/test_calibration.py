@@ -140,7 +140,8 @@ def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
         for p in phones
     ]
     (tmp_path / "transforms.json").write_text(json.dumps({"frames": frames}))
-    (path,) = small_paths(load_capture(tmp_path))
+    assert not small_paths(load_capture(tmp_path), radius_px=1)
+    (path,) = small_paths(load_capture(tmp_path), radius_px=10)
     times = 0.02 + path.instants / 30
     assert len(times) >= 5
     assert np.median(np.linalg.norm(path.positions - throw.positions(times), axis=1)) < 0.02

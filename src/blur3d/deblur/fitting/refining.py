@@ -28,6 +28,8 @@ _COMPANY, _STRAY = 24, 2.2
 """A splat is a stray if its 24th neighbour is so many times farther away than is usual."""
 _COARSEST_SIDE_PX = 45
 _USUAL_FRAMES, _USUAL_SPLATS = 24, 20_000
+_RIGID = 0.275
+"""The share of the steps that rigid bodies get."""
 _BOUNCE_EMPHASIS = 4
 _BLOCK_FRAMES = 32
 """A long clip is gone through in blocks, whose shots stay in memory."""
@@ -37,7 +39,7 @@ _BLOCK_FRAMES = 32
 class Pass:
     level: Training
     steps: int
-    """For a rigid body in a clip of the usual length."""
+    """For a body that bends, in a clip of the usual length."""
     area: float
     """A splat that shows more of the level's pixels than this is halved first."""
     last_pace: float
@@ -139,7 +141,7 @@ def _schedule(trainer: Trainer, plan: Pass, context: FitContext) -> np.ndarray:
     bodies, rng = [learner.body for learner in trainer.learners], context.rng
     frames = np.unique([frame for body in bodies for frame in body.frames])
     length = max(len(frames) / _USUAL_FRAMES, 0.65) ** 0.8
-    steps = plan.steps * context.effort * length * (2.4 if any(b.bends for b in bodies) else 1)
+    steps = plan.steps * context.effort * length * (1 if any(b.bends for b in bodies) else _RIGID)
     steps /= max(sum(len(body.splats) for body in bodies) / _USUAL_SPLATS, 1) ** 0.85
     odds = np.ones(len(frames))
     if plan.focus:

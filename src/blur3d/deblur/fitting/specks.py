@@ -35,9 +35,8 @@ def with_specks(
     if bodies and not doubted and surveyed_whole and not candidates(context, estimate):
         return estimate, 0
     some = replace(capture, views=capture.views[:: -(-len(capture.views) // _CAMERAS)])
-    found = [
-        _speck(path, context, estimate, world, capture.fps) for path in small_paths(some, show=show)
-    ]
+    paths = small_paths(some, show=show, radius_px=3 * _LARGEST_RADIUS_PX)
+    found = [_speck(path, context, estimate, world, capture.fps) for path in paths]
     masked = any(footage.masked for footage in context.footages)
 
     def wanted(speck: Body) -> bool:

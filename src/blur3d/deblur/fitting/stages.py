@@ -16,12 +16,12 @@ from blur3d.deblur.fitting.refining import Pass, coarsest_scale, refine
 from blur3d.deblur.fitting.shots import probes
 from blur3d.deblur.model.body import Body
 
-COARSE = Pass(Training(1, cameras=0.02, timing=True, shading=True), 290, 2, 0.3)
+COARSE = Pass(Training(1, cameras=0.02, timing=True, shading=True), 696, 2, 0.3)
 """At each size above the frames' own, from that at which a body was followed."""
 MIDDLE = Pass(
-    Training(1, motion=0.1, cameras=0.02, timing=True, shading=True, spacing_px=1.8), 330, 3, 0.3
+    Training(1, motion=0.1, cameras=0.02, timing=True, shading=True, spacing_px=1.8), 792, 3, 0.3
 )
-FINE = Pass(Training(1, motion=0.04, shading=True, spacing_px=1.5), 400, 1.5, 0.05, focus=1)
+FINE = Pass(Training(1, motion=0.04, shading=True, spacing_px=1.5), 960, 1.5, 0.05, focus=1)
 
 
 _STILL_PX = 1.5

@@ -35,8 +35,11 @@ class Path3D:
 
 
 @threadpool_limits.wrap(limits=1)
-def small_paths(capture: Capture, *, show: bool = False) -> list[Path3D]:
-    """Of each round thing that two cameras see move, the longest first. Shadows are left out."""
+def small_paths(capture: Capture, *, show: bool = False, radius_px: float = np.inf) -> list[Path3D]:
+    """Of each round thing that two cameras see move, the longest first. Shadows are left out.
+
+    If no camera sees any of them smaller than `radius_px`, none is measured.
+    """
     if capture.frame_count < _FEWEST_ROWS:
         return []
     views = [view for view in capture.views if len(view.instants) >= _FEWEST_ROWS]
@@ -47,6 +50,8 @@ def small_paths(capture: Capture, *, show: bool = False) -> list[Path3D]:
         survey = Survey.of([reel.within() for reel in reels], advance)
     rows = np.array([_row(view, capture.fps) for view in views])
     things = find_things([track for own in survey.tracks for track in own], rows, _MOST_MISS)
+    if all(np.median(track.radii) > radius_px for thing in things for track in thing.tracks):
+        return []
     found = {ball: ball.path(rows, 3 * _MOST_MISS) for ball in survey.balls(things)}
     found = {ball: path for ball, path in found.items() if len(path[0]) >= _FEWEST_ROWS}
     up = level_up(rows) if capture.up is None else capture.up

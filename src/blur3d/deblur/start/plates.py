@@ -112,16 +112,19 @@ def _without_shadows(
         ]
     )
     place = grown(solid(np.count_nonzero(lit, axis=0) > _BUSY * len(lit)), 3)
-    shades = np.array([soften(grey(sample), 1) for sample in samples])[:, place]
     if not place.any():
         return shares
+    shades = np.array([soften(grey(sample), 1) for sample in samples])[:, place]
     own = np.abs(shades - np.quantile(shades, 1 - _BUSY, axis=0, method="nearest")) < threshold / 2
     shares[:, place] = own / own.sum(axis=0)
     return shares
 
 
 def _mixed(samples: Sequence[Picture], shares: np.ndarray) -> Picture:
-    return np.einsum("nyxc,nyx->yxc", samples, shares.astype(np.float32))
+    total = np.zeros_like(samples[0])
+    for sample, share in zip(samples, shares, strict=True):
+        cv2.accumulateProduct(sample, cv2.merge([share.astype(np.float32)] * 3), total)
+    return total
 
 
 def marks(frame: Picture, plate: Picture) -> Marks:
