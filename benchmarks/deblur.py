@@ -65,8 +65,7 @@ CAPTURES = "slide", "bounce", "helix", "spin", "pair", "flex", "ring", "athlete"
 CASES = {
     **{name: Case(f"captures/{name}") for name in CAPTURES},
     "athlete-8": with_cameras(1, 3, 6, 8, 9, 11, 14, 16, capture="captures/athlete"),
-    **{name: Case(f"footage/{name}", ()) for name in ("balance", "board")},
-    "lab": Case("footage/lab", ("--effort", "0.1")),
+    **{name: Case(f"footage/{name}", ()) for name in ("balance", "board", "lab")},
     "kernel": with_blur("kernel"),
     "none": with_blur("none"),
     "late-and-dark": Case(alter=altered.late_and_dark),

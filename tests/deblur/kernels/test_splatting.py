@@ -72,9 +72,12 @@ def test_a_splat_keeps_the_mass_of_its_gaussian_at_any_size(deviation_px):
     assert layer[..., 3].sum() == pytest.approx(0.5 * 2 * np.pi * deviation_px**2, rel=0.03)
 
 
-def test_the_front_of_a_deep_opaque_body_still_gets_its_gradient():
+@pytest.mark.parametrize(("width", "size"), [(0.6, 1), (0.05, 1), (0.3, 3)])
+def test_the_front_of_a_deep_opaque_body_still_gets_its_gradient(width, size):
+    """Narrow or large splats pile up until what is left of a pixel is too small for a float."""
     skinned, poses, _ = cloud(3, 1, count=1500)
-    skinned.splats[1:, :2, 3] *= 0.6
+    skinned.splats[1:, :2, 3] *= width
+    skinned.splats[1:, :3, :3] *= size
     skinned.splats[OPACITY] = 1
     drawing = Drawing(skinned, poses[0], evenly(1), OPEN)
     splats = skinned.splats.double().requires_grad_()

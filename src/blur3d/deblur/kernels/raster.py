@@ -30,6 +30,8 @@ REACH2 = 6.0
 """A splat's profile is (1 − m² / 6)² at m deviations: a Gaussian's peak and mass, with an edge."""
 _OPEN = f32(2.0**80)
 """Stands for 1 in `clear`, so that the way back can divide its way out of many opaque layers."""
+_TALLY = f32(2)
+"""Below 1, `clear` drops by this for each splat. The way back can undo that, but no underflow."""
 _HIDDEN = 3e-3
 _FAINTEST = 1e-3
 
@@ -99,7 +101,7 @@ def draw(
                     root = maximum(rest - dx * (qa * dx + slant), 0)
                     root = where(depth < load(canvas, 64 * tile + 48, 16), root, 0)
                     was = load(clear, 16 * (base + tile), 16)
-                    taken = opacity * root * root * was
+                    taken = where(was < 1, _TALLY, opacity * root * root * was)
                     store(clear, 16 * (base + tile), was - taken)
                     store(canvas, 64 * tile, load(canvas, 64 * tile, 16) + red * taken)
                     store(canvas, 64 * tile + 16, load(canvas, 64 * tile + 16, 16) + green * taken)
@@ -135,7 +137,6 @@ def _wipe(far: Any, shares: Any, clear: Any, canvas: Any) -> None:
 
 @inlined
 def _develop(shares: Any, clear: Any, canvas: Any, layer: Any) -> None:
-
     tiles, unit = clear.shape[1] * clear.shape[2], f32(1) / _OPEN
     for tile in range(tiles):
         (y, x), taken = divmod(tile, clear.shape[2]), splat(0, 16)
@@ -187,7 +188,8 @@ def draw_back(
                     root = maximum(rest - dx * (qa * dx + slant), 0)
                     root = where(depth < load(canvas, 64 * tile + 48, 16), root, 0)
                     alpha, at = opacity * root * root, 16 * (tap * rows * columns + tile)
-                    was, beyond = load(clear, at, 16) / (f32(1) - alpha), load(behind, at, 16)
+                    now, beyond = load(clear, at, 16), load(behind, at, 16)
+                    was = where(now < 0, now + _TALLY, now / (f32(1) - alpha))
                     g_red, g_green = load(canvas, 64 * tile, 16), load(canvas, 64 * tile + 16, 16)
                     g_blue, taken = load(canvas, 64 * tile + 32, 16), alpha * was
                     change = red * g_red + green * g_green + blue * g_blue - beyond
