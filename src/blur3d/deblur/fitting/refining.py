@@ -28,8 +28,8 @@ _COMPANY, _STRAY = 24, 2.2
 """A splat is a stray if its 24th neighbour is so many times farther away than is usual."""
 _COARSEST_SIDE_PX = 45
 _USUAL_FRAMES, _USUAL_SPLATS = 24, 20_000
-_RIGID = 0.275
-"""The share of the steps that rigid bodies get."""
+_RIGID, _RIGID_CAMERAS = 0.275, 2
+"""Rigid bodies get this share of the steps, and the cameras then take so many times longer ones."""
 _BOUNCE_EMPHASIS = 4
 _BLOCK_FRAMES = 32
 """A long clip is gone through in blocks, whose shots stay in memory."""
@@ -94,6 +94,8 @@ def refine(context: FitContext, estimate: FitState, chosen: Sequence[int], plan:
         ):
             bodies[index], corners = with_corners(bodies[index], shutter)
             bounces += corners
+    if not any(bodies[index].bends for index in chosen):
+        level = replace(level, cameras=_RIGID_CAMERAS * level.cameras)
     estimate = estimate.with_bodies(*bodies).to(context.device)
     trainer = Trainer(context, estimate, level, [estimate.movers.bodies[i] for i in chosen])
     trainer.bounces = bounces
