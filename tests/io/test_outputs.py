@@ -216,3 +216,51 @@ def test_an_earlier_output_is_no_input_unless_it_is_named(tmp_path):
     assert [is_output(tmp_path / name) for name in ("a.txt", "a_sharp.txt")] == [False, True]
     (tmp_path / "a_sharp.txt").write_text("now the user's own")
     assert "a_sharp.txt" in walk(tmp_path)
+
+
+@pytest.mark.parametrize("job", [None, "a job"])
+def test_overwrite_takes_only_what_is_recorded_or_written_again(tmp_path, capsys, job):
+    def write(count, **options):
+        with guard(Folder(out), job=job and count, **options) as writing:
+            for index in range(0 if writing.done else count):
+                (writing.drafts[0] / f"{index:03}.png").write_text(f"{index} of {count}")
+
+    mine = dict.fromkeys(["1999.png", "20240101.png"], b"mine")
+    for name in *mine, "000.png":
+        write_bytes((out := tmp_path / "out") / name, b"mine")
+    with pytest.raises(Blur3dError, match="--overwrite"):
+        write(4)
+    write(4, overwrite=True)
+    assert "1999.png and 1 more" in capsys.readouterr().err
+    write(4)
+    (out / "003.png").write_text("retouched")
+    write(1, overwrite=True)
+    assert content(out) == mine | {"000.png": b"0 of 1", "003.png": b"retouched"}
+
+
+@pytest.mark.parametrize("receipt", [None, "damaged"])
+def test_frames_without_a_record_are_the_users(tmp_path, receipt):
+    frames(tmp_path / "out", 3)
+    file = tmp_path / ".out.blur3d-receipt"
+    file.write_text(receipt) if receipt else file.unlink()
+    frames(tmp_path / "out", 2, overwrite=True)
+    assert content(tmp_path / "out") == {
+        "000.png": b"0 of 2",
+        "001.png": b"1 of 2",
+        "002.png": b"2 of 3",
+    }
+
+
+def test_a_name_that_the_folder_did_not_foresee_is_guarded_too(tmp_path):
+    def write(name, **options):
+        with guard(Folder(tmp_path / "out"), job=name, **options) as writing:
+            (writing.drafts[0] / name).write_text("made")
+
+    write_bytes(mine := tmp_path / "out/a.jpg", b"mine")
+    with pytest.raises(Blur3dError, match="exists already"):
+        write("a.jpg")
+    with pytest.raises(Blur3dError, match="is an input"):
+        write("a.jpg", inputs=[mine], overwrite=True)
+    write("b.jpg")
+    write("c.jpg", overwrite=True)
+    assert content(tmp_path / "out") == {"a.jpg": b"mine", "c.jpg": b"made"}

@@ -231,3 +231,13 @@ def test_a_wrong_manifest_is_named(blur, command, old, new, cause):
         assert (status, errors.count("\n")) == (1, 1)
         assert NAME in errors
         assert cause in errors
+
+
+def test_overwrite_spares_a_file_whose_replacement_fails(blur, contents):
+    Path("out").mkdir()
+    for name in "out/a.png", "out/b.jpg", "out/1999.png", "in/b.jpg":
+        Path(name).write_text("mine")
+    assert blur("in", "out", "--overwrite")[0] == 1
+    after = contents("out")
+    assert after["b.jpg"] == after["1999.png"] == b"mine"
+    assert read_image("out/a.png").pixels.shape == (48, 64, 3)

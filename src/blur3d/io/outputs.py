@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from blur3d.errors import Blur3dError
+from blur3d.errors import Blur3dError, print_error
 from blur3d.io.files import PARTIAL_PREFIX, sha256
 from blur3d.io.receipts import Receipt, beside, job_key
 from blur3d.io.tree import check_not_input
@@ -20,11 +20,16 @@ from blur3d.io.tree import check_not_input
 
 @dataclass(frozen=True)
 class Folder:
-    """An output that is a folder. What `names` does not match in it is the user's, and stays."""
+    """An output that is a folder.
+
+    With `overwrite`, a file in it goes only if this run writes one of that name, or if the folder's
+    receipt shows that an earlier run wrote it. All else is the user's, and stays.
+    """
 
     path: Path
     names: str = r"\d{3,}\.png"
-    """A regular expression for the relative paths of all that could pass for a part of it."""
+    """A regular expression for the relative paths of all that could pass for a part of it. They
+    stop a first run without `overwrite` before its work."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ def guard(
         inputs: Files and folders that even `overwrite` must not touch.
         job: All that decides the result (see `job_key`). It is noted in a receipt, so that a second
             run is done, or refused, before any work. Quick jobs need none: their drafts are
-            compared with what exists, and only those among the inputs get a receipt.
+            compared with what exists, and only folders and files among the inputs get a receipt.
         recheck: `job` is only a part of what decides the result. It can refuse early, but the
             work is never done: the drafts are compared.
         overwrite: Whether other results may be replaced.
@@ -77,8 +82,11 @@ def guard(
         work.mkdir(exist_ok=True)
         yield Writing(done, tuple(target.draft for target in targets), work)
         if not done:  # Checked again, as a file may have come in the meantime.
-            for target in targets if overwrite else _missing(targets, None if recheck else key):
-                target.publish(key or "", marked=bool(key) or target.is_among(inputs))
+            due = targets if overwrite else _missing(targets, None if recheck else key)
+            for target in due:
+                target.check_replaced(inputs, overwrite)
+            for target in due:
+                target.publish(key or "", bool(key or target.names) or target.is_among(inputs))
         shutil.rmtree(work)
 
 
@@ -130,7 +138,7 @@ class _Target:
         self.draft = self.hidden / ("draft" if self.names else f"draft{self.given.suffix}")
 
     def existing(self) -> list[Path]:
-        """The files that the output would replace."""
+        """The files that could pass for the output, or for a part of it."""
         if not self.names:
             return [self.path] if self.path.exists() else []
         depths = ("/".join("*" * depth) for depth in range(1, self.names.count("/") + 2))
@@ -143,28 +151,49 @@ class _Target:
         files = filter(Path.is_file, self.draft.rglob("*")) if self.names else [self.draft]
         return {self.path / file.relative_to(self.draft): file for file in files}
 
+    def recorded(self) -> set[Path]:
+        """The files of a folder that are as an earlier run wrote them."""
+        with suppress(Blur3dError):  # A damaged receipt vouches for nothing.
+            made = Receipt.read(beside(self.path)).untouched() if self.names else ()
+            return {file for file in made if file.resolve().is_relative_to(self.path)}
+        return set()
+
     def is_made_by(self, key: str) -> bool:
         """Refuses files that this job did not make. Returns whether all of its own are there."""
-        if not (existing := self.existing()):
+        if not self.path.exists():
             return False
         receipt = Receipt.read(beside(self.path))
-        untouched = receipt.untouched()
-        for file in existing:
+        untouched, is_own = receipt.untouched(), receipt.job == key
+        present = (f for f in receipt.files if f.is_relative_to(self.path) and f.is_file())
+        for file in sorted({*self.existing(), *present}):
+            if file not in receipt.files and not is_own:
+                raise in_the_way(self._shown(file))
             if file in receipt.files and file not in untouched:
                 raise in_the_way(self._shown(file), "has been edited or damaged")
-            if file not in untouched:
-                raise in_the_way(self._shown(file))
-            if receipt.job != key:
-                raise in_the_way(self.given, "was made from other inputs or settings")
-        return len(untouched) == len(receipt.files)
+        if untouched and not is_own:
+            raise in_the_way(self.given, "was made from other inputs or settings")
+        return is_own and len(untouched) == len(receipt.files)
 
     def is_as_drafted(self) -> bool:
         """Refuses files that differ from their drafts. Returns whether all are there."""
-        drafts, existing = self.drafted(), self.existing()
-        for file in existing:
-            if file not in drafts or not filecmp.cmp(file, drafts[file], shallow=False):
+        drafts = self.drafted()
+        is_whole = self.path.exists() and all(map(Path.exists, drafts))
+        for file in filter(Path.exists, drafts):
+            if not _is_same(file, drafts[file]):
                 raise in_the_way(self._shown(file))
-        return len(existing) == len(drafts)
+        others = self.recorded().union(() if is_whole else self.existing())
+        for file in sorted(others - drafts.keys()):
+            raise in_the_way(self._shown(file))
+        return is_whole
+
+    def check_replaced(self, inputs: list[Path], overwrite: bool) -> None:
+        """Only the drafts tell all the names that a folder takes."""
+        drafts, recorded = self.drafted(), self.recorded()
+        taken = set(filter(Path.exists, drafts))
+        check_not_input(taken | recorded, inputs)
+        for file in () if overwrite else sorted(taken - recorded):
+            if not _is_same(file, drafts[file]):
+                raise in_the_way(self._shown(file))
 
     @contextmanager
     def drafting(self, work: Path) -> Iterator[None]:
@@ -185,7 +214,8 @@ class _Target:
 
     def publish(self, key: str, marked: bool) -> None:
         """The receipt comes first: it counts only once the files that it describes are there."""
-        drafts, existing = self.drafted(), self.existing()
+        drafts = self.drafted()
+        going = self.recorded() | set(filter(Path.is_file, drafts))
         for draft in drafts.values():
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
@@ -195,24 +225,27 @@ class _Target:
         else:
             beside(self.path).unlink(missing_ok=True)
         if self.names and self.path.exists():
-            if not self._can_be_swapped(existing):
-                self._merge(drafts, existing)
+            if not self._can_be_swapped(going):
+                self._merge(drafts, going)
                 return
             shutil.copymode(self.path, self.draft)
             self.path.rename(self.hidden / "old")
         self.draft.replace(self.path)
 
-    def _can_be_swapped(self, existing: list[Path]) -> bool:
-        ours = {*existing, *(file.parent for file in existing)}
+    def _can_be_swapped(self, going: set[Path]) -> bool:
+        ours = {*going, *(folder for file in going for folder in file.parents)}
         is_fixed = self.hidden.parent == self.path or Path.cwd().is_relative_to(self.path)
         return not is_fixed and all(entry in ours for entry in self.path.rglob("*"))
 
-    def _merge(self, drafts: dict[Path, Path], existing: list[Path]) -> None:
-        for file in existing:
+    def _merge(self, drafts: dict[Path, Path], going: set[Path]) -> None:
+        for file in going:
             file.unlink()
         for file, draft in drafts.items():
             file.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(file)
+        if others := [file for file in self.existing() if file not in drafts]:
+            more = f" and {len(others) - 1} more" * (len(others) > 1)
+            print_error(f"kept {self._shown(others[0])}{more}, which this run did not write")
 
     def _clear(self, work: Path) -> None:
         for entry in self.hidden.glob("*"):
@@ -224,6 +257,10 @@ class _Target:
 
     def _shown(self, file: Path) -> Path:
         return self.given / file.relative_to(self.path)
+
+
+def _is_same(file: Path, draft: Path) -> bool:
+    return filecmp.cmp(file, draft, shallow=False)
 
 
 def _missing(targets: list[_Target], key: str | None) -> list[_Target]:

@@ -23,14 +23,20 @@ class Draft:
     files: dict[Path, Path]
     """The draft of each output."""
 
-    def check(self) -> None:
-        """What is in an output's place already must be that very output."""
+    def check(self, overwrite: bool) -> None:
+        """What is in an output's place already must be that very output, or a file to replace."""
         for target, made in zip(self.files, self.record["outputs"].values(), strict=True):
-            if target.exists() and not (target.is_file() and manifest.content(target) == made):
+            may_go = target.is_file() and (overwrite or manifest.content(target) == made)
+            if target.exists() and not may_go:
                 raise Blur3dError(
                     f"{target} exists already, and is not as this job makes it; "
                     "move it away, or add --overwrite"
                 )
+
+    def make_room(self) -> None:
+        """Removes the files in the outputs' places, which a record must never pass for them."""
+        for target in filter(Path.is_file, self.files):
+            target.unlink()
 
     def publish(self, overwrite: bool = False) -> None:
         for target, file in self.files.items():

@@ -105,15 +105,17 @@ def _check_free(task: Task, earlier: Header | None, targets: Iterator[Path], out
 
 
 def _clear(task: Task, names: Names, targets: Iterator[Path], output: Path) -> None:
-    """Other results go before any new one is written, so that even a killed run mixes none."""
-    files = set(filter(Path.is_file, targets))
+    """Recorded results go before any new one is written, so that even a killed run mixes none.
+
+    Any other file in an output's place stays until that output has been made.
+    """
+    recorded: set[Path] = set()
     with suppress(Blur3dError, FileNotFoundError):  # What a damaged manifest still tells.
         for record in manifest.read_records(output / manifest.NAME):
-            files.update(_untouched(record, output))
-    check_not_input(
-        files, chain((task.root / name for name in names()), named_paths(task.settings))
-    )
-    for file in files:
+            recorded.update(_untouched(record, output))
+    inputs = chain((task.root / name for name in names()), named_paths(task.settings))
+    check_not_input(chain(recorded, targets), inputs)
+    for file in recorded:
         file.unlink()
 
 

@@ -94,7 +94,7 @@ def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) ->
         header, is_finished = resume.prepare(task, names, output, overwrite)
         report.finished_before = sum(map(is_finished, names()))
         left = (name for name in names() if not is_finished(name))
-        _work(header, left, total - report.finished_before, pool, report)
+        _work(header, left, total - report.finished_before, pool, report, overwrite)
     return report
 
 
@@ -121,11 +121,14 @@ def _check_apart(task: Task, output: Path) -> None:
                 raise Blur3dError(f"the output {output} holds the input {name}; choose another")
 
 
-def _work(header: Header, names: Iterator[str], count: int, pool: Pool, report: Report) -> None:
+def _work(
+    header: Header, names: Iterator[str], count: int, pool: Pool, report: Report, overwrite: bool
+) -> None:
     """A record comes before its files, so that no kill leaves one that passes for a user's."""
     task, size = header.task, min(max(count // (4 * pool.capacity()), 1), _CHUNK_FILES)
     threads = max(pool.capacity() // max(count, 1), 1)
-    work = partial(_do, task=task, folder=report.manifest.parent, threads=threads)
+    folder = report.manifest.parent
+    work = partial(_do, task=task, folder=folder, threads=threads, overwrite=overwrite)
     with (
         progress(task.command, count) as advance,
         manifest.appending(report.manifest, header) as append,
@@ -133,7 +136,10 @@ def _work(header: Header, names: Iterator[str], count: int, pool: Pool, report: 
         for chunk, future in pool.in_order(work, _chunks(task.root, names, size)):
             error = future.exception()  # A cluster gives up on a chunk that kills its workers.
             results = [f"{task.root / n}: {error}" for n in chunk] if error else future.result()
-            append(result.record for result in results if isinstance(result, Draft))
+            drafts = [result for result in results if isinstance(result, Draft)]
+            for draft in drafts if overwrite else ():
+                draft.make_room()
+            append(draft.record for draft in drafts)
             for result in results:
                 if isinstance(result, Draft):
                     result.publish()
@@ -157,12 +163,15 @@ def _chunks(root: Path, names: Iterator[str], size: int) -> Iterator[list[str]]:
         yield chunk
 
 
-def _do(names: list[str], task: Task, folder: Path, threads: int) -> list[Draft | str]:
+def _do(
+    names: list[str], task: Task, folder: Path, threads: int, overwrite: bool
+) -> list[Draft | str]:
     """Each file's draft, or the message of its failure."""
     results: list[Draft | str] = []
     for name in names:
         try:
-            (draft := make_draft(task, name, folder, task.outputs(name), threads)).check()
+            draft = make_draft(task, name, folder, task.outputs(name), threads)
+            draft.check(overwrite)
             results.append(draft)
         except (Blur3dError, OSError) as error:  # The others are still done.
             results.append(str(error))
