@@ -67,6 +67,17 @@ class Coding:
         coding = cls(model, chroma, depth, *tags, levels, assumed)
         return coding if chroma == "444" else replace(coding, siting=coding._siting(frame))
 
+    @classmethod
+    def of_pictures(cls, grey: bool, bit_depth: int) -> "Coding":
+        """sRGB, as image files hold it."""
+        model, matrix = ("gray", BT709) if grey else ("gbr", 0)
+        return cls(model, "444", bit_depth, matrix, BT709, SRGB_TRANSFER, ColorRange.JPEG, BT709)
+
+    def for_players(self) -> "Coding":
+        """What all players take in place of pictures' own coding."""
+        depth, tags = min(self.bit_depth, 10), (BT709, self.primaries, self.transfer)
+        return Coding("yuv", "420", depth, *tags, ColorRange.MPEG, BT709, "center")
+
     @property
     def curve(self) -> Curve:
         """Ordinary video counts as sRGB, which is how screens and PNG exports show it."""
@@ -86,6 +97,22 @@ class Coding:
     def planar(self, frame: av.VideoFrame, size: tuple[int, int]) -> av.VideoFrame:
         """The frame in `pixel_format`, which it mostly is already."""
         return self._converted(frame, self.pixel_format, size)
+
+    def from_pixels(self, pixels: np.ndarray) -> av.VideoFrame:
+        """A planar frame from H×W×C grey or RGB, of no more bits or channels than this coding."""
+        frame = av.VideoFrame(pixels.shape[1], pixels.shape[0], self.pixel_format)
+        self.tag(frame)
+        gain = np.uint16((2**self.bit_depth - 1) // np.iinfo(pixels.dtype).max)
+        for plane, channel in zip(self._planes(frame), (1, 2, 0), strict=False):
+            plane[:] = pixels[..., channel % pixels.shape[2]] * gain
+        return frame
+
+    def from_rgb(self, rgb: Picture) -> av.VideoFrame:
+        """The inverse of `rgb`."""
+        black = av.VideoFrame(rgb.shape[1], rgb.shape[0], self.pixel_format)
+        for plane, code in zip(self._planes(black), self._codes_from_rgb[:, 3], strict=False):
+            plane[:] = code
+        return self.changed(black, rgb)
 
     def rgb(self, frame: av.VideoFrame) -> Picture:
         """Coded RGB in 0..1, from a planar frame."""

@@ -1,5 +1,6 @@
 """Opening video files, with FFmpeg's failures told as one line."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +9,14 @@ from typing import Any
 import av
 from av.container import InputContainer, OutputContainer
 from av.format import Flags
+from av.stream import Disposition, Stream
 
 from blur3d.errors import Blur3dError
 
-VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mts", ".mxf", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    {".3g2", ".3gp", ".asf", ".avi", ".dv", ".f4v", ".flv", ".m2t", ".m2ts", ".m4v", ".mkv", ".mov"}
+    | {".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"}
+)
 MUXERS = {
     ".mp4": "mp4",
     ".mov": "mov",
@@ -21,23 +26,26 @@ MUXERS = {
     ".avi": "avi",
 }
 MEND = "copy or export it again"
+STILL = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
 
 # Before PyAV 19, which dropped this option, a tag that is not UTF-8 stops a file from opening.
-_LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+LENIENT: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[InputContainer]:
-    """A file whose first video stream can be decoded, on one thread."""
+    """A file with video that can be decoded, on one thread."""
     try:
         if not path.stat().st_size:
             raise Blur3dError(f"{path} is truncated: it is empty; {MEND}")
-        with path.open("rb") as file, av.open(file, "r", **_LENIENT) as container:
+        with path.open("rb") as file, av.open(file, "r", **LENIENT) as container:
             if not container.streams.video:
                 raise Blur3dError(f"{path} is truncated or holds no video; {MEND}")
-            if container.streams.video[0].codec_context is None:
+            moving = [s for s in container.streams.video if not s.disposition & STILL]
+            if all(s.codec_context is None for s in moving or container.streams.video):
                 raise Blur3dError(f"{path} is in a codec that FFmpeg cannot read; export as H.264")
-            container.streams.video[0].codec_context.thread_count = 1
+            for stream in container.streams.video:
+                stream.thread_count = 1
             yield container
     except av.FFmpegError as error:
         raise Blur3dError(f"{path} is truncated or no video ({error.strerror}); {MEND}") from None
@@ -59,6 +67,17 @@ def created(
             yield container
     except av.FFmpegError as error:
         raise Blur3dError(f"cannot write {name or path}: {error.strerror}") from None
+
+
+def holds(muxer: str, stream: Stream) -> bool:
+    """Whether a container takes a stream as it is. Only writing a header tells for certain."""
+    try:
+        with av.open(io.BytesIO(), "w", muxer) as trial:
+            trial.add_stream_from_template(stream, opaque=True)
+            trial.start_encoding()
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
 
 
 def is_bare(container: InputContainer) -> bool:

@@ -1,6 +1,6 @@
 """Which codec keeps a source's size, depth and quality in a given container."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import av
@@ -40,9 +40,20 @@ _LOSSLESS = (
 )
 
 
+def as_written(info: VideoInfo, suffix: str) -> VideoInfo:
+    """Few players take RGB, so only in Matroska does a folder of frames stay as it is."""
+    if not info.pictures or suffix.lower() == ".mkv":
+        return info
+    return replace(info, coding=info.coding.for_players(), lossless=False)
+
+
 def encoder_for(info: VideoInfo, suffix: str) -> Encoder | None:
     """The most widely played codec that serves, if the container can hold the video at all."""
+    info = as_written(info, suffix)
     muxer, coding = MUXERS.get(suffix.lower()), info.coding
+    # Matroska counts in milliseconds.
+    if muxer in ("matroska", "webm") and info.timeline.rate > 1000:
+        return None
     # AVI has no timestamps, rotation or colour tags, so it can only hold what came from one.
     if muxer == "avi" and info.path.suffix.lower() != ".avi":
         return None
@@ -71,15 +82,15 @@ def input_format(encoder: Encoder, info: VideoInfo) -> str:
 
 def result_suffix(info: VideoInfo) -> str:
     """The source's own suffix if its result can be written so, else .mp4."""
-    return info.path.suffix if encoder_for(info, info.path.suffix) else ".mp4"
+    suffixes = (".mp4", ".mkv") if info.pictures else (info.path.suffix, ".mp4", ".mkv")
+    return next((suffix for suffix in suffixes if encoder_for(info, suffix)), ".mp4")
 
 
 def check_writable(info: VideoInfo, output: Path) -> Encoder:
     """Refuses, before any work, a result that could not be written under this name."""
     if not info.timeline.timed:
         raise Blur3dError(
-            f"{info.path} is a bare stream that states no frame rate; "
-            "wrap it with: ffmpeg -r RATE -i IN -c copy OUT.mp4"
+            f"{info.path} is a bare stream that states no frame rate; give it with --fps"
         )
     if encoder := encoder_for(info, output.suffix):
         return encoder

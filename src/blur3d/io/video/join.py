@@ -1,79 +1,94 @@
-"""Putting a result together by stream copy, with its source's sound and metadata."""
+"""Putting a result together by stream copy, with what its source holds beside the video."""
 
 import heapq
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from fractions import Fraction
 from itertools import chain, pairwise
 from pathlib import Path
 
 import av
 import numpy as np
-from av.container import InputContainer
+from av.stream import Disposition, Stream
 
 from blur3d.errors import Blur3dError
-from blur3d.io.video.container import MUXERS, created, is_broadcast, opened
+from blur3d.io.video.container import MUXERS, created, is_bare, opened
+from blur3d.io.video.contents import Contents
+from blur3d.io.video.copying import add_video, can_copy, scrubbed, with_decoding_times
 from blur3d.io.video.display import UPRIGHT
-from blur3d.io.video.encoders import check_writable
+from blur3d.io.video.encoders import as_written, check_writable
+from blur3d.io.video.excerpt import Excerpt, checked_frames
 from blur3d.io.video.probe import CAPTURE_RATE_TAG, VideoInfo, probe_video
 from blur3d.io.video.read import read_stored
-from blur3d.io.video.sound import add_sound, holds, sound_packets
-from blur3d.io.video.timeline import labelled
+from blur3d.io.video.tags import describe_like
+from blur3d.io.video.track import shift
 from blur3d.io.video.write import write_part
 
-_KEPT_TAGS = ("creation_time", "title", "artist", "copyright", "timecode", CAPTURE_RATE_TAG)
-"""A list of what stays, because makers hide the location under many names."""
 
+def join_parts(
+    path: Path,
+    info: VideoInfo,
+    parts: Sequence[Path],
+    *,
+    slow: int = 1,
+    frames: range | None = None,
+) -> None:
+    """Joins what `write_part` wrote, in order.
 
-def join_parts(path: Path, info: VideoInfo, parts: Sequence[Path], *, slow: int = 1) -> None:
-    """Joins what `write_part` wrote, in order. Slow motion has no sound and no timecode."""
+    Args:
+        slow: As the parts were written. Slow motion has no sound and no timecode.
+        frames: The source's frames that the parts hold, if not all. The result starts at 0.
+    """
     check_writable(info, path)
+    timeline, last = info.timeline, checked_frames(info, frames)[-1]
+    duration = int(np.diff([*timeline.stamps[last : last + 2], timeline.end])[0])
     with opened(parts[0]) as first:
         template = first.streams.video[0]
         packets = chain.from_iterable(_part_packets(part, info, template) for part in parts)
-        _mux(path, info, template, _with_durations(packets, info, slow), slow)
+        _mux(path, info, template, _with_durations(packets, duration), slow, frames)
 
 
-def copy_video(path: Path, info: VideoInfo) -> None:
-    """The source's own packets in the container that `path` names.
+def copy_video(path: Path, info: VideoInfo, *, frames: range | None = None) -> bool:
+    """The source's own pictures in the container that `path` names.
 
-    Where that cannot hold them, or would show frames that an edit hid, they are encoded anew.
+    They are encoded anew where it cannot hold them, where they might hide a location, and where
+    only some are to show. Returns whether they were copied instead.
     """
     check_writable(info, path)
+    shown = checked_frames(info, frames)
+    if not info.pictures and len(shown) == info.frame_count and _copied(path, info, frames):
+        return True
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        part = Path(folder, "whole.nut")
+        write_part(part, info, ((f, None, f.time) for f in read_stored(info, shown)), path)
+        join_parts(path, info, [part], frames=frames)
+    return False
+
+
+def _copied(path: Path, info: VideoInfo, frames: range | None) -> bool:
+    """Writes the source's packets if it can, and tells whether they show what the source does."""
+    timeline, muxer = info.timeline, MUXERS[path.suffix.lower()]
     with opened(info.path) as source:
-        template = source.streams.video[0]
-        muxer = MUXERS[path.suffix.lower()]
+        template = timeline.track.stream(source)
         # Reordered frames without times of showing can go only where none are stored.
-        timed = muxer == "avi" or np.array_equal(info.timeline.labels, info.timeline.stamps)
-        if copied := timed and holds(muxer, template):
-            _mux(path, info, template, _source_packets(source, info), 1)
-    if not (copied and _shows_the_same(probe_video(path), info)):
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-            part = Path(folder, "whole.nut")
-            write_part(part, info, ((frame, None, frame.time) for frame in read_stored(info)), path)
-            join_parts(path, info, [part])
-
-
-def _shows_the_same(copy: VideoInfo, source: VideoInfo) -> bool:
-    return (copy.frame_count, copy.display, copy.coding) == (
-        source.frame_count,
-        source.display,
-        source.coding,
+        timed = muxer == "avi" or np.array_equal(timeline.labels, timeline.stamps)
+        if not (timed and timeline.copyable and can_copy(muxer, template)):
+            return False
+        step = max(round(1 / timeline.rate / timeline.time_base), 1)
+        packets = scrubbed(template, timeline.track.labelled(source))
+        packets = _counted(packets, timeline.time_base) if is_bare(source) else packets
+        _mux(path, info, template, with_decoding_times(packets, step), 1, frames)
+    copy = probe_video(path)
+    return all(
+        getattr(copy, name) == getattr(info, name) for name in ("frame_count", "display", "coding")
     )
 
 
-def _source_packets(source: InputContainer, info: VideoInfo) -> Iterator[av.Packet]:
-    """Matroska stores no decoding times, so the first few are missing and are counted back."""
-    step = max(round(1 / info.timeline.rate / info.timeline.time_base), 1)
-    packets, leading = (packet for packet in labelled(source) if packet.size), []
+def _counted(packets: Iterable[av.Packet], time_base: Fraction) -> Iterator[av.Packet]:
+    """A bare stream's labels count its frames; the other times are FFmpeg's guesses."""
     for packet in packets:
-        leading.append(packet)
-        if packet.dts is not None:
-            break
-    known = leading[-1].dts
-    dts = (int(info.timeline.stamps[0]) if known is None else known) - len(leading) * step
-    for packet in chain(leading, packets):
-        packet.dts = dts = dts + step if packet.dts is None else max(packet.dts, dts + 1)
+        packet.dts, packet.duration, packet.time_base = packet.pts, 1, time_base
         yield packet
 
 
@@ -90,10 +105,7 @@ def _part_packets(part: Path, info: VideoInfo, template: av.VideoStream) -> Iter
                 yield packet
 
 
-def _with_durations(
-    packets: Iterable[av.Packet], info: VideoInfo, slow: int
-) -> Iterator[av.Packet]:
-    last = info.timeline.end - int(info.timeline.stamps[-1])
+def _with_durations(packets: Iterable[av.Packet], last: int) -> Iterator[av.Packet]:
     for packet, following in pairwise(chain(packets, [None])):
         assert packet is not None
         packet.duration = last if following is None else (following.pts or 0) - (packet.pts or 0)
@@ -103,31 +115,32 @@ def _with_durations(
 
 
 def _mux(
-    path: Path, info: VideoInfo, template: av.VideoStream, packets: Iterator[av.Packet], slow: int
+    path: Path,
+    info: VideoInfo,
+    template: av.VideoStream,
+    packets: Iterator[av.Packet],
+    slow: int,
+    frames: range | None,
 ) -> None:
-    muxer, time_base = MUXERS[path.suffix.lower()], info.timeline.time_base
-    with opened(info.path) as source:
-        tags = _tags(source, slow)
+    muxer = MUXERS[path.suffix.lower()]
+    with nullcontext() if info.pictures else opened(info.path) as source:
+        excerpt = Excerpt.of(info, source, frames, slow)
+        contents = source and Contents(info, source, muxer, excerpt)
         options = {}
         if muxer in ("mp4", "mov"):
-            scale = str(time_base.denominator)
+            scale = str(info.timeline.time_base.denominator)
             options = {"video_track_timescale": scale, "movie_timescale": scale}
-            options["movflags"] = "+use_metadata_tags" * (CAPTURE_RATE_TAG in tags)
-        start_s = Fraction(source.start_time or 0, av.time_base) if is_broadcast(source) else 0
+            if contents and CAPTURE_RATE_TAG in contents.tags:
+                options["movflags"] = "+use_metadata_tags"
         with created(path, muxer, options) as target:
-            target.metadata.update(tags)
-            video = target.add_stream_from_template(template, opaque=True)
-            _describe(video, info)
-            if muxer == "mov" and template.codec_context.name == "prores":
-                # ProRes names its profile there.
-                video.codec_context.codec_tag = template.codec_context.codec_tag
-            tracks = [_for(video, packets)]
-            for sound in source.streams.audio if slow == 1 else ():
-                if sound.codec_context is not None:
-                    tracks.append(sound_packets(info.path, sound.index, add_sound(target, sound)))
-            for packet in heapq.merge(*tracks, key=_seconds):
-                shift = round(start_s / (packet.time_base or 1))
-                packet.pts, packet.dts = (packet.pts or 0) - shift, (packet.dts or 0) - shift
+            video = add_video(target, template)
+            _describe(video, as_written(info, path.suffix))
+            if source:
+                describe_like(video, info.timeline.track.stream(source))
+            video.disposition = Disposition.default
+            tracks = [(video, _from_the_start(packets, excerpt))]
+            tracks += contents.add_to(target) if contents else []
+            for packet in heapq.merge(*(_for(*track) for track in tracks), key=_seconds):
                 target.mux(packet)
 
 
@@ -140,20 +153,18 @@ def _describe(video: av.VideoStream, info: VideoInfo) -> None:
         codec.sample_aspect_ratio = info.display.pixel_aspect
     if info.display.matrix != UPRIGHT:
         video.set_display_matrix(info.display.matrix)
-    if codec.name == "hevc" and video.container.format.name in ("mp4", "mov"):
-        codec.codec_tag = "hvc1"  # Apple's players refuse FFmpeg's default.
 
 
-def _tags(source: InputContainer, slow: int) -> dict[str, str]:
-    found = source.streams.video[0].metadata | source.metadata
-    tags = {key.lower(): value for key, value in found.items() if key.lower() in _KEPT_TAGS}
-    if slow > 1:
-        tags.pop("timecode", None)
-        tags.pop(CAPTURE_RATE_TAG, None)
-    return tags
+def _from_the_start(packets: Iterable[av.Packet], excerpt: Excerpt) -> Iterator[av.Packet]:
+    """Slowed parts have a clock of their own, which starts with their first frame."""
+    start_s = excerpt.start_s if excerpt.slow == 1 else None
+    for packet in packets:
+        start_s = _seconds(packet) if start_s is None else start_s
+        shift(packet, -start_s)
+        yield packet
 
 
-def _for(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
+def _for(stream: Stream, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
     for packet in packets:
         packet.stream = stream
         yield packet

@@ -1,4 +1,4 @@
-"""What a video file is, learnt from its packets and first frame."""
+"""What a video is, learnt from its packets and first frame."""
 
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -10,12 +10,15 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.colour import Curve
+from blur3d.errors import Blur3dError
 from blur3d.io.video.coding import Coding
 from blur3d.io.video.container import opened
 from blur3d.io.video.display import UPRIGHT, Display
-from blur3d.io.video.timeline import Timeline, decoded, labelled, read_timeline
+from blur3d.io.video.folder import USUAL_FPS, folder_coding, folder_timeline, frame_files
+from blur3d.io.video.timeline import Timeline, decoded, read_timeline
 
 CAPTURE_RATE_TAG = "com.android.capture.fps"
+_RATES = 0.001, 10_000
 _FIELD_ORDERS = (2, 3, 4, 5)
 """FFmpeg's four ways of being interlaced."""
 
@@ -32,6 +35,18 @@ class VideoInfo:
     """The usual frames a second in recording, which slow motion does not play at."""
     interlaced: bool
     lossless: bool
+    pictures: tuple[Path, ...] = field(default=(), repr=False)
+    """Each frame's file, if `path` is a folder of frames."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that it is read from."""
+        return self.pictures or (self.path,)
+
+    @property
+    def content(self) -> object:
+        """What tells it from any other clip in a guard's `job`, where a file is its bytes."""
+        return self.files, [file.name for file in self.pictures], self.fps
 
     @property
     def width(self) -> int:
@@ -60,13 +75,23 @@ class VideoInfo:
         return self.timeline.ticks() * self.tick_s
 
 
-def probe_video(path: Path) -> VideoInfo:
-    """Describes a video without decoding it all, and refuses one that is cut short."""
-    timeline = read_timeline(path)
+def probe_video(path: Path, fps: float | None = None) -> VideoInfo:
+    """Describes a video without decoding it all, and refuses one that is cut short.
+
+    Args:
+        path: A video, or a folder of numbered frames.
+        fps: The rate of a folder (30 if not given) or of a bare stream. Timestamps overrule it.
+    """
+    if fps is not None and not _RATES[0] <= fps <= _RATES[1]:
+        raise Blur3dError(f"--fps is from {_RATES[0]} to {_RATES[1]:,}, not {fps}")
+    rate = None if fps is None else Fraction(fps).limit_denominator(1001)
+    if path.is_dir():
+        return _probe_folder(path, rate or Fraction(USUAL_FPS))
+    timeline = read_timeline(path, rate)
     with opened(path) as container:
-        stream = container.streams.video[0]
+        stream = timeline.track.stream(container)
         stream.codec_context.options = {"export_side_data": "venc_params"}
-        frame = next(decoded(labelled(container)))
+        frame = next(decoded(timeline.track.labelled(container)))
         matrix = frame.side_data.get("DISPLAYMATRIX")
         display = Display(
             (frame.width, frame.height),
@@ -83,6 +108,13 @@ def probe_video(path: Path) -> VideoInfo:
             frame.interlaced_frame or stream.codec_context.field_order in _FIELD_ORDERS,
             _is_lossless(stream.codec_context, frame),
         )
+
+
+def _probe_folder(folder: Path, rate: Fraction) -> VideoInfo:
+    if not (files := tuple(frame_files(folder))):
+        raise Blur3dError(f"{folder} holds no frames; name a video, or a folder of pictures")
+    timeline, (coding, size) = folder_timeline(files, rate), folder_coding(files)
+    return VideoInfo(folder, timeline, coding, Display(size), float(rate), False, True, files)
 
 
 def _capture_rate(tag: str, playback: float) -> float:

@@ -15,8 +15,9 @@ from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io.video.coding import BT2020, Picture
 from blur3d.io.video.container import MEND, opened
+from blur3d.io.video.folder import read_frame
 from blur3d.io.video.probe import VideoInfo, probe_video
-from blur3d.io.video.timeline import decoded, labelled
+from blur3d.io.video.timeline import decoded
 
 Frame = UInt8[np.ndarray, "height width 3"]
 
@@ -69,6 +70,10 @@ def read_stored(info: VideoInfo, frames: Sequence[int] | None = None) -> Iterato
     for target, repeats in wanted.items():
         if not 0 <= target < info.frame_count:
             raise Blur3dError(f"{info.path} has {info.frame_count} frames, so no frame {target}")
+        if info.pictures:
+            pixels = read_frame(info.pictures[target], info.display.stored_size, info.pictures[0])
+            yield from [StoredFrame(info, target, info.coding.from_pixels(pixels))] * repeats
+            continue
         earlier = _keys_up_to(info, target)[-1:, 0]
         if number is None or target < number or (earlier > number + _WORTH_A_SEEK).any():
             stream = _deinterlaced(info, target) if info.interlaced else _decode(info, target)
@@ -89,7 +94,9 @@ def _decode(info: VideoInfo, first: int) -> Iterator[tuple[int, av.VideoFrame]]:
     keys = [key for key in _keys_up_to(info, first)[:-4:-1].tolist() if key[0]]
     for key in [*keys, None]:
         with opened(info.path) as container:
-            packets = _from_key(container, info, *key) if key else labelled(container)
+            packets = (
+                _from_key(container, info, *key) if key else info.timeline.track.labelled(container)
+            )
             numbered = ((info.timeline.number(frame.pts), frame) for frame in decoded(packets))
             frames = ((number, frame) for number, frame in numbered if number >= first)
             landed = next(frames, None)
@@ -102,13 +109,14 @@ def _from_key(
     container: InputContainer, info: VideoInfo, number: int, seek: int
 ) -> Iterator[av.Packet]:
     """A container without an index lands between key frames."""
-    stream = container.streams.video[0]
+    track = info.timeline.track
+    stream = track.stream(container)
     if stream.codec_context.pix_fmt == "pal8":
-        next(decoded(labelled(container)))  # Only the first packet brings the palette.
-    container.seek(seek, stream=stream)
+        next(decoded(track.labelled(container)))  # Only the first packet brings the palette.
+    container.seek(seek, stream=stream, unsupported_byte_offset=bool(track.splices))
     return dropwhile(
         lambda p: p.size and not (p.is_keyframe and info.timeline.number(p.pts) >= number),
-        labelled(container),
+        track.labelled(container),
     )
 
 

@@ -1,23 +1,31 @@
-"""Hearing a video's sound, and carrying a source's streams into another container."""
+"""Hearing a video's sound, and carrying it into a result."""
 
-import io
-from collections.abc import Iterator
-from pathlib import Path
+import math
+import re
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import cast
 
 import av
 import numpy as np
 from av.container import OutputContainer
-from av.stream import Stream
 
-from blur3d.io.video.container import opened
+from blur3d.io.video.container import holds, opened
+from blur3d.io.video.copying import refilled
+from blur3d.io.video.excerpt import Excerpt
+from blur3d.io.video.location import is_location_tag
 from blur3d.io.video.probe import VideoInfo
+from blur3d.io.video.track import shift
 
 _BITS_A_CHANNEL = 96_000
+_PRE_ROLL_S = Fraction(1, 8)
+"""What a decoder needs to hear before its sound is right."""
 
 
 def read_sound(info: VideoInfo, rate: int) -> np.ndarray:
     """The first sound track in mono, from the time of the first frame. Empty if there is none."""
+    if info.pictures:
+        return np.zeros(0, np.float32)
     with opened(info.path) as container:
         streams = [s for s in container.streams.audio if s.codec_context is not None]
         resampler = av.AudioResampler("flt", "mono", rate)
@@ -31,21 +39,15 @@ def read_sound(info: VideoInfo, rate: int) -> np.ndarray:
     return np.pad(samples, (max(late, 0), 0))[max(-late, 0) :]
 
 
-def holds(muxer: str, stream: Stream) -> bool:
-    """Whether a container takes a stream as it is. Only writing a header tells for certain."""
-    try:
-        with av.open(io.BytesIO(), "w", muxer) as trial:
-            trial.add_stream_from_template(stream, opaque=True)
-            trial.start_encoding()
-    except (av.FFmpegError, ValueError):
-        return False
-    return True
-
-
 def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream:
     """A stream for a copy of the sound or, where the container cannot hold it, for a new code."""
     channels = source.codec_context.layout.nb_channels
-    if holds(target.format.name, source):
+    # Vorbis has tags in its header.
+    tags = re.findall(
+        r"([\w.-]+)=([ -~]*)", (source.codec_context.extradata or b"").decode("latin-1")
+    )
+    tagged = any(is_location_tag(*tag) for tag in tags)
+    if holds(target.format.name, source) and not tagged:
         stream = target.add_stream_from_template(source, opaque=True)
         if source.codec_context.layout.name == f"{channels} channels":
             stream.codec_context.layout = f"{channels}c"  # MP4 needs them named.
@@ -54,21 +56,68 @@ def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream
         stream = cast(av.AudioStream, target.add_stream(name, 48000))
         stream.codec_context.layout = f"{channels}c"
         stream.codec_context.bit_rate = _BITS_A_CHANNEL * channels
-    stream.metadata.update({k: v for k, v in source.metadata.items() if k in ("language", "title")})
     return stream
 
 
-def sound_packets(path: Path, index: int, stream: av.AudioStream) -> Iterator[av.Packet]:
-    """The packets of one of a file's sound tracks, for the stream that `add_sound` gave."""
-    with opened(path) as container:
-        # Sound that an edit hid would delay the picture in a container without edits.
-        trim = "mp4" in container.format.name and stream.container.format.name not in ("mp4", "mov")
-        for packet in container.demux(container.streams[index]):
-            if stream.codec_context.is_encoder:
-                for frame in packet.decode():
-                    yield from stream.encode(frame)  # type: ignore[arg-type]
-            elif packet.size and packet.dts is not None and not (trim and packet.dts < 0):
-                packet.stream = stream
+def sound_packets(
+    info: VideoInfo, index: int, stream: av.AudioStream, excerpt: Excerpt
+) -> Iterator[av.Packet]:
+    """The excerpt of one of a file's sound tracks, for the stream that `add_sound` gave."""
+    # An MP4's edit hides sound before 0. In other containers, it would delay the picture.
+    lead_s = _PRE_ROLL_S if stream.container.format.name in ("mp4", "mov") else 0
+    with opened(info.path) as container:
+        packets = _around(info.timeline.track.packets(container, container.streams[index]), excerpt)
+        if stream.codec_context.is_encoder:
+            packets = _encoded(packets, stream)
+        samples = stream.codec_context.name.startswith("pcm_")
+        before_s = None
+        for packet in packets:
+            packet = _cut(packet, excerpt) if samples else packet
+            if packet.size and packet.dts is not None:
+                start_s = packet.dts * packet.time_base
+                if start_s >= -lead_s and (before_s is None or start_s > before_s):
+                    before_s = start_s + (packet.duration or 0) * packet.time_base / 2
+                    yield packet
+
+
+def _around(packets: Iterable[av.Packet], excerpt: Excerpt) -> Iterator[av.Packet]:
+    """Those that sound in the excerpt or just before it, on the result's clock."""
+    for packet in packets:
+        if packet.size and packet.dts is not None:
+            if excerpt.end_s is not None and packet.dts * packet.time_base >= excerpt.end_s:
+                return
+            # AVI counts whole packets, which is too coarse to move them.
+            if packet.time_base > (
+                sample_s := Fraction(1, packet.stream.codec_context.sample_rate)
+            ):
+                times, ratio = (packet.dts, packet.duration or 0), packet.time_base / sample_s
+                packet.dts, packet.duration = (round(ticks * ratio) for ticks in times)
+                packet.pts, packet.time_base = packet.dts, sample_s
+            shift(packet, -excerpt.start_s)
+            if (packet.dts + (packet.duration or 0)) * packet.time_base > -_PRE_ROLL_S:
                 yield packet
-    if stream.codec_context.is_encoder:
-        yield from stream.encode()
+
+
+def _encoded(packets: Iterable[av.Packet], stream: av.AudioStream) -> Iterator[av.Packet]:
+    for packet in packets:
+        for frame in packet.decode():
+            yield from stream.encode(frame)  # type: ignore[arg-type]
+    yield from stream.encode()
+
+
+def _cut(packet: av.Packet, excerpt: Excerpt) -> av.Packet:
+    """Uncompressed sound may come in long packets, but can be cut at any sample."""
+    codec, start_s = packet.stream.codec_context, (packet.dts or 0) * packet.time_base
+    rate, data = codec.sample_rate, bytes(packet)
+    bits = re.search(r"\d+", codec.name)
+    width = codec.layout.nb_channels * (int(bits[0]) // 8 if bits else 1)
+    count = len(data) // width
+    first, stop = max(math.ceil(-start_s * rate), 0), count
+    if excerpt.end_s is not None:
+        stop = min(round((excerpt.end_s - excerpt.start_s - start_s) * rate), count)
+    if (first, stop) == (0, count):
+        return packet
+    cut = refilled(packet, data[first * width : stop * width])
+    cut.time_base, cut.duration = Fraction(1, rate), stop - first
+    cut.pts = cut.dts = round(start_s * rate) + first
+    return cut

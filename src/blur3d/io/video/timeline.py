@@ -1,10 +1,10 @@
 """Which frames a video holds, when each stands, and where decoding can begin."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -14,8 +14,12 @@ from jaxtyping import Int
 
 from blur3d.errors import Blur3dError
 from blur3d.io.video.container import MEND, is_bare, is_broadcast, opened
+from blur3d.io.video.track import LONGEST_PAUSE_S, Splice, Track
 
-_PACKET = np.dtype([("label", int), ("seek", int), ("key", bool), ("hidden", bool), ("pts", bool)])
+_PACKET = np.dtype(
+    [(name, int) for name in ("label", "seek", "duration", "position")]
+    + [(name, bool) for name in ("key", "hidden", "pts")]
+)
 _TRIAL_FRAMES = 3
 """So many frames are decoded to see whether each packet is one."""
 
@@ -31,11 +35,14 @@ class Timeline:
     end: int
     """When the last frame gives way."""
     labels: Int[np.ndarray, " frames"]
-    """What `labelled` calls each frame. In most containers it is the timestamp."""
+    """What `Track.labelled` calls each frame. In most containers it is the timestamp."""
     keys: Int[np.ndarray, "keys 2"]
-    """Each key frame's number, and the time to seek for it."""
+    """Each key frame's number, and where to seek for it: a time, or a byte of a spliced file."""
     timed: bool
     """False for a bare stream that states no rate. Its frames are a tick apart."""
+    track: Track = field(default_factory=Track)
+    copyable: bool = True
+    """False where edits or splices join stretches, which one run of packets cannot express."""
 
     def number(self, label: int | None) -> int:
         """The frame with this label, or -1 if it is not shown."""
@@ -55,45 +62,43 @@ class Timeline:
         return steady if np.abs(steady - since).max() <= min(1, step / 4) else since
 
 
-def labelled(container: InputContainer) -> Iterator[av.Packet]:
-    """The video's packets, each with a `pts` by which its decoded frame can be known."""
-    bare, stated, given = is_bare(container), None, 0
-    for index, packet in enumerate(container.demux(video=0)):
-        if packet.size and (bare or packet.pts is None or container.format.name == "avi"):
-            packet.pts, packet.opaque = index if bare else packet.dts, "relabelled"
-        if packet.pts is not None:
-            # Browsers and webcam tools give two frames one time; the later moves on by a tick.
-            given = given + 1 if packet.pts == stated else packet.pts
-            stated, packet.pts = packet.pts, given
-        yield packet
-
-
 def decoded(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     for packet in packets:
         yield from packet.decode()
 
 
-def read_timeline(path: Path) -> Timeline:
+def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
     """Reads the packets, and refuses a file that is cut short.
 
     All frames are decoded only where packets do not tell them: fields that are stored apart,
     and reordered frames in a container without times of showing.
     """
     with opened(path) as container:
-        stream, bare = container.streams.video[0], is_bare(container)
-        packets, last_duration = _read_packets(path, container)
+        track = Track.main(container)
+    with opened(path) as container:
+        stream, bare = track.stream(container), is_bare(container)
+        packets = _read_packets(path, container, track)
         time_base, stated = Fraction(stream.time_base or 1), stream.guessed_rate
         broadcast = is_broadcast(container)
         timed, reordered = True, stream.codec_context.has_b_frames
         if bare:
-            stated = stream.codec_context.framerate
-            timed, time_base, last_duration = bool(stated), 1 / Fraction(stated or 1), 1
+            stated = bare_rate or stream.codec_context.framerate
+            timed, time_base, packets["duration"] = bool(stated), 1 / Fraction(stated or 1), 1
         # Only a lone stream's duration is the video's: sound may run on after the last frame.
-        lone = len(container.streams) == 1 and not stream.frames and not bare
+        lone = len(container.streams) == 1 and not stream.frames and not (bare or broadcast)
         stated_s = (container.duration or 0) / av.time_base * lone
-    labels = np.sort(packets["label"][~packets["hidden"]])
+    if splices := _splices(packets[~packets["hidden"]], time_base, broadcast):
+        track = Track(track.index, splices)
+        with opened(path) as container:
+            packets = _read_packets(path, container, track)
+    late = packets["label"][packets["hidden"]] >= packets["label"][~packets["hidden"]].min(
+        initial=2**62
+    )
+    copyable = not (splices or late.any())
+    packets = packets[~packets["hidden"]]
+    labels = np.sort(packets["label"])
     with opened(path) as container:
-        frames = (frame.pts for frame in decoded(labelled(container)))
+        frames = (frame.pts for frame in decoded(track.labelled(container)))
         first = list(islice(frames, _TRIAL_FRAMES))
         # Frames before the first decodable one refer to pictures that a cut took away.
         labels = labels[labels >= first[0]] if first and first[0] is not None else labels
@@ -108,32 +113,59 @@ def read_timeline(path: Path) -> Timeline:
     if (packets["pts"].all() and (stamps != labels).any()) or not np.diff(stamps).all():
         raise Blur3dError(f"{path} has timestamps that repeat or run backwards; {MEND}")
     rate = _usual_rate(stamps, time_base, Fraction(stated or 1 / time_base))
+    last_duration = int(packets["duration"][packets["label"].argmax()])
     end = int(stamps[-1]) + (last_duration or max(round(1 / rate / time_base), 1))
-    if stated_s > end * time_base + 1.5 / rate:
+    if stated_s > (end - min(int(packets["seek"].min()), 0)) * time_base + 1.5 / rate:
         raise Blur3dError(f"{path} is truncated after {len(stamps)} frames; {MEND}")
-    keys = packets[packets["key"] & np.isin(packets["label"], labels) & (not bare)]
+    # A time may occur twice in a spliced file, so it is sought by bytes, if its format allows.
+    seekable = not bare and (broadcast or not splices)
+    keys = packets[packets["key"] & np.isin(packets["label"], labels) & seekable]
     numbers = np.argsort(labels)[np.searchsorted(stamps, keys["label"])]
+    seeks = keys["position" if splices else "seek"]
     # After a seek in a broadcast stream, the first frames may get their neighbours' times.
-    seeks = np.r_[keys["seek"][:1], keys["seek"][:-1]] if broadcast else keys["seek"]
-    return Timeline(time_base, rate, stamps, end, labels, np.c_[numbers, seeks], timed)
+    seeks = np.r_[seeks[:1], seeks[:-1]] if broadcast else seeks
+    return Timeline(
+        time_base, rate, stamps, end, labels, np.c_[numbers, seeks], timed, track, copyable
+    )
 
 
-def _read_packets(path: Path, container: InputContainer) -> tuple[np.ndarray, int]:
-    """A row for each packet, and the duration of the one that is shown last."""
-    stream, rows, last = container.streams.video[0], [], (-np.inf, 0)
-    corrupt, count = False, 0
-    for packet in labelled(container):
-        count, corrupt = count + bool(packet.size), corrupt or packet.is_corrupt
+def _read_packets(path: Path, container: InputContainer, track: Track) -> np.ndarray:
+    """A row for each packet."""
+    stream, rows, count, position, corrupt = track.stream(container), [], 0, 0, []
+    for packet in track.labelled(container):
+        count, position = count + bool(packet.size), packet.pos or position
+        corrupt += [len(rows)] * packet.is_corrupt
         if packet.size and packet.pts is not None:
             seek = packet.pts if packet.dts is None else min(packet.dts, packet.pts)
-            rows.append(
-                (packet.pts, seek, packet.is_keyframe, packet.is_discard, not packet.opaque)
-            )
-            if not packet.is_discard:
-                last = max(last, (packet.pts, packet.duration or 0))
+            flags = packet.is_keyframe, packet.is_discard, not packet.opaque
+            rows.append((packet.pts, seek, packet.duration or 0, position, *flags))
+    packets = np.array(rows, _PACKET)
+    if is_broadcast(container):
+        # Where segments meet, the count of packets breaks, and FFmpeg blames the frames just
+        # before the new key frame. If they are damaged, decoding them tells.
+        corrupt = [row for row in corrupt if not packets["key"][row : row + 3].any()]
     if not rows or corrupt or (stream.frames and count < len(stream.index_entries)):
-        raise Blur3dError(f"{path} is truncated after {count} frames; {MEND}")
-    return np.array(rows, _PACKET), last[1]
+        raise Blur3dError(f"{path} is truncated after {(*corrupt, count)[0]} frames; {MEND}")
+    return packets
+
+
+def _splices(packets: np.ndarray, time_base: Fraction, broadcast: bool) -> tuple[Splice, ...]:
+    """Where the clock starts anew, each stretch is set to follow the one before."""
+    labels, steps = packets["label"], np.diff(packets["seek"])
+    # A key frame is shown after all that is stored before it. Only a broadcast stream states
+    # true times of decoding, which tell a jump anywhere.
+    jumps = packets["key"][1:] & (labels[1:] <= labels[:-1])
+    if broadcast:
+        jumps |= (steps < 0) | (steps > LONGEST_PAUSE_S / time_base + np.median(np.r_[0, steps]))
+    stretches = np.split(packets, np.flatnonzero(jumps) + 1)
+    splices, shift = [], 0
+    for before, after in pairwise(stretches):
+        gaps = np.diff(np.sort(before["label"]))
+        step = int(np.median(gaps)) if len(gaps) else int(before["duration"][0])
+        clock = "label" if after["key"][0] else "seek"
+        shift += int(before[clock].max() - after[clock].min()) + max(step, 1)
+        splices.append(Splice(int(after["position"][0]), shift * time_base))
+    return tuple(splices)
 
 
 def _usual_rate(stamps: np.ndarray, time_base: Fraction, stated: Fraction) -> Fraction:

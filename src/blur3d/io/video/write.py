@@ -13,7 +13,7 @@ from blur3d.errors import Blur3dError
 from blur3d.io.files import atomic
 from blur3d.io.video.coding import BT709, EXACT, SRGB_TRANSFER, Picture
 from blur3d.io.video.container import MUXERS, created
-from blur3d.io.video.encoders import check_writable, input_format
+from blur3d.io.video.encoders import as_written, check_writable, input_format
 from blur3d.io.video.probe import VideoInfo
 from blur3d.io.video.read import Frame, StoredFrame
 
@@ -79,20 +79,23 @@ def write_part(
         slow: Stretches time by this factor, which makes room for frames between the source's.
     """
     encoder, timeline = check_writable(info, output), info.timeline
+    written = as_written(info, output.suffix)
     with created(path, "nut") as container:
-        options = encoder.options | {"chroma_sample_location": info.coding.siting}
+        options = encoder.options | {"chroma_sample_location": written.coding.siting}
         stream = container.add_stream(encoder.name, timeline.rate, options)
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
         codec.width, codec.height = info.display.stored_size
-        codec.pix_fmt = input_format(encoder, info)
+        codec.pix_fmt = input_format(encoder, written)
         codec.time_base = stream.time_base = timeline.time_base
         codec.thread_count = 1
         if info.display.pixel_aspect != 1:
             codec.sample_aspect_ratio = info.display.pixel_aspect
-        info.coding.tag(codec)
+        written.coding.tag(codec)
         for source, change, time in frames:
             frame = info.coding.changed(source.planes, change)
+            if written is not info:
+                frame = written.coding.from_rgb(info.coding.rgb(frame))
             frame.pts, frame.time_base = _ticks(info, time, slow), timeline.time_base
             container.mux(stream.encode(frame.reformat(format=codec.pix_fmt, threads=1)))
         container.mux(stream.encode())
