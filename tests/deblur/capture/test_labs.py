@@ -1,12 +1,18 @@
 """The files and folders of motion labs, each written from its tool's own definition."""
 
 import json
+import tomllib
 
+import av
 import cv2
 import numpy as np
 import pytest
 
 from blur3d.deblur.capture import load_capture
+from blur3d.deblur.capture.load import read_rig
+from blur3d.deblur.capture.rig_toml import as_toml
+from blur3d.deblur.rig.known import Known
+from blur3d.deblur.rig.sources import Sources
 from blur3d.errors import Blur3dError
 from blur3d.io.video.display import Display
 
@@ -56,6 +62,29 @@ def freemocap(studio):
     return "FreeMoCap", "mm"
 
 
+def freemocap_2(studio):
+    studio.names = ("take.id-0a1.idx-2", "take.id-7f3.idx-0", "take.id-c09.idx-1")
+    studio.videos(folder="synchronized_videos")
+    file = studio.root / "take_camera_calibration.toml"
+    toml(studio, file.name, names=("0a1", "7f3", "c09"))
+    first, *others = file.read_text().split("[cam_")[1:]
+    board = "[metadata.board]\nsquare_length_mm = 54.0"
+    file.write_text("".join(f"[cam_{table}" for table in (*others, first)) + board)
+    return "FreeMoCap", "mm"
+
+
+def sleap(studio):
+    for camera, view in enumerate(("back", "mid", "top")):
+        studio.names = (f"minimal_{view}",) * 3
+        studio.video(camera, folder=view)
+        studio.video(camera, frames=2, folder=f"{view}/calibration_images")
+        for number in 0, 19:
+            studio.image(f"{view}/reprojection-{number}.png", studio.frame(0, 0))
+    studio.names = ("back", "mid", "top")
+    toml(studio, "calibration.toml")
+    return "Anipose", ""
+
+
 def caliscope(studio):
     def camera(index):
         return {"cam_id": index, "rotation": studio.poses[index, :3, :3].T.tolist()}
@@ -84,17 +113,16 @@ def easymocap(studio):
     return "EasyMocap", "m"
 
 
-def qualisys(studio):
-    serials = (21386, 21390, 21388)
-    studio.names = tuple(f"run_Miqus_{n}_{serial}" for n, serial in enumerate(serials))
+def qualisys(studio, serials=(21386, 21390, 21388), names=None, models=("Video",) * 3, more=""):
+    studio.names = names or tuple(f"run_Miqus_{n}_{serial}" for n, serial in enumerate(serials))
     studio.videos()
-    cameras = ['<camera serial="7" model="Miqus M3"/>']
-    for serial, pose in sorted(zip(serials, studio.poses, strict=True)):
+    cameras = ['<camera serial="7" model="Miqus M3"/>', more]
+    for serial, pose, model in reversed(list(zip(serials, studio.poses, models, strict=True))):
         turn = np.diag([1, -1, -1]) @ pose[:3, :3].T
         place = {f"r{i + 1}{j + 1}": turn[i, j] for i in range(3) for j in range(3)}
         place |= dict(zip("xyz", pose[:3, 3], strict=True))
         cameras.append(
-            f'<camera serial="{serial}" model="Miqus Video">'
+            f'<camera serial="{serial}" model="Miqus {model}">'
             '<fov_video left="8" top="4" right="71" bottom="51"/>'
             f"<transform {' '.join(f'{key}={str(value)!r}' for key, value in place.items())}/>"
             f'<intrinsic focalLengthU="{70 * 64}" focalLengthV="{71 * 64}" '
@@ -105,6 +133,9 @@ def qualisys(studio):
     text = f"<calibration><cameras>{''.join(cameras)}</cameras></calibration>"
     (studio.root / "lab.qca.txt").write_text(text)
     return "Qualisys", "mm"
+
+
+TOOLS = pose2sim, anipose, freemocap, freemocap_2, sleap, caliscope, easymocap, qualisys
 
 
 def assert_is_the_studio(capture, studio):
@@ -119,7 +150,7 @@ def assert_is_the_studio(capture, studio):
         np.testing.assert_allclose(view.lens.sources()[7, 5], recorded.ravel(), atol=1e-4)
 
 
-@pytest.mark.parametrize("tool", [pose2sim, anipose, freemocap, caliscope, easymocap, qualisys])
+@pytest.mark.parametrize("tool", TOOLS)
 def test_a_project_opens_as_it_is(studio, tool):
     expected = tool(studio)
     capture = load_capture(studio.root)
@@ -169,6 +200,127 @@ def test_other_names_are_paired_in_order_and_noted(studio, names):
     capture = load_capture(studio.root)
     assert_is_the_studio(capture, studio)
     assert f"in order: cam1 is {names[0]}" in capture.notes[0]
+    (studio.root / "rig.toml").write_text(as_toml(read_rig(studio.root)[1]))
+    (studio.root / "cam3.mp4").unlink()
+    poses = [view.world_from_camera for view in load_capture(studio.root).views]
+    np.testing.assert_allclose(poses, studio.poses[:2])
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_rig_that_we_write_is_the_same_rig(studio, tool):
+    tool(studio)
+    (studio.root / "rig.toml").write_text(as_toml(read_rig(studio.root)[1], made_from="a test"))
+    capture = load_capture(studio.root)
+    assert capture.layout == "rig.toml"
+    assert "in order" not in str(capture.notes)
+    assert_is_the_studio(capture, studio)
+
+
+def written(rig):
+    return [table for key, table in tomllib.loads(as_toml(rig)).items() if key != "metadata"]
+
+
+def test_anipose_finds_its_cameras_in_our_file(studio):
+    anipose(studio)
+    assert [table["name"] for table in written(read_rig(studio.root)[1])] == list("ABC")
+    (studio.root / "calibration/calibration.toml").unlink()
+    (studio.root / "config.toml").write_text("[triangulation]\ncam_regex = '-cam([A-Z])'")
+    assert [table["name"] for table in written(Sources.of(studio.root, Known()).rig)] == list("ABC")
+    studio.names = ("run-camA", "run-camB", "run-camC")
+    studio.videos(folder="videos-raw")
+    with pytest.raises(Blur3dError, match="several recordings"):
+        Sources.of(studio.root, Known())
+
+
+def test_anipose_may_film_a_part_of_what_it_calibrated(studio):
+    studio.names = ("walk-camA", "walk-camB", "walk-camC")
+    studio.videos(folder="fly/day/videos-raw")
+    whole = np.add(MATRIX, [[0, 0, 20], [0, 0, 8], [0, 0, 0]]).tolist()
+    toml(studio, "calibration/calibration.toml", names="ABC", size=[128, 96], matrix=whole)
+    offsets = "".join(f"[cameras.{name}]\noffset = [20, 8, 64, 48]\n" for name in "ABC")
+    (studio.root / "config.toml").write_text(f"{offsets}[triangulation]\ncam_regex = 'cam(.)'")
+    session = studio.root / "fly/day"
+    assert_is_the_studio(load_capture(session), studio)
+    rig = read_rig(session)[1]
+    assert written(rig)[0]["matrix"] == whole
+    (session / "rig.toml").write_text(as_toml(rig))
+    assert_is_the_studio(load_capture(session), studio)
+
+
+def test_pose2sim_orders_clips_by_their_last_number(studio):
+    studio.names = ("front_3", "left_1", "right_2")
+    studio.videos(folder="videos")
+    toml(studio, "calibration/Calib.toml", names="abc", fisheye=False)
+    rig = read_rig(studio.root)[1]
+    np.testing.assert_allclose([c.world_from_camera for c in rig.cameras], studio.poses[[2, 0, 1]])
+    assert [table["name"] for table in written(rig)] == list("abc")
+
+
+def test_phones_keep_their_cameras_in_a_later_take(studio):
+    studio.names = ("IMG_7", "PXL_2", "VID_5")
+    studio.videos(folder="one")
+    toml(studio, "one/rig.toml")
+    (studio.root / "rig.toml").write_text(as_toml(read_rig(studio.root / "one")[1], made_from="a"))
+    studio.names = ("IMG_8", "PXL_9", "VID_1")
+    studio.videos()
+    assert_is_the_studio(load_capture(studio.root), studio)
+
+
+@pytest.mark.parametrize(
+    ("models", "more"),
+    [
+        (("Video", "Hybrid", "Video Color"), ""),
+        (("Video",) * 3, '<camera serial="9" model="Miqus Hybrid" active="0"/>'),
+    ],
+)
+def test_qualisys_is_paired_by_rising_serial(studio, models, more):
+    qualisys(studio, (9999, 21386, 21390), ("cam01", "cam02", "cam03"), models, more)
+    assert_is_the_studio(load_capture(studio.root), studio)
+
+
+def test_easymocap_has_two_keys_for_distortion_and_may_lack_a_pose(studio):
+    easymocap(studio)
+    intri, extri = studio.root / "intri.yml", studio.root / "extri.yml"
+    intri.write_text(intri.read_text().replace("dist_", "D_"))
+    assert_is_the_studio(load_capture(studio.root), studio)
+    extri.write_text(extri.read_text().partition("R_10")[0])
+    assert load_capture(studio.root).unregistered == ("10",)
+
+
+@pytest.mark.parametrize("file", ["camera_array.toml", "camera_array_aniposelib.toml"])
+def test_caliscope_calibrates_stored_pixels(studio, file):
+    """A spot is drawn where OpenCV projects a point, and found where we and our TOML do."""
+    caliscope(studio)
+    point = np.array([0.5, 0.3, 2.0])
+    spot = cv2.projectPoints(point, np.zeros(3), np.zeros(3), np.array(MATRIX), np.array(BEND))[0]
+    stored = 255 * np.exp(-np.square(np.indices((64, 48)).T - spot[0]).sum(-1) / 8)
+    for name, degrees in zip(studio.names, (90, 180, 270), strict=True):
+        with av.open(studio.root / f"recordings/walk/{name}.mp4", "w") as container:
+            stream = container.add_stream("libx264", 25, {"qp": "0"}, width=64, height=48)
+            stream.set_display_rotation(degrees)
+            for _ in range(4):
+                container.mux(
+                    stream.encode(av.VideoFrame.from_ndarray(stored.astype("u1"), "gray"))
+                )
+            container.mux(stream.encode())
+    rig = read_rig(studio.root, studio.root / file)[1]
+    for posed, table, pose in zip(rig.cameras, written(rig), studio.poses, strict=True):
+        shown = cv2.moments(next(posed.clip.read([0]))[..., 1].astype(float) ** 2)
+        parts = (
+            np.array(table[key]) for key in ("rotation", "translation", "matrix", "distortions")
+        )
+        ours = cv2.projectPoints(pose[:3] @ (*point, 1), *parts)[0].ravel()
+        np.testing.assert_allclose(
+            ours, np.divide([shown["m10"], shown["m01"]], shown["m00"]), atol=0.02
+        )
+
+
+def test_a_camera_without_a_lens_keeps_its_place_in_the_order(studio):
+    studio.videos()
+    toml(studio, "rig.toml", names="abc", each=lambda index: {"ignore": index == 0})
+    capture = load_capture(studio.root)
+    assert capture.unregistered == ("cam00",)
+    np.testing.assert_allclose([view.world_from_camera for view in capture.views], studio.poses[1:])
 
 
 def test_an_unposed_camera_is_left_out(studio):

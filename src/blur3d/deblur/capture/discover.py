@@ -47,6 +47,8 @@ def clips_in(folder: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
     runs, videos = _runs_of_frames(folder), defaultdict(list)
     for file in filter(is_video, entries_in(folder)):
         videos[file.stem].append(file)
+    if sum(not all(map(is_output, files)) for files in videos.values()) < 2:
+        videos |= _videos_in_folders(folder, runs)
     names = sorted({*runs, *videos}, key=natural_key)
     likely = [n for n in names if not all(map(is_output, videos.get(n, [folder / n])))] or names
     likely = [name for name in likely if CAMERA_NAME.search(name)] or likely
@@ -107,6 +109,19 @@ def _video(files: list[Path]) -> VideoClip:
 
 def _without_outputs(files: list[Path]) -> list[Path]:
     return [file for file in files if not is_output(file)] or files
+
+
+def _videos_in_folders(folder: Path, runs: dict[str, list[Path]]) -> dict[str, list[Path]]:
+    """back/take.mp4 and top/take.mp4, as SLEAP has them. Folders of frames are no such."""
+    found = {
+        child.name: _without_outputs(videos)
+        for child in entries_in(folder)
+        if not _NOT_CAMERAS.fullmatch(folded(child.name))
+        and "calib" not in folded(child.name)
+        and sum(not file.name.startswith("reprojection") for file in runs.get(child.name, ())) < 2
+        and (videos := list(filter(is_video, entries_in(child))))
+    }
+    return found if sum(len(videos) == 1 for videos in found.values()) > 1 else {}
 
 
 def _runs_of_frames(folder: Path) -> dict[str, list[Path]]:

@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from blur3d.deblur.capture import anipose
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.discover import clips_in, entries_in, subfolders
 from blur3d.deblur.capture.lab_files import LabFile, Stated, read_lab_file
-from blur3d.deblur.capture.names import folded, natural_key, same_name
-from blur3d.deblur.capture.rig import Posed, Rig, Timing, listing
+from blur3d.deblur.capture.names import folded, natural_key
+from blur3d.deblur.capture.pairing import pair
+from blur3d.deblur.capture.rig import Rig, Timing, listing
 from blur3d.deblur.capture.timestamps import with_timestamps
 from blur3d.errors import Blur3dError
 from blur3d.text import read_text
@@ -39,6 +40,8 @@ def find_calibration(root: Path, without: Collection[Path] = ()) -> Path | None:
         above = [here.parent, *above, here.parent.parent / "calibration"]
     elif folded(here.parent.name) in ("recordings", "calibration"):
         above = [here.parent.parent]
+    if project := anipose.Project.around(here):
+        above += [up / "calibration" for up in here.parents if up.is_relative_to(project.root)]
     readable = (folder for folder in above if os.access(folder, os.R_OK | os.X_OK))
     for folder in root, *subfolders(root, _CALIBRATION), *readable:
         match _calibrations_in(folder, without):
@@ -98,80 +101,11 @@ def lab_rig(stated: LabFile, file: Path, clips: dict[str, Clip], take: Path | No
         if camera is None or camera.world_from_camera is None:
             rig.unregistered.append(name)
             continue
-        lens = camera.lens(*clip.size)
-        timing = _timing(camera, clip, rig)
-        rig.cameras.append(Posed(name, clip, lens, camera.world_from_camera, timing=timing))
+        rig.cameras.append(replace(camera.posed(name, clip), timing=_timing(camera, clip, rig)))
     if rig.foreign_clocks:
         rig.notes.append(f"the clocks in {file} are those of other clips, and are not used")
     rig.cameras = with_timestamps(rig.cameras)
     return rig
-
-
-def pair(
-    stated: LabFile, clips: dict[str, Clip], file: Path, take: Path | None, notes: list[str]
-) -> tuple[dict[str, Stated], dict[str, Clip]]:
-    """Each clip's camera by name or else, as the tools themselves do, by order; and the clips."""
-    names = [*(camera.name for camera in stated.cameras), *stated.unposed]
-    takes = _takes(names, list(clips))
-    if len(takes) > 1:
-        chosen = [owners for owners in takes if take and take.stem in owners]
-        if not chosen:
-            firsts = listing([clips[min(owners)].path.name for owners in takes], 3)
-            raise Blur3dError(
-                f"{next(iter(clips.values())).path.parent} holds {len(takes)} recordings; name one "
-                f"video of the one you want: {firsts}"
-            )
-        takes, clips = chosen, {name: clips[name] for name in chosen[0]}
-    owners = takes[0] if takes else {}
-    if len(owners) < min(len(names), len(clips)) or not clips:
-        in_order = dict(zip(clips, names, strict=False))
-        shifted = len(owners) == len(names) - 1 and _counts_up(names) and _counts_up(list(clips))
-        if len(names) == len(clips) and (not owners or shifted):
-            owners = in_order
-            pairs = listing([f"{clip} is {name}" for clip, name in owners.items()])
-            notes.append(f"clips and cameras differ in name, and are paired in order: {pairs}")
-        elif len(owners) < 2:
-            raise Blur3dError(
-                f"{file} has the cameras {listing(names)}, but the clips are "
-                f"{listing(list(clips)) or 'missing'}; name each clip after its camera"
-            )
-    cameras = {camera.name: camera for camera in stated.cameras}
-    return {clip: cameras[name] for clip, name in owners.items() if name in cameras}, clips
-
-
-def _takes(names: list[str], clips: list[str]) -> list[dict[str, str]]:
-    """For each recording, the camera of each clip: cam_1, port_1, walk-camA or run_Miqus_21386."""
-    whole = {clip: name for clip in clips if (name := same_name(clip, names))}
-    if len(set(whole.values())) == len(whole) > 1:
-        return [whole]
-    for spell in re.escape, _ending:
-        takes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        for name in names:
-            pattern = re.compile(
-                rf"(?:(?<![^\W_])|(?<=cam)|(?<=camera))0*{spell(folded(name))}(?![^\W_])"
-            )
-            for clip in clips:
-                for found in pattern.finditer(text := folded(clip)):
-                    rest = re.sub(r"miqus_\d+", "", text[: found.start()]), text[found.end() :]
-                    takes[rest][clip] = name
-        most = max(map(len, takes.values()), default=0)
-        if most > 1:
-            fullest = [rest for rest, owners in takes.items() if len(owners) == most]
-            marked = [rest for rest in fullest if re.search(r"cam(era)?[ _-]?$", rest[0])]
-            return [takes[rest] for rest in marked or fullest]
-    return []
-
-
-def _ending(name: str) -> str:
-    """The number that tells a camera from the others, as in int_cam01_img."""
-    numbers = re.findall(r"cam(?:era)?[ _-]?(\d+)", name)
-    return str(int(numbers[-1])) if numbers else re.escape(name)
-
-
-def _counts_up(names: list[str]) -> bool:
-    """One side may count from 0 and the other from 1."""
-    numbers = [int(found[-1]) for name in names if (found := re.findall(r"\d+", name))]
-    return numbers in (list(range(len(names))), list(range(1, len(names) + 1)))
 
 
 def _timing(camera: Stated, clip: Clip, rig: Rig) -> Timing:

@@ -12,8 +12,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
+from blur3d.deblur.capture import anipose
+from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Distortion, Lens
-from blur3d.deblur.capture.rig import Timing, Unit, check_count, rigid
+from blur3d.deblur.capture.names import natural_key
+from blur3d.deblur.capture.rig import Posed, Timing, Unit, check_count, rigid
+from blur3d.deblur.capture.upright import turned_by_tag
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.io.calibration import Calibration
@@ -23,6 +27,7 @@ from blur3d.text import read_text
 
 _QUALISYS_SUBPIXELS = 64
 _LONGEST_READOUT_S = 1.0
+_CALISCOPE_EXPORT = "camera_array_aniposelib.toml"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +41,23 @@ class Stated:
     timing: Timing = field(default_factory=Timing)
     clip_bytes: int | None = None
     """The size of the clip whose start and exposure `timing` gives."""
+    clip: str = ""
+    """The name of that clip, where it is not the camera's."""
+    corner: tuple[float, float] | None = None
+    """Where the clips' top left pixel lies, if they are a part of the calibrated picture."""
+    as_stored: bool = False
+    """As in Caliscope, which ignores a video's rotation tag, and exports the clips' names."""
 
-    def lens(self, width: int, height: int) -> Lens:
-        """A file that states no size is for the clip's own."""
-        stated = self.calibration
-        width, height = map(round, stated.size or (width, height))
+    def posed(self, name: str, clip: Clip) -> Posed:
+        """With a clip of its own. A file that states no size is for the clip's."""
+        stated, corner = self.calibration, self.corner or (0.0, 0.0)
+        width, height = map(round, clip.size if self.corner else stated.size or clip.size)
         if not stated.size:
             stated.for_image(width, height)
-        return Lens(stated.camera, width, height, self.distortion)
+        lens = Lens(stated.camera.cropped(*corner), width, height, self.distortion)
+        pose = np.eye(4) if self.world_from_camera is None else self.world_from_camera
+        posed = Posed(name, clip, lens, pose, corner=corner)
+        return turned_by_tag(posed) if self.as_stored else replace(posed, alias=self.name)
 
 
 @dataclass(frozen=True)
@@ -51,10 +65,12 @@ class LabFile:
     layout: str
     unit: Unit
     cameras: list[Stated]
-    unposed: tuple[str, ...] = ()
-    """Cameras without even a lens, or that the file says to ignore."""
+    names: list[str]
+    """In the tool's own order, with the cameras that have no lens or are to be ignored."""
     scale_error: float = 0.0
     up: Float[np.ndarray, " 3"] | None = None
+    filming: tuple[list[str], ...] = ()
+    """Where not all cameras film video, each choice of them that may have."""
 
 
 def read_lab_file(file: Path) -> LabFile:
@@ -75,7 +91,11 @@ def read_lab_file(file: Path) -> LabFile:
 
 
 def _toml(file: Path) -> LabFile:
-    return parse_toml(read_text(file), file)
+    stated = parse_toml(read_text(file), file)
+    if stated.layout == "Anipose" and (project := anipose.Project.around(file.parent)):
+        cameras = [replace(c, corner=project.offsets.get(c.name)) for c in stated.cameras]
+        return replace(stated, cameras=cameras)
+    return stated
 
 
 def parse_toml(text: str, file: Path) -> LabFile:
@@ -89,24 +109,33 @@ def parse_toml(text: str, file: Path) -> LabFile:
         (str(t.get("name") or t.get("cam_id", t.get("port", key))), t) for key, t in tables.items()
     ]
     usable = {n for n, t in named if not t.get("ignore") and ("matrix" in t or "rotation" in t)}
-    cameras = [_table(name, table, file) for name, table in named if name in usable]
-    unposed = tuple(name for name, _ in named if name not in usable)
     metadata = document.get("metadata", {})
+    if "made_from" in metadata:  # Its tables stand in Pose2Sim's order, and clips are in ours.
+        named.sort(key=lambda each: natural_key(str(each[1].get("clip", each[0]))))
+    layout, unit = _maker(metadata, list(tables.values()), file)
+    cameras = [
+        replace(_table(name, table, file), as_stored=layout == "Caliscope")
+        for name, table in named
+        if name in usable
+    ]
     (error,) = _numbers(metadata.get("scale_error", 0), "its scale_error", 1).tolist()
     up = _numbers(metadata["up"], "its up", 3) if "up" in metadata else None
-    return LabFile(*_maker(metadata, list(tables.values())), cameras, unposed, error, up)
+    return LabFile(layout, unit, cameras, [name for name, _ in named], error, up)
 
 
-def _maker(metadata: Mapping[str, Any], tables: list[dict[str, Any]]) -> tuple[str, Unit]:
+def _maker(
+    metadata: Mapping[str, Any], tables: list[dict[str, Any]], file: Path
+) -> tuple[str, Unit]:
     """The tool that wrote a TOML, and its unit. Anipose's is that of the user's board."""
     if "unit" in metadata:
         if metadata["unit"] not in get_args(Unit):
             raise ValueError(f'its unit is {metadata["unit"]!r}; give "m", "mm" or ""')
         return "rig.toml", metadata["unit"]
-    if any(table.keys() & {"cam_id", "port"} for table in tables):
+    if file.name == _CALISCOPE_EXPORT or any(t.keys() & {"cam_id", "port"} for t in tables):
         return "Caliscope", "m"
-    if "charuco_square_size" in metadata:
-        return "FreeMoCap", "mm" if metadata["charuco_square_size"] > 1 else ""
+    square = metadata.get("charuco_square_size", metadata.get("board", {}).get("square_length_mm"))
+    if square is not None:
+        return "FreeMoCap", "mm" if square > 1 else ""
     if all(table.get("fisheye") is False for table in tables):
         return "Pose2Sim", "m"
     return "Anipose", ""
@@ -128,13 +157,18 @@ def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
         raise ValueError(f"the fps and exposure_s of {name} must be above 0")
     if abs(times.get("readout_s", 0)) > _LONGEST_READOUT_S:
         raise ValueError(f"the readout_s of {name} is {times['readout_s']:g}; give it in seconds")
-    return Stated(name, calibration, distortion, pose, Timing(**times), table.get("clip_bytes"))
+    clip = table.get("clip_bytes"), str(table.get("clip", ""))
+    camera = Stated(name, calibration, distortion, pose, Timing(**times), *clip)
+    if "offset" not in table:
+        return camera
+    left, top = _numbers(table["offset"], f"the offset of {name}", 2).tolist()
+    return replace(camera, corner=(left, top))
 
 
 def _easymocap(file: Path) -> LabFile:
     """intri.yml, and the extri.yml beside it."""
     fields: dict[str, Any] = {}
-    for stem in "intri", "extri":
+    for stem in "extri", "intri":
         if (part := file.with_stem(stem)).is_file():
             with reading(part):
                 fields |= parse_yaml(read_text(part)) or {}
@@ -147,20 +181,33 @@ def _easymocap(file: Path) -> LabFile:
 
         size = float(fields.get(f"W_{name}", -1)), float(fields.get(f"H_{name}", -1))
         calibration = Calibration(camera_of(data("K")), size if min(size) > 0 else None)
-        camera = Stated(name, calibration, _distortion(data("dist"), name), None)
-        if not file.with_stem("extri").is_file():
+        bends = (data(key) for key in ("dist", "D") if f"{key}_{name}" in fields)
+        camera = Stated(name, calibration, _distortion(next(bends, [0] * 5), name), None)
+        if not any(f"{key}_{name}" in fields for key in ("R", "Rot", "T")):
             return camera
         rotation = data("R") if f"R_{name}" in fields else data("Rot")
         return replace(camera, world_from_camera=_pose(rotation, data("T"), name, file))
 
-    return LabFile("EasyMocap", "m", [stated(name) for name in fields["names"]])
+    names = [name for name in fields["names"] if name != "none"]
+    return LabFile("EasyMocap", "m", list(map(stated, names)), names)
 
 
 def _qualisys(file: Path) -> LabFile:
-    """Its video cameras. The others see only markers."""
-    cameras = ElementTree.fromstring(read_text(file).strip()).findall("cameras/camera")
-    video = [c for c in cameras if re.search("video|none|color", c.get("model", "none").lower())]
-    return LabFile("Qualisys", "mm", [_qualisys_camera(camera, file) for camera in video])
+    """Its cameras by rising serial. A Hybrid films either video or markers."""
+    found = ElementTree.fromstring(read_text(file).strip()).findall("cameras/camera")
+    found.sort(key=lambda camera: natural_key(camera.attrib["serial"]))
+
+    def of_model(pattern: str) -> list[ElementTree.Element]:
+        return [c for c in found if re.search(pattern, c.get("model", "none").lower())]
+
+    video, able = of_model("video|none|color"), of_model("video|none|color|hybrid")
+    cameras = [
+        _qualisys_camera(camera, file)
+        for camera in able
+        if camera.get("active") != "0" and camera.get("calibrated") != "false"
+    ]
+    names, fewer = ([camera.attrib["serial"] for camera in each] for each in (able, video))
+    return LabFile("Qualisys", "mm", cameras, names, filming=(names, fewer))
 
 
 def _qualisys_camera(camera: ElementTree.Element, file: Path) -> Stated:

@@ -1,5 +1,6 @@
 """Names of cameras and files, which people and their tools spell in many ways."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -40,6 +41,16 @@ def clip_name(listed: str, clips: Iterable[str]) -> str | None:
 def natural_key(name: str) -> list[str | int]:
     """Sorts cam2 before cam10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def last_number_key(name: str) -> tuple[float, str]:
+    """Sorts as Pose2Sim does: by the last number, and then the names that have none.
+
+    >>> sorted(["top", "a_2_30", "b_3_10"], key=last_number_key)
+    ['b_3_10', 'a_2_30', 'top']
+    """
+    numbers = re.findall(r"\d+", name)
+    return (int(numbers[-1]), "") if numbers else (math.inf, name)
 
 
 @lru_cache(maxsize=4096)

@@ -43,6 +43,10 @@ class Posed:
     bounds: tuple[float, float] | None = None
     valid_masks: tuple[Path, ...] = ()
     timing: Timing = Timing()
+    alias: str = ""
+    """The name by which the lab's own tools know the camera. `name` is the clip's."""
+    corner: tuple[float, float] = (0.0, 0.0)
+    """Where the clip's top left pixel lies in the picture that those tools calibrated."""
 
 
 @dataclass

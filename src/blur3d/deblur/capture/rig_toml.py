@@ -10,13 +10,16 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.capture.lab import clip_bytes
 from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.names import last_number_key
 from blur3d.deblur.capture.rig import Posed, Rig
+from blur3d.io.exif import upright_from_stored
 
 
 def as_toml(rig: Rig, **metadata: str) -> str:
-    """Tables are numbered, since both tools pair them with the videos in order."""
-    digits = len(str(len(rig.cameras) - 1))
-    tables = {f"cam_{index:0{digits}}": _table(posed) for index, posed in enumerate(rig.cameras)}
+    """Anipose looks a camera up by its name, and Pose2Sim by its place among the tables."""
+    cameras = sorted(rig.cameras, key=lambda posed: last_number_key(posed.name))
+    digits = len(str(len(cameras) - 1))
+    tables = {f"cam_{index:0{digits}}": _table(posed) for index, posed in enumerate(cameras)}
     up = None if rig.up is None else rig.up.tolist()
     own = {"unit": rig.unit, "scale_error": rig.scale_error, "up": up, "notes": rig.notes}
     tables["metadata"] = {"adjusted": False, "error": 0.0, **own, **metadata}
@@ -43,15 +46,18 @@ def _table(posed: Posed) -> dict[str, Any]:
     lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
     camera_from_world = np.linalg.inv(posed.world_from_camera)
     coefficients, fisheye = _opencv(lens)
+    name, (left, top) = posed.alias or posed.name, posed.corner
     return {
-        "name": posed.name,
-        "size": [lens.width, lens.height],
-        "matrix": lens.camera.matrix.tolist(),
+        "name": name,
+        "size": [lens.width + round(left), lens.height + round(top)],
+        "matrix": lens.camera.cropped(-left, -top).matrix.tolist(),
         "distortions": coefficients,
         "rotation": Rotation.from_matrix(camera_from_world[:3, :3]).as_rotvec().tolist(),
         "translation": camera_from_world[:3, 3].tolist(),
         "fisheye": fisheye,
         **asdict(posed.timing),
+        "offset": [left, top] if left or top else None,
+        "clip": None if name == posed.name else posed.name,
         "clip_bytes": clip_bytes(posed.clip),
     }
 
@@ -61,9 +67,12 @@ def _opencv(lens: Lens) -> tuple[list[float], bool]:
     bend = lens.distortion
     if bend is None:
         return [0.0] * 5, False
-    if bend.orientation == 1 and bend.model in ("FULL_OPENCV", "OPENCV_FISHEYE"):
-        given = list(bend.coefficients)
-        return given if any(given[5:]) else given[:5], "FISHEYE" in bend.model
+    given = list(bend.coefficients)
+    if bend.model == "OPENCV_FISHEYE":
+        return given, True
+    if bend.model == "FULL_OPENCV":  # Only (p2, p1) has a direction, and turns with the picture.
+        given[3], given[2] = (upright_from_stored(bend.orientation) @ (given[3], given[2])).tolist()
+        return given if any(given[5:]) else given[:5], False
     grid = np.meshgrid(np.linspace(0, lens.width, 20), np.linspace(0, lens.height, 20))
     rays = lens.camera.rays(np.reshape(grid, (2, -1)).T)
     x, y = flat = rays[:, :2].T

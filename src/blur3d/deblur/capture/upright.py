@@ -8,7 +8,7 @@ import numpy as np
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
 from blur3d.deblur.capture.rig import Posed
 from blur3d.errors import Blur3dError
-from blur3d.io.exif import upright_from_stored
+from blur3d.io import exif
 from blur3d.io.images import read_orientation
 
 _BLACK = 32
@@ -24,17 +24,33 @@ def upright(posed: Posed) -> Posed:
     """The same camera, turned or stretched as its pictures are when they are read."""
     if isinstance(posed.clip, VideoClip):
         return _stretched(posed, posed.clip)
-    orientation, lens = _orientation(posed.clip), posed.lens
+    return _turned(posed, _orientation(posed.clip))
+
+
+def turned_by_tag(posed: Posed) -> Posed:
+    """For a calibration of a video's stored pixels, which a player turns by the video's tag."""
+    if not isinstance(posed.clip, VideoClip):
+        return posed
+    stored = np.arange(6, dtype=np.uint8).reshape(2, 3)
+    display = replace(posed.clip.info.display, stored_size=(3, 2), pixel_aspect=Fraction(1))
+    shown = display.to_shown(stored)
+    orientation = next(n for n in range(1, 9) if np.array_equal(exif.upright(stored, n), shown))
+    return _turned(posed, orientation)
+
+
+def _turned(posed: Posed, orientation: int) -> Posed:
+    """By one of EXIF's eight orientations."""
+    lens = posed.lens
     if orientation == 1:
         return posed
     width, height = posed.clip.size
     if orientation > 4 and (lens.width - lens.height) * (width - height) > 0:
         return posed  # Its shape shows that it was calibrated upright.
     turn = np.eye(4)
-    turn[:2, :2] = upright_from_stored(orientation)
+    turn[:2, :2] = exif.upright_from_stored(orientation)
     if np.linalg.det(turn) < 0:
         raise Blur3dError(
-            f"{posed.clip.path} is mirrored by its EXIF orientation, but was posed as it is "
+            f"{posed.clip.path} is mirrored by its orientation tag, but was posed as it is "
             "stored; remove that tag"
         )
     for mask in posed.valid_masks:

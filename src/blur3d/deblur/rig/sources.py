@@ -1,17 +1,20 @@
 """A folder's clips as reels, with the lenses and poses that are given."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from blur3d.deblur.capture import anipose
 from blur3d.deblur.capture.clips import Clip, VideoClip
 from blur3d.deblur.capture.discover import entries_in
-from blur3d.deblur.capture.lab import Unposed, find_calibration, find_take, pair
+from blur3d.deblur.capture.lab import Unposed, find_calibration, find_take
 from blur3d.deblur.capture.lab_files import read_lab_file
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.load import check_numbering, read_rig
 from blur3d.deblur.capture.names import same_name
+from blur3d.deblur.capture.pairing import pair
 from blur3d.deblur.capture.rig import Posed, Rig
 from blur3d.deblur.capture.rig_toml import metadata_of
 from blur3d.deblur.capture.timestamps import with_timestamps
@@ -72,9 +75,10 @@ class Sources:
         if not clips:
             raise Blur3dError(f"{path} holds fewer than two videos; put one for each camera in it")
         lenses, bent = _lenses(intrinsics, clips, found.notes) if intrinsics else ({}, False)
-        for name, clip in clips.items():
-            lens = lenses.get(name) or Lens(Camera.from_fov(*clip.size), *clip.size)
-            found.cameras.append(reframed(Posed(name, clip, lens, np.eye(4)), found.notes))
+        for guessed in _guessed(path, clips):
+            posed = lenses.get(guessed.name, guessed)
+            posed = replace(posed, world_from_camera=np.eye(4), alias=posed.alias or guessed.alias)
+            found.cameras.append(reframed(posed, found.notes))
         found.cameras = with_timestamps(found.cameras)
         return cls(path, found, False, dict.fromkeys(lenses, bent), intrinsics)
 
@@ -138,14 +142,23 @@ def _is_result(file: Path) -> bool:
     )
 
 
-def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[str, Lens], bool]:
-    """By camera, and whether they state the distortion."""
+def _guessed(folder: Path, clips: dict[str, Clip]) -> Iterator[Posed]:
+    """With a usual lens. In an Anipose project, they have its names and its offsets."""
+    project = anipose.Project.around(folder)
+    aliases, corners = (project.names(list(clips)), project.offsets) if project else ({}, {})
+    for name, clip in clips.items():
+        lens, alias = Lens(Camera.from_fov(*clip.size), *clip.size), aliases.get(name, "")
+        yield Posed(name, clip, lens, np.eye(4), alias=alias, corner=corners.get(alias, (0, 0)))
+
+
+def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[str, Posed], bool]:
+    """The cameras whose lenses it gives, and whether it states their distortion."""
     if not file.exists():
         raise Blur3dError(f"{file} does not exist; name the calibration of the lenses")
     notes.append(f"the lenses are those of {file}")
     if file.name.lower().endswith(_LAB_FILES):
         owners, _ = pair(read_lab_file(file), clips, file, None, notes)
-        return {name: camera.lens(*clips[name].size) for name, camera in owners.items()}, True
+        return {name: camera.posed(name, clips[name]) for name, camera in owners.items()}, True
     files = dict.fromkeys(clips, file)
     if file.is_dir():
         others = (
@@ -160,7 +173,8 @@ def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[
     for name, own in files.items():
         stated, size = read_calibration(own, clips[name].path), clips[name].size
         try:
-            lenses[name] = Lens(stated.for_image(*size).camera, *size)
+            lens = Lens(stated.for_image(*size).camera, *size)
         except Blur3dError as error:
             raise Blur3dError(f"{own} does not fit {clips[name].path}: {error}") from None
+        lenses[name] = Posed(name, clips[name], lens, np.eye(4))
     return lenses, False
