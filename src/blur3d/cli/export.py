@@ -10,6 +10,7 @@ def main(
     points: bool = False,
     splats: bool = False,
     frame: int | None = None,
+    unit: str | None = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a scene's moving objects as coloured, animated meshes, for Blender and other viewers.
@@ -21,11 +22,13 @@ def main(
         points: Write point clouds instead of meshes.
         splats: Write FILE.ply as Gaussian splats instead, background included.
         frame: The frame that FILE.ply shows. Default: the middle one.
+        unit: The unit of the capture's poses, if it names none: m, mm, or so many metres.
     """
     from blur3d.deblur.outputs.export import export_objects, export_splats
     from blur3d.deblur.scene.scene import Scene
+    from blur3d.deblur.scene.units import in_unit
 
-    fitted = Scene.load(scene)
+    fitted = in_unit(Scene.load(scene), unit)
     if splats and points:
         raise Blur3dError("--splats and --points are two kinds of file; choose one")
     if splats:

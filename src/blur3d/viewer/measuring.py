@@ -10,7 +10,7 @@ import numpy as np
 import viser
 
 from blur3d.deblur.measure import Marker, picking
-from blur3d.deblur.measure.points import PLACES
+from blur3d.deblur.measure.point_table import PLACES
 from blur3d.deblur.outputs.motion_summary import figure, speed_in_words
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint

@@ -122,6 +122,15 @@ def test_gltf_is_upright_and_has_the_cameras(scene, tmp_path):
     assert (player.primitive("object0").mode, player.primitive("object0").indices) == (0, None)
 
 
+def test_gltf_is_in_metres(scene, tmp_path):
+    for unit, factor in ("m", 1), ("mm", 1000):
+        export_objects(scene.measured_in(unit, factor), tmp_path / f"{unit}.glb")
+    metres, other = Player(tmp_path / "m.glb"), Player(tmp_path / "mm.glb")
+    for name in "object0", "object1":
+        np.testing.assert_allclose(other.vertices(name, 0.3), metres.vertices(name, 0.3), atol=1e-3)
+    assert other.nodes["cam01"].translation == pytest.approx(scene.cameras["cam01"].position)
+
+
 def columns(ply, *names):
     return np.transpose([ply["vertex"][name] for name in names])
 

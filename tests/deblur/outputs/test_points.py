@@ -10,11 +10,13 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
 
 from blur3d.cli import main
 from blur3d.deblur import markers_of, write_motion
 from blur3d.deblur.measure import Marker, picking
 from blur3d.deblur.model.animation import Animation
+from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.outputs.motion_summary import describe_motion
 from blur3d.deblur.scene.moving_object import Clock
 from blur3d.errors import Blur3dError
@@ -83,7 +85,7 @@ def test_a_place_and_a_click_are_followed(filmed_scene, points, tmp_path):
 def test_trc_and_c3d_hold_the_same_tracks_with_gaps(filmed_scene, points, tmp_path):
     scene = replace(filmed_scene, unit="m")
     for name in "a.trc", "a.c3d":
-        write_motion(scene, tmp_path / name, points)
+        write_motion(scene, tmp_path / name, points, up="z")
     lines = [line.split("\t") for line in (tmp_path / "a.trc").read_text().splitlines()]
     facts = dict(zip(*lines[1:3], strict=True))
     assert [facts[key] for key in ("DataRate", "NumFrames", "NumMarkers", "Units")] == [
@@ -97,15 +99,16 @@ def test_trc_and_c3d_hold_the_same_tracks_with_gaps(filmed_scene, points, tmp_pa
         ["'=hand", "left_hand"],
         ["X1", "Y1", "Z1"],
     )
-    assert lines[6] == ["5", "0.2", *[""] * 6]
+    assert lines[6] == ["5", "0.2", *["NaN"] * 6]
     np.testing.assert_allclose(
-        np.array(lines[7:13], float)[:, 2:5], hand(scene, range(5, 11)), atol=0.01
+        np.array(lines[7:13], float)[:, [4, 2, 3]], hand(scene, range(5, 11)), atol=0.01
     )
     with (tmp_path / "a.c3d").open("rb") as file:
         reader = c3d.Reader(file)
         frames, places, _ = zip(*reader.read_frames(), strict=True)
     assert (reader.point_rate, reader.get("POINT:UNITS").string_value) == (20, "mm")
     assert [label.strip() for label in reader.point_labels] == ["=hand", "left hand"]
+    assert reader.get("POINT:Y_SCREEN").string_value == "+Z"
     assert (frames[0], places[0][0, 3], places[-1][0, 3]) == (5, -1, -1)
     np.testing.assert_allclose(
         np.array(places)[1:-1, 0, :3], 1000 * hand(scene, range(5, 11)), atol=10
@@ -134,16 +137,71 @@ def test_a_picked_point_is_where_it_was_picked(busy_scene, splat, count):
         ("point,frame,camera,u,v\na,4,cam02,2,3", "choose from 6 to 13"),
         ("point,frame,camera,u,v\na,6,cam01,200,3", "outside cam01's 128×96"),
         ("point,frame,camera,u,v\na,6,cam01,60,90", "nothing that moves is at"),
-        (
-            "point,frame,camera,u,v\na,6,cam00,42,49\na,7,cam00,48,49",
-            "line 3: give each point a name",
-        ),
     ],
 )
 def test_a_mistake_in_the_table_is_named(filmed_scene, tmp_path, text, cause):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(Blur3dError, match=cause):
         markers_of(filmed_scene, tmp_path / "p.csv")
+
+
+def test_a_refused_point_does_not_stop_the_others(filmed_scene, points, tmp_path, capsys):
+    rows = points.read_text().splitlines()
+    points.write_text("\n".join([rows[0], "lost,6,1000,2,3", *rows[1:], rows[1]]))
+    filmed_scene.save(scene := tmp_path / "scene")
+    assert main(["motion", str(scene), "--points", str(points), "-o", f"{tmp_path}/a.csv"]) == 1
+    assert {row["point"] for row in table(tmp_path / "a.csv")} == {"'=hand", "left hand"}
+    assert re.search("line 2: nothing.*\n.*line 5: give each point a name", capsys.readouterr().err)
+    with pytest.warns(UserWarning, match="line [25]"):
+        assert len(markers_of(filmed_scene, points)) == 2
+
+
+NAMES = "#2", "%load", "% MVC", "marker #3", "a;b", "a,b", "a|b", "'a", "a", "7", '5" pin', "_é"
+
+
+@pytest.mark.parametrize("mark", ",;\t")
+def test_any_name_is_a_name(filmed_scene, tmp_path, mark):
+    place = hand(filmed_scene, 9).tolist()
+    with (tmp_path / "p.csv").open("w", encoding="utf-8") as file:
+        rows = [("point", "frame", *"xyz"), ("#a remark",), ("# not now", 9, *place)]
+        rows += [(name, 9, *place[:2], f"{place[2]} # a remark") for name in NAMES]
+        csv.writer(file, delimiter=mark).writerows(rows)
+    assert tuple(marker.name for marker in markers_of(filmed_scene, tmp_path / "p.csv")) == NAMES
+
+
+@given(st.lists(st.text("a _2é=' 肩\t", min_size=1).map(lambda name: name * 30), unique=True))
+def test_names_stay_distinct_in_every_format(names):
+    names = list(dict.fromkeys([*names, *(name[:3] for name in names)]))
+    trc, in_c3d = labels_in(".trc", names), labels_in(".c3d", names)
+    assert len(set(trc)) == len({label.strip() for label in in_c3d}) == len(names)
+    assert all(label.split() == [label] for label in trc)
+    assert all(label.isascii() and 0 < len(label) <= 64 for label in in_c3d)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_what_rises_in_any_world_rises_in_the_y_of_a_trc(toy_scene, tmp_path, seed):
+    """The ball goes to the cameras' right and down, and the TRC's axes stay right-handed."""
+    level = Rotation.create_group("O")[4 * seed + 1].as_matrix()
+    world = replace(toy_scene.world, rotation=level)
+    cameras = {
+        n: world.original(toy_scene.world.normalised(v)) for n, v in toy_scene.cameras.items()
+    }
+    scene = replace(toy_scene, world=world, cameras=cameras)
+    rows = ["point,frame,x,y,z"]
+    for name, step in zip("orda", np.vstack([np.zeros(3), level.T]), strict=True):
+        x, y, z = scene.objects[0].position(0.3) + step
+        rows.append(f"{name},6,{x},{y},{z}")
+    (tmp_path / "p.csv").write_text("\n".join(rows))
+    (file,) = write_motion(scene, tmp_path / "a.trc", tmp_path / "p.csv")
+    origin, *others = np.loadtxt(file, skiprows=6)[2, 2:].reshape(4, 3)
+    np.testing.assert_allclose(others[1] - origin, (0, -1, 0), atol=1e-4)
+    assert np.linalg.det(others - origin) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_trajectory_is_in_metres(toy_scene, tmp_path):
+    (file,) = write_motion(replace(toy_scene, unit="mm"), tmp_path / "a.tum")
+    expected = toy_scene.objects[0].position(toy_scene.times) / 1000
+    np.testing.assert_allclose(np.loadtxt(file)[:, 1:4], expected, atol=1e-8)
 
 
 def test_a_spreadsheets_table_gives_the_same_points(filmed_scene, points):

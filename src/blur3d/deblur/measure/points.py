@@ -1,5 +1,6 @@
 """The points that are measured: those of a user's table, or else each object's own."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -7,20 +8,25 @@ import numpy as np
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.measure import picking
 from blur3d.deblur.measure.marker import Marker
+from blur3d.deblur.measure.point_table import from_text, read_point_table
 from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.text.tables import Row, Table, number, read_table
+from blur3d.text.tables import number
 
-MOST_POINTS = 1000
-PLACES, CLICKS = ("point", "frame", "x", "y", "z"), ("point", "frame", "camera", "u", "v")
 _SPREAD = 12
 
 
 def markers_of(scene: Scene, points: Path | str | None = None) -> list[Marker]:
-    """The points that a table names. Without one: each object's centre, and some that bend."""
+    """The points that a table names. Without one: each object's centre, and some that bend.
+
+    A point that cannot be followed is left out with a warning, unless all are.
+    """
     if points is not None:
-        return _read(scene, read_table(Path(points)))
+        markers, refusals = read_points(scene, Path(points))
+        for refusal in refusals:
+            warnings.warn(refusal, stacklevel=2)
+        return markers
     markers = [Marker(scene, index) for index in range(len(scene.objects))]
     for index in (index for index, each in enumerate(scene.objects) if each.bends):
         for order, pick in enumerate(picking.spread(scene, index, _SPREAD)):
@@ -28,37 +34,27 @@ def markers_of(scene: Scene, points: Path | str | None = None) -> list[Marker]:
     return markers
 
 
-def _read(scene: Scene, table: Table) -> list[Marker]:
-    header, rows = _header_and_rows(table)
-    markers: dict[str, Marker] = {}
+def read_points(scene: Scene, path: Path) -> tuple[list[Marker], list[str]]:
+    """The table's points that can be followed, and for each other one the reason."""
+    (header, rows), markers, refusals = read_point_table(path), dict[str, Marker](), []
     for row in rows:
         cells = dict(zip(header, row.cells, strict=False))
-        name = cells.get("point", "").removeprefix("'")
-        if any(row.cells[len(header) :]):
-            raise table.fault(row, "it has more cells than the header; use decimal points")
-        if not name or name in markers:
-            raise table.fault(row, "give each point a name of its own, and one row")
+        name = from_text(cells.get("point", ""))
         try:
-            pick = (_click if cells.get("camera") else _place)(scene, cells)
-        except Blur3dError as error:
-            raise table.fault(row, str(error)) from None
-        markers[name] = Marker(scene, pick.number, name, pick.offset)
-    return list(markers.values())
-
-
-def _header_and_rows(table: Table) -> tuple[list[str], list[Row]]:
-    """A damaged first row has too few numbers to be taken for one, and so stands above the rest."""
-    for index, row in enumerate(table.above):
-        names = [cell.strip().lower() for cell in row.cells]
-        if any(all(names.count(name) == 1 for name in kind) for kind in (PLACES, CLICKS)):
-            rows = [*(r for r in table.above[index + 1 :] if not r.comment), *table.rows]
-            rows = [each for each in rows if each.cells != row.cells]
-            if not 0 < len(rows) <= MOST_POINTS:
+            if any(row.cells[len(header) :]):
                 raise Blur3dError(
-                    f"{table.path} has {len(rows)} points; give it 1 to {MOST_POINTS}"
+                    "it has more cells than the header; use decimal points, and put the name in "
+                    "double quotes"
                 )
-            return names, rows
-    raise Blur3dError(f"{table.path} needs the header {','.join(PLACES)} or {','.join(CLICKS)}")
+            if not name or name in markers:
+                raise Blur3dError("give each point a name of its own, and one row")
+            pick = (_click if cells.get("camera") else _place)(scene, cells)
+            markers[name] = Marker(scene, pick.number, name, pick.offset)
+        except Blur3dError as error:
+            refusals.append(f"{path}, line {row.line}: {error}")
+    if not markers:
+        raise Blur3dError(refusals[0])
+    return list(markers.values()), refusals
 
 
 def _numbers(cells: dict[str, str], *columns: str) -> list[float]:

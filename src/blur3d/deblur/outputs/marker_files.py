@@ -1,7 +1,6 @@
 """Tracks of points as motion capture keeps them: TRC and C3D."""
 
 import io
-import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,52 +10,41 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.deblur.measure import Marker
+from blur3d.deblur.outputs.axes import Axis, upright_axes, vector_of
+from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_bytes, write_text
 
-_MOST_C3D_POINTS, _LONGEST_C3D_LABEL = 255, 64
+_MOST_C3D_POINTS = 255
 
 
-def as_text(name: str) -> str:
-    """So that no spreadsheet takes a user's name for a formula.
-
-    >>> as_text("=1+1"), as_text("wrist")
-    ("'=1+1", 'wrist')
-    """
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
-
-
-def write_trc(path: Path, scene: Scene, markers: Sequence[Marker], title: str) -> None:
+def write_trc(path: Path, scene: Scene, markers: Sequence[Marker], title: str, up: Axis) -> None:
+    """As OpenSim reads it: with Y up, and NaN where a point is not known."""
     rate, first, count = f"{scene.fps:.9g}", _first_frame(scene), len(scene.frames)
     facts = {"DataRate": rate, "CameraRate": rate, "NumFrames": count, "NumMarkers": len(markers)}
     facts |= {"Units": scene.length_unit, "OrigDataRate": rate}
     facts |= {"OrigDataStartFrame": first, "OrigNumFrames": count}
-    names = (as_text(re.sub(r"\s", "_", marker.label)) for marker in markers)
+    names = labels_in(".trc", [marker.label for marker in markers])
+    turned = _places(scene, markers) @ np.transpose(list(map(vector_of, upright_axes(up))))
     rows: list[Sequence[object]] = [
-        ["PathFileType", 4, "(X/Y/Z)", as_text(title)],
+        ["PathFileType", 4, "(X/Y/Z)", *labels_in(".trc", [title])],
         list(facts),
         list(facts.values()),
         ["Frame#", "Time", *(cell for name in names for cell in (name, "", ""))],
         ["", "", *(f"{axis}{n + 1}" for n in range(len(markers)) for axis in "XYZ")],
         [],
     ]
-    for index, (time, places) in enumerate(zip(scene.times, _places(scene, markers), strict=True)):
-        cells = ("" if np.isnan(x) else f"{x:.11g}" for x in places.flat)
+    for index, (time, places) in enumerate(zip(scene.times, turned, strict=True)):
+        cells = ("NaN" if np.isnan(x) else f"{x:.11g}" for x in places.flat)
         rows.append([first + index, f"{time:.9g}", *cells])
     write_text(path, "".join("\t".join(map(str, row)) + "\n" for row in rows))
 
 
-def write_c3d(path: Path, scene: Scene, markers: Sequence[Marker]) -> None:
-    """Metres become millimetres, which is what readers of C3D expect."""
-    labels = [marker.label for marker in markers]
-    if len(labels) > _MOST_C3D_POINTS or any(
-        len(label) > _LONGEST_C3D_LABEL or not label.isascii() for label in labels
-    ):
-        raise Blur3dError(
-            f"C3D holds up to {_MOST_C3D_POINTS} points, named by up to {_LONGEST_C3D_LABEL} ASCII "
-            "characters; change the points, or write a .trc"
-        )
+def write_c3d(path: Path, scene: Scene, markers: Sequence[Marker], up: Axis) -> None:
+    """In the capture's axes, with `up` stated. Metres become millimetres, as readers expect."""
+    if len(markers) > _MOST_C3D_POINTS:
+        raise Blur3dError(f"C3D holds up to {_MOST_C3D_POINTS} points; give fewer, or write a .trc")
     places = _places(scene, markers) * (1000 if scene.unit == "m" else 1)
     points = np.zeros((*places.shape[:2], 5), np.float32)
     points[..., :3] = np.nan_to_num(places)
@@ -66,7 +54,8 @@ def write_c3d(path: Path, scene: Scene, markers: Sequence[Marker]) -> None:
         frame[0], frame[1] = each, np.zeros((0, 0))
     writer = c3d.Writer(scene.fps, point_units="mm" if scene.unit else scene.length_unit)
     writer.add_frames(frames)
-    writer.set_point_labels(labels)
+    writer.set_point_labels(labels_in(".c3d", [marker.label for marker in markers]))
+    writer.set_screen_axis(*(f"{axis.upper():+>2}" for axis in upright_axes(up)[:2]))
     writer.set_start_frame(_first_frame(scene))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # That nothing is analog.
         writer.write(content := io.BytesIO())

@@ -9,8 +9,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.measure import Marker, markers_of
+from blur3d.deblur.measure.point_table import as_text
+from blur3d.deblur.outputs.axes import Axis, nearest_axis
 from blur3d.deblur.outputs.guard import guard_scene
-from blur3d.deblur.outputs.marker_files import as_text, write_c3d, write_trc
+from blur3d.deblur.outputs.marker_files import write_c3d, write_trc
 from blur3d.deblur.outputs.plot import plot_motion
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
@@ -22,7 +24,12 @@ _MARKERS, _TRAJECTORIES, _PLOTS = (".trc", ".c3d"), (".tum", ".txt"), (".png", "
 
 
 def write_motion(
-    scene: Scene, output: Path | str, points: Path | str | None = None, *, overwrite: bool = False
+    scene: Scene,
+    output: Path | str,
+    points: Path | str | None = None,
+    *,
+    up: Axis | None = None,
+    overwrite: bool = False,
 ) -> list[Path]:
     """Writes what the suffix names: .csv, .trc, .c3d, .tum or .txt, or a .png, .svg or .pdf.
 
@@ -33,16 +40,23 @@ def write_motion(
         output: Beside a table of objects, NAME-points.csv gets a spread of points on those that
             bend. A TUM file holds one trajectory, so several get NAME-object0.tum, ….
         points: A table of the points to follow, in place of the objects.
+        up: The capture's upward axis, for .trc and .c3d. Default: as the cameras' horizons suggest.
         overwrite: Whether other files may be replaced.
     """
     inputs = [] if points is None else [Path(points)]
-    return write_markers(scene, trusted_markers(scene, points), Path(output), inputs, overwrite)
+    check_measured(markers := markers_of(scene, points))
+    return write_markers(scene, markers, Path(output), inputs, up, overwrite)
 
 
 def write_markers(
-    scene: Scene, markers: Sequence[Marker], output: Path, inputs: Sequence[Path], overwrite: bool
+    scene: Scene,
+    markers: Sequence[Marker],
+    output: Path,
+    inputs: Sequence[Path],
+    up: Axis | None,
+    overwrite: bool,
 ) -> list[Path]:
-    suffix, files = output.suffix.lower(), [output]
+    suffix, files, up = output.suffix.lower(), [output], up or nearest_axis(scene.up)
     if suffix not in (".csv", *_MARKERS, *_TRAJECTORIES, *_PLOTS):
         raise Blur3dError(
             f"cannot write {output}; end its name with .csv, .trc, .c3d, .tum, .png, .svg or .pdf"
@@ -61,7 +75,7 @@ def write_markers(
     with guard_scene(*files, scene=scene, inputs=inputs, overwrite=overwrite) as writing:
         if suffix in _TRAJECTORIES:
             for file, marker in zip(writing.drafts, centres, strict=True):
-                _write_table(file, _TUM, _poses(marker), " ")
+                _write_table(file, _TUM, _poses(marker.within(scene.in_metres())), " ")
         elif suffix == ".csv":
             if centres or not named:
                 rows = (row for marker in centres for row in _object_rows(marker))
@@ -70,23 +84,21 @@ def write_markers(
                 rows = ([as_text(m.name), *row] for m in named for row in _rows(m))
                 _write_table(writing.drafts[-1], ("point", *_COLUMNS), rows)
         elif suffix == ".trc":
-            write_trc(writing.drafts[0], scene, markers, output.name)
+            write_trc(writing.drafts[0], scene, markers, output.name, up)
         elif suffix == ".c3d":
-            write_c3d(writing.drafts[0], scene, markers)
+            write_c3d(writing.drafts[0], scene, markers, up)
         else:
             plot_motion(writing.drafts[0], scene, markers)
     return files
 
 
-def trusted_markers(scene: Scene, points: Path | str | None) -> list[Marker]:
-    """As `markers_of`, but a scene in which nothing can be measured is refused."""
-    markers = markers_of(scene, points)
+def check_measured(markers: Sequence[Marker]) -> None:
+    """Refuses a scene in which nothing can be measured."""
     if markers and not any(marker.readings.trusted.any() for marker in markers):
         raise Blur3dError(
             "in no frame is the motion both explained and seen by two cameras, so there is no "
             "speed to report; check the calibration with `blur3d inspect`, and fit again"
         )
-    return markers
 
 
 def _trajectory_files(output: Path, count: int) -> list[Path]:

@@ -1,10 +1,14 @@
 """Motion in words."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
+from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.measure import Marker
+from blur3d.deblur.outputs.axes import Axis, upright_axes
+from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.rig.free_flight import FreeFlight
 from blur3d.deblur.scene.scene import Scene
 
@@ -27,6 +31,17 @@ def describe_motion(scene: Scene, markers: Sequence[Marker]) -> str:
     if markers and not scene.unit:
         lines.append("Lengths are in the units of the capture's poses; --unit names them.")
     return "\n".join(lines) or "The scene has no moving object."
+
+
+def describe_file(file: Path, markers: Sequence[Marker], up: Axis) -> str:
+    """That it is written, and what its format made of the axes and the names."""
+    suffix, names, said = file.suffix.lower(), [marker.label for marker in markers], ""
+    if suffix == ".trc":
+        said = f" Its X, Y and Z are the capture's {', '.join(upright_axes(up))}, so that Y is up."
+    labels = zip(names, labels_in(suffix, names), strict=True)
+    if changed := [f"{name} is {label}" for name, label in labels if name != label]:
+        said += f" In it, {listing(changed)}."
+    return f"Wrote {file}.{said}"
 
 
 def _sentences(scene: Scene, marker: Marker) -> Iterator[str]:

@@ -146,8 +146,11 @@ class Scene:
         gaps = [np.linalg.norm(view.position - self.centre) for view in self.cameras.values()]
         return max(float(np.median(gaps)), self.world.scale)
 
-    def measured_in(self, unit: str, factor: float = 1.0) -> "Scene":
-        """The same scene, with each length multiplied by `factor` and said to be in `unit`."""
+    def measured_in(self, unit: str, factor: float = 1.0, error: float = 0.0) -> "Scene":
+        """The same scene, with each length multiplied by `factor` and said to be in `unit`.
+
+        `error` is the factor's standard error, as a share of it.
+        """
         world = replace(
             self.world, origin=factor * self.world.origin, scale=factor * self.world.scale
         )
@@ -157,7 +160,12 @@ class Scene:
             name: replace(view, world_from_camera=stretch * view.world_from_camera)
             for name, view in self.cameras.items()
         }
-        return replace(self, cameras=cameras, world=world, unit=unit)
+        error = float(np.hypot(self.scale_error, error))
+        return replace(self, cameras=cameras, world=world, unit=unit, scale_error=error)
+
+    def in_metres(self) -> "Scene":
+        """For formats that are always in metres. A scene of no known unit stays as it is."""
+        return self.measured_in("m", 0.001) if self.unit == "mm" else self
 
     def camera(self, name: str) -> Viewpoint:
         if name not in self.cameras:

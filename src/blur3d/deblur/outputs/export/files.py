@@ -34,8 +34,9 @@ def export_objects(
 
     Args:
         scene: A fitted scene.
-        output: FILE.glb or FILE.gltf for the animation; FILE.ply for all objects in one frame; or
-            a folder, which gets objectK/NNN.ply for each object and frame.
+        output: FILE.glb or FILE.gltf for the animation, where millimetres become metres; FILE.ply
+            for all objects in one frame; or a folder, which gets objectK/NNN.ply for each object
+            and frame.
         points: Point clouds instead of meshes.
         frame: The frame of FILE.ply. Default: the middle one.
         overwrite: Whether another export may be replaced.
@@ -47,6 +48,7 @@ def export_objects(
         raise Blur3dError(f"cannot write {output}; name a .glb, .gltf or .ply file, or a folder")
     if frame is not None and suffix != ".ply":
         raise Blur3dError(f"{output} gets every frame; leave --frame out, or name a .ply file")
+    scene = scene.in_metres() if suffix in (".glb", ".gltf") else scene
     views = [scene.cameras[name] for name in scene.training_cameras]
     found = (surface_of(body, views, points=points) for body in scene.objects)
     surfaces = {number: surface for number, surface in enumerate(found) if surface}

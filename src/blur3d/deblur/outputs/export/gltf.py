@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.colour import to_linear
+from blur3d.deblur.outputs.axes import nearest_axis, vector_of
 from blur3d.deblur.outputs.export.glb import INDICES, VERTICES, Document
 from blur3d.deblur.outputs.export.surface import Surface
 from blur3d.deblur.scene.moving_object import MovingObject
@@ -144,7 +145,7 @@ def _add_camera(document: Document, name: str, view: Viewpoint, distance: float)
 
 def _upright(up: np.ndarray) -> list[float]:
     """Turns the axis nearest to `up` onto +y. A z-up capture keeps its coordinates in Blender."""
-    axis = np.eye(3)[np.abs(up).argmax()] * np.sign(up)
+    axis = vector_of(nearest_axis(up))
     if axis[1] < 0:
         return [1.0, 0.0, 0.0, 0.0]
     return Rotation.align_vectors([(0, 1, 0)], [axis])[0].as_quat().tolist()
