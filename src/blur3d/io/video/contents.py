@@ -14,14 +14,14 @@ from av.stream import AttachmentStream, Disposition, Stream
 
 from blur3d.io.video import subtitles
 from blur3d.io.video.container import MUXERS, opened
-from blur3d.io.video.copying import add_video, can_copy, scrubbed, with_decoding_times
+from blur3d.io.video.copying import add_video, can_copy, scrubbed
 from blur3d.io.video.excerpt import Excerpt
 from blur3d.io.video.location import tells_location
+from blur3d.io.video.packets import new_packet, shift, with_decoding_times
 from blur3d.io.video.probe import CAPTURE_RATE_TAG, VideoInfo
 from blur3d.io.video.sound import add_sound, sound_packets
 from blur3d.io.video.tags import describe_like, kept_chapters, kept_tags, lost_tags
 from blur3d.io.video.timeline import decoded
-from blur3d.io.video.track import shift
 
 Added = tuple[Stream, Iterator[av.Packet]]
 
@@ -172,7 +172,7 @@ def left_out(
     if info.pictures:
         return []
     with opened(info.path) as source:
-        muxer = output and MUXERS.get(output.suffix.lower())
+        muxer = MUXERS.get(output.suffix.lower()) if output else None
         lost = Contents(info, source, muxer, Excerpt.of(info, source, frames, slow)).lost
         first = next(decoded(info.timeline.track.labelled(source)))
         kinds = [kind.name for kind in first.side_data.keys()]  # noqa: SIM118
@@ -184,6 +184,4 @@ def left_out(
 def _add_cover(size: tuple[int, int], jpeg: bytes, target: OutputContainer) -> Added:
     stream = target.add_mux_stream("mjpeg", width=size[0], height=size[1])
     stream.disposition, stream.time_base = Disposition.attached_pic, Fraction(1, 1000)
-    packet: av.Packet = av.Packet(jpeg)
-    packet.pts, packet.dts, packet.time_base = 0, 0, Fraction(1, 1000)
-    return stream, iter([packet])
+    return stream, iter([new_packet(jpeg, Fraction(1, 1000))])

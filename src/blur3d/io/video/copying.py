@@ -1,12 +1,12 @@
 """Carrying a video stream into another container without encoding it."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import av
 from av.container import OutputContainer
 
 from blur3d.io.video.container import holds
+from blur3d.io.video.packets import refilled
 from blur3d.io.video.scrub import scrubbers
 
 
@@ -37,26 +37,3 @@ def scrubbed(source: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[a
             if packet.has_sidedata("palette"):
                 clean.set_sidedata(packet.get_sidedata("palette"))
             yield clean
-
-
-def refilled(packet: av.Packet, data: bytes) -> av.Packet:
-    """Other content at the same time."""
-    result: av.Packet = av.Packet(len(data))
-    result.update(data)
-    for name in ("pts", "dts", "duration", "time_base", "is_keyframe"):
-        setattr(result, name, getattr(packet, name))
-    return result
-
-
-def with_decoding_times(packets: Iterator[av.Packet], step: int) -> Iterator[av.Packet]:
-    """Matroska stores none, so the first few are missing and are counted back."""
-    leading = []
-    for packet in packets:
-        leading.append(packet)
-        if packet.dts is not None:
-            break
-    known = leading[-1].dts if leading else 0
-    dts = (min(p.pts or 0 for p in leading) if known is None else known) - len(leading) * step
-    for packet in chain(leading, packets):
-        packet.dts = dts = dts + step if packet.dts is None else max(packet.dts, dts + 1)
-        yield packet

@@ -14,15 +14,15 @@ from av.stream import Disposition, Stream
 
 from blur3d.errors import Blur3dError
 from blur3d.io.video.container import MUXERS, created, is_bare, opened
-from blur3d.io.video.contents import Contents
-from blur3d.io.video.copying import add_video, can_copy, scrubbed, with_decoding_times
+from blur3d.io.video.contents import Added, Contents
+from blur3d.io.video.copying import add_video, can_copy, scrubbed
 from blur3d.io.video.display import UPRIGHT
 from blur3d.io.video.encoders import as_written, check_writable
 from blur3d.io.video.excerpt import Excerpt, checked_frames
+from blur3d.io.video.packets import shift, with_decoding_times
 from blur3d.io.video.probe import CAPTURE_RATE_TAG, VideoInfo, probe_video
 from blur3d.io.video.read import read_stored
 from blur3d.io.video.tags import describe_like
-from blur3d.io.video.track import shift
 from blur3d.io.video.write import write_part
 
 
@@ -138,7 +138,7 @@ def _mux(
             if source:
                 describe_like(video, info.timeline.track.stream(source))
             video.disposition = Disposition.default
-            tracks = [(video, _from_the_start(packets, excerpt))]
+            tracks: list[Added] = [(video, _from_the_start(packets, excerpt))]
             tracks += contents.add_to(target) if contents else []
             for packet in heapq.merge(*(_for(*track) for track in tracks), key=_seconds):
                 target.mux(packet)

@@ -65,11 +65,14 @@ def _hevc_header(header: bytes) -> bytes:
     """An hvcC record: 22 bytes, and counted arrays of counted units."""
     at, arrays = 23, []
     for _ in range(header[22]):
-        kind, count, at, units = header[at : at + 1], header[at + 1 : at + 3], at + 3, []
-        for _ in range(int.from_bytes(count)):
-            end = at + 2 + int.from_bytes(header[at : at + 2])
-            at, units = end, units + list(filter(None, [_sized_units("hevc", 2, header[at:end])]))
-        arrays += [kind + len(units).to_bytes(2) + b"".join(units)] * bool(units)
+        kind, count, units = header[at : at + 1], int.from_bytes(header[at + 1 : at + 3]), []
+        at += 3
+        for _ in range(count):
+            start, at = at, at + 2 + int.from_bytes(header[at : at + 2])
+            if unit := _sized_units("hevc", 2, header[start:at]):
+                units.append(unit)
+        if units:
+            arrays.append(kind + len(units).to_bytes(2) + b"".join(units))
     return header[:22] + bytes([len(arrays)]) + b"".join(arrays)
 
 

@@ -11,11 +11,10 @@ import numpy as np
 from av.container import OutputContainer
 
 from blur3d.io.video.container import holds, opened
-from blur3d.io.video.copying import refilled
 from blur3d.io.video.excerpt import Excerpt
 from blur3d.io.video.location import is_location_tag
+from blur3d.io.video.packets import is_hidden, new_packet, shift
 from blur3d.io.video.probe import VideoInfo
-from blur3d.io.video.track import shift
 
 _BITS_A_CHANNEL = 96_000
 _PRE_ROLL_S = Fraction(1, 8)
@@ -94,14 +93,15 @@ def _around(packets: Iterable[av.Packet], excerpt: Excerpt) -> Iterator[av.Packe
                 packet.dts, packet.duration = (round(ticks * ratio) for ticks in times)
                 packet.pts, packet.time_base = packet.dts, sample_s
             shift(packet, -excerpt.start_s)
-            if (packet.dts + (packet.duration or 0)) * packet.time_base > -_PRE_ROLL_S:
+            heard = (packet.dts + (packet.duration or 0)) * packet.time_base > -_PRE_ROLL_S
+            if heard and (packet.dts < 0 or not is_hidden(packet)):
                 yield packet
 
 
 def _encoded(packets: Iterable[av.Packet], stream: av.AudioStream) -> Iterator[av.Packet]:
     for packet in packets:
         for frame in packet.decode():
-            yield from stream.encode(frame)  # type: ignore[arg-type]
+            yield from stream.encode(frame)
     yield from stream.encode()
 
 
@@ -117,7 +117,5 @@ def _cut(packet: av.Packet, excerpt: Excerpt) -> av.Packet:
         stop = min(round((excerpt.end_s - excerpt.start_s - start_s) * rate), count)
     if (first, stop) == (0, count):
         return packet
-    cut = refilled(packet, data[first * width : stop * width])
-    cut.time_base, cut.duration = Fraction(1, rate), stop - first
-    cut.pts = cut.dts = round(start_s * rate) + first
-    return cut
+    kept = data[first * width : stop * width]
+    return new_packet(kept, Fraction(1, rate), round(start_s * rate) + first, stop - first)

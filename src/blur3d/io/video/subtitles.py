@@ -16,6 +16,7 @@ from av.subtitles.subtitle import AssSubtitle
 from blur3d.io.video.container import opened
 from blur3d.io.video.excerpt import Excerpt
 from blur3d.io.video.location import tells_location
+from blur3d.io.video.packets import new_packet
 from blur3d.io.video.probe import VideoInfo
 
 CODECS = {"mp4": "mov_text", "mov": "mov_text", "matroska": "subrip", "webm": "webvtt"}
@@ -77,7 +78,8 @@ def add_subtitles(
         (excerpt.span(cue.start_s, cue.end_s), cue.stored if copied else cue.text) for cue in cues
     ]
     shown = [(round(s[0] * 1000), round(s[1] * 1000), data) for s, data in spans if s]
-    return stream, map(_packet, _one_at_a_time(shown) if codec == "mov_text" else shown)
+    samples = _one_at_a_time(shown) if codec == "mov_text" else shown
+    return stream, (new_packet(data, _MILLISECOND, a, b - a) for a, b, data in samples)
 
 
 def _one_at_a_time(cues: list[tuple[int, int, bytes]]) -> Iterator[tuple[int, int, bytes]]:
@@ -90,15 +92,6 @@ def _one_at_a_time(cues: list[tuple[int, int, bytes]]) -> Iterator[tuple[int, in
         if showing := [cue for cue in showing if cue[1] > start]:
             text = b"\n".join(cue[2] for cue in showing)[:0xFFFF]
             yield start, end, len(text).to_bytes(2) + text
-
-
-def _packet(cue: tuple[int, int, bytes]) -> av.Packet:
-    start, end, data = cue
-    packet: av.Packet = av.Packet(len(data))
-    packet.update(data)
-    packet.pts, packet.dts, packet.duration = start, start, end - start
-    packet.time_base, packet.is_keyframe = _MILLISECOND, True
-    return packet
 
 
 def _codec(stream: Stream) -> str:

@@ -14,7 +14,9 @@ from jaxtyping import Int
 
 from blur3d.errors import Blur3dError
 from blur3d.io.video.container import MEND, is_bare, is_broadcast, opened
+from blur3d.io.video.packets import is_hidden, refilled
 from blur3d.io.video.track import LONGEST_PAUSE_S, Splice, Track
+from blur3d.io.video.unread import check_all_read
 
 _PACKET = np.dtype(
     [(name, int) for name in ("label", "seek", "duration", "position")]
@@ -64,7 +66,8 @@ class Timeline:
 
 def decoded(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     for packet in packets:
-        yield from packet.decode()
+        marked = packet.is_discard and not is_hidden(packet)
+        yield from (refilled(packet, bytes(packet)) if marked else packet).decode()
 
 
 def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
@@ -78,6 +81,7 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
     with opened(path) as container:
         stream, bare = track.stream(container), is_bare(container)
         packets = _read_packets(path, container, track)
+        check_all_read(path, stream, packets["position"])
         time_base, stated = Fraction(stream.time_base or 1), stream.guessed_rate
         broadcast = is_broadcast(container)
         timed, reordered = True, stream.codec_context.has_b_frames
@@ -131,13 +135,14 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
 
 def _read_packets(path: Path, container: InputContainer, track: Track) -> np.ndarray:
     """A row for each packet."""
-    stream, rows, count, position, corrupt = track.stream(container), [], 0, 0, []
+    stream, count, position, corrupt = track.stream(container), 0, 0, []
+    rows: list[tuple] = []
     for packet in track.labelled(container):
         count, position = count + bool(packet.size), packet.pos or position
         corrupt += [len(rows)] * packet.is_corrupt
         if packet.size and packet.pts is not None:
             seek = packet.pts if packet.dts is None else min(packet.dts, packet.pts)
-            flags = packet.is_keyframe, packet.is_discard, not packet.opaque
+            flags = packet.is_keyframe, is_hidden(packet), not packet.opaque
             rows.append((packet.pts, seek, packet.duration or 0, position, *flags))
     packets = np.array(rows, _PACKET)
     if is_broadcast(container):

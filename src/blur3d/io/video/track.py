@@ -12,6 +12,7 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from blur3d.io.video.container import STILL, is_bare, is_broadcast
+from blur3d.io.video.packets import is_hidden, shift
 
 LONGEST_PAUSE_S = 10
 """In a broadcast stream, a longer one is a new recording's clock. FFmpeg's tools judge alike."""
@@ -55,7 +56,7 @@ class Track:
         for index, packet in enumerate(self.packets(container, self.stream(container))):
             if packet.size and (bare or packet.pts is None or container.format.name == "avi"):
                 packet.pts, packet.opaque = index if bare else packet.dts, "relabelled"
-            if packet.pts is not None and not packet.is_discard:
+            if packet.pts is not None and not is_hidden(packet):
                 # Browsers and webcam tools give two frames one time; the later moves on by a tick.
                 given = given + 1 if packet.pts == stated else packet.pts
                 stated, packet.pts = packet.pts, given
@@ -76,8 +77,3 @@ class Track:
             if passed := max(passed, reached):
                 shift(packet, self.splices[passed - 1].shift_s)
             yield packet
-
-
-def shift(packet: av.Packet, seconds: Fraction) -> None:
-    ticks = round(seconds / packet.time_base)
-    packet.pts, packet.dts = (None if t is None else t + ticks for t in (packet.pts, packet.dts))
