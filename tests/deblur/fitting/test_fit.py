@@ -99,7 +99,7 @@ def test_the_scene_guides_restore_to_a_sharper_video(fitted, capture, tmp_path):
         )
         errors.append(np.square(list(read_video(tmp_path / f"{name}.mp4")) - sharp).mean())
     assert errors[1] < 0.85 * errors[0]
-    with pytest.raises(Blur3dError, match="was not fitted to a video of the name"):
+    with pytest.raises(Blur3dError, match="was not fitted to the take"):
         SceneGuide.of(fitted / "scene", capture / "cam00.mp4")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -14,11 +15,16 @@ from blur3d.deblur.model.picture import SLACK
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.storage import identity
 from blur3d.errors import Blur3dError
-from blur3d.io.video import probe_video
+from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
 from blur3d.restore.guide import Opinion
 
 _TAPS, _KEYS = 32, 7
 _MAP_STEP_PX = 8
+_TRIED_FRAMES = 12
+_ASIDE_PX = 4
+"""Twice what a camera may be off by, in a fit that serves several."""
+_TIE = 1.2
+"""Errors within this ratio are alike, as those of neighbouring frames are if nothing moves."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +35,17 @@ class SceneGuide:
 
     @classmethod
     def of(cls, folder: Path | str, video: Path | str) -> "SceneGuide":
-        """The camera is the one whose video had this name and size."""
-        scene, video = Scene.load(folder), Path(video)
-        info, fitted = probe_video(video), {}
-        for name in (name for name in scene.plates if name in scene.recordings):
-            lens, parts = scene.recordings[name].lens, Path(scene.recordings[name].files[0]).parts
-            if (lens.width, lens.height) == (info.width, info.height):
-                pairs = zip(parts[::-1], video.resolve().parts[::-1], strict=False)
-                fitted[name] = np.cumprod([a == b for a, b in pairs]).sum()
-        if not any(fitted.values()):
-            raise Blur3dError(
-                f"the scene {folder} was not fitted to a video of the name and size of {video}; "
-                "fit one with this camera, or leave --scene out"
-            )
-        return cls(Path(folder).absolute(), identity(scene), max(fitted, key=fitted.__getitem__))
+        """The camera is the one whose part of the scene shows what the video shows."""
+        scene, info = Scene.load(folder), probe_video(Path(video))
+        for name in _likely_cameras(scene, info):
+            guide = cls(Path(folder).absolute(), identity(scene), name)
+            vars(guide)["_scene"] = scene
+            if guide._explains(info):
+                return guide
+        raise Blur3dError(
+            f"the scene {folder} was not fitted to the take in {video}, at its size and from its "
+            "first frame; fit one to this video, or leave --scene out"
+        )
 
     def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
         return SceneGuide, (self.folder, self.scene_identity, self.camera)
@@ -74,20 +77,69 @@ class SceneGuide:
             layer[..., :3] *= recording.white
         return Opinion(*(_read(layer, self._map).clip(min=0) for layer in layers))
 
+    def _explains(self, info: VideoInfo) -> bool:
+        """Whether the fitted subjects are in the video, just where and when the scene has them.
+
+        The fit moved them until they matched best, however well that is. So in its own take they
+        match better than the bare plate and than a few pixels aside, and no worse than a frame away.
+        """
+        fitted = self._scene.recordings[self.camera].numbers
+        numbers = np.random.default_rng(0).permutation(fitted[fitted < info.frame_count]).tolist()
+        opinions = ((number, self.opinion(number)) for number in numbers)
+        tried = (self._errors(info, n, o) for n, o in opinions if o and o.blurred[..., 3].any())
+        if not (errors := list(islice(tried, _TRIED_FRAMES))):
+            return bool(numbers)  # It would draw nothing.
+        own, bare, before, after, *aside = np.sum(errors, axis=0)
+        return bool(_TIE * own <= min(bare, *aside) and own <= _TIE * min(before, after))
+
+    def _errors(self, info: VideoInfo, number: int, opinion: Opinion) -> list[float]:
+        """Over the subjects: the error as fitted, of the plate, and in other frames and places."""
+        plate, blurred = opinion.plate, opinion.blurred
+        cover, white = blurred[..., 3:].clip(0, 1), self._scene.recordings[self.camera].white
+        fitted, bare = np.sqrt([blurred[..., :3] + (1 - cover) * plate, plate])
+        near = np.clip([number - 1, number, number + 1], 0, info.frame_count - 1).tolist()
+        before, own, after = (_tones(f, plate.shape, white) for f in read_stored(info, near))
+        aside = [np.roll(own, px, axis) for px in (-_ASIDE_PX, _ASIDE_PX) for axis in (0, 1)]
+        pairs = [(own, fitted), (own, bare), *((seen, fitted) for seen in (before, after, *aside))]
+        return [float((cover * (seen - drawn) ** 2).sum()) for seen, drawn in pairs]
+
     @cached_property
     def _scene(self) -> Scene:
         return Scene.load(self.folder)
 
     @cached_property
     def _map(self) -> np.ndarray:
-        """For each pixel of the video, at the scene's size, where it lies without distortion."""
-        view = self._scene.cameras[self.camera]
-        lens = self._scene.recordings[self.camera].lens.resized(view.width, view.height)
-        sides = (range(0, side + _MAP_STEP_PX, _MAP_STEP_PX) for side in (view.width, view.height))
-        nodes, pixels = np.dstack(np.meshgrid(*sides)), view.pixels().astype(np.float32)
-        flat = lens.straightened(nodes.reshape(-1, 2).astype(float))
-        shifts = lens.camera.project(np.c_[flat, np.ones(len(flat))]).reshape(nodes.shape) - nodes
-        return pixels + _read(shifts.astype(np.float32), pixels / _MAP_STEP_PX)
+        return _undistorted(self._scene, self.camera)
+
+
+def _likely_cameras(scene: Scene, info: VideoInfo) -> list[str]:
+    """Those of the video's size whose plates are most like it, best first."""
+    frame, errors = next(read_stored(info)), {}
+    for name in (name for name in scene.plates if name in scene.recordings):
+        recording, plate = scene.recordings[name], LIGHT[scene.plates[name]]
+        if (recording.lens.width, recording.lens.height) == (info.width, info.height):
+            seen = _tones(frame, plate.shape, recording.white)
+            drawn = np.sqrt(recording.white * _read(plate, _undistorted(scene, name)).clip(min=0))
+            errors[name] = np.abs(seen - drawn).mean()
+    best = min(errors.values(), default=0)
+    return sorted((name for name in errors if errors[name] <= _TIE * best), key=errors.__getitem__)
+
+
+def _tones(frame: StoredFrame, shape: tuple[int, ...], white: float) -> np.ndarray:
+    """The root of the light that the fit saw, in which errors count about as the eye's do."""
+    light = white * LIGHT[frame.shown(white)]
+    return np.sqrt(cv2.resize(light, shape[1::-1], interpolation=cv2.INTER_AREA))
+
+
+def _undistorted(scene: Scene, camera: str) -> np.ndarray:
+    """For each pixel of the video, at the scene's size, where it lies without distortion."""
+    view = scene.cameras[camera]
+    lens = scene.recordings[camera].lens.resized(view.width, view.height)
+    sides = (range(0, side + _MAP_STEP_PX, _MAP_STEP_PX) for side in (view.width, view.height))
+    nodes, pixels = np.dstack(np.meshgrid(*sides)), view.pixels().astype(np.float32)
+    flat = lens.straightened(nodes.reshape(-1, 2).astype(float))
+    shifts = lens.camera.project(np.c_[flat, np.ones(len(flat))]).reshape(nodes.shape) - nodes
+    return pixels + _read(shifts.astype(np.float32), pixels / _MAP_STEP_PX)
 
 
 def _read(picture: np.ndarray, places: np.ndarray) -> np.ndarray:
