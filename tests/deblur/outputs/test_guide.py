@@ -22,10 +22,10 @@ def scene(filmed_scene, tmp_path_factory):
     return folder
 
 
-def take(scene, camera):
+def take(scene, camera, parallax_px=0):
     """What the camera would have filmed, with noise, and the plate where nothing was fitted."""
     guide, noise = SceneGuide(scene, "", camera), np.random.default_rng(1)
-    frames, plate = [], guide.opinion(8).plate
+    frames, plate = [], np.roll(guide.opinion(8).plate, parallax_px, axis=1)
     for opinion in map(guide.opinion, range(14)):
         layer = opinion.blurred if opinion else np.zeros((*plate.shape[:2], 4), np.float32)
         tones = cv2.resize(255 * to_srgb(layer[..., :3] + (1 - layer[..., 3:]) * plate), (128, 96))
@@ -54,4 +54,10 @@ def test_its_own_take_is_known_under_any_name_and_in_any_container(scene, lab, c
 def test_another_take_of_the_same_name_is_refused(scene, lab, other):
     write_video(path := lab.root / "cam02.mp4", other(take(scene, "cam02")), 20)
     with pytest.raises(Blur3dError, match=r"not fitted to the take in .*cam02\.mp4"):
+        SceneGuide.of(scene, path)
+
+
+def test_a_camera_beside_a_fitted_one_is_refused(scene, lab):
+    write_video(path := lab.root / "cam02.mp4", take(scene, "cam02", parallax_px=5), 20)
+    with pytest.raises(Blur3dError, match="not fitted to the take"):
         SceneGuide.of(scene, path)

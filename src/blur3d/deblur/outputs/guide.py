@@ -23,7 +23,7 @@ _MAP_STEP_PX = 8
 _TRIED_FRAMES = 12
 _ASIDE_PX = 4
 """Twice what a camera may be off by, in a fit that serves several."""
-_TIE = 1.2
+_TIE = 1.1
 """Errors within this ratio are alike, as those of neighbouring frames are if nothing moves."""
 
 
@@ -99,8 +99,8 @@ class SceneGuide:
         fitted, bare = np.sqrt([blurred[..., :3] + (1 - cover) * plate, plate])
         near = np.clip([number - 1, number, number + 1], 0, info.frame_count - 1).tolist()
         before, own, after = (_tones(f, plate.shape, white) for f in read_stored(info, near))
-        aside = [np.roll(own, px, axis) for px in (-_ASIDE_PX, _ASIDE_PX) for axis in (0, 1)]
-        pairs = [(own, fitted), (own, bare), *((seen, fitted) for seen in (before, after, *aside))]
+        others = before, after, *_aside(own)
+        pairs = [(own, fitted), (own, bare), *((seen, fitted) for seen in others)]
         return [float((cover * (seen - drawn) ** 2).sum()) for seen, drawn in pairs]
 
     @cached_property
@@ -120,9 +120,15 @@ def _likely_cameras(scene: Scene, info: VideoInfo) -> list[str]:
         if (recording.lens.width, recording.lens.height) == (info.width, info.height):
             seen = _tones(frame, plate.shape, recording.white)
             drawn = np.sqrt(recording.white * _read(plate, _undistorted(scene, name)).clip(min=0))
-            errors[name] = np.abs(seen - drawn).mean()
+            error, *aside = (np.median(np.abs(each - drawn)) for each in (seen, *_aside(seen)))
+            if error <= _TIE * min(aside):  # Else it was seen from another place.
+                errors[name] = error
     best = min(errors.values(), default=0)
     return sorted((name for name in errors if errors[name] <= _TIE * best), key=errors.__getitem__)
+
+
+def _aside(picture: np.ndarray) -> list[np.ndarray]:
+    return [np.roll(picture, px, axis) for px in (-_ASIDE_PX, _ASIDE_PX) for axis in (0, 1)]
 
 
 def _tones(frame: StoredFrame, shape: tuple[int, ...], white: float) -> np.ndarray:
