@@ -160,3 +160,88 @@ def test_a_gopros_video_is_a_log(tmp_path):
     (tmp_path / "edited.mp4").write_bytes(gopro(RATE)[:40])
     with pytest.raises(Blur3dError, match="no gyro track"):
         rate_of(tmp_path / "edited.mp4")
+
+
+DEGREES, TURNS = np.degrees(RATE), RATE / 2 / np.pi
+
+
+def in_names(style):
+    return "t," + ",".join(style.format(axis) for axis in "xyz")
+
+
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        *(
+            (in_names(style), DEGREES)
+            for style in (
+                *("g{} (º/s)", "g{} [°/sec]", "g{} (Grad/s)", "g{}_dps", "gyro_{}_deg_s"),
+                *("gyro_dps_{}", "Gyro {} degrees per second", "gyro_{}_deg", "{} (deg/s)"),
+            )
+        ),
+        (in_names("g{} [rpm]"), 60 * TURNS),
+        (in_names("g{} [rev/s]"), TURNS),
+        (in_names("g{}_mdps"), 1000 * DEGREES),
+        (in_names("g{} [mrad/s]"), 1000 * RATE),
+        (in_names("g{} [deg/h]"), 3600 * DEGREES),
+        (in_names("gyro_{}_filtered"), RATE),
+        (in_names("imu_g{}"), RATE),
+        ("t,GyroXDps,GyroYDps,GyroZDps", DEGREES),
+        ("t,gx (deg/s),gy,gz", DEGREES),
+        ("t,gx,gy,gz\ns,deg/s,deg/s,deg/s", DEGREES),
+        ("t,gx,gy,gz\n# s,deg/s,deg/s,deg/s", DEGREES),
+        ("t,gx,gy,gz\n# all in deg/s", DEGREES),
+        ("t,x,y,z\n[s],[deg/s],[deg/s],[deg/s]", DEGREES),
+        ("t,gx,gy,gz # deg/s", DEGREES),
+        ("Units: deg/s\nt,gx,gy,gz", DEGREES),
+        ("Units: degrees\nt,gx,gy,gz", DEGREES),
+        ("# accel in m/s^2, gyro in dps\nt,gx,gy,gz", DEGREES),
+        ("Gyroscope, in degrees per second\nt,x,y,z", DEGREES),
+        ("t,gx,gy,gz,unit", [*DEGREES, "deg/s"]),
+        ("# range 2000 dps\n" + in_names("g{} [rad/s]"), RATE),
+        ("# inertial measurement unit, 35 mm lens, exposure time in ms\nt,gx,gy,gz", RATE),
+        ("time,gx,gy,gz,roll,pitch,yaw", [*RATE, 9, 9, 9]),
+        ("time,gx,gy,gz,qw,qx,qy,qz", [*RATE, 1, 0, 0, 0]),
+        ("time,gx,gy,gz,hx,hy,hz,qw,qx,qy,qz", [*RATE, 9, 9, 9, 1, 0, 0, 0]),
+        ("time,gFx,gFy,gFz,wx,wy,wz", [0, 0, 1, *RATE]),
+        ("time,gx (g),gy (g),gz (g),wx,wy,wz", [0, 0, 1, *RATE]),
+        ("time,gyro_x,gyro_y,gyro_z,gyro_x_bias,gyro_y_bias,gyro_z_bias", [*RATE, 0, 0, 0]),
+        ("Time (s),X (rad/s),Y (rad/s),Z (rad/s)", RATE),
+        ("t,X (g),Y (g),Z (g),X (deg/s),Y (deg/s),Z (deg/s)", [0, 0, 1, *DEGREES]),
+        ("t,X (deg/s),Y (deg/s),Z (deg/s),qw,qx,qy,qz", [*DEGREES, 1, 0, 0, 0]),
+    ],
+)
+def test_a_rate_is_found_among_other_columns_in_the_unit_that_is_stated(tmp_path, header, values):
+    assert rate_of(table(tmp_path, header, TIMES, values)) == pytest.approx(RATE, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "header", ["Time unit: ms\nt,gx,gy,gz", "t,gx,gy,gz\n# ms,rad/s,rad/s,rad/s", "millis,gx,gy,gz"]
+)
+def test_the_times_unit_is_used_wherever_it_is_stated(tmp_path, header):
+    assert rate_of(table(tmp_path, header, TIMES * 1000, RATE)) == pytest.approx(RATE, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "values", "cause"),
+    [
+        *(
+            (in_names(style), RATE, "no unit of a turn rate")
+            for style in ("g{} (m/s^2)", "g{} [g]", "g{} [rps]", "g{} [rad/s^2]", "gyro_{}_lsb")
+        ),
+        (in_names("g{} [0.1 deg/s]"), RATE, "no unit of a turn rate"),
+        ("t,gx,gy,gz\n# s,m/s^2,m/s^2,m/s^2", RATE, "no unit of a turn rate"),
+        ("time,gFx,gFy,gFz", [0, 0, 1], "cannot tell what the columns hold"),
+        ("Accelerometer\nt,x,y,z", RATE, "a sensor's readings"),
+        ("Gyroscope\nt,x,y,z", RATE, "a sensor's readings"),
+        ("Units: m/s^2\nt,gx,gy,gz", RATE, "line 1: this leaves open"),
+        ("# gyro range 2000 dps\nt,gx,gy,gz", RATE, "line 1: this leaves open"),
+        ("# deg/s\n# rad/s\nt,gx,gy,gz", RATE, "line 2: both deg/s and rad/s"),
+        ("t,gx,gy,gz,wx,wy,wz", [*RATE, *RATE], "several turn rates"),
+        ("t,gx,gy,gz", [0, 23, 0], "degrees or radians"),
+        ("t,gx,gy,gz", [0, 0, 9.81], "degrees or radians"),
+    ],
+)
+def test_what_may_be_no_rate_in_radians_is_refused(tmp_path, header, values, cause):
+    with pytest.raises(Blur3dError, match=cause):
+        rate_of(table(tmp_path, header, TIMES, values))

@@ -63,6 +63,16 @@ FORMATS = {
     "numbered": "t_us x y z q0 q1 q2 q3\n" + rows(TIMES * 1e6, PLACES, WXYZ),
     "a row of units": "t,x,y,z,qx,qy,qz,qw\nms,cm,cm,cm,,,,\n"
     + rows(TIMES * 1e3, PLACES * 100, XYZW, mark=","),
+    "units in a comment below": "t,x,y,z,qx,qy,qz,qw\n# ms,cm,cm,cm,,,,\n"
+    + rows(TIMES * 1e3, PLACES * 100, XYZW, mark=","),
+    "units in a remark": "# Positions in millimetres, 35 mm lens\n"
+    + rows(TIMES, PLACES * 1e3, XYZW),
+    "remarks on other things": "# pose in 3D, position error in mm, exposure time in ms\n"
+    + rows(TIMES, PLACES, XYZW),
+    "units below the rows": rows(TIMES, PLACES * 100, XYZW) + "# units: s, cm\n",
+    "one unit for all axes": "t,x [cm],y,z,qx,qy,qz,qw\n"
+    + rows(TIMES, PLACES * 100, XYZW, mark=","),
+    "with turn rates": "t x y z qx qy qz qw wx wy wz\n" + rows(TIMES, PLACES, XYZW, PLACES),
     "thousands marks": "t;x [mm];y [mm];z [mm];qx;qy;qz;qw\n"
     + rows(TIMES, np.vectorize("{:,.4f}".format)(PLACES * 1000), XYZW, mark=";"),
     "a repeated stamp": rows(*(column[[0, 1, 1, 2]] for column in (TIMES, PLACES, XYZW))),
@@ -155,6 +165,8 @@ def test_a_long_log_is_never_one_exposure(load, text, arguments, cause):
         (HEADED.replace("0,-0.1,0,0,0,0,0,1", "0,,,,,,,"), "line 2"),
         (HEADED.replace("qx,qy,qz,qw", "roll,pitch,yaw,fix"), "no quaternion"),
         (HEADED.replace(",x,", ",x [px],"), "the unit 'px'"),
+        (HEADED.replace("x,y,z", "mx,my,mz"), "cannot tell what the columns hold"),
+        ("# positions in mm or cm\n" + HEADED, "line 1: both mm and cm"),
         (HEADED.replace("x,y,z", "a,b,c"), "cannot tell what the columns hold"),
         ("t pos1x pos1y pos1z pos2x pos2y pos2z\n" + "0 " * 7, "several poses"),
     ],

@@ -1,7 +1,6 @@
 """Logs of turn rates: EuRoC, Gyroflow, any table with a header, and action cameras' videos."""
 
 import math
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +10,18 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
-from blur3d.geometry.pose_columns import Name, find_time
+from blur3d.geometry.gyro_columns import find_gyro, name_of, rate_units
+from blur3d.geometry.log_units import with_unit_rows
+from blur3d.geometry.pose_columns import Name, find_time, names_a_pose
 from blur3d.geometry.pose_log import PoseLog, rising, seconds
 from blur3d.text.tables import Row, Table, number
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".360", ".insv")
 
-_GYRO = re.compile(r"^[wg]( |$)|gyr|omega|ang\w* (vel|rate|speed)|twist angular|rotation rate")
-_NOT_A_RATE = re.compile("bias|cov|std|drift")
-_DEGREES = re.compile("deg|°|dps")
 _FASTEST_RAD_S = 40
 """Consumer gyros end at 35 rad/s. More than this is degrees or raw counts."""
+_USUAL_RAD_S = 2 * math.pi, 20
+"""A median and a 99th percentile. Past either, rates with no unit are as likely degrees."""
 _SLOWEST_HZ = 5
 _CAMERA_FROM_GYROFLOW = np.array([[0, -1, 0], [-1, 0, 0], [0, 0, -1]])
 
@@ -59,22 +59,21 @@ def integrated(path: Path, rates: Rates) -> PoseLog:
 
 
 def read_rates(table: Table) -> Rates | None:
-    """None if the table is not a gyro's. One that names an orientation too is a pose log."""
+    """None if the table is not a gyro's. One that names a whole pose too is a pose log."""
     if not table.rows:
         return None
     if any("IMU LOG" in " ".join(row.cells) for row in table.above):
         return _from_gyroflow(table)
     for row in reversed(table.above):
-        names = [Name.of(cell) for cell in row.cells]
-        if any(name.axis == "w" and not _GYRO.search(name.stem) for name in names):
+        names = [name_of(cell) for cell in row.cells]
+        if sum(bool(name.axis) for name in names) < 3:
+            continue
+        if names_a_pose(names):
             return None
-        gyro = [
-            (name.axis, index)
-            for index, name in enumerate(names)
-            if name.axis and _GYRO.search(name.stem) and not _NOT_A_RATE.search(name.stem)
-        ]
-        if sorted(axis for axis, _ in gyro) == list("xyz"):
-            return _from_columns(table, row, names, [index for _, index in sorted(gyro)])
+        if find_gyro(table, row, names) or not row.comment:
+            names = with_unit_rows(table, row, names)
+            if gyro := find_gyro(table, row, names):
+                return _from_columns(table, row, names, gyro)
     return None
 
 
@@ -105,13 +104,19 @@ def _from_columns(table: Table, header: Row, names: list[Name], gyro: list[int])
         raise table.fault(header, str(error)) from None
     if not clock:
         raise table.fault(header, "the header names no time")
-    for below in (row for row in table.above if row.line > header.line and not row.comment):
-        raise table.fault(below, "expected a row of numbers; put units in the header: gx [deg/s]")
+    units = rate_units(table, header, [names[index] for index in gyro])
     values = table.numbers(len(names), [*gyro, *clock])
-    units = [math.pi / 180 if _DEGREES.search(header.cells[i].lower()) else 1 for i in gyro]
-    times = seconds(table, values[:, 3:], [names[index] for index in clock])
-    kept = rising(table, times, values[:, :3])
-    return Rates(times[kept], (values[:, :3] * units)[kept])
+    rates = values[:, :3] * (units or 1)
+    typical = np.percentile(np.linalg.norm(rates, axis=1), (50, 99))
+    if units is None and (typical > _USUAL_RAD_S).any():
+        raise table.fault(
+            header,
+            f"rates up to {typical[1]:.3g} may be in degrees or radians; say which in the header, "
+            "as in gx [deg/s] or gx [rad/s]",
+        )
+    times = seconds(table, header, values[:, 3:], [names[index] for index in clock])
+    kept = rising(table, times, rates)
+    return Rates(times[kept], rates[kept])
 
 
 def _from_gyroflow(table: Table) -> Rates:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 SECONDS = {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "ms": 1e-3, "msec": 1e-3, "us": 1e-6}
 SECONDS |= {"µs": 1e-6, "μs": 1e-6, "usec": 1e-6, "ns": 1e-9, "nsec": 1e-9, "nsecs": 1e-9}
 SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9, "nanosec": 1e-9}
+SECONDS |= {"second": 1, "millis": 1e-3, "millisecond": 1e-3, "micros": 1e-6, "nanos": 1e-9}
 METRES = {"m": 1, "metres": 1, "meters": 1, "cm": 0.01, "mm": 0.001, "km": 1000}
 METRES |= {"in": 0.0254, "inches": 0.0254, "ft": 0.3048, "feet": 0.3048}
+METRES |= {"millimetres": 1e-3, "millimeters": 1e-3, "centimetres": 0.01, "centimeters": 0.01}
 
 _POSITION = re.compile(r"^[tp]?$|^p |pos(?!e)|trans|loc")
-_RATE = re.compile(r"^[vawgb]( |$)|vel|acc|gyr|lin|ang|bias|std|cov")
+_RATE = re.compile(r"^[vawgbm]( |$)|vel|acc|gyr|lin|ang|bias|std|cov|mag(n|$| )|grav|eul|rot|omega")
 _TIMES = (
     "header stamp$",
     "^(t|ts|time|time ?stamp|stamp|)$",
@@ -86,6 +88,16 @@ def find_columns(names: list[Name]) -> Columns | None:
         raise ValueError("the header names several poses; keep the camera's columns only")
     position = [positions[0][axis] for axis in "xyz"]
     return Columns(position, quaternions[0] if quaternions else [], find_time(names))
+
+
+def names_a_pose(names: list[Name]) -> bool:
+    """Whether they tell a quaternion, and a position by name rather than for want of another."""
+    axes = defaultdict(set)
+    for name in filter(lambda name: name.axis and name.unit in ("", "-", *METRES), names):
+        axes[name.stem].add(name.axis)
+    stems = (stem for stem, own in axes.items() if own >= set("xyz"))
+    has_position = any(_POSITION.search(stem) or "pose" in stem for stem in stems)
+    return has_position and set("xyzw") in axes.values()
 
 
 def find_time(names: list[Name]) -> list[int]:

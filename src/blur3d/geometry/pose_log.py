@@ -1,5 +1,6 @@
 """Tables of `world_from_camera` poses: TUM, EuRoC, KITTI, or any with a header."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation, Slerp
 
 from blur3d.errors import Blur3dError
+from blur3d.geometry.log_units import only_unit, remarked, remarks, with_unit_rows
 from blur3d.geometry.pose_columns import METRES, SECONDS, Columns, Name, find_columns
 from blur3d.text.tables import Row, Table
 
@@ -17,6 +19,9 @@ LONGEST_EXPOSURE_S = 1.0
 """A file that spans more is a log, out of which the user must choose the exposure."""
 
 _TUM = "time tx ty tz qx qy qz qw"
+_OR_GYRO = "or time gx gy gz for a gyro"
+_LENGTHS = "pos|coord|transl|length|distance|xyz|\\bt?x\\b"
+"""Words of a remark that speaks of the positions."""
 _KITTI_HZ = 10
 _ROUNDING = 0.02
 _EPOCH_UNITS = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3), (0, 1))
@@ -117,8 +122,8 @@ def read_poses(table: Table) -> PoseLog:
     """Without a header, rows of 8 numbers are TUM's, and rows of 12 or 16 are KITTI's matrices."""
     if not table.rows:
         raise Blur3dError(f"{table.path} holds no poses; each row is {_TUM}")
-    if names := _header(table):
-        return _from_columns(table, names)
+    if header := _header(table):
+        return _from_columns(table, *header)
     bare = replace(table, rows=[Row(row.line, row.filled) for row in table.rows])
     width = len(bare.rows[0].cells)
     if width in (12, 16):
@@ -129,13 +134,13 @@ def read_poses(table: Table) -> PoseLog:
             f"expected 8 numbers ({_TUM}), KITTI's 12, or a header that names the columns; "
             f"found {width} values",
         )
-    return _from_columns(bare, [Name.of(cell) for cell in _TUM.split()])
+    return _from_columns(bare, None, [Name.of(cell) for cell in _TUM.split()])
 
 
-def _header(table: Table) -> list[Name] | None:
+def _header(table: Table) -> tuple[Row, list[Name]] | None:
     """The last line above the rows that names a position, with the units of a line below it."""
     width = len(table.rows[0].filled)
-    for place, row in reversed(list(enumerate(table.above))):
+    for row in reversed(table.above):
         names = [Name.of(cell) for cell in row.cells]
         if not (columns := _columns(table, row, names)):
             continue
@@ -143,15 +148,12 @@ def _header(table: Table) -> list[Name] | None:
             names = [names[index] for index in sorted(columns.all)]
         elif row.comment and len(row.filled) != width and not columns.quat_xyzw:
             continue
-        for below in (other for other in table.above[place + 1 :] if not other.comment):
-            units = [cell.strip("[]() -").lower() for cell in below.cells]
-            if len(units) != len(names) or (any(units) and not set(units) & {*SECONDS, *METRES}):
-                raise table.fault(below, "expected a row of numbers")
-            names = [replace(n, unit=n.unit or u) for n, u in zip(names, units, strict=True)]
-        return names
+        return row, with_unit_rows(table, row, names)
     for row in table.above:
         if not row.comment and len(row.filled) == width:
-            raise table.fault(row, f"cannot tell what the columns hold; name them {_TUM}")
+            raise table.fault(
+                row, f"cannot tell what the columns hold; name them {_TUM}, {_OR_GYRO}"
+            )
     return None
 
 
@@ -162,7 +164,7 @@ def _columns(table: Table, row: Row, names: list[Name]) -> Columns | None:
         raise table.fault(row, str(error)) from None
 
 
-def _from_columns(table: Table, names: list[Name]) -> PoseLog:
+def _from_columns(table: Table, header: Row | None, names: list[Name]) -> PoseLog:
     columns = find_columns(names)
     assert columns
     if not columns.quat_xyzw and sum(name != Name.of("") for name in names) > len(columns.all):
@@ -170,14 +172,23 @@ def _from_columns(table: Table, names: list[Name]) -> PoseLog:
             f"{table.path} names no quaternion; give the rotation as qx qy qz qw, or keep only "
             "time x y z for a camera that does not turn"
         )
+    is_bare = not (columns.quat_xyzw or any(names[index].unit for index in columns.position))
+    for row, text in remarks(table, header) if is_bare else ():
+        if re.search("gyr|accel|magnet|m/s", text):
+            raise table.fault(
+                row,
+                "x, y and z may be a sensor's readings; give their unit in the header, as x [m] "
+                "or x [rad/s]",
+            )
     values = table.numbers(len(names), columns.all)
-    positions = values[:, :3] * [_unit(table, names[index], METRES) for index in columns.position]
+    positions = values[:, :3] * _metres(table, header, [names[i].unit for i in columns.position])
     quaternions = values[:, 3:7] if columns.quat_xyzw else np.tile([0, 0, 0, 1], (len(values), 1))
     _refuse(table, abs(np.linalg.norm(quaternions, axis=1) - 1) > _ROUNDING, "a unit quaternion")
     if not columns.time:
         return PoseLog(table.path, positions, Rotation.from_quat(quaternions), None)
 
-    times = seconds(table, values[:, -len(columns.time) :], [names[i] for i in columns.time])
+    clock = [names[index] for index in columns.time]
+    times = seconds(table, header, values[:, -len(clock) :], clock)
     kept = rising(table, times, np.c_[positions, quaternions])
     return PoseLog(table.path, positions[kept], Rotation.from_quat(quaternions[kept]), times[kept])
 
@@ -189,21 +200,32 @@ def _from_matrices(table: Table, width: int) -> PoseLog:
     misfit += np.abs(matrices[:, 3:] - (0, 0, 0, 1)).sum(axis=(1, 2))
     wrong = (misfit > _ROUNDING) | (np.linalg.det(rotations) < 0)
     _refuse(table, wrong, "a rigid pose, row by row, or a header that names the columns")
-    return PoseLog(table.path, matrices[:, :3, 3], Rotation.from_matrix(rotations), None)
+    positions = matrices[:, :3, 3] * _metres(table, None, [""])
+    return PoseLog(table.path, positions, Rotation.from_matrix(rotations), None)
 
 
-def _unit(table: Table, name: Name, factors: dict[str, float]) -> float:
-    if name.unit and name.unit not in factors:
-        raise Blur3dError(
-            f"{table.path} has the unit {name.unit!r}; use one of {' '.join(factors)}"
-        )
-    return factors.get(name.unit, 1)
+def _unit(table: Table, unit: str, factors: dict[str, float]) -> float:
+    if unit and unit not in factors:
+        raise Blur3dError(f"{table.path} has the unit {unit!r}; use one of {' '.join(factors)}")
+    return factors.get(unit, 1)
 
 
-def seconds(table: Table, stamps: np.ndarray, names: list[Name]) -> Float[np.ndarray, " n"]:
+def _metres(table: Table, header: Row | None, units: list[str]) -> list[float]:
+    """An axis without a unit has that of the others, or of a remark."""
+    if not all(units):
+        others = [(header, unit) for unit in units if header and unit]
+        shared = only_unit(table, others, METRES.get) or remarked(table, header, METRES, _LENGTHS)
+        units = [shared] * len(units)
+    return [_unit(table, unit, METRES) for unit in units]
+
+
+def seconds(
+    table: Table, header: Row | None, stamps: np.ndarray, names: list[Name]
+) -> Float[np.ndarray, " n"]:
     """The times in one column, or in ROS's two."""
-    units = [_unit(table, name, SECONDS) for name in names]
-    if not names[0].unit:
+    first = names[0].unit or remarked(table, header, SECONDS, "time|stamp|zeit|\\bt\\b")
+    units = [_unit(table, unit, SECONDS) for unit in (first, *(name.unit for name in names[1:]))]
+    if not first:
         units[0] = next(unit for least, unit in _EPOCH_UNITS if abs(stamps[0, 0]) >= least)
     return (stamps * units).sum(axis=1)
 

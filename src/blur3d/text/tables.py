@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,8 @@ class Table:
     above: list[Row]
     """Titles, comments and headers: all that stands above the first row."""
     rows: list[Row]
+    comments: list[Row] = field(default_factory=list)
+    """Those beside a header or a row, and among and below the rows."""
 
     def numbers(self, width: int, columns: Sequence[int]) -> Float[np.ndarray, "rows columns"]:
         """Some columns of a table that is `width` wide. The others may hold anything."""
@@ -70,15 +72,12 @@ def read_table(path: Path) -> Table:
         content, *comment = _COMMENT.split(line, maxsplit=1)
         try:
             row = Row(line_number, split(content))
-            if not row.filled:
-                if comment and not table.rows:
-                    table.above.append(
-                        Row(line_number, split(comment[0].lstrip("#")), comment=True)
-                    )
-            elif table.rows or sum(map(is_number, row.cells)) >= _FEWEST_NUMBERS:
-                table.rows.append(row)
-            else:
-                table.above.append(row)
+            if comment:
+                remark = Row(line_number, split(comment[0].lstrip("#")), comment=True)
+                (table.comments if table.rows or row.filled else table.above).append(remark)
+            if row.filled:
+                is_data = table.rows or sum(map(is_number, row.cells)) >= _FEWEST_NUMBERS
+                (table.rows if is_data else table.above).append(row)
         except csv.Error as error:
             raise Blur3dError(
                 f"{path}, line {line_number} is not a row of a table ({error})"
