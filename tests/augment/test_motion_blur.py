@@ -2,11 +2,13 @@ import json
 import pickle
 from dataclasses import asdict, replace
 
+import cv2
 import numpy as np
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from blur3d import Blur3dError, Camera, Motion, MotionBlur, MovingObjects, Noise
 from blur3d.augment import Move, Transform, openmmlab
@@ -332,3 +334,70 @@ def test_each_photograph_is_blurred_with_its_depth_before_any_mosaic(patch):
         assert_aligned(sample["img"], None, things.bboxes[0] * ([160, 120] * 2), point * [160, 120])
     with pytest.raises(Blur3dError, match="depth is missing"):
         blur_before_mosaic(Photographs(patch), blur)
+
+
+@pytest.mark.parametrize("motion", ["drone", Motion.of("drone", turn=3, exposure=0.001).to_dict()])
+def test_a_platform_moves_the_picture_only_where_labels_follow(dots, motion):
+    def shift(call, **options):
+        blur = MotionBlur(None, 1, 4, motion=Motion.of(motion, noise=None), linear=True, **options)
+        return np.abs(streaks(call(blur))[1]).max()
+
+    assert shift(lambda blur: blur(dots)) < 0.1
+    assert shift(lambda blur: blur.clip(dots[None])[0]) < 0.1
+    assert shift(lambda blur: blur.stereo(dots, dots, 0.1)[0]) < 0.1
+    assert (
+        shift(lambda blur: blur(dots), skew=True) == shift(lambda blur: blur.labelled(dots)[0]) > 1
+    )
+
+
+def test_a_chosen_readout_always_skews(patch):
+    assert_aligned(MotionBlur(motion=SKEW, p=1, seed=0)(patch[0]))
+
+
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "I;16"])
+@pytest.mark.parametrize("p", [0, 1])
+def test_a_pil_image_comes_back_as_one(scene, mode, p):
+    image = Image.fromarray(np.dstack([scene.image, scene.image[..., 0]]))
+    image = image.convert("L").convert(mode) if mode == "I;16" else image.convert(mode)
+    out = MotionBlur(9, p, 0)(image)
+    assert (out.mode, out is image) == (mode, False)
+    assert (np.asarray(out) == MotionBlur(9, p, 0, alpha="A" in mode)(np.asarray(image))).all()
+    assert [frame.mode for frame in MotionBlur(9, p).clip([image] * 2)] == [mode] * 2
+
+
+def test_labels_move_in_any_form_that_tells_its_axes(patch):
+    image, mask, *_ = patch
+
+    def labelled(image=image, depth=None, **labels):
+        return MotionBlur(motion=SKEW, p=1, seed=0).labelled(image, depth, **labels)
+
+    (indexed := Image.fromarray(mask)).putpalette([0, 0, 0, 128, 0, 0])
+    out = labelled(Image.fromarray(image), mask=indexed)
+    assert_aligned(out.image, out.mask)
+    assert (out.mask.mode, out.mask.getpalette()) == ("P", indexed.getpalette())
+    out = labelled(depth=5.0 - mask[..., None], mask=np.dstack([mask] * 3))
+    assert_aligned(out.image, out.mask[..., 2])
+    assert_aligned(out.image, out.depth[..., 0] < 4.5)
+    with pytest.raises(Blur3dError, match="give it as H×W"):
+        labelled(mask=mask.T)
+    for box in [60, 20, 30, 20], [0.1, 0.2, 0.5, 0.5]:
+        with pytest.raises(Blur3dError, match="left, top, right and bottom in pixels"):
+            labelled(boxes=[box])
+
+
+def test_the_order_of_the_axes_is_never_guessed(scene):
+    first, expected = scene.image.transpose(2, 0, 1), MotionBlur(9, 1, 0)(scene.image)
+    with pytest.raises(Blur3dError, match='channels="first"'):
+        MotionBlur(p=0)(first)
+    assert (MotionBlur(9, 1, 0, channels="first")(first).transpose(1, 2, 0) == expected).all()
+    assert (MotionBlur(9, 1, 0).clip(scene.image) == expected).all()
+
+
+def test_without_depth_a_box_moves_its_object_and_not_its_corners():
+    image = np.random.default_rng(0).integers(40, 100, (120, 160, 3), np.uint8)
+    cv2.circle(image, (80, 60), 24, (220, 40, 40), -1)
+    blur = MotionBlur(0, 1, 0, objects=MovingObjects(4, p=1))
+    changed = (blur(image, boxes=[[50, 30, 110, 90]]) != image).any(axis=2)
+    distances = np.hypot(*(np.indices((120, 160)) - [[[60]], [[80]]]))
+    assert changed[abs(distances - 24) < 1].mean() > 0.6
+    assert not changed[distances > 31].any()

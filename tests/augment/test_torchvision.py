@@ -7,7 +7,7 @@ import torch
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from blur3d import Blur3dError, DepthBlur, Noise
+from blur3d import Blur3dError, DepthBlur, MotionBlur, Noise
 from blur3d.augment import CCMBA, MBA
 from blur3d.augment.torchvision import Blur, Depth
 
@@ -95,3 +95,54 @@ def test_a_pil_image_says_that_it_has_alpha(scene):
     pixels = np.dstack([scene.image, scene.image[..., 0]])
     out, _ = Blur(shaken())(PIL.Image.fromarray(pixels), Depth(*scene[1:]))
     assert np.abs(np.asarray(out, int) - shaken(alpha=True)(pixels, *scene[1:])).max() <= 1
+
+
+@pytest.mark.parametrize("count", [0, 1, 2])
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_detection_target_moves_its_chosen_class_by_its_own_mask(scene, count, plain):
+    image = v2.functional.pil_to_tensor(PIL.Image.fromarray(scene.image))
+    boxes, masks = torch.tensor([[2.0, 4, 22, 44], [40, 4, 60, 44]]), torch.zeros(2, 48, 64).byte()
+    masks[0, 4:16, 2:22] = masks[1, 4:44, 40:60] = 1
+    boxes, masks, ones = boxes[:count], masks[:count], torch.ones(count, dtype=int)
+    if not plain:
+        boxes = tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(48, 64))
+        masks = tv_tensors.Mask(masks)
+    target = {"iscrowd": 0 * ones, "area": 800 * ones, "image_id": torch.tensor([2])}
+    target |= {"boxes": boxes, "masks": masks, "labels": torch.tensor([1, 2])[:count]}
+    step = Blur(MotionBlur(0, 1, 0, objects={"streak": 6, "classes": [1], "p": 1}))
+    out, passed = step(image, target)
+    changed = (out != image).any(dim=0)
+    assert changed[4:16, 2:22].float().mean() == pytest.approx(min(count, 1), abs=0.1)
+    assert not changed[24:].any() | changed[:, 30:].any()
+    assert all(passed[key] is target[key] for key in target)
+    if count:
+        with pytest.raises(Blur3dError, match="its class"):
+            step(image, {"boxes": boxes, "iscrowd": ones})
+
+
+def test_a_targets_plain_tensors_follow_a_rolling_shutter(scene):
+    mask, canvas = torch.tensor(scene.depth == 1)[None], {"canvas_size": (48, 64)}
+    box, point = torch.tensor([[20.0, 4, 44, 14]]), torch.tensor([[[30.0, 5, 2]]])
+    plain = {"masks": mask, "boxes": box, "keypoints": point}
+    typed = {
+        "masks": tv_tensors.Mask(mask),
+        "boxes": tv_tensors.BoundingBoxes(box, format="XYXY", **canvas),
+        "keypoints": tv_tensors.KeyPoints(point[..., :2], **canvas),
+    }
+    image, motion = v2.ToImage()(scene.image), {"turn": 8, "readout": 0.05}
+    moved, expected = (
+        Blur(MotionBlur(p=1, seed=0, motion=motion))(image, t)[1] for t in (plain, typed)
+    )
+    assert moved["keypoints"][0, 0, 2] == 2
+    for key, values in moved.items():
+        assert (type(values), values.equal(plain[key])) == (torch.Tensor, False)
+        assert values[..., : expected[key].shape[-1]].equal(expected[key])
+
+
+def test_a_pil_label_map_and_a_tensor_with_its_channels_last_are_not_blurred(scene):
+    image, tensor = PIL.Image.fromarray(scene.image), torch.tensor(scene.image)
+    with pytest.raises(Blur3dError, match=r"tv_tensors\.Mask"):
+        Blur(MBA())(image, image.convert("L"))
+    with pytest.raises(Blur3dError, match="channels="):
+        MBA()(tensor)
+    assert (MBA(0.1, 1, 0, channels="last")(tensor).numpy() == MBA(0.1, 1, 0)(scene.image)).all()

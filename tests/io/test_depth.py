@@ -13,7 +13,7 @@ from blur3d import Blur3dError, Camera
 from blur3d.depth.maps import dense_depth
 from blur3d.io.calibration import Calibration, read_calibration
 from blur3d.io.depth import read_depth
-from blur3d.io.depth_clues import doubt_about
+from blur3d.io.depth_clues import doubt_about, shows_depth
 from blur3d.io.images import read_image, write_image
 from blur3d.io.tree import MANIFEST
 
@@ -114,6 +114,7 @@ def test_an_unknown_unit_names_its_option(tmp_path):
         ("a.npz", {"a": METRES, "b": METRES}, "holds a, b; name one array depth"),
         ("a.npz", {"a": np.array([{}])}, "not an array of numbers"),
         ("a.npy", METRES * np.nan, "no valid depth"),
+        ("a.npy", np.dstack([METRES, METRES + 1]), "two planes"),
         ("a.npy", METRES.ravel(), "H×W"),
         ("a.npy", np.array([{}]), "not an array of numbers"),
     ],
@@ -306,3 +307,38 @@ def test_middlebury_in_metres(data):
     depth = read_depth(folder / "disp0GT.pfm", calibration=read_calibration(folder / "calib.txt"))
     known = depth.values[depth.values > 0]
     assert (known.min(), known.max()) == pytest.approx((2.1, 4.6), abs=0.1)
+
+
+def roofs(seed):
+    """Straight down from 40 m, with a little noise."""
+    random = np.random.default_rng(seed)
+    depth = np.full((90, 120), 40.0)
+    for top, left in random.integers((10, 10), (60, 90), (3, 2)):
+        depth[top : top + 20, left : left + 20] = random.uniform(25, 36)
+    return depth * random.normal(1, 0.002, depth.shape)
+
+
+@pytest.mark.parametrize("view", [street, roofs])
+@given(st.integers(0, 9999), st.integers(0, 3), st.floats(0.1, 1000))
+def test_depth_is_told_from_its_inverse_whichever_way_the_camera_looks(view, seed, turns, factor):
+    depth = np.rot90(view(seed), turns)
+    assert shows_depth(factor * depth)
+    assert not shows_depth(factor / depth)
+
+
+def test_real_maps_are_told_from_their_inverses_whichever_way_is_up(data):
+    for file in [*data.glob("rgbd/*/depth.png"), *data.glob("rgbd/nyu/depth/*")]:
+        for turns in range(4):
+            depth = np.rot90(read_depth(file).values, turns)
+            assert shows_depth(depth)
+            assert not shows_depth(np.divide(100, depth, where=depth > 0, out=0 * depth))
+
+
+def test_a_map_with_no_clue_is_refused_unless_it_is_stated_or_ours(tmp_path):
+    field = np.random.default_rng(0).normal(40, 0.05, (90, 120)).astype(np.float32)
+    for values in field, 9 / roofs(0):
+        with pytest.raises(Blur3dError, match=r"which way is near.*--depth-kind"):
+            read_depth(save(tmp_path / "depth.npy", values))
+    assert (read_depth(file := save(tmp_path / "a.npy", field), kind="depth").values == field).all()
+    (tmp_path / MANIFEST).touch()
+    assert (read_depth(file).values == field).all()

@@ -288,3 +288,30 @@ def test_pngsuite_equals_opencv(data):
         theirs = np.atleast_3d(cv2.imread(path, cv2.IMREAD_UNCHANGED))
         order = {1: [0], 2: [0, 3], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[ours.shape[2]]
         np.testing.assert_array_equal(ours, theirs[..., order], strict=True)
+
+
+def test_a_mask_that_is_partly_clear_is_never_guessed(tmp_path):
+    def read(shades, alphas, by=None):
+        write_image(tmp_path / "a.png", np.array([[shades], [alphas]], np.uint8).transpose(1, 2, 0))
+        return read_mask(tmp_path / "a.png", by)[0].tolist()
+
+    assert read([0, 255, 0], [255, 255, 200]) == read([255] * 3, [0, 99, 0]) == [0, 1, 0]
+    for shades, bright in ([0, 255, 255], [0, 1, 0]), ([0, 0, 0], [0, 0, 0]):
+        with pytest.raises(Blur3dError, match=r"--keep-by brightness\|alpha"):
+            read(shades, [255, 255, 0])
+        assert read(shades, [255, 255, 0], "brightness") == bright
+        assert read(shades, [255, 255, 0], "alpha") == [1, 1, 0]
+
+
+@pytest.mark.parametrize(("gamma", "linear"), [(1, True), (2.2, False)])
+def test_a_stated_curve_tells_linear_light(tmp_path, gamma, linear):
+    (chunks := PngImagePlugin.PngInfo()).add(b"gAMA", round(1e5 / gamma).to_bytes(4))
+    Image.new("RGB", (2, 2)).save(tmp_path / "a.png", pnginfo=chunks)
+    assert read_image(tmp_path / "a.png").linear == linear
+
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    at = profile.index(b"para")  # The curve that all three colours share becomes a plain power.
+    profile[at + 8 : at + 16] = bytes(4) + round(gamma * 65536).to_bytes(4)
+    for pixels in random((2, 2, 3)), np.zeros((2, 2, 3), np.float32):
+        write_image(tmp_path / "a.tif", pixels, Picture(pixels, bytes(profile)))
+        assert read_image(tmp_path / "a.tif").linear == linear

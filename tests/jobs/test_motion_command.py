@@ -214,3 +214,31 @@ def test_a_label_that_cannot_follow_is_not_copied_stale(command, labelled, name,
     assert "--readout 0" in errors
     assert command("testsets", "set", "-o", "global", *SKEW, "--readout", 0) == (0, "")
     assert Path("global", name).read_bytes() == Path("set", name).read_bytes()
+
+
+@pytest.mark.parametrize("job", ["paint", "masked", "linear"])
+def test_a_manifest_of_format_3_replays_byte_for_byte_by_the_rules_of_its_time(command, job):
+    """Release 0.4.1 wrote the archive, from inputs now read otherwise. Never write it anew."""
+    with tarfile.open(Path(__file__).with_name("format_3.tar.xz")) as archive:
+        archive.extractall("old", filter="data")
+    assert command("replay", f"old/{job}", "-o", "again") == (0, "")
+    options = {
+        "paint": "old/road --streak 9",
+        "masked": "old/road --streak 9 --no-lamps --keep old/mask.png",
+        "linear": "old/light --depth old/roofs.npy --depth-range 2 9 --level L3 "
+        "--camera 400,400,24,18",
+    }[job].split()
+    made = Path(f"old/{job}/a.png").read_bytes()
+    Path(f"old/{job}/a.png").unlink()
+    assert command("blur", *options, "-o", f"old/{job}") == (0, "")
+    assert Path(f"old/{job}/a.png").read_bytes() == made
+    assert command("replay", f"old/{job}", "-o", "twice") == (0, "")
+    status, errors = command("blur", *options, "-o", "new")
+    if job == "linear":
+        assert (status, "--depth-kind" in errors) == (1, True)
+        assert command("blur", *options, "-o", "new", "--depth-kind", "depth") == (0, "")
+    assert Path("new/a.png").read_bytes() != made
+    if job == "linear":
+        stated = "--depth-kind", "depth", "--transfer", "srgb"
+        assert command("blur", *options, "-o", "srgb", *stated) == (0, "")
+        assert Path("srgb/a.png").read_bytes() == made

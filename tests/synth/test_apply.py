@@ -102,12 +102,23 @@ def test_a_measured_band_is_never_taken_for_opacity(colours, unknown, seed):
     assert (blur(image, *rest, alpha=False) == np.dstack(bands)).all()
 
 
-def test_a_cut_out_is_taken_for_one_and_an_empty_band_is_not(scene):
-    soft = blur(255 * np.uint8(scene.depth == 1), *scene[1:], PATH.scaled(0.3), "paper")
-    for last, alpha in (soft, True), (0 * soft, False):
-        arguments = np.dstack([scene.image, last]), *scene[1:], PATH
-        assert (blur(*arguments) == blur(*arguments, alpha=alpha)).all()
-        assert (blur(*arguments) != blur(*arguments, alpha=not alpha)).any()
+def test_a_mask_is_never_taken_for_opacity_and_an_even_channel_needs_no_telling(scene):
+    mask = 255 * np.uint8(scene.depth == 1)
+    with pytest.raises(Blur3dError, match=r"alpha=False if it is a mask.*alpha=True"):
+        blur(np.dstack([scene.image, mask]), *scene[1:], PATH)
+    for even in 0, 255:
+        out = blur(np.dstack([scene.image, 0 * mask + even]), *scene[1:], PATH)
+        assert np.abs(out[..., :3] - 1.0 * blur(*scene, PATH)).max() <= 1
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4, 48])
+def test_channels_in_the_other_order_are_refused_until_that_is_stated(scene, channels):
+    image = np.tile(scene.image, 16)[..., :channels]
+    first, rest = np.moveaxis(image, -1, 0), (*scene[1:], PATH)
+    with pytest.raises(Blur3dError, match='channels="first"'):
+        blur(first, *rest)
+    expected = blur(image, *rest, alpha=False, channels="last")
+    assert (np.moveaxis(blur(first, *rest, alpha=False, channels="first"), 0, -1) == expected).all()
 
 
 @pytest.mark.parametrize(

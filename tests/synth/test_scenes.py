@@ -5,6 +5,8 @@ import json
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from blur3d import Blur3dError, Camera, Trajectory, blur
 from blur3d.colour import to_linear, to_srgb
@@ -12,6 +14,8 @@ from blur3d.io.calibration import read_calibration
 from blur3d.io.depth import read_depth
 from blur3d.io.images import read_image
 from blur3d.io.labels import read_instances
+from blur3d.synth.exposure import Encoding
+from blur3d.synth.lamps import find_lamps
 
 CAMERA = Camera(100, 100, 40, 30)
 PAN = Trajectory(np.zeros((2, 3)), [[0, -0.02, 0], [0, 0.02, 0]])
@@ -108,7 +112,7 @@ def test_white_things_do_not_glow(kind):
     assert (blur(image, None, LENS, PAN) == blur(image, None, LENS, PAN, lamps=False)).all()
 
 
-@pytest.mark.parametrize(("name", "least"), [("rolling", 43), ("traffic", 36), ("lamps", 36)])
+@pytest.mark.parametrize(("name", "least"), [("rolling", 43), ("traffic", 36), ("lamps", 37.25)])
 def test_against_the_path_tracer(data, name, least):
     folder, options, border = data / "shake" / name, {}, 16
     depth = read_depth(folder / "depth.png", 256).values
@@ -124,3 +128,35 @@ def test_against_the_path_tracer(data, name, least):
     out = blur(sharp, depth, read_calibration(folder / "camera.json").camera, path, **options)
     error = (out - 1.0 * truth)[border:-border, border:-border]
     assert 10 * np.log10(255**2 / np.mean(error**2)) >= least
+
+
+def glows(image):
+    return (blur(image, None, LENS, PAN) != blur(image, None, LENS, PAN, lamps=False)).any()
+
+
+@given(st.integers(60, 225), st.floats(0, np.pi), st.integers(2, 4), st.integers(0, 99))
+def test_a_dash_of_paint_does_not_glow_on_any_road_at_any_slant(road, slant, width, seed):
+    image = np.random.default_rng(seed).normal(road, 5, (240, 320)).astype(np.uint8)
+    dx, dy = (2.5 * width * np.array([np.cos(slant), np.sin(slant)])).round().astype(int)
+    assert not glows(cv2.line(image, (160 - dx, 120 - dy), (160 + dx, 120 + dy), 255, width))
+
+
+@pytest.mark.parametrize(
+    ("ground", "white_rows", "halo", "is_lamp"),
+    [(185, 0, 0, False), (70, 60, 0, False), (70, 0, 0, True), (15, 8, 180, True)],
+    ids=["on sunlit ground", "under a white sky", "at dusk", "at night, with glare and a halo"],
+)
+def test_a_round_spot_is_a_lamp_unless_daylight_explains_it(ground, white_rows, halo, is_lamp):
+    image = cv2.circle(np.full((240, 320), ground, np.uint8), (160, 120), 15, halo or ground, -1)
+    image[:white_rows] = 255
+    assert glows(cv2.circle(image, (160, 120), 4, 255, -1)) == is_lamp
+
+
+@pytest.mark.parametrize("pattern", ["camvid/test/*.jpg", "kitti/*/*/image_02/data/*"])
+def test_daylight_streets_have_next_to_no_lamps(data, pattern):
+    images = [read_image(file).pixels for file in sorted(data.glob(pattern))[::12]]
+    now, once = (
+        np.mean([bool(find_lamps(image, Encoding(255, True, False), by_day)) for image in images])
+        for by_day in (False, True)
+    )
+    assert now < 0.06 < 0.3 < once

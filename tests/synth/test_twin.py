@@ -124,7 +124,8 @@ def test_a_rolling_shutter_equals_the_twin(seed, model):
 @pytest.mark.parametrize("channels", [1, 3, 4])
 def test_turning_without_depth_equals_the_twin(scene, readout, channels):
     image = np.dstack([scene.image, scene.image[..., 1]])[..., :channels] / 255
-    image[20:23, 30:33] = 1  # A lamp.
+    image[16:27, 26:37, :3] *= 0.5
+    image[20:23, 30:33] = 1  # A lamp, before something dark.
     path = Trajectory(np.zeros((2, 3)), [[0.01, -0.02, 0], [-0.01, 0.02, 0.004]], readout=readout)
     error = np.abs(np.subtract(*both(image, None, scene.camera, path)))
     assert error.mean() < 1e-3

@@ -11,6 +11,7 @@ from blur3d.augment.transform import Sample, threads
 from blur3d.geometry.shake import unit_shake
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import blur
+from blur3d.synth.layout import usual_order
 from blur3d.values import Array, from_unit, library, per_pixel, size_of, to_numpy, to_unit
 
 _PATCH_ROWS, _PATCH_COLUMNS = 3, 6
@@ -70,7 +71,16 @@ def _convolved(image: Array, sample: Sample) -> Array:
     shake, (height, width) = sample.draw, size_of(image)
     points = shake.size * unit_shake(shake.anxiety, shake.stream("kernel"), axes=2)
     path, wall = Trajectory(np.pad(points, ((0, 0), (0, 1)))), np.ones((height, width), np.float32)
-    return blur(image, wall, sample.camera, path, "paper", threads=threads(), keep=sample.keep)
+    return blur(
+        image,
+        wall,
+        sample.camera,
+        path,
+        "paper",
+        threads=threads(),
+        keep=sample.keep,
+        channels=usual_order(image),
+    )
 
 
 def _subset(items: np.ndarray, sample: Sample) -> np.ndarray:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import PIL.Image
 from jaxtyping import Float32
 
 from blur3d.augment.transform import Draw, Transform
@@ -83,6 +84,7 @@ def apply_carried(
     planes: Float32[np.ndarray, "*frames 4 height width"] | None,
     labels: Array | None,
     boxes: np.ndarray | None = None,
+    instances: Array | None = None,
 ) -> tuple[list[Array], list[Warp]]:
     """One draw on a clip or a lone image. Frames share a carrier and labels or have their own.
 
@@ -98,7 +100,12 @@ def apply_carried(
     blurred, warps = [], []
     for i, image in enumerate(frames):
         own, options = _unpacked(draw, image, of_image(planes, i))
-        options |= {"labels": of_image(labels, i), "boxes": boxes, "frame": i}
+        options |= {
+            "labels": of_image(labels, i),
+            "boxes": boxes,
+            "instances": instances,
+            "frame": i,
+        }
         blurred.append(transform.apply(own, image, **options))
         warps.append(transform.warp(own, image, **options))
     return blurred, [warp for warp in warps if warp]
@@ -139,9 +146,10 @@ def _unpacked(draw: Draw, image: Array, planes: np.ndarray | None) -> tuple[Draw
     """The draw that holds for this frame, and what its carrier tells a transform."""
     if planes is None:
         return draw, {}
-    if tuple(planes.shape[1:]) != size_of(image):
+    size = image.size[::-1] if isinstance(image, PIL.Image.Image) else size_of(image)
+    if tuple(planes.shape[1:]) != size:
         raise Blur3dError(
-            f"the depth is {tuple(planes.shape[1:])} and the image {size_of(image)}; give the "
+            f"the depth is {tuple(planes.shape[1:])} and the image {size}; give the "
             "image's size where you pack the depth"
         )
     if planes.dtype == np.float32 and not (draw and _real(planes).any()):

@@ -10,6 +10,7 @@ from blur3d.augment.transform import Sample, joined, threads
 from blur3d.depth.maps import near_depth
 from blur3d.synth.apply import blur, check_model
 from blur3d.synth.encoding import encoding_of
+from blur3d.synth.layout import Opened, usual_order
 from blur3d.synth.noise import Noise
 from blur3d.synth.ranges import Range, ends
 from blur3d.synth.shake import Shake, check_shake_options, without_strays
@@ -31,7 +32,7 @@ class DepthBlur(Shaken):
         rotation: the share of the streak, 0 to 1, that comes from turning and so blurs far things.
         drive: steady travel along z during the exposure: speed × exposure time, in metres.
         noise: sensor noise, drawn anew for each image.
-        linear, alpha: what the image's numbers mean; see `blur3d.blur`.
+        linear, alpha, channels: what the image's numbers mean; see `blur3d.blur`.
 
     `near`, `rotation` and `drive` may each be a (low, high) range to draw from.
 
@@ -67,9 +68,11 @@ class DepthBlur(Shaken):
         low, high = self._ends(option)
         return low if low == high else shake.stream(option).uniform(low, high)
 
-    def _check(self, image: Array, labels: Array | None, boxes: np.ndarray | None) -> bool:
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
         physical, noisy = self.model == "physical", self.noise is not None
-        return encoding_of(image, physical, noisy, self.linear, self.alpha).alpha
+        return encoding_of(
+            image.pixels, physical, noisy, self.linear, image.alpha(self.alpha)
+        ).alpha
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         depths, paths = [], []
@@ -95,6 +98,7 @@ class DepthBlur(Shaken):
             keep=joined([sample.keep for sample in samples]),
             linear=self.linear,
             alpha=samples[0].alpha,
+            channels=usual_order(samples[0].image),
             lamps=False,
             _refined=False,
         )

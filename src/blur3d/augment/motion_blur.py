@@ -1,7 +1,7 @@
 """Motion blur in pixels, or in a camera's own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from blur3d.augment.moving_objects import MovingObjects
-from blur3d.augment.transform import Sample, Transform, joined, threads
+from blur3d.augment.transform import Draw, Sample, Transform, joined, threads
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import blur
 from blur3d.synth.encoding import encoding_of
+from blur3d.synth.layout import Channels, Opened, usual_order
 from blur3d.synth.motion import Motion, Move
 from blur3d.synth.objects import Flow
 from blur3d.synth.ranges import Range
@@ -38,10 +39,11 @@ class MotionBlur(Transform):
         p: the probability that an image is blurred.
         seed: makes a whole run repeat, data-loader workers included.
         motion: a `Motion`, its options or its file, or "handheld", "car", "drone" or "legged".
-            One with a readout skews the picture: use `labelled` or an adapter, which move labels.
         objects: `MovingObjects` or its options, to let labelled things travel too.
         fps: a clip's frames a second.
-        lamps, linear, alpha: see `blur3d.blur`.
+        lamps, linear, alpha, channels: see `blur3d.blur`.
+        skew: apply a platform's rolling shutter even in a call that returns no labels. By default
+            it applies where they follow the picture: in `labelled`, `apply` and the adapters.
 
     >>> import numpy as np
     >>> MotionBlur(streak=15, p=1)(np.zeros((48, 64, 3), np.uint8)).shape
@@ -58,6 +60,8 @@ class MotionBlur(Transform):
     lamps: bool = True
     linear: bool = False
     alpha: bool | None = None
+    channels: Channels | None = None
+    skew: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,16 +98,22 @@ class MotionBlur(Transform):
         camera: Camera | None = None,
     ) -> tuple[Array, Array]:
         """A rectified pair under one rigid motion. `baseline` is in the depths' unit."""
-        draw, (near, far) = self.draw(), depths or (None, None)
+        draw, (near, far) = self._draw_unlabelled(), depths or (None, None)
         return (
             self.apply(draw, left, near, camera),
             self.apply(draw, right, far, camera, offset=baseline),
         )
 
-    def _check(self, image: Array, labels: Array | None, boxes: np.ndarray | None) -> bool:
+    def _draw_unlabelled(self) -> Draw:
+        draw = self.draw()
+        if isinstance(draw, Move) and self.source.has_platforms_readout and not self.skew:
+            return replace(draw, readout=0.0)
+        return draw
+
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
         if self._objects:
             self._objects.check(labels, boxes)
-        return encoding_of(image, True, False, self.linear, self.alpha).alpha
+        return encoding_of(image.pixels, True, False, self.linear, image.alpha(self.alpha)).alpha
 
     def _assumed_camera(self, draw: Move, width: int, height: int) -> Camera:
         return self.source.camera(draw, width, height)
@@ -125,6 +135,7 @@ class MotionBlur(Transform):
             keep=joined([sample.keep for sample in samples]),
             linear=self.linear,
             alpha=samples[0].alpha,
+            channels=usual_order(samples[0].image),
             lamps=self.lamps,
             flow=joined([0 * moving[0] if f is None else f for f in flows]) if moving else None,
         )
@@ -143,10 +154,6 @@ class MotionBlur(Transform):
             path = path.mounted((sample.offset, 0, 0))
         path, depth = fitted(path, sample.depth)
         if self._objects:
-            labels = None if sample.labels is None else to_numpy(sample.labels)
             dense = None if depth is None else dense_depth(to_numpy(depth), *size)
-            rng = move.stream("objects")
-            flow = self._objects.flow(
-                size, labels, sample.boxes, dense, sample.camera, move.exposure, rng
-            )
+            flow = self._objects.flow(sample, dense)
         return path, depth, flow

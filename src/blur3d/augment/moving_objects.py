@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from blur3d.augment import outlines
+from blur3d.augment.transform import Sample
 from blur3d.errors import Blur3dError
-from blur3d.geometry.camera import Camera
 from blur3d.synth.objects import Flow, travel_flow
 from blur3d.synth.ranges import Range, checked, drawn
+from blur3d.values import is_tensor, size_of, to_numpy
 
 _STREAK_PX = (5, 25)
 _CLIMB = 0.3
 """Things move mostly along the ground: the vertical part of a direction is scaled by this."""
-_DEPTH_BAND = 0.25
-"""A box's object is what lies within this share of the depth at its middle."""
 
 Pixels = tuple[np.ndarray, np.ndarray]
 
@@ -66,19 +66,11 @@ class MovingObjects:
                 "to move some classes only, give each box its class as a fifth number"
             )
 
-    def flow(
-        self,
-        size: tuple[int, int],
-        labels: np.ndarray | None,
-        boxes: np.ndarray | None,
-        depth: np.ndarray | None,
-        camera: Camera,
-        exposure: float,
-        rng: np.random.Generator,
-    ) -> Flow | None:
+    def flow(self, sample: Sample, depth: np.ndarray | None) -> Flow | None:
         """None if nothing moves. The depth is dense."""
-        flow = None
-        objects = self._regions(labels) if labels is not None else self._boxed(boxes, depth, size)
+        size, camera, exposure = size_of(sample.image), sample.camera, sample.draw.exposure
+        flow, rng, labels = None, sample.draw.stream("objects"), sample.labels
+        objects = self._boxed(sample, depth) if labels is None else self._regions(to_numpy(labels))
         for y, x in objects:
             moves, direction = rng.random() < self.p, rng.standard_normal(3) * (1, _CLIMB, 1)
             amount = drawn(self.speed or self.streak or 0.0, rng)
@@ -100,19 +92,23 @@ class MovingObjects:
                 y, x = np.nonzero(numbers[rows, columns] == number)
                 yield y + rows.start, x + columns.start
 
-    def _boxed(
-        self, boxes: np.ndarray | None, depth: np.ndarray | None, size: tuple[int, int]
-    ) -> Iterator[Pixels]:
+    def _boxed(self, sample: Sample, depth: np.ndarray | None) -> Iterator[Pixels]:
         """Large boxes come first, so that those within them keep their own motion."""
-        for box in sorted(() if boxes is None else boxes, key=lambda b: -np.prod(b[2:4] - b[:2])):
-            if self.classes and box[4] not in self.classes:
+        boxes = np.empty((0, 4)) if sample.boxes is None else sample.boxes
+        image, size = to_numpy(sample.image), size_of(sample.image)
+        if is_tensor(sample.image):
+            image = np.moveaxis(image.reshape(-1, *size), 0, -1)
+        for index in np.argsort(-np.prod(boxes[:, 2:4] - boxes[:, :2], axis=1), kind="stable"):
+            if self.classes and boxes[index, 4] not in self.classes:
                 continue
-            left, top, right, bottom = box[:4].round().clip(0, size[::-1] * 2).astype(int)
-            inside = np.ones((max(bottom - top, 0), max(right - left, 0)), bool)
-            if depth is not None and inside.size:
-                part = 1 / depth[top:bottom, left:right]
-                rows, columns = (n // 4 for n in part.shape)
-                middle = np.median(part[rows : len(part) - rows, columns : part.shape[1] - columns])
-                inside = np.abs(part - middle) <= _DEPTH_BAND * middle
+            left, top, right, bottom = boxes[index, :4].round().clip(0, size[::-1] * 2).astype(int)
+            if right <= left or bottom <= top:
+                inside = np.zeros((0, 0), bool)
+            elif sample.instances is not None:
+                inside = to_numpy(sample.instances[index, top:bottom, left:right])
+            elif depth is not None:
+                inside = outlines.by_depth(depth[top:bottom, left:right])
+            else:
+                inside = outlines.by_colour(np.atleast_3d(image), left, top, right, bottom)
             y, x = np.nonzero(inside)
             yield y + top, x + left

@@ -9,6 +9,7 @@ import numpy as np
 
 from blur3d.augment.transform import Transform
 from blur3d.errors import Blur3dError
+from blur3d.synth.layout import Channels
 from blur3d.synth.shake import Shake
 
 
@@ -21,6 +22,7 @@ class Shaken(Transform):
     seed: int | None = None
     _: KW_ONLY
     anxiety: str | Sequence[str] = ("A1", "A2", "A3")
+    channels: Channels | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

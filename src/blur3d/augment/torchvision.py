@@ -11,27 +11,31 @@
 ((3, 32, 32), (32, 32))
 """
 
-from dataclasses import replace
+import re
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
 from blur3d.augment import carrier
-from blur3d.augment.depth_blur import DepthBlur
-from blur3d.augment.motion_blur import MotionBlur
 from blur3d.augment.transform import Draw, Transform, with_columns
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
+from blur3d.synth.layout import opened
 from blur3d.synth.warp import Warp
-from blur3d.values import Array, to_numpy, uncompiled
+from blur3d.values import Array, size_of, to_numpy, uncompiled
 
 with needs("torchvision"):
     import torch
-    from torch.utils._pytree import tree_flatten, tree_unflatten
+    from torch.utils._pytree import tree_flatten_with_path, tree_unflatten
     from torchvision import tv_tensors
     from torchvision.transforms.v2.functional import convert_bounding_box_format
+
+_LABELS = tv_tensors.Mask, tv_tensors.KeyPoints, tv_tensors.BoundingBoxes
+_KEYS = "mask", "masks", "keypoints"
+"""Those of labels that have as many axes as an image."""
+_CLASS_KEYS = "^labels$", "label|class|categor|^cls$", "^$"
 
 
 class Depth(tv_tensors.Mask):
@@ -74,7 +78,8 @@ class Blur(torch.nn.Module):
 
     The sample may be any tuple, list or dict. Its images are all `tv_tensors.Image`s, `Video`s and
     PIL images or, if it has none, the one plain tensor that has an image's axes. Its depth is the
-    one `Depth`, and its labels, for CCMBA, the one other `tv_tensors.Mask`.
+    one `Depth`, and its labels, for CCMBA, the one other `tv_tensors.Mask`. A detection target's
+    "boxes", "labels", "masks" and "keypoints" are known by those keys, as plain tensors too.
     Under a rolling shutter its masks, boxes, keypoints and depth move with the picture.
     A transform with no seed draws from PyTorch's generator, as torchvision's own do.
     """
@@ -88,51 +93,86 @@ class Blur(torch.nn.Module):
 
     @uncompiled
     def forward(self, *inputs: Any) -> Any:
-        items, structure = tree_flatten(inputs if len(inputs) > 1 else inputs[0])
+        found, structure = tree_flatten_with_path(inputs if len(inputs) > 1 else inputs[0])
+        given = [item for _, item in found]
+        keys = [str(getattr(path[-1], "key", "")).lower() if path else "" for path, _ in found]
+        places = _images(given, keys)
+        size = size_of(opened(given[places[0]], "first").pixels)
+        items = [_typed(item, key, size) for item, key in zip(given, keys, strict=True)]
+        beside = self._beside(items, keys)
+        seeded = self.transform.seed is not None
+        rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
+        draw, out = self.transform.draw(rng), list(given)
+        warps: list[Warp] = []
+        for place in places:
+            out[place], own = self._blurred(given[place], draw, *beside)
+            warps = warps or own
+        for place, item in enumerate(items if warps else ()):
+            if isinstance(item, _LABELS):
+                out[place] = _moved(item, warps)
+                if item is not given[place]:
+                    out[place] = _untyped(out[place], given[place])
+        return tree_unflatten(out, structure)
+
+    def _beside(self, items: list[Any], keys: list[str]) -> tuple[Any, ...]:
+        """The carrier, label map, boxes and their masks, as far as the transform reads them."""
         depths = [item for item in items if isinstance(item, Depth)]
         masks = [m for m in items if isinstance(m, tv_tensors.Mask) and not isinstance(m, Depth)]
-        planes = labels = None
+        planes = labels = instances = None
         if self.transform.needs_depth or depths:
             planes = to_numpy(_only(depths, "depth", "wrap it as blur3d.augment.torchvision.Depth"))
         if self.transform.needs_labels:
             labels = _only(masks, "label map", "a tv_tensors.Mask")
-        boxes = _boxes(items) if self.transform.takes_labels else None
-        if self.transform.takes_labels and boxes is None:
+        boxes = _boxes(items, keys) if self.transform.takes_labels else None
+        if boxes is not None and "masks" in keys:
+            own = items[keys.index("masks")]
+            instances = own if np.ndim(own) == 3 and len(own) == len(boxes) else None
+        elif self.transform.takes_labels and boxes is None:
             labels = _only(masks, "label map", "a tv_tensors.Mask, or else boxes")
-        seeded = self.transform.seed is not None
-        rng = None if seeded else np.random.default_rng(int(torch.randint(2**62, ())))
-        draw = self.transform.draw(rng)
-        warps: list[Warp] = []
-        for place in _images(items):
-            items[place], own = self._blurred(items[place], draw, planes, labels, boxes)
-            warps = warps or own
-        return tree_unflatten(
-            [_moved(item, warps) for item in items] if warps else items, structure
-        )
+        return planes, labels, boxes, instances
 
     def _blurred(self, image: Any, draw: Draw, *beside: Any) -> tuple[Any, list[Warp]]:
-        transform = self.transform
         if isinstance(image, PIL.Image.Image):
-            if image.mode not in ("L", "LA", "RGB", "RGBA"):
-                raise Blur3dError(f"the image's mode is {image.mode}; convert it to RGB first")
-            if image.mode[-1] == "A" and isinstance(transform, DepthBlur | MotionBlur):
-                transform = replace(transform, alpha=transform.alpha is not False)
-            (out,), warps = carrier.apply_carried(transform, draw, [np.asarray(image)], *beside)
-            return PIL.Image.fromarray(out), warps
+            (out,), warps = carrier.apply_carried(self.transform, draw, [image], *beside)
+            return out, warps
         frames = list(image.as_subclass(torch.Tensor).reshape(-1, *image.shape[-3:]))
-        outs, warps = carrier.apply_carried(transform, draw, frames, *beside)
+        outs, warps = carrier.apply_carried(self.transform, draw, frames, *beside)
         return torch.stack(outs).view(image.shape).as_subclass(type(image)), warps
 
 
-def _boxes(items: list[Any]) -> np.ndarray | None:
-    """Upright corners, and then each box's class if the sample has one plain tensor of those."""
+def _typed(item: Any, key: str, size: tuple[int, int]) -> Any:
+    """A plain tensor of a detection target, as torchvision's models read it."""
+    if type(item) is not torch.Tensor:
+        return item
+    if key == "boxes" and item.shape[1:] == (4,):
+        return tv_tensors.BoundingBoxes(item, format="XYXY", canvas_size=size)
+    if key == "keypoints" and item.shape[-1:] in ((2,), (3,)):
+        return tv_tensors.KeyPoints(item[..., :2], canvas_size=size)
+    return tv_tensors.Mask(item) if key in ("mask", "masks") and item.ndim > 1 else item
+
+
+def _untyped(moved: torch.Tensor, given: torch.Tensor) -> torch.Tensor:
+    """The inverse of `_typed`. Keypoints get their visibility back."""
+    return torch.cat([moved.as_subclass(torch.Tensor), given[..., moved.shape[-1] :]], dim=-1)
+
+
+def _boxes(items: list[Any], keys: list[str]) -> np.ndarray | None:
+    """Upright corners, and then each box's class if the sample tells it.
+
+    The classes stand under "labels" or a key like it, or are the one tensor that has no key.
+    """
     found = [item for item in items if isinstance(item, tv_tensors.BoundingBoxes)]
     if not found:
         return None
     boxes = _only(found, "set of boxes", "or a label map")
     points = to_numpy(_corners(boxes)).reshape(len(boxes), _corners(boxes).shape[-1] // 2, 2)
-    plain = [item for item in items if type(item) is torch.Tensor and item.shape == (len(boxes),)]
-    classes = [to_numpy(item) for item in plain if not item.is_floating_point()]
+    plain = [
+        (key, to_numpy(item))
+        for key, item in zip(keys, items, strict=True)
+        if type(item) is torch.Tensor and item.shape == (len(boxes),)
+    ]
+    ranks = ([item for key, item in plain if re.search(name, key)] for name in _CLASS_KEYS)
+    classes = next(filter(None, ranks), [])
     return np.column_stack([points.min(axis=1), points.max(axis=1), *classes[: len(classes) == 1]])
 
 
@@ -148,8 +188,6 @@ def _corner_format(boxes: tv_tensors.BoundingBoxes) -> tv_tensors.BoundingBoxFor
 
 
 def _moved(item: Any, warps: list[Warp]) -> Any:
-    if not isinstance(item, tv_tensors.Mask | tv_tensors.KeyPoints | tv_tensors.BoundingBoxes):
-        return item
     plain = item.as_subclass(torch.Tensor)
     if isinstance(item, tv_tensors.Mask):
         return carrier.moved_maps(warps, plain, isinstance(item, Depth)).as_subclass(type(item))
@@ -166,14 +204,20 @@ def _moved(item: Any, warps: list[Warp]) -> Any:
     )
 
 
-def _images(items: list[Any]) -> list[int]:
-    """Their places. Plain labels, boxes and masks have too few axes to pass for an image."""
+def _images(items: list[Any], keys: list[str]) -> list[int]:
+    """Their places. Plain labels and boxes have too few axes to pass for an image."""
     kinds = tv_tensors.Image | tv_tensors.Video | PIL.Image.Image
     if typed := [place for place, item in enumerate(items) if isinstance(item, kinds)]:
+        modes = {items[place].mode for place in typed if isinstance(items[place], PIL.Image.Image)}
+        if len(modes) > 1:
+            raise Blur3dError(
+                f"the sample has PIL images of the modes {' and '.join(sorted(modes))}, so one may "
+                "be a label map; wrap that as tv_tensors.Mask, or all as tv_tensors.Image"
+            )
         return typed
     plain = [place for place, item in enumerate(items) if type(item) is torch.Tensor]
     if len(plain) > 1:
-        plain = [place for place in plain if items[place].ndim >= 3]
+        plain = [place for place in plain if items[place].ndim >= 3 and keys[place] not in _KEYS]
     return [_only(plain, "image", "wrap each as tv_tensors.Image")]
 
 

@@ -10,12 +10,14 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import PIL.Image
 
 from blur3d.augment.streams import Streams, loader_worker
 from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import checked_depth, each
+from blur3d.synth.layout import MOST_COLOURS, Channels, Opened, check_channels, opened
 from blur3d.synth.motion import Move
 from blur3d.synth.shake import Shake
 from blur3d.synth.warp import Warp
@@ -35,6 +37,7 @@ class Sample(NamedTuple):
     depth: Array | None
     labels: Array | None
     boxes: np.ndarray | None
+    instances: Array | None
     keep: Array | None
     near: float | None
     alpha: bool
@@ -62,6 +65,7 @@ class Transform(ABC):
     __dataclass_fields__: ClassVar[dict[str, Any]]
     p: float
     seed: int | None
+    channels: Channels | None = None
 
     needs_depth = needs_labels = False
     takes_depth = takes_labels = False
@@ -78,6 +82,7 @@ class Transform(ABC):
             raise Blur3dError(f"p is a probability from 0 to 1, not {self.p}")
         if self.seed is not None and not (isinstance(self.seed, Integral) and self.seed >= 0):
             raise Blur3dError(f"the seed is a whole number, 0 or more, not {self.seed}")
+        check_channels(self.channels)
         self.streams: Streams = Streams(self.seed)
 
     def to_dict(self) -> dict[str, Any]:
@@ -109,7 +114,9 @@ class Transform(ABC):
         boxes: Array | None = None,
     ) -> Array:
         """Draws a blur for each image and applies it. The arguments are those of `apply`."""
-        draws = [self.draw() for _ in range(count_of(image))]
+        count = count_of(opened(image, self.channels).pixels)
+        draws = [self._draw_unlabelled() for _ in range(count)]
+        _check_corners(boxes if self.takes_labels else None)
         return self.apply(draws, image, depth, camera, labels, keep=keep, near=near, boxes=boxes)
 
     def labelled(
@@ -124,10 +131,11 @@ class Transform(ABC):
     ) -> Labelled:
         """Blurs one image, and moves its labels with it.
 
-        `mask` is (…, H, W). `boxes` start with left, top, right and bottom, and `keypoints` with x
-        and y, in pixels; further columns stay as they are.
+        `mask` is (…, H, W), H×W×C or a PIL image. `boxes` start with left, top, right and bottom,
+        and `keypoints` with x and y, in pixels; further columns stay as they are.
         """
-        draw, labels = self.draw(), mask if mask is not None and mask.ndim == 2 else None
+        draw, labels = self.draw(), mask if mask is not None and np.ndim(mask) == 2 else None
+        _check_corners(boxes if self.takes_labels or self.moves_labels else None)
         blurred = self.apply(draw, image, depth, camera, labels, boxes=boxes)
         if not (warp := self.warp(draw, image, depth, camera, labels, boxes=boxes)):
             return Labelled(blurred, mask, boxes, keypoints, depth)
@@ -142,15 +150,15 @@ class Transform(ABC):
     def clip(
         self, frames: Array, depth: Array | None = None, camera: Camera | None = None
     ) -> Array:
-        """One draw for a T×H×W×C array or a (T, C, H, W) tensor, or for a lone C×H×W tensor."""
-        draw = self.draw()
-        if is_tensor(frames):
+        """One draw for a T×H×W×C array or a (T, C, H, W) tensor, a list of images, or one."""
+        draw, shape = self._draw_unlabelled(), getattr(frames, "shape", ())
+        if is_tensor(frames) or (len(shape) == 3 and min(shape[1:]) <= MOST_COLOURS):
             return self.apply(draw, frames, depth, camera)
         depths = None if depth is None else as_planes(depth, len(frames))
-        numbered = enumerate(frames)
-        return np.stack(
-            [self.apply(draw, f, of_image(depths, i), camera, frame=i) for i, f in numbered]
-        )
+        outs = [
+            self.apply(draw, f, of_image(depths, i), camera, frame=i) for i, f in enumerate(frames)
+        ]
+        return outs if isinstance(outs[0], PIL.Image.Image) else np.stack(outs)
 
     @uncompiled
     def draw(self, rng: np.random.Generator | None = None) -> Draw:
@@ -172,27 +180,28 @@ class Transform(ABC):
         labels: Array | None = None,
         **more: Any,
     ) -> Array:
-        """The blurred copy of an H×W×C array or a (…, C, H, W) tensor. It draws nothing.
+        """The blurred copy of a PIL image, an H×W×C array or a (…, C, H, W) tensor.
 
-        A batch takes one draw, depth map, camera, label map and keep-sharp mask for all of its
-        images, or one for each. With no camera, a field of view is assumed. Images that share a
-        draw are the frames of a clip, each with its own sensor noise.
+        It draws nothing. A batch takes one draw, depth map, camera, label map and keep-sharp mask
+        for all of its images, or one for each. With no camera, a field of view is assumed. Images
+        that share a draw are the frames of a clip, each with its own sensor noise.
 
         Args:
             more: `keep`, a mask of what stays sharp; `near`, the near depth of the whole picture
-                of which this is a crop; `boxes`, for moving objects; `frame`, the first image's
-                number in its clip; `offset`, how far this camera is to the right of the one that
-                the draw moves.
+                of which this is a crop; `boxes`, for moving objects, and `instances`, a mask for
+                each box; `frame`, the first image's number in its clip; `offset`, how far this
+                camera is to the right of the one that the draw moves.
         """
-        samples = self._samples(draw, image, depth, camera, labels, **more)
+        given = opened(image, self.channels)
+        image, samples = given.pixels, self._samples(draw, given, depth, camera, labels, **more)
         if not is_tensor(image):
-            return self._blur([samples[0]])[0] if samples else image.copy()
+            return given.restore(self._blur([samples[0]])[0] if samples else image.copy())
         out = image.clone(memory_format=library(image).contiguous_format)
         if samples:
             planes = out.view(count_of(image), -1, *size_of(image))
             for index, blurred in zip(samples, self._blur(list(samples.values())), strict=True):
                 planes[index] = blurred
-        return out
+        return given.restore(out)
 
     @uncompiled
     def warp(
@@ -207,9 +216,14 @@ class Transform(ABC):
         """Where `apply`, with these arguments, leaves one image's labels. None if they stay."""
         if not (draw and self.moves_labels):
             return None
-        if count_of(image) != 1:
-            raise Blur3dError(f"labels move with one image at a time, not {count_of(image)}")
-        return self._warp(self._samples(draw, image, depth, camera, labels, **more)[0])
+        given = opened(image, self.channels)
+        if (count := count_of(given.pixels)) != 1:
+            raise Blur3dError(f"labels move with one image at a time, not {count}")
+        return self._warp(self._samples(draw, given, depth, camera, labels, **more)[0])
+
+    def _draw_unlabelled(self) -> Draw:
+        """For a call that returns no labels, so that none can follow the picture."""
+        return self.draw()
 
     @abstractmethod
     def _blur(self, samples: list[Sample]) -> Sequence[Array]: ...
@@ -217,9 +231,9 @@ class Transform(ABC):
     def _warp(self, sample: Sample) -> Warp | None:
         return None
 
-    def _check(self, image: Array, labels: Array | None, boxes: np.ndarray | None) -> bool:
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
         """Refuses an image that the blur would misread, and says whether it has alpha."""
-        white(image)
+        white(image.pixels)
         return False
 
     def _assumed_camera(self, draw: Any, width: int, height: int) -> Camera:
@@ -228,7 +242,7 @@ class Transform(ABC):
     def _samples(
         self,
         draw: Draw | Sequence[Draw],
-        image: Array,
+        given: Opened,
         depth: Array | None,
         camera: Camera | Sequence[Camera] | None,
         labels: Array | None,
@@ -236,13 +250,15 @@ class Transform(ABC):
         keep: Array | None = None,
         near: float | None = None,
         boxes: Array | None = None,
+        instances: Array | None = None,
         frame: int = 0,
         offset: float = 0.0,
     ) -> dict[int, Sample]:
         """Those to blur, by their place in the batch. All is checked, whatever was drawn."""
+        image = given.pixels
         count, (height, width) = count_of(image), size_of(image)
         boxes = _columns(boxes, 4) if self.takes_labels and boxes is not None else None
-        alpha, shared = self._check(image, labels, boxes), not isinstance(draw, Sequence)
+        alpha, shared = self._check(given, labels, boxes), not isinstance(draw, Sequence)
         draws = list(draw) if isinstance(draw, Sequence) else [draw] * count
         if len(draws) != count:
             raise Blur3dError(f"{count} images need as many draws, not {len(draws)}")
@@ -266,6 +282,7 @@ class Transform(ABC):
                 of_image(depths, i),
                 of_image(labels, i),
                 boxes,
+                instances,
                 of_image(keep, i),
                 near,
                 alpha,
@@ -314,6 +331,18 @@ def _columns(rows: Array, count: int) -> np.ndarray:
     if values.ndim < 2 or values.shape[-1] < count:
         raise Blur3dError(f"expected rows of {count} or more numbers, not shape {values.shape}")
     return values
+
+
+def _check_corners(boxes: Array | None) -> None:
+    """Refuses boxes that show themselves to be in another form, such as COCO's or YOLO's."""
+    if boxes is None or not len(corners := _columns(boxes, 4)[..., :4]):
+        return
+    form = getattr(getattr(boxes, "format", None), "name", "XYXY")
+    if form != "XYXY" or (corners[..., 2:] < corners[..., :2]).any() or 0 < corners.max() <= 1:
+        raise Blur3dError(
+            "the boxes are not left, top, right and bottom in pixels; convert them, or use an "
+            "adapter"
+        )
 
 
 def _like_image(values: Array | None, image: Array, what: str) -> Array | None:

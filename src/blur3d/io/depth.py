@@ -11,7 +11,7 @@ from jaxtyping import Float32
 
 from blur3d.errors import Blur3dError
 from blur3d.io.calibration import Calibration
-from blur3d.io.depth_clues import doubt_about, saturated_sky
+from blur3d.io.depth_clues import doubt_about, saturated_sky, shows_depth
 from blur3d.io.files import write_bytes
 from blur3d.io.planes import HEIF_SUFFIXES, read_plane
 from blur3d.io.tree import is_output
@@ -45,6 +45,7 @@ def read_depth(
     *,
     span: tuple[float, float] | None = None,
     inspect: bool = True,
+    strict: bool = True,
 ) -> DepthMap:
     """Reads a depth file, or a portrait HEIC's own map, in metres where the unit can be known.
 
@@ -57,11 +58,12 @@ def read_depth(
         calibration: turns disparity into metres.
         span: the metres of a relative map's nearest and farthest pixels.
         inspect: refuse depth that looks normalised or inverse, and find a saturated sky.
+        strict: also refuse a file that leaves it open. Jobs begun in format 3 or before do not.
     """
     path = Path(path)
     if scale is not None and not 0 < scale < np.inf:
         raise Blur3dError(f"the depth scale is a number above 0, not {scale}")
-    stored, label = read_plane(path, packed=kind == "packed")
+    stored, label = read_plane(path, packed=kind == "packed", strict=strict)
     if path.suffix.lower() in HEIF_SUFFIXES:
         if kind not in (None, "inverse"):
             raise Blur3dError(f"{path} states what its depth map holds; leave --depth-kind out")
@@ -71,6 +73,8 @@ def read_depth(
         is_unvouched = kind == "depth" and inspect and scale is None
         if is_unvouched and (doubt := doubt_about(stored) or _doubt_about_name(path)):
             raise _ambiguous(path, f"{doubt}, so it ")
+        if is_unvouched and strict and not (shows_depth(stored) or _is_ours(path)):
+            raise _ambiguous(path, "does not show which way is near, so it ")
     whole = stored.dtype.kind != "f"
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         values: np.ndarray = stored.astype(np.float32)
@@ -131,13 +135,16 @@ def _kind(
 
 
 def _doubt_about_name(path: Path) -> str | None:
-    """What blur3d wrote itself is z-depth under any name."""
     path = path.absolute()
     name = f"{path.parent.name}/{path.stem}".lower()
     found = None if "metric" in name else _NOT_METRIC.search(name)
-    if not found or any(map(is_output, [path, *path.parents[:-1]])):
-        return None
-    return f'has "{found[0]}" in its name'
+    return f'has "{found[0]}" in its name' if found and not _is_ours(path) else None
+
+
+def _is_ours(path: Path) -> bool:
+    """What blur3d wrote itself is z-depth, whatever its name and its view."""
+    path = path.absolute()
+    return any(map(is_output, [path, *path.parents[:-1]]))
 
 
 def _ambiguous(path: Path, reason: str) -> Blur3dError:

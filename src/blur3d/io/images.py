@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -45,6 +46,11 @@ _SAVE_OPTIONS: dict[str, dict] = {
 }
 _DAMAGE = (OSError, ValueError, SyntaxError, RuntimeError, EOFError, struct.error, zlib.error)
 
+_LINEAR_GAMMA = 1.5
+"""A curve below this is nearer to linear light than to sRGB's 2.2."""
+
+MaskChannel = Literal["brightness", "alpha"]
+
 
 @dataclass(frozen=True)
 class Picture:
@@ -67,6 +73,14 @@ class Picture:
         """Whether the last channel is opacity."""
         return np.atleast_3d(self.pixels).shape[2] in (2, 4) and not self.extra_band
 
+    @property
+    def linear(self) -> bool:
+        """Whether the numbers are linear light. Floats are, unless a curve is stated up to 1."""
+        gamma = _gamma_of(self.icc_profile) if self.icc_profile else png.gamma(self.png_chunks)
+        if self.pixels.dtype.kind == "f" and (gamma is None or self.pixels.max() > 1):
+            return True
+        return gamma is not None and gamma < _LINEAR_GAMMA
+
 
 def read_image(path: Path | str) -> Picture:
     """The picture as a viewer shows it, whatever its suffix. Palettes and CMYK become RGB."""
@@ -81,15 +95,29 @@ def read_orientation(path: Path) -> int:
         return tiff.orientation_of(data) or exif.orientation_of(_open(data).getexif())
 
 
-def read_mask(path: Path | str) -> np.ndarray:
-    """True where a picture is brighter than half its brightest, so that 0/1 and 0/255 both work."""
+def read_mask(path: Path | str, by: MaskChannel | None = None) -> np.ndarray:
+    """True where a picture is brighter than half its brightest, so that 0/1 and 0/255 both work.
+
+    Paint on a clear layer is a mask too. A picture that draws one shape in its brightness and
+    another in its alpha is refused, unless `by` says which counts.
+    """
     picture = read_image(path)
     pixels = np.atleast_3d(picture.pixels)
     shade = pixels[..., : 1 if pixels.shape[2] < 3 else 3].max(axis=2).astype(np.float32)
-    if picture.alpha:  # On a layer that is partly clear, any paint counts.
-        cover = pixels[..., -1]
-        shade = cover if np.ptp(cover) else shade
-    return shade > shade.max() / 2
+    if not (picture.alpha and np.ptp(pixels[..., -1])):
+        return shade > shade.max() / 2
+    painted = pixels[..., -1] > pixels[..., -1].max() / 2
+    bright = painted & (shade > shade[painted].max() / 2)
+    if by is not None:
+        return painted if by == "alpha" else bright
+    if painted.all() or (bright == painted).all():
+        return bright
+    if not bright.any() and painted.mean() <= 0.5:  # More may be a black sheet with a hole in it.
+        return painted
+    raise Blur3dError(
+        f"{path} is partly clear, so the mask could be what is bright or all that is painted; say "
+        "which with --keep-by brightness|alpha"
+    )
 
 
 def write_image(path: Path | str, pixels: np.ndarray, like: Picture | None = None) -> None:
@@ -128,6 +156,18 @@ def to_uint8(pixels: np.ndarray) -> np.ndarray:
 def to_rgb8(pixels: np.ndarray) -> np.ndarray:
     """H×W×3 uint8, for networks and previews. Alpha is dropped."""
     return np.asarray(Image.fromarray(to_uint8(pixels)).convert("RGB"))
+
+
+def _gamma_of(icc_profile: bytes) -> float | None:
+    """That which takes mid grey to its light. None for a profile that cannot be read."""
+    with suppress(OSError, ImageCms.PyCMSError):
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(icc_profile))
+        grey = Image.new("L" if "GRAY" in profile.profile.xcolor_space else "RGB", (1, 1), "gray")
+        srgb = ImageCms.profileToProfile(
+            grey, profile, ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+        return float(2.2 * np.log(np.asarray(srgb).mean().clip(min=1) / 255) / np.log(128 / 255))
+    return None
 
 
 def _encode(picture: Picture, kind: str) -> bytes:

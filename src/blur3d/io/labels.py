@@ -23,8 +23,11 @@ def read_instances(path: Path) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         values = _read_array(path)
     else:
-        pixels = read_image(path).pixels
-        values = pixels if (indexed := _indexed(path)) is None else np.asarray(indexed)
+        values = (picture := read_image(path)).pixels
+        if (indexed := _indexed(path)) is not None:
+            values = np.asarray(indexed)
+        elif picture.alpha and not np.ptp(values[..., -1]):
+            values = values[..., :-1]
     if values.ndim == 3 and (values == values[..., :1]).all():
         values = values[..., 0]
     if values.ndim != 2:

@@ -19,8 +19,11 @@ _DEPTH_NAME = re.compile(r"((inv(erse)?_?)?depths?|disp(arity)?|z)(_?map|_m)?", 
 _DAMAGE = (OSError, ValueError, RuntimeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
-def read_plane(path: Path, packed: bool = False) -> tuple[np.ndarray, str]:
-    """H×W numbers, and their name in an npz. `packed` ones are 24 bits spread over RGB."""
+def read_plane(path: Path, packed: bool = False, strict: bool = True) -> tuple[np.ndarray, str]:
+    """H×W numbers, and their name in an npz. `packed` ones are 24 bits spread over RGB.
+
+    With `strict`, an array of two planes is refused rather than taken for depth and opacity.
+    """
     try:
         values, label = _read(path)
     except Blur3dError:
@@ -48,6 +51,9 @@ def read_plane(path: Path, packed: bool = False) -> tuple[np.ndarray, str]:
             f"{path} is a colour picture; give the depth map's own numbers, or --depth-kind packed "
             "if its RGB holds 24 bits of depth, as CARLA's does"
         )
+    is_array = path.suffix.lower() in (".npy", ".npz")
+    if strict and is_array and values.shape[2] == 2 and np.ptp(values[..., 1]):
+        raise Blur3dError(f"{path} holds two planes; save the depth alone, as H×W")
     return values[..., 0], label
 
 

@@ -24,6 +24,13 @@ def colour_chunks(png: bytes) -> bytes:
     return chunks
 
 
+def gamma(chunks: bytes) -> float | None:
+    """The exponent from numbers to light that `colour_chunks` state, if sRGB does not overrule."""
+    _, _, stated = chunks.partition(b"\0\0\0\4gAMA")
+    stored = int.from_bytes(stated[:4])
+    return 1e5 / stored if stored and b"\0\0\0\1sRGB" not in chunks else None
+
+
 def is_deep_colour(png: bytes) -> bool:
     return png[_BITS] == 16 and png[_COLOUR_TYPE] != _GREY
 

@@ -70,6 +70,10 @@ def move_coco(content: dict[str, Any], warp_of: Callable[[str], Warp | None]) ->
 def _move_coco_object(thing: dict[str, Any], warp: Warp) -> None:
     if box := thing.get("bbox"):
         low, high = warp.boxes([*box[:2], box[0] + box[2], box[1] + box[3]]).reshape(2, 2)
+        if (
+            thing.get("area") and min(box[2:]) > 0
+        ):  # A skew keeps areas; a stretch of rows does not.
+            thing["area"] = round(thing["area"] * _stretch(box, warp), 2)
         thing["bbox"] = np.r_[low, high - low].round(2).tolist()
     if thing.get("keypoints"):
         _move_keypoints(points := np.array(thing["keypoints"], float).reshape(-1, 3), warp, 1)
@@ -85,6 +89,14 @@ def _move_coco_object(thing: dict[str, Any], warp: Warp) -> None:
         mask = np.repeat(np.arange(len(runs)) % 2, runs).reshape(outline["size"][::-1]).T
         changes = np.flatnonzero(np.diff(warp.mask(mask).T.ravel(), prepend=0, append=2))
         outline["counts"] = np.diff(changes, prepend=0).tolist()
+
+
+def _stretch(box: list[float], warp: Warp) -> float:
+    """By how much the middle of a box grows in area."""
+    left, top, width, height = box
+    middle, steps = np.array([left + width / 2, top + height / 2]), np.diag([width, height]) / 4
+    sides = warp.points(middle + steps) - warp.points(middle - steps)
+    return float(abs(np.linalg.det(sides)) / (width * height / 4))
 
 
 def _move_keypoints(points: np.ndarray, warp: Warp, unit: Any) -> None:

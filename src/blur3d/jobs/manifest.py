@@ -17,11 +17,9 @@ import msgspec
 from blur3d.errors import Blur3dError
 from blur3d.io.files import atomic, located, relative, sha256
 from blur3d.io.tree import MANIFEST as NAME
-from blur3d.jobs.settings import as_in_format_1
+from blur3d.jobs.settings import FORMAT, as_in_format_1
 from blur3d.jobs.sources import named_paths
 from blur3d.jobs.tasks import TASKS, Task
-
-FORMAT = 3
 
 Record = dict[str, Any]
 
@@ -31,8 +29,6 @@ class Header:
     task: Task
     records: int | None = None
     """How many lines follow, once a run has ended."""
-    first_format: int = FORMAT
-    """That of the job's first run, whose defaults it keeps."""
 
 
 class _Header(TypedDict):
@@ -155,7 +151,7 @@ def _header_line(header: Header, folder: Path) -> str:
     }
     stored = {
         "blur3d_manifest": FORMAT,
-        "first_format": header.first_format,
+        "first_format": header.task.first_format,
         "version": version("blur3d"),
         "command": header.task.command,
         "root": relative(header.task.root, folder),
@@ -176,9 +172,7 @@ def _header(stored: _Header, folder: Path) -> Header:
         settings = as_in_format_1(settings)
     first_format = stored.get("first_format", stored["blur3d_manifest"])
     root = located(stored["root"], folder)
-    return Header(
-        task(root, settings, refined=first_format > 2), stored.get("records"), first_format
-    )
+    return Header(task(root, settings, first_format), stored.get("records"))
 
 
 def _line(record: Record, folder: Path) -> str:

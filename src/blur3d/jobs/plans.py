@@ -16,7 +16,15 @@ from blur3d.geometry.shake import ANXIETIES
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.labels import FLOW_SUFFIXES, read_flow, read_instances
 from blur3d.jobs import sources
-from blur3d.jobs.settings import LEVEL_OPTIONS, MOTION_OPTIONS, Estimate, Shaking, given, method_of
+from blur3d.jobs.settings import (
+    FORMAT,
+    LEVEL_OPTIONS,
+    MOTION_OPTIONS,
+    Estimate,
+    Shaking,
+    given,
+    method_of,
+)
 from blur3d.synth.apply import STILL, blur
 from blur3d.synth.motion import Motion
 from blur3d.synth.noise import Noise
@@ -47,7 +55,7 @@ class Plan:
     files: tuple[Path, ...]
     flow: np.ndarray | None = None
 
-    def render(self, model: str, threads: int | None, refined: bool = True) -> np.ndarray:
+    def render(self, model: str, threads: int | None, first_format: int = FORMAT) -> np.ndarray:
         picture = self.shot.picture
         return blur(
             picture.pixels,
@@ -58,11 +66,12 @@ class Plan:
             threads=threads,
             noise=self.noise,
             keep=self.shot.keep,
-            linear=picture.pixels.dtype.kind == "f",  # Files of floats hold linear light.
+            linear=self.shot.linear,
             alpha=picture.alpha,
             lamps=self.lamps and not self.by_level,
             flow=self.flow,
-            _refined=refined and not self.by_level,
+            _refined=first_format > 2 and not self.by_level,
+            _lamps_by_day=first_format < 4,
         )
 
     def warp(self) -> Warp:
@@ -102,7 +111,6 @@ def check(settings: Shaking) -> None:
     check_shake_options(settings.near, settings.rotation, settings.drive)
     if settings.noise:
         Noise(*settings.noise)
-    sources.check_scene(settings)
 
     metric = bool(settings.near or settings.drive or "travel" in objects)
     if method == "trajectory":

@@ -90,7 +90,7 @@ def difference(header: Header, task: Task) -> str:
 
 
 def _as_of(earlier: Header, task: Task) -> Task:
-    is_old = earlier.first_format == 1
+    is_old = earlier.task.first_format == 1
     return replace(task, settings=as_in_format_1(task.settings)) if is_old else task
 
 

@@ -7,6 +7,9 @@ from blur3d.depth import CAMERA_HEIGHT_M, CHECKPOINT, RANGE_M
 
 Level = Literal["L1", "L2", "L3"]
 
+FORMAT = 4
+"""That of a new job's manifest. A job begun in an earlier one keeps the rules of that time."""
+
 DEPTH_SOURCES = ("model", "ground", "embedded")
 """The values of --depth that name no file."""
 LEVEL_OPTIONS = ("level", "anxiety", "near", "rotation", "drive")
@@ -44,6 +47,11 @@ class Scene(Estimate):
     """Metres above the ground, for --depth ground."""
     keep: str | None = None
     """An image that is bright where things move with the camera and stay sharp, like a bonnet."""
+    keep_by: Literal["brightness", "alpha"] | None = None
+    """What counts in a mask that is partly clear, where the two give different shapes."""
+    transfer: Literal["srgb", "linear"] | None = None
+    """What the images' numbers are. By default their profile or gamma tells; without one, floats
+    are linear light and integers sRGB."""
 
 
 @dataclass(frozen=True)

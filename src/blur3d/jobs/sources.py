@@ -18,7 +18,7 @@ from blur3d.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
 from blur3d.io.exif import upright_camera
 from blur3d.io.images import Picture, read_image, read_mask, read_orientation
 from blur3d.io.planes import HEIF_SUFFIXES
-from blur3d.jobs.settings import DEPTH_SOURCES, Estimate, Scene, Settings
+from blur3d.jobs.settings import DEPTH_SOURCES, FORMAT, Estimate, Scene, Settings
 
 DEPTH_WORDS = ("depth", "disparity")
 DEFAULT_VIEW = f"a default view of {DEFAULT_FOV_DEG:g}°"
@@ -42,9 +42,10 @@ class Shot:
     keep: np.ndarray | None
     files: tuple[Path, ...]
     """All that was read, the image first."""
+    linear: bool = False
 
 
-def read_shot(root: Path, name: str, scene: Scene) -> Shot:
+def read_shot(root: Path, name: str, scene: Scene, first_format: int = FORMAT) -> Shot:
     picture = read_image(root / name)
     height, width = picture.pixels.shape[:2]
     depth_file, camera_file = _files_of(root, name, scene)
@@ -66,7 +67,7 @@ def read_shot(root: Path, name: str, scene: Scene) -> Shot:
 
     depth = None
     if depth_file:
-        depth = _read_depth(depth_file, scene, calibration)
+        depth = _read_depth(depth_file, scene, calibration, strict=first_format > 3)
         check_aspect(depth.values.shape, height, width, f"depth map {depth_file.name}")
     elif scene.depth == "ground":
         depth = DepthMap(ground_depth(camera, width, height, scene.camera_height))
@@ -74,10 +75,12 @@ def read_shot(root: Path, name: str, scene: Scene) -> Shot:
         depth = DepthMap(estimate(picture, scene).astype(np.float32), model_needs(scene))
 
     keep_file = Path(scene.keep) if scene.keep else None
-    keep = _read_keep(keep_file, height, width) if keep_file else None
+    keep = _fitted(_read_keep(scene, first_format), keep_file, height, width) if keep_file else None
     weights = model_files(scene) if scene.depth == "model" else []
     files = filter(None, (root / name, depth_file, camera_file, keep_file, *weights))
-    return Shot(picture, depth, camera, source, keep, tuple(dict.fromkeys(files)))
+    linear = picture.linear if first_format > 3 else picture.pixels.dtype.kind == "f"
+    linear = scene.transfer == "linear" if scene.transfer else linear
+    return Shot(picture, depth, camera, source, keep, tuple(dict.fromkeys(files)), linear)
 
 
 def estimator_of(settings: Estimate) -> DepthEstimator:
@@ -126,7 +129,7 @@ def named_paths(settings: Estimate) -> list[Path]:
     return [Path(text) for text in texts if Path(text).is_absolute()]
 
 
-def check_scene(scene: Scene) -> None:
+def check_scene(scene: Scene, first_format: int) -> None:
     """Finds now what would fail for every image."""
     if scene.depth == "model":
         estimator_of(scene)
@@ -138,7 +141,9 @@ def check_scene(scene: Scene) -> None:
         with suppress(Undecided):
             read_calibration(scene.camera)
     if scene.keep:
-        read_mask(scene.keep)
+        _read_keep(scene, first_format)
+    elif scene.keep_by:
+        raise Blur3dError("--keep-by describes a mask; name it with --keep")
 
 
 def _numbers(text: str) -> Camera | None:
@@ -177,7 +182,9 @@ def _upright(calibration: Calibration, image: Path, width: int, height: int) -> 
     return Calibration(camera, calibration.size[::-1])
 
 
-def _read_depth(file: Path, scene: Scene, calibration: Calibration | None) -> DepthMap:
+def _read_depth(
+    file: Path, scene: Scene, calibration: Calibration | None, strict: bool
+) -> DepthMap:
     depth = read_depth(
         file,
         scene.depth_scale,
@@ -185,6 +192,7 @@ def _read_depth(file: Path, scene: Scene, calibration: Calibration | None) -> De
         calibration,
         span=scene.depth_range or RANGE_M,
         inspect=scene.inspect_depth,
+        strict=strict,
     )
     if scene.depth_kind == "relative" and not scene.depth_range:
         return replace(depth, needs_for_metres=_NEEDS_RANGE)
@@ -194,10 +202,13 @@ def _read_depth(file: Path, scene: Scene, calibration: Calibration | None) -> De
     return depth
 
 
-def _read_keep(file: Path, height: int, width: int) -> np.ndarray:
-    mask = read_mask(file).view(np.uint8)
+def _read_keep(scene: Scene, first_format: int) -> np.ndarray:
+    return read_mask(str(scene.keep), scene.keep_by if first_format > 3 else "alpha")
+
+
+def _fitted(mask: np.ndarray, file: Path, height: int, width: int) -> np.ndarray:
     check_aspect(mask.shape, height, width, f"mask {file.name}")
-    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.resize(mask.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def companion(

@@ -16,7 +16,7 @@ from blur3d.jobs import plans, sources
 from blur3d.jobs.followers import Followers
 from blur3d.jobs.layout import is_photograph, matches
 from blur3d.jobs.plans import Facts, Plan
-from blur3d.jobs.settings import Blurring, Copying, Estimate, Shaking, method_of
+from blur3d.jobs.settings import FORMAT, Blurring, Copying, Estimate, Shaking, method_of
 from blur3d.synth.warp import Warp
 
 
@@ -26,8 +26,8 @@ class Task(ABC):
 
     root: Path
     settings: Any
-    refined: bool = field(default=True, compare=False)
-    """False for a job begun in format 1 or 2, whose blur is computed as it was then."""
+    first_format: int = field(default=FORMAT, compare=False)
+    """That of the job's first run. It reads and blurs as it did then, so that it replays."""
 
     command: ClassVar[str]
 
@@ -74,10 +74,14 @@ class _ShakingTask(Task):
 
     def check(self) -> None:
         plans.check(self.settings)
+        sources.check_scene(self.settings, self.first_format)
+
+    def _shot(self, name: str) -> sources.Shot:
+        return sources.read_shot(self.root, name, self.settings, self.first_format)
 
     def _write(self, plan: Plan, target: Path, threads: int) -> None:
         picture = plan.shot.picture
-        pixels = plan.render(self.settings.model, threads, self.refined)
+        pixels = plan.render(self.settings.model, threads, self.first_format)
         write_image(target, pixels, picture if self.settings.exif else replace(picture, exif=b""))
 
 
@@ -100,7 +104,7 @@ class BlurTask(_ShakingTask):
         format_of(target)
 
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
-        shot = sources.read_shot(self.root, name, self.settings)
+        shot = self._shot(name)
         plan = plans.plan(self.root, name, self.settings, shot, self.settings.level or "L2")
         self._write(plan, targets[0], threads)
         return list(plan.files), plan.facts
@@ -130,7 +134,7 @@ class CopyTask(_ShakingTask):
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
         if not is_photograph(name, self.settings.images):
             return self._copy(name, targets)
-        shot = sources.read_shot(self.root, name, self.settings)
+        shot = self._shot(name)
         for level, target in zip(LEVELS, targets, strict=False):
             plan = plans.plan(self.root, name, self.settings, shot, level)
             self._write(plan, target, threads)
@@ -141,7 +145,7 @@ class CopyTask(_ShakingTask):
         files = [self.root / name]
 
         def warp_of(photograph: str) -> Warp:
-            shot = sources.read_shot(self.root, photograph, self.settings)
+            shot = self._shot(photograph)
             plan = plans.plan(self.root, photograph, self.settings, shot)
             files.extend(plan.files)
             return plan.warp()

@@ -14,6 +14,7 @@ from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.arrays import blur_array
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.exposure import MAX_SAMPLES, MODELS, Exposure
+from blur3d.synth.layout import Channels, opened
 from blur3d.synth.noise import Noise
 from blur3d.synth.objects import Travel, checked_flow, object_flow
 from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, uncompiled
@@ -37,11 +38,13 @@ def blur(
     keep: Array | None = None,
     linear: bool = False,
     alpha: bool | None = None,
+    channels: Channels | None = None,
     lamps: bool = True,
     instances: Array | None = None,
     travel: Travel | None = None,
     flow: Array | None = None,
     _refined: bool = True,
+    _lamps_by_day: bool = False,
 ) -> Array:
     """What `camera` would have recorded had it moved along `path` during the exposure.
 
@@ -50,7 +53,8 @@ def blur(
     nearest surface win in each pose, and fills what is uncovered from the background.
 
     Args:
-        image: an H×W or H×W×C array or a (…, C, H, W) tensor; uint8, uint16 or floats in 0..1.
+        image: a PIL image, an H×W or H×W×C array or a (…, C, H, W) tensor; uint8, uint16 or floats
+            in 0..1.
         depth: z-depth in the path's unit, normally metres, at the image's size or another of the
             same aspect. 0, negative and NaN are unknown; infinity is the sky. A path that only
             turns needs none.
@@ -63,10 +67,12 @@ def blur(
         noise: sensor noise to add after the average.
         keep: H×W, true where things move with the camera and so stay sharp, as a bonnet does.
         linear: the values are linear light already, of any range, rather than sRGB.
-        alpha: whether the last channel is opacity. By default the last of two or four is, if it
-            looks like a cut-out's; any other is refused, since it may be infrared or depth.
-        lamps: in the physical model, take small patches of clipped white for lamps that are
-            brighter than they look, and so leave bright trails.
+        alpha: whether the last channel is opacity. An array or tensor of two or four channels must
+            say, unless the last is even: it may be a mask, infrared or depth.
+        channels: "first" or "last", for an array or tensor whose axes are in the other order or
+            seem to be.
+        lamps: in the physical model, take small, round patches of clipped white that daylight
+            does not explain for lamps, which are brighter than they look and leave bright trails.
         instances: H×W, the number of the object in each pixel.
         travel: by those numbers, each moving object's x, y and z over one exposure, in the camera's
             axes and the depth's unit, centred on the sharp view.
@@ -81,6 +87,8 @@ def blur(
     >>> blur(image, np.full((1, 7), 2.0), Camera(100, 100, 3, 0), path, "paper", samples=3)
     array([[ 0,  0, 85, 85, 85,  0,  0]], dtype=uint8)
     """
+    given = opened(image, channels)
+    image, alpha = given.pixels, given.alpha(alpha)
     size = size_of(image)
     check_model(model)
     if samples is not None and not (isinstance(samples, Integral) and 1 <= samples <= MAX_SAMPLES):
@@ -95,7 +103,7 @@ def blur(
     )
     physical = model == "physical"
     exposures = [
-        Exposure(*pair, physical, samples, lamps and physical and _refined, _refined)
+        Exposure(*pair, physical, samples, lamps and physical and _refined, _refined, _lamps_by_day)
         for pair in zip(cameras, paths, strict=True)
     ]
     noises = [None] * count if noise is None else _noises(noise, count)
@@ -117,9 +125,11 @@ def blur(
     if is_tensor(image):
         from blur3d.synth.tensors import blur_tensor
 
-        return blur_tensor(image, depths, flows, exposures, encoding, noises, keeps, threads)
+        blurred = blur_tensor(image, depths, flows, exposures, encoding, noises, keeps, threads)
+        return given.restore(blurred)
     depth, flow, keep = (None if m is None else to_numpy(m[0]) for m in (depths, flows, keeps))
-    return blur_array(image, depth, flow, exposures[0], encoding, noises[0], keep, threads)
+    out = blur_array(image, depth, flow, exposures[0], encoding, noises[0], keep, threads)
+    return given.restore(out)
 
 
 def check_model(model: str) -> None:

@@ -7,7 +7,6 @@ from blur3d.synth.exposure import MAX_CHANNELS, Encoding
 from blur3d.values import Array, is_tensor, to_unit, white
 
 _OVERSHOOT = 0.3  # Bicubic resizing leaves floats a little outside 0..1.
-_ROUNDING = 0.5 / 255
 
 
 def encoding_of(
@@ -47,13 +46,11 @@ def _check_range(image: Array, srgb: bool) -> None:
 
 
 def _is_opacity(channel: Array) -> bool:
-    """A cut-out is wholly opaque in more pixels than it is partly so. A measured band is not."""
+    """Only an even channel needs no telling: a mask looks just like a cut-out's opacity."""
     values = to_unit(channel)
     if values.min() == values.max():  # Either reading gives the same colours, unless it is 0.
         return bool(values.max() > 0)
-    if 2 * (abs(values - 1) < _ROUNDING).sum() > (values > _ROUNDING).sum():
-        return True
     raise Blur3dError(
-        "the image's last channel may or may not be opacity; pass alpha=False if it is a band "
-        "such as infrared or depth, else alpha=True"
+        "the image's last channel may or may not be opacity; pass alpha=False if it is a mask or "
+        "a band such as infrared or depth, else alpha=True"
     )

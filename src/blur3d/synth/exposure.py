@@ -91,6 +91,8 @@ class Exposure:
     refined: bool = True
     """If not, the CPU takes no shortcuts and lets no ridge grow. The paper's levels and manifests
     of formats 1 and 2 keep that arithmetic, so that their results repeat byte for byte."""
+    lamps_by_day: bool = False
+    """Whether sunlit white things pass for lamps, as in manifests of format 3."""
 
     @property
     def at_knots(self) -> bool:

@@ -202,6 +202,14 @@ class Motion:
         return bool(self._log().positions.any() if self.log else self.speed)
 
     @property
+    def has_platforms_readout(self) -> bool:
+        """Whether the readout came with a platform, rather than being chosen."""
+        return any(
+            (own["readout"], own["wander"]) == (self.readout, self.wander)
+            for own in PLATFORMS.values()
+        )
+
+    @property
     def needs_depth(self) -> bool:
         return self.travels and not self.depth_optional
 

@@ -3,16 +3,19 @@
 from functools import cached_property
 
 import numpy as np
+import PIL.Image
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from blur3d.depth.maps import dense_depth
+from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import checked_depth
 from blur3d.synth.cpu import movers
 from blur3d.synth.exposure import Exposure, turned
-from blur3d.values import Array, beside, to_numpy
+from blur3d.synth.layout import MOST_COLOURS
+from blur3d.values import Array, beside, library, to_numpy
 
 _NODES = 65
 _SEARCHES = 50
@@ -62,12 +65,22 @@ class Warp:
         return np.hstack([outline.min(axis=1), outline.max(axis=1)]).clip(0, self.size[::-1] * 2)
 
     def mask(self, values: Array) -> Array:
-        """Any (…, H, W) array or tensor, at any resolution, with no value mixed or changed."""
+        """A (…, H, W) or H×W×C map or a PIL image, at any resolution, with no value changed."""
+        if isinstance(values, PIL.Image.Image):
+            moved = values.copy()
+            moved.frombytes(PIL.Image.fromarray(self.mask(np.asarray(values))).tobytes())
+            return moved
+        if self._has_channels_last(values):
+            move = library(values).moveaxis
+            return move(self.mask(move(values, -1, -3)), -3, -1)
         sources = beside(self._sources_at(*values.shape[-2:]), values)
         return values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])[..., sources]
 
     def depth(self, values: Array, power: float = 1) -> Array:
         """A map of z-depth, as the moved camera has it. Disparity has the power −1."""
+        if self._has_channels_last(values):
+            move = library(values).moveaxis
+            return move(self.depth(move(values, -1, -3), power), -3, -1)
         rows, columns = self._pixels_of(*values.shape[-2:])
         matrices = self._matrices(rows)
         ratios = 1 / (
@@ -78,6 +91,19 @@ class Warp:
         if self._keep is not None:
             ratios[self._keep[rows, columns]] = 1
         return self.mask(values) * beside((ratios**power).astype(np.float32), values)
+
+    def _has_channels_last(self, values: Array) -> bool:
+        """By the picture's own size, or else by an axis that is too short to be a side."""
+        shape = tuple(values.shape)
+        if shape[-2:] == self.size:
+            return False
+        if len(shape) < 2 or shape[-2:] == self.size[::-1]:
+            raise Blur3dError(
+                f"a label map has shape {shape} and the image is {self.size}; give it as H×W"
+            )
+        return len(shape) > 2 and (
+            shape[-3:-1] == self.size or shape[-1] <= MOST_COLOURS < shape[-3]
+        )
 
     @cached_property
     def _table(self) -> Float[np.ndarray, "nodes 3 4"]:

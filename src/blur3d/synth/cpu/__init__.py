@@ -20,7 +20,7 @@ def blur(
     """Blurs a uint8, uint16 or float32 image. The depth is dense."""
     image = np.ascontiguousarray(image).view()
     image.flags.writeable = False  # Else Numba compiles for both kinds.
-    lamps = find_lamps(image, encoding) if exposure.lamps else None
+    lamps = find_lamps(image, encoding, exposure.lamps_by_day) if exposure.lamps else None
     if exposure.sharing and not exposure.path.travels:
         out = turning.blur(image, exposure, encoding, lamps, threads)
     else:
