@@ -3,7 +3,6 @@
 import ast
 import inspect
 import os
-import pkgutil
 from collections.abc import Iterator
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cached_property
@@ -16,7 +15,7 @@ from typing import Any, Literal, get_args, get_origin
 import tyro
 from docstring_parser import DocstringStyle, parse
 
-import blur3d.cli
+from blur3d.cli import command_named, command_names
 
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = (
@@ -45,8 +44,8 @@ def page() -> str:
         "",
         "## Commands",
     ]
-    for name in commands():
-        main = import_module(f"blur3d.cli.{name}").main
+    for name in command_names():
+        main = command_named(name)
         lines += ["", f"### `blur3d {name}`", "", _summary(main), ""]
         lines += ["| option | default | |", "| --- | --- | --- |"]
         lines += ["| `{}` | {} | {} |".format(*map(_cell, option)) for option in options(name)]
@@ -60,12 +59,8 @@ def page() -> str:
     return "\n".join(lines) + "\n"
 
 
-def commands() -> list[str]:
-    return [each.name for each in pkgutil.iter_modules(blur3d.cli.__path__) if each.name[0] != "_"]
-
-
 def options(command: str) -> Iterator[Option]:
-    main = import_module(f"blur3d.cli.{command}").main
+    main = command_named(command)
     helps = _arguments(main)
     for name, given in inspect.signature(main, eval_str=True).parameters.items():
         yield from _options(name, given.annotation, given.default, helps.get(name, ""))

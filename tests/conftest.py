@@ -26,6 +26,7 @@ else:  # As under `make bounds`.
         *(f"augment/test_{name}.py" for name in ("adapters", "loaders", "tensors", "torchvision")),
         *(f"synth/test_{name}.py" for name in ("gpu", "tensors", "twin")),
         "restore/test_twins.py",
+        *(f"restore/network/test_{name}.py" for name in ("scenes", "training")),
     ]
 
 SLOW_FILES = {

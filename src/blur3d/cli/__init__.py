@@ -5,7 +5,7 @@ import logging
 import pkgutil
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -19,6 +19,7 @@ _EXTRAS = {
     **dict.fromkeys(["motion", "render", "score"], "deblur"),
     **dict.fromkeys(["evaluate", "experiment", "train"], "experiments"),
     "tolerance": "tolerance",
+    "train-restorer": "torchvision",
     "view": "viewer",
 }
 """What a command needs as a whole. Options and file formats name their own extras."""
@@ -35,10 +36,19 @@ def _quiet_kernels() -> Iterator[None]:
         log.disabled = before
 
 
+def command_names() -> list[str]:
+    modules = (each.name for each in pkgutil.iter_modules(__path__) if each.name[0] != "_")
+    return [module.replace("_", "-") for module in modules]
+
+
+def command_named(name: str) -> Callable[..., int | None]:
+    return import_module(f"{__name__}.{name.replace('-', '_')}").main
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+    names = command_names()
     warnings.filterwarnings("ignore", module="PIL")  # We set our own limits, and report faults.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
@@ -46,11 +56,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if arguments and arguments[0] in names:
             name, *options = arguments
-            command = import_module(f"{__name__}.{name}").main
+            command = command_named(name)
             with _quiet_kernels(), needs(_EXTRAS.get(name, "all")):
                 return tyro.cli(command, args=options, prog=f"blur3d {name}") or 0
         tyro.extras.subcommand_cli_from_dict(
-            {name: import_module(f"{__name__}.{name}").main for name in names},
+            {name: command_named(name) for name in names},
             args=arguments or ["--help"],
             prog="blur3d",
             description="Motion blur from 3D geometry: add it, or take it away.",

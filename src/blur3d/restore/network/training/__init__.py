@@ -1,0 +1,1 @@
+"""Training the restoring network on scenes that are made from photographs. It needs PyTorch."""

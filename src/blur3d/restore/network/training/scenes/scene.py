@@ -1,0 +1,117 @@
+"""A scene: all the numbers that decide a training clip, and how they are drawn."""
+
+from dataclasses import dataclass, field, replace
+
+from blur3d.restore.network.training.scenes.dice import Dice, Span, Vector
+from blur3d.restore.network.training.scenes.exposure import (
+    ExposureConfig,
+    Response,
+    Shutter,
+    draw_response,
+    draw_shutter,
+)
+from blur3d.restore.network.training.scenes.motion import (
+    SIDE,
+    Camera,
+    Motion,
+    MotionConfig,
+    draw_camera,
+    draw_motion,
+)
+from blur3d.restore.network.training.scenes.outlines import Outline, OutlineConfig, draw_outline
+from blur3d.restore.network.training.scenes.recording import (
+    Recording,
+    RecordingConfig,
+    draw_recording,
+)
+from blur3d.restore.network.training.scenes.textures import Texture, TextureConfig, draw_texture
+
+
+@dataclass(frozen=True)
+class SceneConfig:
+    """A share is that of the scenes, or of their layers or frames, that have a property."""
+
+    cut_outs: int = 3
+    absent_share: float = 0.25
+    shadow_share: float = 0.08
+    shadow_opacity: Span = (0.15, 0.5)
+    """At most a half, so that the true flow is that of what lies in the shadow."""
+    upright_share: float = 0.5
+    dark_share: float = 0.15
+    dark_brightness: Span = (0.3, 1)
+    missing_share: float = 0.07
+    """For each neighbour. The frame itself stands in for it, as at the ends of a video."""
+    foreign_share: float = 0.15
+    """Where one is missing, another scene stands in this often, as at an unnoticed cut."""
+    outlines: OutlineConfig = field(default_factory=OutlineConfig)
+    textures: TextureConfig = field(default_factory=TextureConfig)
+    motion: MotionConfig = field(default_factory=MotionConfig)
+    exposure: ExposureConfig = field(default_factory=ExposureConfig)
+    recording: RecordingConfig = field(default_factory=RecordingConfig)
+
+
+@dataclass(frozen=True)
+class Layer:
+    texture: Texture
+    outline: Outline | None
+    """The backdrop has none."""
+    opacity: float
+    centre: Vector
+    angle: float
+    motion: Motion
+
+
+@dataclass(frozen=True)
+class Scene:
+    layers: tuple[Layer, ...]
+    """From the backdrop to the front."""
+    shutter: Shutter
+    response: Response
+    recording: Recording
+    missing: tuple[int, ...]
+    """Which of the frames −1 and 1 were not filmed."""
+    foreign: "Scene | None" = None
+    """What they show, if not the middle frame."""
+
+
+def draw_scene(dice: Dice, config: SceneConfig, photographs: int) -> Scene:
+    """`photographs` is how many there are to choose from."""
+    camera = draw_camera(dice, config.motion)
+    brightness = dice.uniform(*config.dark_brightness) if dice.chance(config.dark_share) else 1
+    cut_outs = sum(not dice.chance(config.absent_share) for _ in range(config.cut_outs))
+    scene = Scene(
+        layers=tuple(
+            _draw_layer(dice, config, photographs, camera, brightness, cut_out=number > 0)
+            for number in range(1 + cut_outs)
+        ),
+        shutter=draw_shutter(dice, config.exposure),
+        response=draw_response(dice, config.exposure),
+        recording=draw_recording(dice, config.recording),
+        missing=tuple(frame for frame in (-1, 1) if dice.chance(config.missing_share)),
+    )
+    if scene.missing and dice.chance(config.foreign_share):
+        foreign = draw_scene(dice, replace(config, missing_share=0), photographs)
+        return replace(scene, foreign=foreign)
+    return scene
+
+
+def _draw_layer(
+    dice: Dice,
+    config: SceneConfig,
+    photographs: int,
+    camera: Camera,
+    brightness: float,
+    cut_out: bool,
+) -> Layer:
+    shadow = cut_out and dice.chance(config.shadow_share)
+    centre = dice.rng.uniform(-SIDE, SIDE, 2) * (0.3 if cut_out else 0.06)
+    return Layer(
+        texture=draw_texture(
+            dice, config.textures, photographs, brightness * (not shadow), cut_out
+        ),
+        outline=draw_outline(dice, config.outlines) if cut_out else None,
+        opacity=dice.uniform(*config.shadow_opacity) if shadow else 1,
+        centre=centre,
+        angle=dice.rng.normal(0, 0.03) if dice.chance(config.upright_share) else dice.angle(),
+        motion=draw_motion(dice, config.motion, camera, centre if cut_out else None),
+    )
