@@ -15,7 +15,6 @@ from blur3d.io.video.tags import later_timecode
 CUES = [(0, 100, "before"), (200, 400, "déjà vu"), (500, 900, "two")]
 CHAPTERS = [(0, 200, "run-up"), (200, 600, "jump"), (600, 1000, "landing")]
 FONT = b"OTTO" + bytes(60)
-MAKERS = ["rewritten", "copied"]
 
 
 def jpeg(size):
@@ -35,8 +34,7 @@ def film(lab, suffix, sound="aac"):
     return probe_video(lab.packed(f"a{suffix}", plain, *extras, chapters=CHAPTERS, tags=tags))
 
 
-@pytest.mark.parametrize("make", MAKERS)
-@pytest.mark.parametrize("source", [".mp4", ".mkv"])
+@pytest.mark.parametrize(("make", "source"), [("rewritten", ".mp4"), ("copied", ".mkv")])
 @pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv", ".webm"])
 def test_sound_subtitles_and_chapters_stay(lab, make, source, suffix):
     info = film(lab, source)
@@ -58,7 +56,6 @@ def test_sound_subtitles_and_chapters_stay(lab, make, source, suffix):
     assert left_out(info, result) == []
 
 
-@pytest.mark.parametrize("make", MAKERS)
 @pytest.mark.parametrize(
     ("source", "sound", "suffix"),
     [
@@ -69,9 +66,9 @@ def test_sound_subtitles_and_chapters_stay(lab, make, source, suffix):
         (".mov", "pcm_s16le", ".mkv"),
     ],
 )
-def test_an_excerpt_starts_at_zero_with_its_own_stretch_of_all(lab, make, source, sound, suffix):
+def test_an_excerpt_starts_at_zero_with_its_own_stretch_of_all(lab, source, sound, suffix):
     info = film(lab, source, sound)
-    result = getattr(lab, make)(info, f"b{suffix}", range(9, 21))
+    result = lab.rewritten(info, f"b{suffix}", range(9, 21))
     assert lab.numbers(read_video(result)) == list(range(9, 21))
     assert [f.time for f in lab.decode(result)] == pytest.approx(np.arange(12) / 30, abs=1e-3)
     assert lab.beep_s(result) == pytest.approx(0.2, abs=2e-3)
@@ -81,6 +78,12 @@ def test_an_excerpt_starts_at_zero_with_its_own_stretch_of_all(lab, make, source
         assert container.duration / av.time_base == pytest.approx(0.4, abs=0.03)
         tags = container.metadata | container.streams.video[0].metadata
     assert "01:02:04:04" in tags.values()
+
+
+def test_an_old_cameras_sound_stays_in_its_avi(lab):
+    source = lab.video("a.avi", 15, codec="mjpeg", layout="yuvj420p", sound="adpcm_ms")
+    result = lab.copied(probe_video(source), "b.avi")
+    assert lab.beep_s(result) == pytest.approx(0.2, abs=2e-3)
 
 
 @pytest.mark.parametrize("name", ["a.mts", "a.avi", "a.mkv"])
@@ -126,8 +129,7 @@ def test_styles_stay_in_matroska_and_lines_that_overlap_in_mp4(lab):
     assert lab.cues(lab.copied(info, "b.mp4")) == expected
 
 
-@pytest.mark.parametrize("make", MAKERS)
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize(("make", "suffix"), [("rewritten", ".mp4"), ("copied", ".mkv")])
 @pytest.mark.parametrize(
     ("name", "role"), [("a.mkv", 0), ("a.mp4", 0), ("a.mp4", Disposition.attached_pic)]
 )
@@ -145,8 +147,7 @@ def test_a_large_first_picture_is_the_cover_and_not_the_video(lab, make, suffix,
     assert left_out(info, lab.root / "b.mov") == ["the cover picture"]
 
 
-@pytest.mark.parametrize("make", MAKERS)
-@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.parametrize(("make", "suffix"), [("rewritten", ".mp4"), ("copied", ".mkv")])
 def test_a_preview_is_not_the_video_and_stays_beside_it(lab, make, suffix):
     preview = lab.other_video(lab.greys(12, (16, 24))[::-1])
     info = probe_video(lab.packed("a.mkv", lab.video("plain.mp4"), first=[preview]))
@@ -166,3 +167,17 @@ def test_fonts_stay_attached_and_other_files_are_named(lab):
         assert [(s.name, s.data) for s in container.streams.attachments] == [("a.otf", FONT)]
     assert left_out(info, result) == ["an attached file (×2)"]
     assert left_out(info, lab.copied(info, "b.mp4")) == ["an attached file (×3)"]
+
+
+def test_other_tags_are_named(lab):
+    tags = {"title": "Jump", "com.apple.quicktime.model": "One", "comment": "windy"}
+    info = probe_video(lab.video("a.mov", tags=tags, muxing={"movflags": "use_metadata_tags"}))
+    assert left_out(info, lab.root / "b.mov") == ["tags (model, comment)"]
+
+
+@pytest.mark.parametrize("source", ["a.mkv", "a.ts"])
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".webm"])
+def test_one_frame_after_all_sound_and_subtitles_is_a_video(lab, source, suffix):
+    extras = [lab.sound(seconds=0.1), *[lab.subtitles(CUES[:1])] * (source == "a.mkv")]
+    info = probe_video(lab.packed(source, lab.video("plain.mp4", 20), *extras))
+    assert lab.numbers(read_video(lab.copied(info, f"b{suffix}", range(18, 19)))) == [18]

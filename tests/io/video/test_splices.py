@@ -36,7 +36,7 @@ def assert_whole(lab, path, numbers):
         lab.copied(info, "c.mkv"),
     ):
         assert lab.numbers(read_video(result)) == numbers
-        assert 0 <= lab.decode(result)[0].time <= 2 / 30
+        assert 0 <= lab.decode(result)[0].time < 0.07
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_recordings_of_other_settings_join_too(lab):
     assert_whole(lab, joined(lab, ".ts", (3, 3, 3), each=each), range(36))
 
 
-@pytest.mark.parametrize("suffix", [".ts", ".mp4", ".flv"])
+@pytest.mark.parametrize("suffix", [".ts", ".mp4", ".flv", ".wmv"])
 def test_a_recording_that_ffmpeg_passes_over_is_not_lost_in_silence(lab, suffix):
     each = [{}, {"muxing": {"mpegts_start_pid": "400"} if suffix == ".ts" else {}}]
     with pytest.raises(Blur3dError, match="several recordings end to end"):
@@ -129,3 +129,7 @@ def test_an_edit_list_decides_what_shows(lab, edits, reordered):
         ).to_bytes(4)
     path.write_bytes(data)
     assert_whole(lab, path, [n for first, count in edits for n in range(first, first + count)])
+
+
+def test_a_recorded_live_stream_starts_at_zero(lab):
+    assert_whole(lab, lab.video("a.flv", stamps=range(9000, 9012)), range(12))

@@ -81,7 +81,7 @@ class SceneGuide:
         """Whether the fitted subjects are in the video, just where and when the scene has them.
 
         The fit moved them until they matched best, however well that is. So in its own take they
-        match better than the bare plate and than a few pixels aside, and no worse than a frame away.
+        beat the bare plate and a place a few pixels aside, and do no worse than a frame away.
         """
         fitted = self._scene.recordings[self.camera].numbers
         numbers = np.random.default_rng(0).permutation(fitted[fitted < info.frame_count]).tolist()

@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
@@ -89,10 +90,9 @@ class Contents:
         if stream.type == "subtitle":
             return self._plan_subtitles(stream)
         # QuickTime stores the timecode and the chapters as tracks.
-        is_chapters = stream.name == "bin_data" and "Subtitle" in stream.metadata.get(
-            "handler_name", ""
-        )
-        if "timecode" in stream.metadata or (is_chapters and self.source.chapters()):
+        is_chapters = stream.metadata.get("handler_name") == "SubtitleHandler"
+        is_timecode = stream.name is None and "timecode" in stream.metadata
+        if is_timecode or (is_chapters and self.source.chapters()):
             return None
         return "a data track (such as GPS or gyroscope)"
 
@@ -122,14 +122,10 @@ class Contents:
     def _plan_cover(self, stream: av.VideoStream, packet: av.Packet) -> str | None:
         """Only its pixels are taken. An MP4 with Android's tags has no place for it."""
         in_mp4 = self.muxer == "mp4" and CAPTURE_RATE_TAG not in self.tags
-        try:
-            frames = (
-                packet.decode() + packet.stream.decode()
-                if in_mp4 or self.muxer == "matroska"
-                else []
-            )
-        except av.FFmpegError:
-            frames = []
+        frames = []
+        if in_mp4 or self.muxer == "matroska":
+            with suppress(av.FFmpegError):
+                frames = packet.decode() + packet.stream.decode()
         if not frames:
             return "the cover picture"
         image = frames[0].to_image()
@@ -178,7 +174,9 @@ def left_out(
         kinds = [kind.name for kind in first.side_data.keys()]  # noqa: SIM118
     inside = {_IN_THE_PICTURES.get(k) for k in kinds if not copied or k == "A53_CC"}
     counts = Counter([*lost, *sorted(filter(None, inside))])
-    return [f"{name} (×{n})" if n > 1 and name[0] == "a" else name for name, n in counts.items()]
+    # "the sound" covers all of its tracks, but "a data track" only one.
+    several = {name for name, count in counts.items() if count > 1 and name.startswith("a")}
+    return [f"{name} (×{count})" if name in several else name for name, count in counts.items()]
 
 
 def _add_cover(size: tuple[int, int], jpeg: bytes, target: OutputContainer) -> Added:

@@ -7,8 +7,12 @@ import av
 from av.container import InputContainer
 
 from blur3d.errors import Blur3dError
-from blur3d.io.video.container import is_broadcast
 from blur3d.io.video.probe import VideoInfo
+
+
+def _is_edited(source: InputContainer) -> bool:
+    """Whether its format lets a late start be meant. A recorded stream's clock starts anywhere."""
+    return not {"mp4", "matroska"}.isdisjoint(source.format.name.split(","))
 
 
 def checked_frames(info: VideoInfo, frames: range | None) -> range:
@@ -38,7 +42,7 @@ class Excerpt:
         first_s = int(timeline.stamps[shown.start]) * timeline.time_base
         whole = len(shown) == info.frame_count
         if whole and frames is None and slow == 1:
-            start = source.start_time if source and is_broadcast(source) else 0
+            start = source.start_time if source and not _is_edited(source) else 0
             return cls(min(Fraction(start or 0, av.time_base), first_s), None, slow, whole)
         end = int([*timeline.stamps[shown.stop : shown.stop + 1], timeline.end][0])
         return cls(first_s, end * timeline.time_base, slow, whole)

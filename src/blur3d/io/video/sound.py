@@ -46,12 +46,14 @@ def add_sound(target: OutputContainer, source: av.AudioStream) -> av.AudioStream
         r"([\w.-]+)=([ -~]*)", (source.codec_context.extradata or b"").decode("latin-1")
     )
     tagged = any(is_location_tag(*tag) for tag in tags)
-    if holds(target.format.name, source) and not tagged:
+    # FFmpeg miscounts copied ADPCM in an AVI.
+    unpacked = target.format.name == "avi" and source.codec_context.name.startswith("adpcm")
+    if holds(target.format.name, source) and not (tagged or unpacked):
         stream = target.add_stream_from_template(source, opaque=True)
         if source.codec_context.layout.name == f"{channels} channels":
             stream.codec_context.layout = f"{channels}c"  # MP4 needs them named.
     else:
-        name = "libopus" if target.format.name == "webm" else "aac"
+        name = {"webm": "libopus", "avi": "pcm_s16le"}.get(target.format.name, "aac")
         stream = cast(av.AudioStream, target.add_stream(name, 48000))
         stream.codec_context.layout = f"{channels}c"
         stream.codec_context.bit_rate = _BITS_A_CHANNEL * channels

@@ -16,7 +16,8 @@ _KEPT = ("creation_time", "title", "artist", "copyright", "timecode", CAPTURE_RA
 _QUICKTIME_LANGUAGES = {"deu": "ger", "ell": "gre", "fre": "fra", "isl": "ice", "nld": "dut"}
 _QUICKTIME_LANGUAGES |= {"swe": "sve", "zho": "chi"}
 """Where a language has two codes, FFmpeg writes only one of them into a .mov."""
-_OF_THE_OLD_FILE = re.compile(r"(major_brand|minor_version|compatible_brands|encoder|duration)")
+_OF_THE_OLD_FILE = re.compile(r".*(brands?|version|uid)|encoder|software|duration")
+_NAMED_TAGS = 3
 
 
 def kept_tags(info: VideoInfo, source: InputContainer, excerpt: Excerpt) -> dict[str, str]:
@@ -56,12 +57,12 @@ def later_timecode(timecode: str, frames: int, rate: int) -> str:
 def lost_tags(source: InputContainer) -> list[str]:
     owners = [source.metadata, *(stream.metadata for stream in source.streams)]
     owners += [chapter["metadata"] for chapter in source.chapters()]
-    place = any(is_location_tag(*tag) for tags in owners for tag in tags.items())
-    names = [
-        name.lower() for name, text in source.metadata.items() if not is_location_tag(name, text)
-    ]
-    other = any(name not in _KEPT and not _OF_THE_OLD_FILE.fullmatch(name) for name in names)
-    return ["the location"] * place + ["tags such as the camera's name"] * other
+    lost = ["the location"] * any(is_location_tag(*tag) for tags in owners for tag in tags.items())
+    keys = (key.lower() for key, text in source.metadata.items() if not is_location_tag(key, text))
+    words = (re.sub(r".*\.|\W", "", key) for key in keys if key not in _KEPT)
+    if names := [word for word in dict.fromkeys(words) if not _OF_THE_OLD_FILE.fullmatch(word)]:
+        lost.append(f"tags ({', '.join(names[:_NAMED_TAGS] + ['…'] * (len(names) > _NAMED_TAGS))})")
+    return lost
 
 
 def kept_chapters(source: InputContainer, excerpt: Excerpt) -> list[Any]:

@@ -22,6 +22,7 @@ _PACKET = np.dtype(
     [(name, int) for name in ("label", "seek", "duration", "position")]
     + [(name, bool) for name in ("key", "hidden", "pts")]
 )
+_LONGEST_REORDERING_S = 1
 _TRIAL_FRAMES = 3
 """So many frames are decoded to see whether each packet is one."""
 
@@ -157,11 +158,14 @@ def _read_packets(path: Path, container: InputContainer, track: Track) -> np.nda
 def _splices(packets: np.ndarray, time_base: Fraction, broadcast: bool) -> tuple[Splice, ...]:
     """Where the clock starts anew, each stretch is set to follow the one before."""
     labels, steps = packets["label"], np.diff(packets["seek"])
-    # A key frame is shown after all that is stored before it. Only a broadcast stream states
-    # true times of decoding, which tell a jump anywhere.
-    jumps = packets["key"][1:] & (labels[1:] <= labels[:-1])
-    if broadcast:
-        jumps |= (steps < 0) | (steps > LONGEST_PAUSE_S / time_base + np.median(np.r_[0, steps]))
+    # A key frame is decoded and shown after all frames since the last one.
+    keys = np.flatnonzero(packets["key"] & packets["pts"])
+    early = np.zeros(len(packets), bool)
+    early[keys[1:]] = labels[keys[1:]] <= np.maximum.reduceat(labels, keys)[:-1]
+    jumps = early[1:] & (steps <= 0)
+    if broadcast and len(steps):  # Its clock may jump anywhere.
+        beyond_s = (steps - np.median(steps)) * float(time_base)
+        jumps |= (beyond_s > LONGEST_PAUSE_S) | ((steps < 0) & (beyond_s < -_LONGEST_REORDERING_S))
     stretches = np.split(packets, np.flatnonzero(jumps) + 1)
     splices, shift = [], 0
     for before, after in pairwise(stretches):

@@ -1,5 +1,6 @@
 """Noticing recordings that FFmpeg passes over in files that were joined byte by byte."""
 
+import re
 from pathlib import Path
 from typing import BinaryIO
 
@@ -9,6 +10,7 @@ import numpy as np
 from blur3d.errors import Blur3dError
 
 _SEARCHED_BYTES = 1 << 26
+_SIGNATURES = {"flv": re.compile(b"FLV\1.\0\0\0\x09"), "asf": re.compile(b"0&\xb2u\x8ef\xcf\x11")}
 _VIDEO_PACKET = b"\0\0\1\xe0"
 _FRAMES_BETWEEN = 8
 """So many of another programme's frames may be stored between two of the video's."""
@@ -23,9 +25,9 @@ def check_all_read(path: Path, stream: av.VideoStream, positions: np.ndarray) ->
             own = gap.count(b"G" + (0x4000 | stream.id).to_bytes(2))
             others = len(stream.container.streams.video) - 1
             unread = gap.count(_VIDEO_PACKET) - own > 1 + others * _FRAMES_BETWEEN
-        elif name == "flv":
-            file.seek(positions.max())
-            unread = b"FLV\1" in file.read(_SEARCHED_BYTES)
+        elif name in _SIGNATURES:
+            file.seek(positions.max() + 1)
+            unread = bool(_SIGNATURES[name].search(file.read(_SEARCHED_BYTES)))
         else:
             unread = "mp4" in name and bool(stream.frames) and _boxes(file).count(b"ftyp") > 1
     if unread:
