@@ -23,7 +23,7 @@ def main(
         model: A hub name or folder (transformers, timm), an ONNX file, Ultralytics' .pt, a folder
             from `blur3d train`, or your own function as module:function or FILE.py:function.
         images: A folder of sharp images.
-        output: The folder for report.html, tolerance.csv and motion.json.
+        output: The folder for report.html, tolerance.csv, losses.csv and motion.json.
         versus: A second model, to compare in the same report.
     """
     from blur3d.robustness.tolerance.run import measure_tolerance

@@ -26,6 +26,20 @@ def squares(tmp_path):
 
 
 @pytest.fixture
+def scattered(tmp_path):
+    """Forty images in `many`, with such squares anywhere: enough to support a limit."""
+    (folder := tmp_path / "many").mkdir()
+    rng = np.random.default_rng(0)
+    for n in range(40):
+        image = np.full((96, 160, 3), 20, np.uint8)
+        for side, start in zip((8, 30), rng.permutation([12, 82]), strict=True):
+            top, left = rng.integers(12, 84 - side), start + rng.integers(64 - side)
+            image[top : top + side, left : left + side] = 200
+        Image.fromarray(image).save(folder / f"{n:02}.png")
+    return folder
+
+
+@pytest.fixture
 def detector():
     def bright(image):
         stats = cv2.connectedComponentsWithStats((image[..., 0] > 185).astype(np.uint8))[2][1:]

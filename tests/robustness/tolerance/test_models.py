@@ -18,6 +18,8 @@ from blur3d.robustness.tolerance.settings import Loading
 from blur3d.robustness.tolerance.tasks import TASKS
 
 IMAGE = np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8)
+PATCHES = np.zeros((48, 64, 3), np.uint8)
+PATCHES[4:20, :10] = PATCHES[24:40, 30:50] = 255
 
 
 def predict(source, image=IMAGE, **loading):
@@ -66,6 +68,18 @@ def test_ultralytics_onnx_needs_no_other_file(tmp_path):
     assert (boxes.corners.tolist(), boxes.classes.tolist()) == ([[24, 20, 40, 28]], ["dog"])
 
 
+@pytest.mark.parametrize("said", [{"end2end": "True"}, {"args": "{'batch': 1, 'nms': True}"}])
+@pytest.mark.parametrize(("task", "count", "more"), [("pose", 300, 51), ("segment", 20, 32)])
+def test_ultralytics_finished_rows_may_be_wider(tmp_path, said, task, count, more):
+    rows = np.zeros((1, count, 6 + more), np.float32)
+    rows[0, 0] = 12, 14, 20, 18, 0.9, 1, *range(more)
+    node = helper.make_node("Constant", [], ["y"], value=numpy_helper.from_array(rows))
+    notes = {"task": task, "imgsz": "[32, 32]", "names": "{0: 'cat', 1: 'dog'}"} | said
+    _, boxes = predict(save_onnx(tmp_path / "m.onnx", [node], notes))
+    sure = boxes[boxes.scores > 0]
+    assert (sure.corners.tolist(), sure.classes.tolist()) == ([[24, 20, 40, 28]], ["dog"])
+
+
 def test_an_export_beside_transformers_configs(tmp_path):
     pool = helper.make_node("GlobalAveragePool", ["pixel_values"], ["y"])
     nodes = [pool, helper.make_node("Flatten", ["y"], ["logits"])]
@@ -110,6 +124,73 @@ def test_maps_of_transformers(tmp_path, tiny_depth_model):
     for kind in "relative", "metric":
         model, depth = predict(tiny_depth_model(kind))
         assert (model.inverse_depth, depth.shape) == (kind == "relative", (48, 64))
+
+
+def test_a_segmenter_whose_processor_crops_sees_the_whole_picture(tmp_path, monkeypatch):
+    def bright(_, pixel_values):
+        light = pixel_values.mean(dim=1, keepdim=True)
+        return SimpleNamespace(logits=torch.cat([-light, light], dim=1))
+
+    kind = transformers.MobileNetV2ForSemanticSegmentation
+    config = transformers.MobileNetV2Config(depth_multiplier=0.1, architectures=[kind.__name__])
+    kind(config).save_pretrained(tmp_path)
+    transformers.MobileNetV2ImageProcessor().save_pretrained(tmp_path)
+    monkeypatch.setattr(kind, "forward", bright)
+    assert np.array_equal(predict(tmp_path, PATCHES)[1], PATCHES[..., 0] > 0)
+
+    node = helper.make_node("Identity", ["pixel_values"], ["logits"])  # Of a fixed size.
+    file = save_onnx(tmp_path / "model.onnx", [node], name="pixel_values")
+    found = predict(file, np.where(PATCHES, np.uint8([0, 255, 0]), np.uint8([255, 0, 0])))[1]
+    assert (found == (PATCHES[..., 0] > 0)).mean() > 0.99
+
+
+@pytest.mark.parametrize("metric", [False, True])
+def test_dpt_is_read_by_its_head_and_loses_its_padding(tmp_path, monkeypatch, metric):
+    backbone = transformers.Dinov2Config(
+        hidden_size=8, num_hidden_layers=4, num_attention_heads=1, out_indices=[1, 2, 3, 4]
+    )
+    config = transformers.DPTConfig(
+        backbone_config=backbone,
+        neck_hidden_sizes=[4] * 4,
+        fusion_hidden_size=4,
+        add_projection=metric,
+    )
+    (kind := transformers.DPTForDepthEstimation)(config).save_pretrained(tmp_path)
+    transformers.DPTImageProcessor(do_resize=False, do_pad=True, size_divisor=14).save_pretrained(
+        tmp_path
+    )
+    monkeypatch.setattr(
+        kind,
+        "forward",
+        lambda _, pixel_values: SimpleNamespace(predicted_depth=pixel_values[:, 0] + 2),
+    )
+    model, depth = predict(tmp_path, PATCHES)
+    assert model.inverse_depth is not metric
+    assert depth == pytest.approx(np.where(PATCHES[..., 0], 3, 1), abs=1e-4)
+    assert predict(tmp_path, metric_depth=True)[0].inverse_depth is False
+
+
+def test_a_detectors_padding_is_taken_off_its_boxes(tmp_path, monkeypatch):
+    def bright(_, pixel_values, **__):
+        light = pixel_values[0, 0] > 1
+        places, size = torch.nonzero(light).flip(1), torch.tensor(light.shape[::-1])
+        low, high = places.amin(0) / size, (places.amax(0) + 1) / size
+        box = torch.cat([(low + high) / 2, high - low])
+        return SimpleNamespace(logits=torch.tensor([[[9.0, 0, 0]]]), pred_boxes=box[None, None])
+
+    kind, small = transformers.YolosForObjectDetection, {"hidden_size": 8, "num_attention_heads": 1}
+    kind(transformers.YolosConfig(**small, num_hidden_layers=1)).save_pretrained(tmp_path)
+    transformers.YolosImageProcessor(
+        size={"max_height": 128, "max_width": 128}, pad_size={"height": 128, "width": 128}
+    ).save_pretrained(tmp_path)
+    monkeypatch.setattr(kind, "forward", bright)
+    assert predict(tmp_path, PATCHES)[1].corners[0] == pytest.approx([0, 4, 50, 40], abs=0.6)
+
+
+def test_a_small_map_of_probabilities_is_enlarged_before_it_is_cut():
+    edge = np.tile([0.0, 0.4, 1.0], (3, 1))
+    labels = TASKS["segmentation"](False, {}, 0.5, False).read(edge, (36, 36))
+    assert labels[0].argmax() == 20  # A sixth of the way from the second centre to the third.
 
 
 def test_a_checkpoint_of_ours():

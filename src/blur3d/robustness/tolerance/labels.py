@@ -18,8 +18,9 @@ from blur3d.jobs.sources import DEPTH_WORDS, companion
 from blur3d.robustness.datasets.base import IGNORE
 from blur3d.robustness.datasets.labels import read_labels
 from blur3d.robustness.tolerance.models import read_names
-from blur3d.robustness.tolerance.outputs import Boxes, Choice, Names, Size
-from blur3d.robustness.tolerance.settings import TaskName
+from blur3d.robustness.tolerance.models.base import Model
+from blur3d.robustness.tolerance.outputs import Boxes, Choice, Names, Size, is_smoothed
+from blur3d.robustness.tolerance.settings import Question, TaskName
 from blur3d.text import read_json, read_text
 from blur3d.text.tables import number, split
 
@@ -34,19 +35,28 @@ class Truth:
     """For a model that only numbers its classes."""
     unknown: tuple[str, ...] = ()
     """Classes that the model does not have, and which are left out."""
+    unlisted: tuple[int, ...] = ()
+    """The model's classes that the labels' list does not have."""
 
 
-def open_truth(path: Path, root: Path, images: list[str], task: TaskName, known: Names) -> Truth:
-    """`known` are the model's classes, if it names them."""
+def open_truth(
+    question: Question, root: Path, images: list[str], task: TaskName, model: Model
+) -> Truth:
+    """The question's labels, read for this model."""
+    path, known = question.labels, model.classes
+    assert path
     if not path.exists():
         raise Blur3dError(f"{path} does not exist; --labels takes a file or a folder")
     if task == "detection":
         truth = (_yolo if path.is_dir() else _coco)(path, root, images, known)
     elif not path.is_dir():
         raise Blur3dError(f"{path} is a file, and the labels for {task} are a folder")
+    elif task == "classification":
+        truth = _folders(path, root, images, known)
+    elif task == "segmentation":
+        truth = _masks(path, root, images, model)
     else:
-        reader = {"classification": _folders, "segmentation": _masks, "depth": _depths}[task]
-        truth = reader(path, root, images, known)
+        truth = _depths(path, root, images, question)
     if not truth.images:
         raise Blur3dError(f"{path} has no labels for the images in {root}; check their names")
     return truth
@@ -210,29 +220,49 @@ def _folders(path: Path, root: Path, images: list[str], known: Names) -> Truth:
     return Truth(list(chosen), lambda name, _: chosen[name], classes.names, classes.unknown)
 
 
-def _masks(path: Path, root: Path, images: list[str], known: Names) -> Truth:
+def _masks(path: Path, root: Path, images: list[str], model: Model) -> Truth:
     """255 is ignored, and so is the first number past the classes, as in CamVid."""
-    classes = _Classes(_listed(path)[0], known, path)
-    count = min(len(classes.own or classes.names) or IGNORE, IGNORE)
-    table = {n: classes.numbers.get(n, IGNORE) if classes.names else n for n in range(count)}
-    table |= {count: IGNORE, IGNORE: IGNORE}
+    classes = _Classes(_listed(path)[0], model.classes, path)
+    # Masks that list other classes than the model's are not of its data set.
+    is_alike = not classes.own or classes.numbers == {n: n for n in [*classes.own, *classes.names]}
+    is_reduced = (
+        model.trained_reduced and is_alike if model.reduce_labels is None else model.reduce_labels
+    )
+    first = int(is_reduced)
+    count = min(max(classes.own or classes.names, default=IGNORE) + 1, IGNORE - first)
+    numbers = classes.numbers if classes.names else {n: n for n in range(count)}
+    table = {0: IGNORE} | {first + n: numbers.get(n, IGNORE) for n in range(count)}
+    table |= {first + count: IGNORE, IGNORE: IGNORE}
     files = _companions(path, root, images, ("mask", "label"), (".png", ".tif", ".bmp", ".gif"))
 
     def read(name: str, size: Size) -> np.ndarray:
+        if is_smoothed(_stored(files[name])):
+            raise Blur3dError(
+                f"{files[name]} has smoothed edges, whose numbers would pass for other classes; "
+                "save masks without anti-aliasing, and resize them by the nearest pixel"
+            )
         if (mask := read_labels(files[name], table)).shape != size:
             raise Blur3dError(f"{files[name]} and its image differ in size; give them one")
         return mask
 
-    if not any((read_labels(file, table) % IGNORE).any() for file in files.values()):
+    if not any(np.isin(_stored(file), (0, IGNORE), invert=True).any() for file in files.values()):
         raise Blur3dError(f"{path} holds only 0, and 255, which is ignored; save masks as 0 and 1")
-    return Truth(images, read, classes.names, classes.unknown)
+    unlisted = tuple(n for n in classes.names if n not in numbers.values())
+    return Truth(images, read, classes.names, classes.unknown, unlisted)
 
 
-def _depths(path: Path, root: Path, images: list[str], known: Names) -> Truth:
+def _stored(mask: Path) -> np.ndarray:
+    return read_labels(mask, {n: n for n in range(IGNORE + 1)})
+
+
+def _depths(path: Path, root: Path, images: list[str], question: Question) -> Truth:
+    """--depth-kind describes them, unless it is for other maps."""
     files = _companions(path, root, images, DEPTH_WORDS, DEPTH_SUFFIXES)
+    own = question.depth in (None, "ground") or path.samefile(str(question.depth))
+    stated = (question.depth_scale, question.depth_kind) if own else (None, None)
 
     def read(name: str, size: Size) -> np.ndarray:
-        depth = np.nan_to_num(read_depth(files[name]).values, posinf=0)
+        depth = np.nan_to_num(read_depth(files[name], *stated).values, posinf=0)
         check_aspect(depth.shape, *size, f"depth map {files[name].name}")
         return depth
 
@@ -256,7 +286,7 @@ def _listed(labels: Path) -> tuple[Names, bool]:
     for folder in labels, *labels.resolve().parents[:2]:
         for file in sorted(folder.glob("*.y*ml")):
             try:
-                content = yaml.safe_load(read_text(file))
+                content = yaml.load(read_text(file), yaml.BaseLoader)  # no and 010 stay text.
             except yaml.YAMLError:
                 raise Blur3dError(f"{file} is not valid YAML, and may list the classes") from None
             if isinstance(content, dict) and isinstance(names := content.get("names"), list | dict):

@@ -19,6 +19,9 @@ Size = tuple[int, int]
 MAX_BOXES = 10_000
 
 _ROW_WIDTHS = 4, 5, 6
+_RAMPS_A_STEP, _RAMPS_A_RIDGE = 0.15, 0.55
+"""CamVid's masks have up to 0.02 ramps a step, and 0.2 or more once smoothed by any usual filter.
+Noise has many too, but no more than half as many as it has ridges."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +62,22 @@ def task_of(output: Any) -> TaskName:
             return "detection"
     elif (values := values.squeeze()).ndim <= 1:
         return "classification"
-    elif values.ndim == 3 or (values.ndim == 2 and values.dtype.kind != "f"):
+    elif values.ndim == 3:
         return "segmentation"
-    elif values.ndim == 2 and (values % 1).any():
-        return "depth"
+    elif values.ndim == 2:
+        return _task_of_map(values)
     raise Blur3dError(f"returned shape {values.shape}, which does not tell its task; give --task")
+
+
+def is_smoothed(classes: np.ndarray) -> bool:
+    """Whether a map passes through numbers in between at its edges, as classes never do."""
+    steps = ramps = ridges = 0
+    for lines in classes, classes.T:
+        slopes = np.sign(np.diff(lines.astype(np.int32), axis=0))
+        pairs = slopes[1:] * slopes[:-1]
+        steps += int(np.count_nonzero(slopes))
+        ramps, ridges = ramps + (pairs > 0).sum(), ridges + (pairs < 0).sum()
+    return bool(ramps > max(_RAMPS_A_STEP * steps, _RAMPS_A_RIDGE * ridges))
 
 
 def boxes_of(output: Any, names: Names, size: Size) -> Boxes:
@@ -120,7 +134,7 @@ def labels_of(output: Any, size: Size) -> Labels:
     """From class numbers, one class's probability, or classes×rows×columns scores."""
     values = _map(output, most_axes=3)
     if values.ndim == 3:
-        if len(values) > IGNORE or values.shape[2] < min(len(values), 8):
+        if len(values) > IGNORE or _classes_come_last(values.shape, size):
             raise Blur3dError(
                 f"returned shape {values.shape}; scores are classes×rows×columns, with at most "
                 f"{IGNORE} classes"
@@ -133,10 +147,11 @@ def labels_of(output: Any, size: Size) -> Labels:
         return labels
     low, high = values.min(), values.max()
     if values.dtype.kind == "f" and low >= 0 and high <= 1:
-        values = values > 0.5
-    elif low < 0 or high >= IGNORE or (values.dtype.kind == "f" and (values % 1).any()):
+        return (resized(values.astype(np.float32), *size[::-1]) > 0.5).astype(np.uint8)
+    if low < 0 or high >= IGNORE or (values.dtype.kind == "f" and (values % 1).any()):
         raise Blur3dError(
-            f"returned a map from {low:g} to {high:g}; classes are whole, from 0 to {IGNORE - 1}"
+            f"returned a map from {low:g} to {high:g}; classes are whole, from 0 to {IGNORE - 1}, "
+            "so resize them by the nearest pixel, and a probability is from 0 to 1"
         )
     return resized_labels(values.astype(np.uint8), *size[::-1])
 
@@ -149,6 +164,31 @@ def depth_of(output: Any, inverse: bool, size: Size) -> Depth:
             "relative inverse depth needs --inverse-depth"
         )
     return resized(values, *size[::-1])
+
+
+def _task_of_map(values: np.ndarray) -> TaskName:
+    if values.dtype.kind != "f":
+        if not is_smoothed(values):
+            return "segmentation"
+        doubt = "whole numbers that change gradually, as depth and smoothed masks do"
+    elif values.min() >= 0 and values.max() <= 1:
+        doubt = "values from 0 to 1, which may be a class's probability or depth"
+    elif values.min() < 0:
+        doubt = "values under 0, which may be a class's logits or need --inverse-depth"
+    elif (abs(values - values.round()) < 1e-4).mean() > 0.5:
+        doubt = "mostly whole numbers, which may be classes or depth"
+    else:
+        return "depth"
+    raise Blur3dError(f"returned a map of {doubt}; give --task")
+
+
+def _classes_come_last(shape: tuple[int, ...], size: Size) -> bool:
+    """Whether the first two axes are more like the picture, or a square, than the last two."""
+    first, last = (
+        min(abs(np.log(rows / columns / aspect)) for aspect in (size[0] / size[1], 1))
+        for rows, columns in (shape[:2], shape[1:])
+    )
+    return shape[1:] != size and (shape[2] < min(shape[0], 8) or first < min(last, 0.01))
 
 
 def _parts(output: Any) -> Mapping[str, Any] | None:

@@ -1,6 +1,6 @@
 """The user's images, each with its camera and its own draw of the motion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,22 +8,27 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.augment import MotionBlur
+from blur3d.colour import to_srgb
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
-from blur3d.geometry.camera import Camera
+from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
 from blur3d.io.images import IMAGE_SUFFIXES, to_rgb8
 from blur3d.io.receipts import job_key
 from blur3d.io.tree import walk
-from blur3d.jobs.settings import Scene
-from blur3d.jobs.sources import anchored, check_scene, read_shot
+from blur3d.jobs.settings import FORMAT, Scene
+from blur3d.jobs.sources import DEFAULT_VIEW, anchored, check_scene, read_shot
 from blur3d.progress import progress
 from blur3d.robustness.datasets.base import Depth, Rgb
 from blur3d.robustness.seeds import named_rng
 from blur3d.robustness.tolerance.settings import Question
-from blur3d.robustness.tolerance.sweep import Sweep
+from blur3d.robustness.tolerance.sweep import Stage, Sweep
 from blur3d.synth.motion import Move
 from blur3d.synth.shake import fitted
 from blur3d.synth.warp import Warp
+from blur3d.values import to_unit
+
+_INSTANT_S = 1e-6
+"""A control's exposure."""
 
 
 class Strength(NamedTuple):
@@ -51,8 +56,22 @@ class Photo:
 
     def blurred(self, sweep: Sweep, step: float) -> tuple[Rgb, Warp | None]:
         """The picture, and where its rolling shutter leaves things."""
-        blur = MotionBlur(motion=sweep.motion, p=1)
-        scene = sweep.move(self.drawn, step), self.image, self.depth, self.camera
+        return self._taken(MotionBlur(motion=sweep.motion, p=1), sweep.move(self.drawn, step))
+
+    def at(self, sweep: Sweep, stage: Stage) -> tuple[Rgb, Warp | None]:
+        """The same for any stage. A control has its step's own skew and its very noise."""
+        if stage.cause == "blur":
+            return self.blurred(sweep, stage.step)
+        move, image, warp = sweep.move(self.drawn, stage.step), self.image, None
+        if stage.cause != "unsteadiness" and move.readout:
+            skew = MotionBlur(motion=replace(sweep.motion, noise=None), p=1, lamps=False)
+            image, warp = self._taken(skew, replace(move, exposure=_INSTANT_S))
+        if stage.cause == "noise" and (noise := sweep.motion.noise_of(move)):
+            image = noise.add_to_bytes(image, srgb=True)
+        return image, warp
+
+    def _taken(self, blur: MotionBlur, move: Move) -> tuple[Rgb, Warp | None]:
+        scene = move, self.image, self.depth, self.camera
         return blur.apply(*scene), blur.warp(*scene)
 
     def strength(self, sweep: Sweep, step: float) -> Strength:
@@ -94,15 +113,16 @@ class Album:
             raise Blur3dError(f"{source} does not exist; give a folder of images")
         self.root = source if source.is_dir() else source.parent
         self.question, self.sweep = question, sweep
+        for_labels = question.labels and question.depth in (None, "ground")
         self.scene = anchored(
             Scene(
                 depth=question.depth and str(question.depth),
-                depth_scale=question.depth_scale,
-                depth_kind=question.depth_kind,
+                depth_scale=None if for_labels else question.depth_scale,
+                depth_kind=None if for_labels else question.depth_kind,
                 camera=question.camera and str(question.camera),
             )
         )
-        check_scene(self.scene)
+        check_scene(self.scene, FORMAT)
         others = [Path(path).resolve() for path in (question.labels, question.depth) if path]
         inside = [path for path in others if self.root.resolve() in path.parents]
         self.names = [
@@ -122,7 +142,8 @@ class Album:
         except Blur3dError as error:
             cause = str(error)
             raise Blur3dError(cause if name in cause else f"{self.root / name}: {cause}") from None
-        image, camera, lens_from = to_rgb8(shot.picture.pixels), shot.camera, shot.camera_source
+        pixels, camera, lens_from = shot.picture.pixels, shot.camera, shot.camera_source
+        image = to_rgb8(to_srgb(to_unit(pixels).clip(0, 1)) if shot.linear else pixels)
         height, width = image.shape[:2]
         if (fov := self.sweep.motion.fov) and not self.question.camera:
             camera, lens_from = Camera.from_fov(width, height, fov), "the view that was given"
@@ -144,5 +165,7 @@ class Album:
                 advance()
         side = float(np.median([max(size) for size in sizes.values()]))
         sweep = self.sweep.spanning(float(np.median(streaks)), side)
+        if DEFAULT_VIEW in lenses:
+            sweep = replace(sweep, assumed_view=DEFAULT_FOV_DEG)
         fov = round(float(np.degrees(np.median(views))), 2)
         return Survey(digests, sizes, sweep, fov, sorted(lenses))

@@ -2,33 +2,37 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from blur3d.errors import Blur3dError
+from blur3d.io.depth_clues import doubt_about
 from blur3d.io.files import write_json, write_text
 from blur3d.io.outputs import Folder, guard
 from blur3d.jobs.sources import DEFAULT_VIEW
 from blur3d.robustness.datasets.survey import evenly
 from blur3d.robustness.tolerance.answer import Answer
+from blur3d.robustness.tolerance.checks import check, check_early
 from blur3d.robustness.tolerance.labels import Truth, open_truth
 from blur3d.robustness.tolerance.models import Source, open_model
 from blur3d.robustness.tolerance.models.base import Model
-from blur3d.robustness.tolerance.outputs import task_of
+from blur3d.robustness.tolerance.outputs import depth_of, task_of
 from blur3d.robustness.tolerance.photos import Album, Survey
 from blur3d.robustness.tolerance.report import write_report
 from blur3d.robustness.tolerance.settings import Loading, Question, TaskName
 from blur3d.robustness.tolerance.sweep import Sweep
+from blur3d.robustness.tolerance.tables import curves_table, losses_table
 from blur3d.robustness.tolerance.tasks import TASKS
 from blur3d.robustness.tolerance.trials import Trials, blamed
 from blur3d.synth.motion import Motion
 
 _TABLES = "tolerance.csv", "versus.csv"
-_FILES = r"(tolerance|versus)\.csv|report\.html|motion\.json"
+_FILES = r"(tolerance|versus|losses)\.csv|report\.html|motion\.json"
 _CACHE = ".blur3d-trials"
 _PATHS = "motion", "labels", "classes", "preprocessing"
+_GLANCES = 5
+"""So many images show whether a model's depth looks like depth."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ def measure_tolerance(
     show: bool = True,
     **options: Any,
 ) -> Tolerance:
-    """Finds how much blur a model takes, and writes tolerance.csv, report.html and motion.json.
+    """Finds how much blur a model takes, and writes report.html, its tables and motion.json.
 
     `model` and `versus` are what `blur3d tolerance` takes, or any function of an H×W×3 uint8 RGB
     array. `options` are that command's, as in `platform="drone", turn=1.5`.
@@ -67,9 +71,7 @@ def measure_tolerance(
         models = [replace(m, name=f"{m.name} ({n})") for n, m in enumerate(models, 1)]
     task = _task(models, album)
     truths = [
-        open_truth(question.labels, album.root, album.names, task, m.classes)
-        if question.labels
-        else None
+        open_truth(question, album.root, album.names, task, m) if question.labels else None
         for m in models
     ]
     names = sorted(set(album.names).intersection(*(truth.images for truth in truths if truth)))
@@ -79,7 +81,10 @@ def measure_tolerance(
     runs = []
     for number, (each, truth) in enumerate(zip(models, truths, strict=True)):
         classes = truth.names if truth else each.classes
-        judge = TASKS[task](bool(truth), classes, question.confidence, each.inverse_depth)
+        if task == "depth" and each.inverse_depth is None and not truth:
+            _check_looks_like_depth(each, album, evenly(names, _GLANCES))
+        inverse, unlisted = bool(each.inverse_depth), truth.unlisted if truth else ()
+        judge = TASKS[task](bool(truth), classes, question.confidence, inverse, unlisted)
         if each.known_by == "name":  # Two lambdas have one name.
             each = replace(each, digest=f"{number}{each.digest}")
         runs.append(Trials.of(each, judge, truth, album, survey, output / _CACHE))
@@ -96,15 +101,17 @@ def measure_tolerance(
     ) as writing:
         answers, trials = [], []
         for run in runs:
-            trials.append(run.run(show))
+            trials.append(run.run(partial(check_early, run.model.name, run.task), show))
+            check(run.model.name, run.task, trials[-1])
             answers.append(
                 Answer.of(run.model.name, run.task, survey.sweep, question.keep, trials[-1], show)
             )
         notes = _notes(question, survey, len(album.names) - len(names), truths)
-        notes += [doubt for answer in answers for doubt in _doubts(answer)]
+        notes += dict.fromkeys(doubt for answer in answers for doubt in _doubts(answer))
         motion, (draft,) = _matching(answers[0], survey), writing.drafts
         for table, answer in zip(_TABLES, answers, strict=False):
-            write_text(draft / table, _table(answer))
+            write_text(draft / table, curves_table(answer))
+        write_text(draft / "losses.csv", losses_table(answers))
         write_json(draft / "motion.json", motion.stored_in(output))
         write_report(draft / "report.html", answers, runs, trials, notes)
         for run in runs:
@@ -142,6 +149,19 @@ def _task(models: list[Model], album: Album) -> TaskName:
     return tasks[0]
 
 
+def _check_looks_like_depth(model: Model, album: Album, names: list[str]) -> None:
+    """Where neither the model nor labels tell depth from its inverse."""
+    doubts = []
+    for photo in map(album.read, names):
+        with blamed(model, photo.name):
+            doubts.append(doubt_about(depth_of(model(photo.image), False, photo.size)))
+    if len(found := [doubt for doubt in doubts if doubt]) > len(names) / 2:
+        raise Blur3dError(
+            f"the depth from {model.name} {found[0]}; say what it is with --inverse-depth or "
+            "--metric-depth"
+        )
+
+
 def _notes(
     question: Question, survey: Survey, unlabelled: int, truths: list[Truth | None]
 ) -> list[str]:
@@ -159,28 +179,23 @@ def _notes(
 
 
 def _doubts(answer: Answer) -> list[str]:
-    if not answer.passing and answer.strengths[1].streak < 1:
-        return [
-            f"{answer.model} falls short even at a streak under a pixel: the noise, the rolling "
-            "shutter or its own unsteadiness costs that much."
-        ]
-    return []
+    skew, run_length = answer.losses[0].get("skew"), answer.jackknife.run_length
+    doubts = {
+        f"Neighbouring images look alike, as a video's frames do, so the {answer.images:,} count "
+        f"as {answer.images / run_length:,.0f}. Images of other scenes tell more.": run_length
+        > 1.1,
+        # Where skew takes over half of the loss that is allowed, exposure is the wrong lever.
+        f"No exposure wins back what {answer.model} loses to skew. Give your camera's own "
+        "--readout, or --readout 0 to see what a global shutter allows.": (
+            answer.sweep.swept == "exposure" and skew and skew.value > (1 - answer.keep) / 2
+        ),
+    }
+    return [doubt for doubt, holds in doubts.items() if holds]
 
 
 def _matching(answer: Answer, survey: Survey) -> Motion:
-    """The measured motion and lens, over the steps that keep enough, or else at the best one."""
-    sweep = answer.sweep
-    steps = [sweep.steps[number] for number in answer.passing] or [answer.best]
+    """The measured motion and lens, up to the limit or else as far as the values keep enough."""
+    sweep, verdict = answer.sweep, answer.verdict
+    steps = [sweep.steps[n] for n in verdict.passing or verdict.likely or [verdict.top]]
     changes = {sweep.swept: (steps[0] if sweep.swept == "exposure" else 0.0, steps[-1])}
     return Motion.of(sweep.motion, **changes, fov=survey.fov)
-
-
-def _table(answer: Answer) -> str:
-    """With labels, the first row of each metric is the sharp images', at an exposure of 0."""
-    lines = ["exposure,turn,speed,streak,metric,value,low,high"]
-    for metric, curve in answer.curves.items():
-        rows = list(zip(answer.strengths, curve, strict=True))
-        for strength, estimate in rows if answer.task.labelled else rows[1:]:
-            values = (f"{value:.6g}" if np.isfinite(value) else "" for value in estimate)
-            lines.append(",".join([*(f"{value:.6g}" for value in strength), metric, *values]))
-    return "\n".join(lines) + "\n"

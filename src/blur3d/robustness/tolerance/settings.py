@@ -37,7 +37,7 @@ class Question:
     """The exposures, or turn rates, to try. By default they double, from hardly any blur to a
     streak of about 8% of the picture."""
     keep: float = 0.8
-    """The share of the sharp images' result that must remain."""
+    """The share of the sharp images' result that must remain, by its whole 95% interval."""
     labels: Path | None = None
     """COCO's JSON; a folder of YOLO's text, masks or depth maps; or, for class folders, IMAGES
     again. Without labels it measures agreement with the model's own sharp predictions."""
@@ -52,7 +52,7 @@ class Question:
     depth_scale: float | None = None
     """Those maps' units per metre: 256 for KITTI, 1000 for millimetres."""
     depth_kind: Literal["depth", "inverse", "disparity", "packed"] | None = None
-    """What those maps hold, where their names and values do not tell."""
+    """What those maps hold, or else the depth labels, where names and values do not tell."""
     limit: int | None = None
     """Take only this many images, evenly spaced."""
     seed: int = 0
@@ -85,3 +85,11 @@ class Loading:
     """The model gives inverse depth, up to a scale and a shift."""
     device: str | None = None
     """PyTorch's name for it. By default a GPU where there is one."""
+    metric_depth: bool = False
+    """The model gives depth itself, in any unit, whatever its config or its maps suggest."""
+    reduce_labels: bool | None = None
+    """In the masks, 0 is unlabelled and n is class n − 1. By default the model's processor says."""
+
+    def __post_init__(self) -> None:
+        if self.inverse_depth and self.metric_depth:
+            raise Blur3dError("--inverse-depth and --metric-depth are opposites; give one")

@@ -1,7 +1,7 @@
 """One motion at several exposures, or one exposure at several turn rates."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from blur3d.synth.noise import Noise
 from blur3d.synth.ranges import Range, ends
 
 Swept = Literal["exposure", "turn"]
+Cause = Literal["unsteadiness", "skew", "noise", "blur"]
 
 MAX_STEPS = 64
 
@@ -26,6 +27,16 @@ _SHORTEST_PX, _FEWEST_STEPS = 0.5, 6
 _STEPS_INTO_NOISE = 2
 
 
+class Stage(NamedTuple):
+    """A picture at one step, with the causes of loss up to this one. Before blur, it is a control.
+
+    The first is the sharp picture once more, on which only an unsteady model changes its mind.
+    """
+
+    cause: Cause
+    step: float
+
+
 @dataclass(frozen=True)
 class Sweep:
     motion: Motion
@@ -34,6 +45,8 @@ class Sweep:
     """Rising. Empty until the images have told how long a streak is."""
     also: float | None = None
     """A step that the user named."""
+    assumed_view: float | None = None
+    """Degrees, where nothing states an image's lens."""
 
     @classmethod
     def of(cls, question: Question) -> "Sweep":
@@ -82,6 +95,24 @@ class Sweep:
             replace(drawn, exposure=step) if self.swept == "exposure" else replace(drawn, turn=step)
         )
 
+    def stages(self, step: float) -> list[Stage]:
+        """From the sharp picture to the blurred one. Steps share the controls that are the same."""
+        first, skewed = self.steps[0], bool(self.motion.readout)
+        own_skew = skewed and self.swept == "turn"
+        stages = {
+            Stage("unsteadiness", first): True,
+            Stage("skew", step if own_skew else first): skewed,
+            Stage("noise", step if own_skew or self.noisy else first): self.motion.noise,
+            Stage("blur", step): True,
+        }
+        return [stage for stage, present in stages.items() if present]
+
+    @property
+    def pictures(self) -> list[Stage]:
+        """All that is tried after the sharp image: the steps, then their controls."""
+        controls = (stage for step in self.steps for stage in self.stages(step)[:-1])
+        return [*(Stage("blur", step) for step in self.steps), *dict.fromkeys(controls)]
+
     @property
     def noun(self) -> str:
         return "exposure" if self.swept == "exposure" else "turn rate"
@@ -99,7 +130,8 @@ class Sweep:
             seconds(ends(motion.exposure, "exposure")[0]): self.swept == "turn",
             f"{_span(motion.speed)} m/s": motion.speed,
         }
-        return " and ".join(words for words, holds in parts.items() if holds) or "rest"
+        given = " and ".join(words for words, holds in parts.items() if holds) or "rest"
+        return f"{given}, if the view is {self.assumed_view:g}°" if self.assumed_view else given
 
 
 def seconds(time: float) -> str:

@@ -4,7 +4,7 @@ import io
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -18,13 +18,17 @@ from blur3d.io.files import write_bytes
 from blur3d.io.outputs import remove_partials
 from blur3d.io.receipts import job_key
 from blur3d.progress import progress
+from blur3d.robustness.datasets.survey import evenly
 from blur3d.robustness.tolerance.labels import Truth
 from blur3d.robustness.tolerance.models.base import Model
 from blur3d.robustness.tolerance.photos import Album, Strength, Survey
+from blur3d.robustness.tolerance.scenes import likeness
 from blur3d.robustness.tolerance.tasks.base import PREDICTED, SHOWN, Tally, Task
 
 Trial = list[Tally]
-"""One image: sharp, and then at each step."""
+"""One image: sharp, and then as each of the sweep's `pictures`."""
+
+_FIRST_LOOK = 100
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,7 @@ class Trials:
     ) -> "Trials":
         """Reads all labels, so that a bad one stops the run before it starts."""
         motion = survey.sweep.motion
-        sweep = survey.sweep, motion.log and Path(motion.log)
+        sweep = survey.sweep, survey.sweep.pictures, motion.log and Path(motion.log)
         shared = job_key([version("blur3d"), sweep, type(task).__name__, task])
         folder, files = cache / model.digest[:32], {}
         for name, digest in survey.digests.items():
@@ -59,22 +63,27 @@ class Trials:
             files[name] = folder / f"{job_key([shared, digest, labels])}.npz"
         return cls(model, task, truth, album, survey, folder, files)
 
-    def run(self, show: bool) -> list[Trial]:
-        """Without what only the report's pictures need."""
+    def run(self, look: Callable[[list[Trial]], None], show: bool) -> list[Trial]:
+        """Without what only the report's pictures need.
+
+        Images from all over the set come first, so that a `look` at them can stop a long run early.
+        """
         remove_partials(self.folder)
         if self.model.known_by != "weights" and not self._answers_as_before():
             self.forget()
-        trials = []
+        trials, first = {}, evenly(list(self.files), _FIRST_LOOK)
         with progress(f"Trying {self.model.name}", len(self.files), show=show) as advance:
-            for name in self.files:
+            for name in dict.fromkeys([*first, *self.files]):
                 trial = self.stored(name) or self._store(name, self._tried(name))
-                trials.append([_light(tally) for tally in trial])
+                trials[name] = [_light(tally) for tally in trial]
+                if len(trials) == len(first) < len(self.files):
+                    look(list(trials.values()))
                 advance()
-        return trials
+        return [trials[name] for name in self.files]
 
     def stored(self, name: str) -> Trial | None:
         """None if it is missing or damaged, and so has to be made."""
-        trial: Trial = [{} for _ in range(1 + len(self.survey.sweep.steps))]
+        trial: Trial = [{} for _ in range(1 + len(self.survey.sweep.pictures))]
         try:
             with self.files[name].open("rb") as file, np.load(file) as arrays:
                 for key, values in arrays.items():
@@ -93,12 +102,15 @@ class Trials:
             sharp = task.read(self.model(photo.image), photo.size)
         reference = self.truth.read(name, photo.size) if self.truth else task.reference(sharp)
         trial = [task.tally(sharp, reference, None) | {"strength": np.array(Strength())}]
-        for step in sweep.steps:
-            image, warp = photo.blurred(sweep, step)
-            with blamed(self.model, f"{name} at {sweep.words(step)}"):
+        trial[0]["likeness"] = likeness(photo.image)
+        for stage in sweep.pictures:
+            image, warp = photo.at(sweep, stage)
+            blurred = stage.cause == "blur"
+            where = f"at {sweep.words(stage.step)}" if blurred else f"in the {stage.cause} control"
+            with blamed(self.model, f"{name} {where}"):
                 predicted = task.read(self.model(image), photo.size)
-            strength = np.array(photo.strength(sweep, step))
-            trial.append(task.tally(predicted, reference, warp) | {"strength": strength})
+            strength = photo.strength(sweep, stage.step) if blurred else Strength()
+            trial.append(task.tally(predicted, reference, warp) | {"strength": np.array(strength)})
         return trial
 
     def _store(self, name: str, trial: Trial) -> Trial:

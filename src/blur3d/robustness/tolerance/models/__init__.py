@@ -19,13 +19,15 @@ Source = str | Path | Callable[..., Any]
 
 def open_model(source: Source, loading: Loading) -> Model:
     model = _opened(source, loading)
+    says_depth = loading.inverse_depth or loading.metric_depth
     if model.task and loading.task not in (None, model.task):
         raise Blur3dError(f"{model.name} is a model for {model.task}; leave out --task")
     return replace(
         model,
-        task=model.task or loading.task,
+        task=model.task or loading.task or ("depth" if says_depth else None),
         classes=read_names(loading.classes) if loading.classes else model.classes,
-        inverse_depth=model.inverse_depth or loading.inverse_depth,
+        inverse_depth=loading.inverse_depth if says_depth else model.inverse_depth,
+        reduce_labels=loading.reduce_labels,
     )
 
 
@@ -78,4 +80,5 @@ def _trained_here(path: Path, device: str | None) -> Model:
         sha256(predictor.path),
         task=predictor.network.task,
         classes=dict(enumerate(predictor.classes)),
+        inverse_depth=False,
     )

@@ -24,7 +24,12 @@ class Model:
     """What the digest covers. A function can depend on anything."""
     task: TaskName | None = None
     classes: Names = field(default_factory=dict)
-    inverse_depth: bool = False
+    inverse_depth: bool | None = None
+    """None if nothing says."""
+    reduce_labels: bool | None = None
+    """Whether the user says that in the masks 0 is unlabelled, and n is class n − 1."""
+    trained_reduced: bool = False
+    """Whether that holds in the masks of the model's own data set."""
 
     def __call__(self, image: Rgb) -> Any:
         with foreign("raised"):

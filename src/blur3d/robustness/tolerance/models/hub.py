@@ -3,10 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from inspect import signature
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -14,6 +17,7 @@ from PIL import Image
 from blur3d.errors import Blur3dError
 from blur3d.robustness.datasets.base import Rgb
 from blur3d.robustness.tolerance.models.base import LEAST_SCORE, Model, foreign
+from blur3d.robustness.tolerance.outputs import Size
 from blur3d.robustness.tolerance.settings import TaskName
 from blur3d.robustness.training.processes import choose_device
 
@@ -67,6 +71,12 @@ def exported(folder: Path, name: str, digest: str, session: Any) -> Model:
     config, processor, head = _described(str(folder))
     described = f"{digest}{config.to_json_string()}{processor.to_json_string()}"
     digest = hashlib.sha256(described.encode()).hexdigest()
+    shape = session.get_inputs()[0].shape[-2:]
+    if _crops(processor, head) and all(isinstance(side, int) for side in shape):
+        # The graph takes one size, so the whole picture has to fit that.
+        processor = type(processor).from_dict(
+            processor.to_dict() | {"size": dict(zip(("height", "width"), shape, strict=True))}
+        )
     return _model(name, digest, config, processor, head, forward)
 
 
@@ -118,28 +128,66 @@ def _model(
     name: str, digest: str, config: Any, processor: Any, head: str, forward: Callable[[Any], Any]
 ) -> Model:
     task = _HEADS[head]
+    whole = {"do_center_crop": False} if _crops(processor, head) else {}
+
+    def prepared(image: Rgb) -> Any:
+        return processor(images=Image.fromarray(image), return_tensors="pt", **whole)
+
+    @lru_cache(maxsize=64)
+    def padding(size: Size) -> tuple[Size, Size]:
+        """The size of the network's input and the picture's corner in it, in the picture's pixels.
+
+        Processors pad in many ways, and few take it off again. It is what white leaves as black.
+        """
+        black, white = (prepared(np.full((*size, 3), v, np.uint8)).pixel_values for v in (0, 255))
+        seen = (black != white).flatten(0, -3).any(dim=0).numpy()
+        lines = seen.any(axis=1), seen.any(axis=0)
+        zoom = np.divide(size, [line.sum() for line in lines])
+        start = np.rint(zoom * [line.argmax() for line in lines]).astype(int)
+        padded = np.maximum(np.rint(zoom * seen.shape).astype(int), start + size)
+        return tuple(padded.tolist()), tuple(start.tolist())
 
     @torch.inference_mode()
     def run(image: Rgb) -> Any:
-        output = forward(processor(images=Image.fromarray(image), return_tensors="pt"))
-        sizes = [image.shape[:2]]
-        if task == "detection":
-            return processor.post_process_object_detection(output, LEAST_SCORE, sizes)
+        output, (height, width) = forward(prepared(image)), image.shape[:2]
         if task == "classification":
             return output.logits.softmax(dim=-1)
+        padded, (top, left) = padding((height, width))
+        if task == "detection":
+            (found,) = processor.post_process_object_detection(output, LEAST_SCORE, [padded])
+            return found | {"boxes": found["boxes"].cpu() - torch.tensor([left, top] * 2)}
         if task == "segmentation":
-            return processor.post_process_semantic_segmentation(output, target_sizes=sizes)[0]
-        # ZoeDepth's processor pads, and must know of what.
-        padded = {"source_sizes": sizes} if config.model_type == "zoedepth" else {}
-        (found,) = processor.post_process_depth_estimation(output, target_sizes=sizes, **padded)
-        return found["predicted_depth"].clip(min=0)
+            found = processor.post_process_semantic_segmentation(output, target_sizes=[padded])[0]
+        else:
+            finish = processor.post_process_depth_estimation
+            sizes = signature(finish).parameters.keys() & {"source_sizes", "target_sizes"}
+            found = finish(output, **{size: [padded] for size in sizes})[0]["predicted_depth"]
+        return found[top : top + height, left : left + width].clip(min=0)
 
-    relative = getattr(config, "depth_estimation_type", None) == "relative"
     return Model(
         name,
         run,
         digest,
         task=task,
         classes={} if task == "depth" else {int(n): c for n, c in config.id2label.items()},
-        inverse_depth=relative or config.model_type == "dpt",
+        inverse_depth=_gives_inverse_depth(config) if task == "depth" else None,
+        # Older files, such as those of ADE20K's SegFormers, have the second name.
+        trained_reduced=any(
+            getattr(processor, key, 0) for key in ("do_reduce_labels", "reduce_labels")
+        ),
     )
+
+
+def _crops(processor: Any, head: str) -> bool:
+    """Whether it would cut off a part of a picture whose every part is judged."""
+    return _HEADS[head] != "classification" and bool(getattr(processor, "do_center_crop", False))
+
+
+def _gives_inverse_depth(config: Any) -> bool | None:
+    """By the head that the config describes. None if it does not tell."""
+    if kind := getattr(config, "depth_estimation_type", None):
+        return kind == "relative"
+    if hasattr(config, "max_depth") or hasattr(config, "bin_configurations"):
+        return False
+    # DPT's plain head is MiDaS's. The one with a projection is DINOv2's, trained on metres.
+    return not config.add_projection if hasattr(config, "add_projection") else None

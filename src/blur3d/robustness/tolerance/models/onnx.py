@@ -79,9 +79,11 @@ def load(path: Path, loading: Loading) -> Model:
             '{"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}, or {} for RGB in 0..1'
         )
     task = steps.task or loading.task
+    with foreign(f"cannot read Ultralytics' notes in {path}:"):
+        finished = "imgsz" in notes and _gives_finished_rows(notes)
     return Model(
         path.name,
-        _Network(session, steps, task, path),
+        _Network(session, steps, task, path, finished),
         job_key([weights, msgspec.to_builtins(steps)]),
         task=task,
         classes=dict(enumerate(steps.classes)),
@@ -98,11 +100,19 @@ def _of_ultralytics(notes: dict[str, str], name: str) -> Preprocessing:
     )
 
 
+def _gives_finished_rows(notes: dict[str, str]) -> bool:
+    """Whether Ultralytics exported it with its suppression of overlaps, or it needs none."""
+    exported_with = literal_eval(notes.get("args", "{}"))
+    return bool(literal_eval(notes.get("end2end", "False")) or exported_with.get("nms"))
+
+
 class _Network:
     """Prepares an image, and brings the outputs back to its pixels."""
 
-    def __init__(self, session: Any, steps: Preprocessing, task: str | None, path: Path) -> None:
-        self.session, self.steps, self.task = session, steps, task
+    def __init__(
+        self, session: Any, steps: Preprocessing, task: str | None, path: Path, finished: bool
+    ) -> None:
+        self.session, self.steps, self.task, self.finished = session, steps, task, finished
         self.input, *others = session.get_inputs()
         shape = self.input.shape
         if others or len(shape) != 4 or 3 not in (shape[1], shape[3]):
@@ -169,7 +179,14 @@ class _Network:
         count = len(self.steps.classes)
         if not np.isfinite(rows).all():
             raise Blur3dError("returned NaN or infinity; check its weights and its preprocessing")
-        if count and 4 + count <= len(rows) < rows.shape[-1]:
+        if self.finished:
+            rows = rows[:, :6]  # Keypoints or a mask's coefficients follow.
+        elif count and 4 + count <= len(rows) < rows.shape[-1]:
+            if not 0 <= rows[4 : 4 + count].min() <= rows[4 : 4 + count].max() <= 1:
+                raise Blur3dError(
+                    f"returned shape {output.shape}, but no scores where YOLOv8's candidates have "
+                    "them; name a function that runs it, as FILE.py:NAME"
+                )
             scores, labels = rows[4 : 4 + count].max(axis=0), rows[4 : 4 + count].argmax(axis=0)
             low, extent = (rows[:2] - rows[2:4] / 2).T, rows[2:4].T
             chosen = cv2.dnn.NMSBoxesBatched(

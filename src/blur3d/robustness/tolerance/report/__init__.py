@@ -7,8 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from blur3d.robustness.pages import write_page
-from blur3d.robustness.tolerance.answer import Answer
-from blur3d.robustness.tolerance.curves import GROUPS
+from blur3d.robustness.tolerance.answer import CAUSES, Answer
 from blur3d.robustness.tolerance.report.cases import worst_cases
 from blur3d.robustness.tolerance.trials import Trial, Trials
 
@@ -36,7 +35,8 @@ def write_report(
         survey=survey,
         notes=notes,
         plot=_plot(answers),
-        groups=min(GROUPS, len(survey.digests)),
+        blocks=len(first.jackknife.blocks),
+        causes=CAUSES,
         most_classes=_MOST_CLASSES,
         ends=np.atleast_1d,
     )
@@ -50,16 +50,16 @@ def _plot(answers: list[Answer]) -> Figure:
     figure = Figure((9, 4), layout="constrained")
     axes = figure.subplots()
     for answer, colour in zip(answers, _COLOURS, strict=False):
-        sharp, *curve = answer.curves[answer.metric]
-        value, low, high = np.array(curve).T
+        value, low, high = np.array([kept.estimate for kept in answer.verdict.kept]).T
         axes.fill_between(places, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.plot(places, value, marker="o", color=colour, clip_on=False)
-        axes.axhline(answer.keep * sharp.value, color=colour, linestyle="--", linewidth=1)
+        axes.plot(places, [control.value for control in answer.controls], ".:", color=colour)
         if answer.passing:
             last = answer.passing[-1]
             axes.plot(
                 places[last], value[last], "o", ms=14, mfc="none", color=colour, clip_on=False
             )
+    axes.axhline(first.keep, color="0.3", linestyle="--", linewidth=1)
     every = np.s_[:: 1 + len(steps) // 13]
     labels = [
         f"{sweep.words(step)}\n{strength.streak:.1f} px"
@@ -68,10 +68,10 @@ def _plot(answers: list[Answer]) -> Figure:
     axes.set_xticks(places[every], labels[every])
     axes.set(
         xlabel=f"{sweep.noun.capitalize()} and streak, at {sweep.given}",
-        ylabel=first.task.metrics[first.metric]
+        ylabel=f"Share of the sharp images' {first.task.metrics[first.metric]}"
         if first.task.labelled
         else "Agreement with sharp predictions",
-        ylim=(0, None if first.task.labelled else 1.02),
+        ylim=(0, 0.02 + max(1, *(answer.kept.max() for answer in answers))),
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

@@ -31,6 +31,8 @@ class Task(ABC):
     names: Names
     confidence: float
     inverse_depth: bool
+    unlisted: tuple[int, ...] = ()
+    """The model's classes that the labels do not have."""
 
     things: ClassVar[str]
     """What a tally counts."""
@@ -40,6 +42,12 @@ class Task(ABC):
     """Its definition."""
     metrics: ClassVar[dict[str, str]]
     """With labels: names and titles. The first decides."""
+    benchmark: ClassVar[str]
+    """The title of what `against_chance` gives."""
+    near_chance: ClassVar[float] = 0.1
+    """A share of the way from chance to a perfect score."""
+    misreadings: ClassVar[str]
+    """The likely causes of a score near chance."""
 
     @abstractmethod
     def read(self, output: Any, size: Size) -> Any:
@@ -57,6 +65,14 @@ class Task(ABC):
     def scores(self, tallies: Sequence[Tally]) -> list[float]:
         """The values of `metrics`."""
 
+    @abstractmethod
+    def against_chance(self, tallies: Sequence[Tally]) -> tuple[float, float]:
+        """A score against the labels, and what it would be for a model that does not look."""
+
+    def clue(self, tallies: Sequence[Tally]) -> str | None:
+        """What the mistakes have in common, to help find a misreading."""
+        return None
+
     def summary(self, tallies: Sequence[Tally]) -> dict[str, float]:
         if self.labelled:
             return dict(zip(self.metrics, self.scores(tallies), strict=True))
@@ -66,9 +82,9 @@ class Task(ABC):
         total = joined(tallies, "total").sum()
         return float(joined(tallies, "kept").sum() / total) if total else np.nan
 
-    def counted(self, tallies: Sequence[Tally]) -> int:
-        """How many things the first metric is a plain share of; 0 if it is none."""
-        return 0
+    def weight(self, tally: Tally) -> float:
+        """How much an image counts in the metrics."""
+        return 1.0
 
 
 def things(classes: Any, sizes: Any, kept: Any, total: Any = 1) -> Tally:
@@ -81,6 +97,17 @@ def things(classes: Any, sizes: Any, kept: Any, total: Any = 1) -> Tally:
 
 def joined(tallies: Sequence[Tally], key: str) -> np.ndarray:
     return np.concatenate([tally[key] for tally in tallies])
+
+
+def commonest_mistake(true: np.ndarray, predicted: np.ndarray, counts: Any = 1) -> str | None:
+    """From the names of classes."""
+    wrong = true != predicted
+    pairs, places = np.unique(np.c_[true, predicted][wrong], axis=0, return_inverse=True)
+    if not len(pairs):
+        return None
+    totals = np.bincount(places.ravel(), np.broadcast_to(counts, len(true))[wrong])
+    label, answer = pairs[totals.argmax()].tolist()
+    return f"it most often says {answer!r:.40} where the labels say {label!r:.40}"
 
 
 def sketch(values: np.ndarray) -> np.ndarray:

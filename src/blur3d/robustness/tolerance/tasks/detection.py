@@ -26,6 +26,12 @@ class Detection(Task):
         f"the share of detections that are found again, with their class and an IoU of {MATCH_IOU}"
     )
     metrics: ClassVar = {"mAP": "mAP", "mAP50": "mAP at an IoU of 0.5"}
+    benchmark = metrics["mAP50"]
+    near_chance = 0.05  # Small objects seen from the air leave a sound detector about 0.1.
+    misreadings = (
+        "classes that are numbered otherwise (name the model's with --classes), boxes that are "
+        "not left, top, right and bottom in the image's pixels, or the wrong preprocessing"
+    )
 
     def read(self, output: Any, size: Size) -> Boxes:
         return boxes_of(output, self.names, size)
@@ -74,8 +80,11 @@ class Detection(Task):
         precision = np.ma.masked_less(judge.eval["precision"], 0)  # By IoU first.
         return [float(precision.mean()), float(precision[0].mean())]
 
-    def counted(self, tallies: Sequence[Tally]) -> int:
-        return 0 if self.labelled else len(joined(tallies, "total"))
+    def against_chance(self, tallies: Sequence[Tally]) -> tuple[float, float]:
+        return self.scores(tallies)[1], 0.0
+
+    def weight(self, tally: Tally) -> float:
+        return len(tally["total"])
 
 
 def _matches(due: Boxes, found: Boxes) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,14 @@ from sklearn.metrics import accuracy_score, jaccard_score
 
 from blur3d.robustness.datasets.base import IGNORE, Labels
 from blur3d.robustness.tolerance.outputs import Size, labels_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined, sketch, things
+from blur3d.robustness.tolerance.tasks.base import (
+    Tally,
+    Task,
+    commonest_mistake,
+    joined,
+    sketch,
+    things,
+)
 from blur3d.synth.warp import Warp
 
 _SMALLEST_REGION_PX = 25
@@ -23,6 +30,11 @@ class Segmentation(Task):
     agreeing = "its sharp masks, by mIoU"
     agreement = "the mIoU between the two predictions"
     metrics: ClassVar = {"mIoU": "mIoU", "accuracy": "pixel accuracy"}
+    benchmark = "mIoU over the labelled classes"
+    misreadings = (
+        "masks whose numbers are one off (see --reduce-labels), classes in another order (name "
+        "the model's with --classes, and the masks' in classes.txt), or the wrong preprocessing"
+    )
 
     def read(self, output: Any, size: Size) -> Labels:
         return labels_of(output, size)
@@ -45,13 +57,32 @@ class Segmentation(Task):
         true, predicted, pixels = joined(tallies, "confusions").T
         if not len(true):
             return [np.nan, np.nan]
+        classes = np.setdiff1d(np.union1d(true, predicted), self.unlisted)
         return [
-            jaccard_score(true, predicted, average="macro", sample_weight=pixels),
+            jaccard_score(true, predicted, labels=classes, average="macro", sample_weight=pixels),
             accuracy_score(true, predicted, sample_weight=pixels),
         ]
 
     def agreed(self, tallies: Sequence[Tally]) -> float:
         return self.scores(tallies)[0]
+
+    def against_chance(self, tallies: Sequence[Tally]) -> tuple[float, float]:
+        """Chance gives each class as many pixels as the model does, but anywhere."""
+        true, predicted, pixels = joined(tallies, "confusions").T
+        if not len(true):
+            return np.nan, np.nan
+        classes, shares = np.unique(true), pixels / pixels.sum()
+        due, given, right = (
+            np.bincount(each, shares * counts, IGNORE)[classes]
+            for each, counts in ((true, 1), (predicted, 1), (true, true == predicted))
+        )
+        score, chance = (np.mean(both / (due + given - both)) for both in (right, due * given))
+        return score, chance if len(classes) > 1 else 0.0
+
+    def clue(self, tallies: Sequence[Tally]) -> str | None:
+        true, predicted, pixels = joined(tallies, "confusions").T
+        names = np.array([self.names.get(n, str(n)) for n in range(IGNORE)])
+        return commonest_mistake(names[true], names[predicted], pixels)
 
 
 def _confusions(predicted: Labels, true: Labels) -> Int[np.ndarray, "pair 3"]:
