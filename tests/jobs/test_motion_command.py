@@ -10,8 +10,10 @@ import PIL.Image
 import pytest
 
 import blur3d
+from blur3d import Camera, Trajectory, Warp
 from blur3d.augment import Move
 from blur3d.io.images import read_image, write_image
+from blur3d.jobs.annotations import move_coco
 from blur3d.jobs.manifest import NAME, read_records
 
 SKEW = "--exposure", "1/1000", "--turn", 4, "--readout", 0.03
@@ -242,3 +244,12 @@ def test_a_manifest_of_format_3_replays_byte_for_byte_by_the_rules_of_its_time(c
         stated = "--depth-kind", "depth", "--transfer", "srgb"
         assert command("blur", *options, "-o", "srgb", *stated) == (0, "")
         assert Path("srgb/a.png").read_bytes() == made
+
+
+def test_a_coco_area_follows_the_stretch_of_the_rows():
+    nod = Trajectory([[0, 0, 0]] * 2, [[-0.02, 0, 0], [0.02, 0, 0]], readout=0.9)
+    thing = {"image_id": 1, "bbox": [30, 30, 40, 40], "area": 800}
+    content = {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [thing]}
+    move_coco(content, lambda _: Warp(nod, Camera(500, 500, 50, 50), (101, 101)))
+    assert abs(thing["area"] - 800) > 100
+    assert thing["area"] == pytest.approx(np.prod(thing["bbox"][2:]) / 2, rel=0.01)
