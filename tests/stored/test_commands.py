@@ -281,3 +281,17 @@ def test_the_blur_demo_runs_twice(run, state):
     assert run("demo blur")[0] == 0
     before = state()
     assert (run("demo blur")[0], state()) == (0, before)
+
+
+def test_another_programs_settings_do_not_make_a_folder_ours(run, state):
+    Path("mine/depth").mkdir(parents=True)
+    Path("mine/settings.json").write_text('{"theme": "dark"}')
+    np.save("mine/depth/a.npy", np.ones((2, 2)))
+    before = state()
+    assert refused(run(f"{EVALUATE} --cache mine --overwrite"), "holds other files")
+    assert state() == before
+
+
+def test_a_scene_saved_over_a_fit_leaves_one_file_of_tensors(capsys):
+    Scene.load("scene").save("scene", overwrite=True)
+    assert (len(list(Path("scene").glob("fields-*"))), capsys.readouterr().err) == (1, "")

@@ -38,7 +38,7 @@ def claim(
     path, settings = folder / SETTINGS, portable(settings, folder)
     files = list(walk(folder, outputs=True)) if folder.exists() else []
     has_work = any(_is_work(name) and name.partition("/")[0] != adopt for name in files)
-    if has_work and not path.exists():
+    if _is_foreign(path) or (has_work and not path.exists()):
         raise Blur3dError(f"{folder} already holds other files; give a new or empty folder")
     try:
         change = _change(portable(read_record(path), folder), settings) if path.exists() else None
@@ -91,6 +91,13 @@ def _change(stored: dict[str, Any], settings: dict[str, Any]) -> str | None:
     return next(
         (f"{key} ({old.get(key)!s:.40}, now {new.get(key)!s:.40})" for key in changed), None
     )
+
+
+def _is_foreign(path: Path) -> bool:
+    """Another program's settings are no record of ours, so nothing beside them may go."""
+    if not path.exists() or (path.parent / MARK).exists():
+        return False
+    return _KEY.encode() not in path.read_bytes()
 
 
 def _is_work(name: str) -> bool:

@@ -29,14 +29,20 @@ _BUILDERS = {1: format_1.build, VERSION: layout.build}
 
 def save_new_scene(scene: Scene, folder: Path, overwrite: bool) -> None:
     index, content = _serialise(scene, folder, {})
-    with guard(Folder(folder, f"{re.escape(INDEX)}|{_TENSORS}"), overwrite=overwrite) as writing:
+    with guard(Folder(folder, re.escape(INDEX)), overwrite=overwrite) as writing:
         _write(index, content, writing.drafts[0])
+    _remove_other_tensors(folder, index)
 
 
 def save_scene(scene: Scene, folder: Path, fit: dict[str, Any]) -> None:
     """Into a folder that the fit has claimed. An old scene is whole until the new one is."""
     index, content = _serialise(scene, folder, fit)
     _write(index, content, folder)
+    _remove_other_tensors(folder, index)
+
+
+def _remove_other_tensors(folder: Path, index: dict[str, Any]) -> None:
+    """Only a scene names a file by such a digest."""
     for old in list(folder.iterdir()):
         if re.fullmatch(_TENSORS, old.name) and old.name != index["tensors"]:
             old.unlink()
