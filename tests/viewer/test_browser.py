@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+import threading
 import time
 
 import numpy as np
@@ -10,13 +11,20 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from blur3d.cli import main
 from blur3d.deblur import markers_of
+from blur3d.deblur.outputs.motion_summary import with_error
+from blur3d.viewer import Viewer
+from blur3d.viewer.pictures import depth_colours
 
 ARM_GREEN, CAMERA_BLUE, PLATE = (56, 232, 56), (0, 150, 230), (90, 60, 120)
 PATIENCE_S = 90
 FEW_FRAMES = """
 window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 120);
 window.cancelAnimationFrame = clearTimeout;
+const sheet = new CSSStyleSheet();
+sheet.replaceSync(".mantine-Notifications-root { display: none }");
+document.adoptedStyleSheets = [sheet];
 """
 
 
@@ -34,11 +42,10 @@ def browser():
 
 @pytest.fixture
 def page(browser, viewer):
-    with browser.new_page(viewport={"width": 800, "height": 640}) as page:
+    with browser.new_page(viewport={"width": 800, "height": 640}, has_touch=True) as page:
         page.set_default_timeout(1000 * PATIENCE_S)
         page.add_init_script(FEW_FRAMES)  # WebGL in software would take both cores.
         page.goto(f"{viewer.url}?fixedDpr=1")
-        page.add_style_tag(content=".mantine-Notifications-root { display: none }")
         says(page, "0.350 s, sharp, .* refined")
         yield page
 
@@ -95,6 +102,13 @@ def test_looking_around_and_comparing_with_what_was_filmed(page, viewer):
         )
     )
     assert np.quantile(where(page, PLATE)[:, 0], 0.01) > 235
+    before = len(where(page, ARM_GREEN))
+    page.mouse.move(*arm)
+    page.mouse.wheel(0, -300)
+    eventually(lambda: len(where(page, ARM_GREEN)) > 2.5 * before)
+    assert abs(where(page, ARM_GREEN) - arm).max(1).min() < 9
+    stands_at(page, "cam02")
+    assert np.quantile(where(page, (0, 90, 255))[:, 0], 0.99) == pytest.approx(236, abs=9)
     page.get_by_role("button", name="Flip").click()
     says(page, "s, filmed, frame 9")
     page.get_by_role("button", name="Flip").click()
@@ -113,6 +127,12 @@ def test_looking_around_and_comparing_with_what_was_filmed(page, viewer):
     page.get_by_role("button", name="Reset View").click()
     page.locator(".tabler-icon-arrow-back").click()
     stands_at(page, "(the whole rig)")
+    eventually(lambda: min(len(where(page, c)) for c in depth_colours(np.array([0.1, 0.9]))) > 99)
+
+    width = page.locator("canvas").first.bounding_box()["width"]
+    page.get_by_label("Collapse panel area").click()
+    eventually(lambda: page.locator("canvas").first.bounding_box()["width"] > width + 200)
+    expect(page.get_by_text("The server has stopped")).to_be_hidden()
 
 
 def test_measuring_and_playing(page, viewer, tmp_path):
@@ -123,27 +143,27 @@ def test_measuring_and_playing(page, viewer, tmp_path):
     choose(page, "Look from", "cam00")
     front = ball.position(0.3525) - 3.6 * view.rotation[:, 2]
     eventually(lambda: len(where(page, (20, 21, 23))) > 99_999)
-    page.mouse.click(*spot(page, view, front))
+    page.mouse.click(*spot(page, view, ball.position(0.3525) + 12 * view.rotation[:, 1]))
+    says(page, "Nothing that moves is there")
+    page.mouse.dblclick(*spot(page, view, front))
     says(page, "point1: ")
+    expect(page.get_by_text("Nothing that moves is there")).to_be_hidden()
+    page.mouse.click(*spot(page, view, front + 2 * view.rotation[:, 0]))
+    says(page, "point2: ")
+    choose(page, "Remove", "point2")
+    expect(page.get_by_text("point2: ")).to_be_hidden()
     with page.expect_download() as download:
         page.get_by_role("button", name="Save points").click()
     (marker,) = markers_of(scene, download.value.path())
     assert np.linalg.norm(marker.moving.position(0.3525) - front) < 0.4
 
-    choose(page, "A click", "ends a length")
-    pixels, depth = np.array([[20, 38], [32, 38]]), scene.render(view, 0.35).depth
-    ends = view.position + view.directions(pixels) * depth[38, [20, 32], None]
-    length = np.linalg.norm(ends[1] - ends[0])
-    for end, said in zip(
-        ends, ("Click the other end", rf"Length: {int(length)}\.\d+ units"), strict=True
-    ):
-        page.mouse.click(*spot(page, view, end))
-        says(page, said)
-    page.get_by_label("True length, m").fill(f"{0.205 * length:.3f}")
-    says(page, r"--unit 0\.20")
-    says(page, r"object 0: 11\.\d ± .* m/s")
-
-    page.get_by_label("True length, m").blur()
+    box = page.locator(".mantine-NumberInput-input").first
+    box.fill("99")
+    expect(box).to_have_value("11")
+    box.fill("1")
+    box.press("Enter")
+    expect(box).to_have_value("4")
+    box.fill("7")
     time.sleep(1)  # Of changes that come close together, viser sends only the last.
     page.get_by_role("checkbox", name="Play").click()
     says(page, "coarse|0.[4-5].. s")
@@ -161,7 +181,67 @@ def test_measuring_and_playing(page, viewer, tmp_path):
     expect(frame).not_to_have_attribute("aria-valuenow", held)
 
 
-def test_a_phone_sees_all_cameras_above_the_panel_and_is_told_of_a_stop(page, viewer):
+def test_a_length_sets_the_scale_and_outlasts_the_server(page, viewer, tmp_path):
+    scene, view = viewer.scene, viewer.scene.camera("cam00")
+    centre, field = scene.objects[0].position(0.35), page.get_by_label("True length, m")
+    choose(page, "Look from", "cam00")
+    choose(page, "A click", "ends a length")
+    eventually(lambda: len(where(page, (20, 21, 23))) > 99_999)
+    page.mouse.click(*spot(page, view, centre - 4.8 * view.rotation[:, 1]))  # Just off the ball.
+    says(page, "One end lies on object 0 in frame 7. Click the other")
+    page.mouse.dblclick(*spot(page, view, centre + 3.4 * view.rotation[:, 1]))
+    says(page, r"Length: 7\.[6-9]\d ± 0\.[3-6]\d? units")  # 7.2, and the splats' own width.
+    says(page, "Both ends lie on object 0")
+    field.press_sequentially("0.0427")
+    says(page, "Length: 0.0427 m")
+
+    told = page.get_by_text("--unit-error").inner_text()
+    options = re.search(r"--unit \S+ --unit-error \S+", told)[0].split()
+    assert float(options[1]) == pytest.approx(0.0427 / 7.8, rel=0.03)
+    scene.save(tmp_path / "scene")
+    assert main(["motion", f"{tmp_path}/scene", *options, "-o", f"{tmp_path}/m.csv"]) == 0
+    speed, error = np.loadtxt(tmp_path / "m.csv", delimiter=",", skiprows=1, usecols=(9, 10))[3]
+    assert error / speed > float(options[3]) > 0.04
+    says(page, f"object 0: {with_error(speed, error)} m/s")
+
+    choose(page, "A click", "follows a point")
+    eventually(lambda: "follows a point" in page.evaluate("JSON.stringify(sessionStorage)"))
+    page.mouse.click(*spot(page, view, centre))
+    says(page, "point1: .* m/s")
+    port, sockets = viewer.server.get_port(), []
+    page.on("websocket", lambda socket: sockets.append(socket))
+    viewer.stop()
+    says(page, "The server has stopped")
+    page.wait_for_timeout(2500)
+    assert not sockets  # Each one that fails would delay the next.
+    again = Viewer(scene, port)
+    (thread := threading.Thread(target=again.run)).start()
+    try:
+        expect(page.get_by_text("The server has stopped")).to_be_hidden()
+        assert sockets
+        for reloads in False, True:
+            if reloads:
+                page.reload()
+            says(page, "point1: .* m/s")
+            says(page, f"object 0: {with_error(speed, error)} m/s")
+            stands_at(page, "cam00")
+            expect(field).to_have_value("0.0427")
+        choose(page, "A click", "ends a length")
+        eventually(lambda: "ends a length" in page.evaluate("JSON.stringify(sessionStorage)"))
+        for x in 100, 300:
+            page.mouse.click(x, 450)
+            says(page, "end.? lies? on the background")
+        says(page, r"Length: 0\.1\d+ ± 0\.0\d+ m")
+        expect(field).to_have_value("")
+        page.get_by_role("button", name="Clear").click()
+        says(page, "object 0: .* units/s")
+        expect(page.get_by_text(re.compile("point1|--unit|Length"))).to_have_count(0)
+    finally:
+        again.stop()
+        thread.join()
+
+
+def test_a_phone_sees_all_cameras_above_the_panel_and_taps_them(page, viewer):
     page.set_viewport_size({"width": 390, "height": 720})
 
     def all_is_in_view():
@@ -173,6 +253,13 @@ def test_a_phone_sees_all_cameras_above_the_panel_and_is_told_of_a_stop(page, vi
         )
 
     eventually(all_is_in_view)
-    expect(page.get_by_text("The server has stopped")).to_be_hidden()
-    viewer.stop()
-    says(page, "The server has stopped")
+    (own,) = viewer.pages.values()
+    eventually(lambda: own.client.camera.image_width == 390)
+    time.sleep(1)
+    cameras = where(page, CAMERA_BLUE)
+    page.touchscreen.tap(*cameras[cameras[:, 0] < cameras[:, 0].min() + 25].mean(axis=0))
+    stands_at(page, "cam01")
+    says(page, "390×3.., refined")
+    view, ball = viewer.scene.camera("cam01"), viewer.scene.objects[0]
+    page.touchscreen.tap(*spot(page, view, ball.position(0.35) + 5 * view.rotation[:, 1]))
+    says(page, "point1: ")

@@ -37,7 +37,7 @@ def test_each_camera_shows_its_own_frame_and_a_lost_one_is_said(moved):
     early, usual = (footage.take(name, 0.31) for name in ("cam02", "cam01"))
     assert (early.number, usual.number, early.time) == (8, 6, pytest.approx(0.3))
     (folder / "cam01/6.png").unlink()
-    (shown, words), (_, excuse) = (
+    (shown, words, _), (_, excuse, _) = (
         picture(scene, footage, scene.camera(t.camera), t.time, Look(FILMED, t.camera, t, 1))
         for t in (early, usual)
     )

@@ -4,12 +4,15 @@ import threading
 import time
 from pathlib import Path
 
+import viser
+
 from blur3d.deblur.measure import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.viewer.footage import Footage
+from blur3d.viewer.memory import key_of
 from blur3d.viewer.page import Page
-from blur3d.viewer.server import HOST, LocalServer
+from blur3d.viewer.server import HOST, LocalServer, tell
 from blur3d.viewer.stations import Stations
 
 _POLL_S = 0.02
@@ -24,7 +27,7 @@ class Viewer:
     def __init__(self, scene: Scene, port: int = 8080, capture: Path | str | None = None) -> None:
         if not 0 <= port <= 65535:
             raise Blur3dError(f"--port lies between 0 and 65535, not {port}")
-        self.scene, self._stations = scene, Stations(scene)
+        self.scene, self._stations, self._key = scene, Stations(scene), key_of(scene)
         self._footage = Footage.find(scene, None if capture is None else Path(capture))
         self._centres = [Marker(scene, number) for number in range(len(scene.objects))]
         name = scene.files[0].parent.name if scene.files else "scene"
@@ -47,7 +50,13 @@ class Viewer:
 
     def _update(self) -> bool:
         self.pages = {
-            key: self.pages.get(key) or Page(client, self._stations, self._footage, self._centres)
+            key: self.pages.get(key) or self._open(client)
             for key, client in self.server.get_clients().items()
         }
         return sum(page.update(time.monotonic()) for page in self.pages.values()) > 0
+
+    def _open(self, client: viser.ClientHandle) -> Page:
+        page = Page(client, self._stations, self._footage, self._centres, self._key)
+        self.server.listen(client, page.hear)
+        tell(client, "recall", self._key)
+        return page

@@ -7,6 +7,8 @@ import numpy as np
 
 from blur3d.viewer.chart import INK
 
+WARNING = "#ffc266"
+
 
 def paragraph(text: str, ink: str = INK, size: float = 0.8) -> str:
     style = f"font-size:{size}em;margin:6px 10px;color:{ink};overflow-wrap:anywhere"

@@ -1,9 +1,11 @@
 """What is drawn over the rendered picture: the cameras, and the paths coloured by speed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import product
 
+import cv2
 import numpy as np
 import viser
 from jaxtyping import Float, UInt8
@@ -12,11 +14,15 @@ from matplotlib import colormaps
 from blur3d.colour import to_linear
 from blur3d.deblur.measure import Marker
 from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.viewer.display import Display
 
 _SAMPLES_A_FRAME = 4
 _MOST_SAMPLES = 4000
 _MOST_NAMES = 24
+_LABEL = 0.0, -0.1, 0.0
+"""Where a camera's name stands, in its own frame."""
+_LETTER_PX, _LINE_PX = (7, 17), 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,30 +64,66 @@ def add_path(
     return api.add_line_segments(name, *pairs, thickness=3, thickness_units="screen")
 
 
-def add_cameras(
-    api: viser.SceneApi, scene: Scene, display: Display, visit: Callable[[str], None]
-) -> dict[str, viser.CameraFrustumHandle]:
-    """Held-out cameras are orange. A click on one calls `visit` with its name."""
-    frustums = {}
-    for number, (name, view) in enumerate(scene.cameras.items()):
-        frustums[name] = frustum = api.add_camera_frustum(
-            f"/cameras/{number}",
-            fov=2 * math.atan(view.height / 2 / view.camera.fy),
-            aspect=view.width / view.height,
-            scale=0.12 if len(scene.cameras) <= 8 else 0.08,
-            thickness=3,
-            thickness_units="screen",
-            color=(255, 90, 0) if name in scene.held_out else (0, 110, 255),
-            wxyz=display.quat_wxyz(view.world_from_camera),
-            position=display.points(view.position),
-        )
-        frustum.on_click(lambda _, name=name: visit(name))  # type: ignore[misc]
-        if number % -(-len(scene.cameras) // _MOST_NAMES) == 0:
-            api.add_label(
-                f"/cameras/{number}/name",
-                name,
-                position=(0, -0.1, 0),
-                anchor="bottom-center",
-                font_screen_scale=0.8,
+def add_dot(
+    api: viser.SceneApi, name: str, position: np.ndarray, ink: str
+) -> viser.LineSegmentsHandle:
+    """A line of next to no length, since a point would grow as the view comes closer."""
+    ends, colour = np.array([[[0, 0, 0], [1e-4] * 3]]), np.array(list(bytes.fromhex(ink[1:])))
+    colours = np.tile(_as_light(colour), (1, 2, 1))
+    return api.add_line_segments(
+        name, ends, colours, thickness=9, thickness_units="screen", position=position
+    )
+
+
+class Cameras:
+    """The capture's cameras, drawn as pyramids with their names. Held-out ones are orange."""
+
+    def __init__(self, api: viser.SceneApi, scene: Scene, display: Display) -> None:
+        self._frustums, self._corners, self._labels = {}, {}, {}
+        size = 0.12 if len(scene.cameras) <= 8 else 0.08
+        for number, (name, view) in enumerate(scene.cameras.items()):
+            across, tall = view.width / 2 / view.camera.fy, view.height / 2 / view.camera.fy
+            self._frustums[name] = api.add_camera_frustum(
+                f"/cameras/{number}",
+                fov=2 * math.atan(tall),
+                aspect=across / tall,
+                scale=size,
+                thickness=3,
+                thickness_units="screen",
+                color=(255, 90, 0) if name in scene.held_out else (0, 110, 255),
+                wxyz=display.quat_wxyz(view.world_from_camera),
+                position=display.points(view.position),
             )
-    return frustums
+            base = np.array(list(product((-across, across), (-tall, tall), [1])))
+            base *= size / np.cbrt(across * tall / 3)  # viser's scale is a cube's of its volume.
+            own = np.vstack([_LABEL, np.zeros(3), base]) / display.scale
+            label, *corners = view.position + own @ view.rotation.T
+            self._corners[name] = np.array(corners)
+            if number % -(-len(scene.cameras) // _MOST_NAMES) == 0:
+                self._labels[name] = label
+                api.add_label(
+                    f"/cameras/{number}/name",
+                    name,
+                    position=_LABEL,
+                    anchor="bottom-center",
+                    font_screen_scale=0.8,
+                )
+
+    def show(self, names: Collection[str]) -> None:
+        for name, frustum in self._frustums.items():
+            frustum.visible = name in names
+
+    def at(self, screen: Viewpoint, pixel: Float[np.ndarray, " 2"]) -> str | None:
+        """The one whose name or pyramid is drawn at a pixel of the screen."""
+        shown = [name for name, frustum in self._frustums.items() if frustum.visible]
+        for name in (name for name in shown if name in self._labels):
+            ((x, y),) = pixel - screen.project(self._labels[name][None])[0]
+            if abs(x) <= _LETTER_PX[0] * (len(name) + 1) / 2 and -_LETTER_PX[1] <= y <= 0:
+                return name
+        gaps = {}
+        for name in shown:
+            corners, depths = screen.project(self._corners[name])
+            hull = cv2.convexHull(corners.astype(np.float32))
+            if depths.min() > 0 and cv2.pointPolygonTest(hull, pixel.tolist(), True) > -_LINE_PX:
+                gaps[math.dist(corners.mean(axis=0), pixel)] = name
+        return gaps[min(gaps)] if gaps else None

@@ -7,7 +7,7 @@ from blur3d.deblur.outputs.motion_summary import figure
 from blur3d.deblur.scene.scene import Scene
 from blur3d.viewer.footage import Footage
 from blur3d.viewer.markup import colour_key, paragraph
-from blur3d.viewer.pictures import BLURRED, DEPTH, FILMED, SHARP, WIPE
+from blur3d.viewer.pictures import BLURRED, DEPTH, FILMED, SHARP, WIPE, depth_colours
 from blur3d.viewer.stations import ELSEWHERE, WHOLE_RIG
 
 _RATES = {"1/16": 1 / 16, "1/8": 1 / 8, "1/4": 1 / 4, "1/2": 1 / 2, "real time": 1.0}
@@ -55,16 +55,22 @@ class Panel:
             for value in self.frame.min, self.frame.max, frame:  # viser sends only changes.
                 self.frame.value = value  # type: ignore[misc]
 
-    def report(self, time: float, picture: str, measured: Scene) -> None:
-        """Says what the picture shows. Depths are given in the units of `measured`."""
-        when = f"{time:.3f} s" if measured.clock.unit == "second" else f"frame {time:.2f}"
-        self.status.content = paragraph(f"{when}, {picture}")
+    def hold_to_range(self) -> None:
+        """While typing, a number may be too small on its way to a right one, but not too large."""
+        for slider in self.frame, self.wipe:
+            if slider.value > slider.max:
+                slider.value = slider.max  # type: ignore[misc]
+
+    def report(self, time: float, words: str, depths: np.ndarray | None, unit: str) -> None:
+        """Says what the picture shows, and which two depths its colours span."""
+        when = f"{time:.3f} s" if self._scene.clock.unit == "second" else f"frame {time:.2f}"
+        self.status.content = paragraph(f"{when}, {words}")
         self.wipe.visible = self.mode.value == WIPE
-        self._depth_key.visible = self.mode.value == DEPTH
-        depths = measured.reddest_depth / np.linspace(1, 1e-6, 13)
-        labels = [*map(figure, depths[:-1:3]), "∞"]
-        colours = measured.depth_picture(depths[None])[0]
-        self._depth_key.content = colour_key(f"Depth, in {measured.length_unit}:", colours, labels)
+        self._depth_key.visible = depths is not None
+        if depths is not None:
+            labels = list(map(figure, np.geomspace(depths[0], depths[1], 5)))
+            colours = depth_colours(np.linspace(0, 1, 13))
+            self._depth_key.content = colour_key(f"Depth, in {unit}:", colours, labels)
 
 
 def add_notes(gui: viser.GuiApi, scene: Scene, footage: Footage | None) -> None:

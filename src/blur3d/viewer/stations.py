@@ -1,11 +1,12 @@
 """The places to look from: each camera, and one that shows the whole rig."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import viser
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
@@ -13,9 +14,16 @@ from blur3d.viewer.display import DISTANCE, Display
 
 WHOLE_RIG, ELSEWHERE = "(the whole rig)", "(your own view)"
 _MARGIN = 1.2
-_SAME_PLACE, _SAME_WAY = 5e-3, math.cos(2e-3)
+_SAME_PLACE, _MOST_ZOOM = 5e-3, 12
 
 Vector = Float[np.ndarray, " 3"]
+
+
+def go(client: viser.ClientHandle, eye: ArrayLike, target: ArrayLike, up: ArrayLike) -> None:
+    with client.atomic():
+        client.camera.position = np.array(eye)
+        client.camera.look_at = np.array(target)
+        client.camera.up_direction = np.array(up)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +40,33 @@ class Station:
         return 2 * math.atan(max(self.tangents[0] / aspect, self.tangents[1]))
 
     def holds(self, camera: viser.CameraHandle) -> bool:
-        mine, its = self.target - self.eye, camera.look_at - camera.position
-        is_aimed = mine @ its > _SAME_WAY * np.linalg.norm(mine) * np.linalg.norm(its)
-        return bool(is_aimed and math.dist(self.eye, camera.position) < _SAME_PLACE)
+        """Turning the browser's camera moves it too, unless it is zoomed."""
+        return math.dist(self.eye, camera.position) < _SAME_PLACE
+
+    def zoomed(self, zoom: "Zoom") -> "Station":
+        """From the same eye, so that it shows a part of the same picture."""
+        ahead = self.target - self.eye
+        right = np.cross(ahead, self.up)
+        axes = np.array([right, np.cross(ahead, right)])
+        axes *= np.linalg.norm(ahead) / np.linalg.norm(axes, axis=1, keepdims=True)
+        across, tall = np.divide(self.tangents, zoom.factor)
+        return replace(self, target=self.target + zoom.aim @ axes, tangents=(across, tall))
+
+
+@dataclass(frozen=True)
+class Zoom:
+    factor: float = 1.0
+    aim: tuple[float, float] = (0.0, 0.0)
+    """The middle of the window, on the camera's plane z = 1."""
+
+    def about(self, share: np.ndarray, more: float, station: Station, aspect: float) -> "Zoom":
+        """What lies at this share of the window stays there, while the picture fills the window."""
+        factor = float(np.clip(self.factor * more, 1, _MOST_ZOOM))
+        half = math.tan(station.fov(aspect) / 2) * np.array([aspect, 1])
+        aim = self.aim + (2 * share - 1) * half * (1 / self.factor - 1 / factor)
+        room = (station.tangents - half / factor).clip(min=0)
+        x, y = aim.clip(-room, room).tolist()
+        return Zoom(factor, (x, y))
 
 
 class Stations:
@@ -55,13 +87,6 @@ class Stations:
 
     def nearest_camera(self, position: Vector) -> str:
         return min(self.scene.cameras, key=lambda name: math.dist(self.all[name].eye, position))
-
-    def go(self, client: viser.ClientHandle, name: str) -> None:
-        station, camera = self.all[name], client.camera
-        with client.atomic():
-            camera.position = station.eye
-            camera.look_at = station.target
-            camera.up_direction = station.up
 
     def _at(self, view: Viewpoint) -> Station:
         """Its up keeps the camera's roll, and is near the world's so that orbits feel level."""

@@ -118,7 +118,7 @@ def test_trc_and_c3d_hold_the_same_tracks_with_gaps(filmed_scene, points, tmp_pa
 @given(st.integers(0, 2999), st.floats(0.6, 6.4))
 def test_a_picked_point_is_where_it_was_picked(busy_scene, splat, count):
     place = busy_scene.world.points(busy_scene.movers.bodies[1].posed(count)[splat, :3, 3].numpy())
-    number, offset = picking.at_place(busy_scene, place, count)
+    number, offset, _ = picking.at_place(busy_scene, place, count)
     found = Marker(busy_scene, number, "a", offset).moving.position(busy_scene.clock.seconds(count))
     assert number == 1
     assert np.linalg.norm(found - place) < 0.07

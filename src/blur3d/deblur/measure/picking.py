@@ -1,5 +1,6 @@
 """From a place in the world or in a picture to the point of an object that is there."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +9,21 @@ from jaxtyping import Float
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from blur3d.deblur.kernels.raster import TILE
-from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.filming import Takes
-from blur3d.deblur.model.splats import CENTRE, OPACITY
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 
-_SLACK_PX = 4
+SLACK_PX = 4
 _DEEPEST = 0.3
 """In reaches of a bending body: how far from its skin a point may lie, as a joint does."""
 _PATCH = 24
 """Splats whose mean stands for a place on the surface."""
+_OUTLINE = 0.15
+"""The opacity at the tip of a 55° corner: a blurred outline has the share that its angle has."""
+_THINNEST_PX = 0.15
+"""Added to every splat, since many are flat."""
+_STEPS_TO_RIM = 16
 
 
 class Pick(NamedTuple):
@@ -28,6 +31,8 @@ class Pick(NamedTuple):
     """Of the object."""
     offset: tuple[float, float, float]
     """In its frame."""
+    spread: float = 0.0
+    """For a click, the deviation in depth of what the pixel shows, in the capture's units."""
 
 
 def at_place(scene: Scene, place: Float[np.ndarray, " 3"], count: float) -> Pick | None:
@@ -37,39 +42,42 @@ def at_place(scene: Scene, place: Float[np.ndarray, " 3"], count: float) -> Pick
     for number, body in _present(scene, count):
         solid = _solid(body)
         gaps = (body.posed(count, solid)[CENTRE] - point).norm(dim=1)
-        allowed = body.reach * (_DEEPEST if body.bends else 1) + _SLACK_PX * body.pixel
+        allowed = body.reach * (_DEEPEST if body.bends else 1) + SLACK_PX * body.pixel
         if gaps.min() <= allowed:
             near[float(gaps.min())] = _pick(scene, number, int(solid[gaps.argmin()]), point, count)
     return near[min(near)] if near else None
 
 
 def at_pixel(
-    scene: Scene, view: Viewpoint, pixel: Float[np.ndarray, " 2"], count: float
+    scene: Scene,
+    view: Viewpoint,
+    pixel: Float[np.ndarray, " 2"],
+    count: float,
+    slack_px: float = SLACK_PX,
 ) -> Pick | None:
-    """What a pixel shows. A click just beside an object, or on its streak, takes its rim."""
-    if not (present := _present(scene, count)):
-        return None
-    inner, far = scene.world.normalised(view), np.zeros((TILE, TILE))
-    far[0, 0] = np.inf
-    corner = inner.part(pixel[0], pixel[1], TILE, TILE)
-    (drawing,) = Takes.of(corner, count).draw([body for _, body in present], Blur(), [far], 1, 1)
-    owners = np.concatenate([np.c_[np.full(len(b.splats), n), : len(b.splats)] for n, b in present])
-    if drawing.layer[0, 0, 3] > 0.5:
-        order = np.argsort(drawing.depths)
-        chosen = order[np.searchsorted(drawing.seen[order].cumsum(), drawing.seen.sum() / 2)]
-        point = inner.position + inner.directions(pixel) * drawing.depths[chosen]
-        number, splat = owners[chosen].tolist()
-        return _pick(scene, number, splat, torch.tensor(point).float(), count)
-    misses = {}
-    for number, body in present:
-        solid, shutter = _solid(body), scene.movers.blur.shutter.item()
-        now, later = (body.posed(time, solid)[CENTRE] for time in (count, count + shutter / 2))
-        pixels, ends = (inner.project(points.double().numpy())[0] for points in (now, later))
+    """What a pixel shows. A click just beside an object, or on its streak, takes its outline."""
+    inner, shutter = scene.world.normalised(view), scene.movers.blur.shutter.item()
+    found: dict[tuple[float, float], Pick] = {}
+    for number, body in _present(scene, count):
+        splats, solid = body.posed(count).double().numpy(), _solid(body)
+        later = body.posed(count + shutter / 2, solid)[CENTRE].double().numpy()
+        pixels, ends = inner.project(splats[CENTRE][solid])[0], inner.project(later)[0]
         gaps = np.linalg.norm(pixels - pixel, axis=1)
-        index = int(gaps.argmin())
-        if gaps[index] <= _SLACK_PX + np.linalg.norm(ends[index] - pixels[index]):
-            misses[gaps[index]] = _pick(scene, number, int(solid[index]), now[index], count)
-    return misses[min(misses)] if misses else None
+        nearest = int(gaps.argmin())
+        is_beside = gaps[nearest] <= slack_px + np.linalg.norm(ends[nearest] - pixels[nearest])
+        steps = np.linspace(pixel, pixels[nearest], _STEPS_TO_RIM) if is_beside else [pixel]
+        for step, at in enumerate(steps):
+            ray = inner.directions(at)
+            order, depths, weights = _along(splats, inner.position, ray, body.pixel)
+            if weights.sum() >= _OUTLINE or (step == _STEPS_TO_RIM - 1 and weights.any()):
+                middle = np.searchsorted(weights.cumsum(), weights.sum() / 2)
+                point = torch.tensor(inner.position + depths[middle] * ray).float()
+                pick = _pick(scene, number, int(order[middle]), point, count)
+                variance = np.average(np.square(depths - depths[middle]), weights=weights)
+                deviation = float(np.sqrt(variance) * scene.world.scale)
+                found[math.dist(at, pixel), depths[middle]] = pick._replace(spread=deviation)
+                break
+    return found[min(found)] if found else None
 
 
 def spread(scene: Scene, number: int, count: int) -> list[Pick]:
@@ -86,6 +94,26 @@ def spread(scene: Scene, number: int, count: int) -> list[Pick]:
         picks.append(Pick(number, (x, y, z)))
         gaps = np.minimum(gaps, np.linalg.norm(places - (x, y, z), axis=1))
     return picks
+
+
+def _along(
+    splats: Float[np.ndarray, "splat 4 4"], eye: np.ndarray, ray: np.ndarray, pixel: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The splats on a ray from the nearest on, the depth at which each is densest, and its share.
+
+    That depth is where the ray meets a flat splat. Its centre's would lie inside every corner.
+    """
+    offsets, sizes = splats[CENTRE] - eye, np.linalg.norm(splats[AXES], axis=(1, 2))
+    gaps = np.linalg.norm(np.cross(offsets, ray), axis=1) / np.linalg.norm(ray)
+    (near,) = np.nonzero((gaps < 3 * sizes + pixel) & (offsets @ ray > 0))
+    axes, offsets = splats[near][AXES], offsets[near]
+    precisions = np.linalg.inv(axes @ axes.mT + (_THINNEST_PX * pixel) ** 2 * np.eye(3))
+    depths = np.vecdot(precisions @ ray, offsets) / (ray @ precisions @ ray)
+    misses = offsets - depths[:, None] * ray
+    densities = np.exp(-np.einsum("ni,nij,nj->n", misses, precisions, misses) / 2)
+    order = np.argsort(depths)
+    alphas = (splats[near][OPACITY] * densities)[order].clip(max=0.99)
+    return near[order], depths[order], alphas * np.cumprod(1 - alphas) / (1 - alphas)
 
 
 def _present(scene: Scene, count: float) -> list[tuple[int, Body]]:

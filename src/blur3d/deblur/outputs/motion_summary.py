@@ -101,9 +101,13 @@ def _top_speed(scene: Scene, marker: Marker) -> str:
 
 
 def speed_in_words(scene: Scene, value: float, error: float) -> str:
+    return f"{with_error(value, error)} {scene.speed_unit}"
+
+
+def with_error(value: float, error: float) -> str:
     """The error ends at the value's last digit, or has one digit if it is smaller."""
     lead = np.diff(np.floor(np.log10(np.maximum([error, value], 1e-30))))[0]
-    return f"{figure(value)} ± {figure(error, int(np.clip(3 - lead, 1, 3)))} {scene.speed_unit}"
+    return f"{figure(value)} ± {figure(error, int(np.clip(3 - lead, 1, 3)))}"
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -206,6 +206,10 @@ class Scene:
         levels = light.clamp_(0, 1).mul_(_LEVELS - 1).add_(0.5).short().numpy()
         return Rendering(_SRGB.take(levels), (self.world.scale / disparity).numpy())
 
+    def static_depth(self, view: Viewpoint, near: float = 0.0) -> Float[np.ndarray, "height width"]:
+        """As `render` gives it, but without what moves."""
+        return (self.world.scale / self._static(view, near)[1][1]).numpy()
+
     @property
     def reddest_depth(self) -> float:
         return 0.35 * self.backdrop.distance * self.world.scale
