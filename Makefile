@@ -2,7 +2,7 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= $(or $(shell pyenv prefix 3.13 2>/dev/null),3.13)
 BIN := .venv/bin
 
-.PHONY: test quick lint demo reference bounds lowest newest
+.PHONY: test quick lint demo reference graphs bounds lowest newest
 
 test: lint .venv/kernels
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -21,6 +21,9 @@ demo: .venv/kernels
 
 reference: .venv/installed
 	$(BIN)/python docs/reference.py
+
+graphs: .venv/installed
+	$(BIN)/python tools/export_network.py
 
 # The tests that need no PyTorch, at both ends of the ranges in pyproject.toml.
 bounds: lowest newest

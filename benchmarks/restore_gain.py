@@ -1,37 +1,29 @@
-"""What `blur3d restore` gains on real and rendered video, and what it costs, with default options.
+"""What `blur3d restore` gains on real and rendered video, and what it costs.
 
     python benchmarks/restore_gain.py --work WORK
 
-Real clips are blurred and scored by the reference data's tools/real_blur.py.
+The tuning clips and the held-out ones are printed apart.
 """
 
+import csv
 import re
-import runpy
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import tyro
+from restore_clips import HELD_OUT, TUNING, Clip, clip, tool
 
-from blur3d.io.images import read_image, read_mask
 from blur3d.io.video import probe_video, read_video
+from blur3d.restore.pixels import warped
 
-# name: source, frames averaged, frames apart, shrinking, CRF
-MADE = {
-    "hand": ("hand/hand.mp4", 3, 4, 2, None),
-    "hand-full-shutter": ("hand/hand.mp4", 3, 3, 3, 18),
-    "hand-long": ("hand/hand.mp4", 5, 7, 3, None),
-    "lab-half-shutter": ("lab/videos/cam03.mp4", 3, 6, 4, None),
-    "lab-long": ("lab/videos/cam02.mp4", 7, 7, 3, 18),
-    "hand-720": ("hand/hand.mp4", 5, 6, 1, 18),
-    "unseen-hand": ("hand/hand.mp4", 3, 7, 2, 18),
-    "unseen-lab-small": ("lab/videos/cam01.mp4", 5, 8, 6, None),
-    "unseen-lab-540": ("lab/videos/cam04.mp4", 3, 4, 2, 18),
-    "unseen-lab-1080": ("lab/videos/cam01.mp4", 5, 5, 1, 18),
-}
-RENDERED = "athlete", "slide", "bounce", "pair", "helix", "spin", "flex", "ring"
+SHARP = "phone-indoors02", "handheld-windmill", "gait-walk"
+"""Held-out clips whose truth is also restored, and should stay as it is."""
+HANDHELD_FRAMES = range(41, 51)
 # A small process in between, since a child's peak memory starts from its parent's.
 _METER = """
 import resource, subprocess, sys
@@ -42,19 +34,12 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 
 class Cost(NamedTuple):
-    frames: int
     cpu_s: float
     peak_mb: float
-    exposure: float
-    """As a share of the frame interval."""
-
-    def __str__(self) -> str:
-        return f"{self.exposure:.2f} | {self.cpu_s / self.frames:.2f} | {self.peak_mb:.0f}"
 
 
-def restored(video: Path, output: Path, *options: object) -> Cost:
-    command = [
-        sys.executable,
+def restored(video: Path, output: Path, *options: object, env: dict | None = None) -> Cost:
+    command = (
         "-m",
         "blur3d",
         "restore",
@@ -62,70 +47,83 @@ def restored(video: Path, output: Path, *options: object) -> Cost:
         "-o",
         output,
         "--overwrite",
+        "--workers",
+        1,
         *options,
-    ]
-    done = subprocess.run(
-        [sys.executable, "-c", _METER, *command], stdout=subprocess.PIPE, check=True
     )
-    said, usage = done.stdout.decode().splitlines()
-    cpu_s, peak_kb = map(float, usage.split())
-    info, found = probe_video(video), re.search(r"about (1/)?([\d.]+) s", said)
-    exposure_s = float(found[2]) ** (-1 if found[1] else 1) if found else 0
-    return Cost(info.frame_count, cpu_s, peak_kb / 1024, exposure_s * info.fps)
+    metered = [sys.executable, "-c", _METER, sys.executable, *map(str, command)]
+    cpu_s, peak_kb = map(float, subprocess.check_output(metered, env=env).split()[-2:])
+    return Cost(cpu_s, peak_kb / 1024)
 
 
-def region_gain(capture: Path, result: Path) -> tuple[float, float]:
-    """In the dynamic region of cam00: over the clip, and in its worst frame."""
-    errors = []
-    for number, pair in enumerate(
-        zip(read_video(capture / "cam00.mp4"), read_video(result), strict=True)
-    ):
-        sharp = read_image(capture / f"truth/sharp/{number:03}.png").pixels[..., :3].astype(float)
-        moving = read_mask(capture / f"truth/moving/{number:03}.png")
-        errors.append([((frame - sharp)[moving] ** 2).sum() for frame in pair])
-    before, after = np.transpose(errors)
-    return 10 * np.log10(before.sum() / after.sum()), 10 * np.log10(before / after).min()
+def errors(source: Clip, numbers: range, clips: list[list], data: Path) -> np.ndarray:
+    """Each frame's squared error before and after."""
+    if not source.aligned:
+        return np.array([tool(data, "unaligned")["errors"](*f) for f in zip(*clips, strict=True)])
+    return np.array(
+        [
+            [((frame - sharp.astype(float))[source.scored(n)] ** 2).sum() for frame in (was, now)]
+            for n, was, sharp, now in zip(numbers, *clips, strict=True)
+        ]
+    )
+
+
+def flicker(frames: list[np.ndarray]) -> float:
+    """The root mean square by which frames differ from the next, along their optical flow."""
+    finder, squares = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM), []
+    for own, other in pairwise(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames):
+        brought = warped(other.astype(np.float32), finder.calc(own, other, None))
+        squares.append(np.mean((brought - own) ** 2))
+    return float(np.sqrt(np.mean(squares)))
+
+
+def row(name: str, data: Path, work: Path, options: list) -> str:
+    source, output, table = clip(name, data, work), work / f"{name}-out.mp4", work / f"{name}.csv"
+    info = probe_video(source.video)
+    numbers = HANDHELD_FRAMES if name.startswith("handheld") else range(info.frame_count)
+    part = f"{numbers.start}:{numbers.stop}"
+    cost = restored(source.video, output, "--frames", part, "--table", table, *options)
+    sharp = source.sharp()[numbers.start : numbers.stop]
+    clips = [list(read_video(source.video, numbers)), sharp, list(read_video(output))]
+    before, after = errors(source, numbers, clips, data).T
+    if name.endswith("-sharp"):
+        before = np.full_like(after, 255**2 * sharp[0].size)
+    gain, worst = 10 * np.log10([before.sum() / (after.sum() + 1), np.min(before / (after + 1))])
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    changed, blurred = (sum(float(r[key]) > 0 for r in rows) for key in ("change", "blurred"))
+    return (
+        f"| {name} | {info.width}×{info.height}×{len(numbers)} | {gain:.2f} | {worst:.2f} | "
+        f"{flicker(clips[2]) / flicker(sharp):.2f} | {changed}, {blurred} | "
+        f"{cost.cpu_s / len(numbers):.2f} | {cost.peak_mb:.0f} |"
+    )
 
 
 def main(
-    work: Path, data: Path = Path("../shared/data"), only: str = "", scene: Path | None = None
+    work: Path,
+    data: Path = Path("../shared/data"),
+    only: str = "",
+    fast: bool = False,
+    scene: Path | None = None,
 ) -> None:
-    """Prints a table.
+    """Prints a table. For a sharp clip, the gain's place is taken by the PSNR against itself.
 
     Args:
         work: Where the clips and results go.
         data: The reference data, with tools/ beside it.
         only: A regular expression for the names of the clips to run.
+        fast: Adds --fast.
         scene: A fit of balance, which then guides its four clips.
     """
-    tool = runpy.run_path(str(data.parent / "tools/real_blur.py"))
-    print("| clip | size | gain, dB | worst frame | shutter found | CPU s a frame | peak MB |")
-
-    def report(name: str, video: Path, score) -> None:
-        guide = ("--scene", scene) if scene and name.startswith("balance") else ()
-        cost, info = restored(video, work / f"{name}-out.mp4", *guide), probe_video(video)
-        gain, worst = score(work / f"{name}-out.mp4")
-        size = f"{info.width}×{info.height}×{cost.frames}"
-        print(f"| {name} | {size} | {gain:.2f} | {worst:.2f} | {cost} |", flush=True)
-
-    balance = data / "footage/balance"
-    pairs = {
-        f"balance-{v.stem}": (v, balance / f"truth/{v.stem}.mkv")
-        for v in sorted(balance.glob("*.mp4"))
-    }
-    pairs |= {name: (work / f"{name}.mp4", work / f"{name}.mkv") for name in MADE}
-    for name, (video, sharp) in pairs.items():
-        if re.search(only, name):
-            if not sharp.exists():
-                source, average, step, shrink, crf = MADE[name]
-                tool["make"](
-                    data / "footage" / source, video, sharp, average, step, shrink, crf=crf
-                )
-            report(name, video, lambda result, both=(video, sharp): tool["score"](*both, result))
-    for capture in (data / "captures" / name for name in RENDERED if re.search(only, name)):
-        report(
-            capture.name, capture / "cam00.mp4", lambda result, c=capture: region_gain(c, result)
-        )
+    work.mkdir(parents=True, exist_ok=True)
+    print(
+        "| clip | size | gain, dB | worst frame | flicker | changed, blurred | CPU s a frame | MB |"
+    )
+    halves = {"tuning": TUNING, "held out": HELD_OUT, "sharp": [f"{n}-sharp" for n in SHARP]}
+    for half, names in halves.items():
+        print(f"| **{half}** |")
+        for name in (name for name in names if re.search(only, name)):
+            guide = ["--scene", scene] if scene and name.startswith("balance") else []
+            print(row(name, data, work, ["--fast"] * fast + guide), flush=True)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ from restore_gain import restored
 from workload import best_ms
 
 from blur3d.io.video import read_video, write_video
-from blur3d.restore import twin
-from blur3d.restore.fit import Fitting, fit
 from blur3d.restore.footage import Footage
-from blur3d.restore.losses import compare
+from blur3d.restore.layers import twin
+from blur3d.restore.layers.fit import Fitting, fit
+from blur3d.restore.layers.losses import compare
+from blur3d.restore.layers.window import windows
 from blur3d.restore.plate import clean_plate
-from blur3d.restore.window import windows
 
 
 def kernels(video: Path) -> None:

@@ -1,5 +1,6 @@
 from functools import cache
 
+import cv2
 import numpy as np
 import pytest
 
@@ -24,6 +25,10 @@ class Studio:
     def sharp(self, times=times):
         return self.filmed(0, times)
 
+    def handheld(self, times=times):
+        """The filmed and the sharp frames of a camera that sways and turns before the scene."""
+        return [[_carried(time, shutter) for time in times] for shutter in (0.7, 0)]
+
     def video(self, name="in.mp4", frames=None, **options):
         return self.lab.video(name, frames or self.filmed(), **(options or LOSSLESS))
 
@@ -41,6 +46,18 @@ class Studio:
 @cache
 def _filmed(time, shutter):
     return to_codes(Studio.scene.exposed(time, shutter))
+
+
+@cache
+def _carried(time, shutter):
+    def seen(instant):
+        move = cv2.getRotationMatrix2D((160, 120), 4 * np.sin(instant / 2), 1)
+        move[:, 2] += -80 + 9 * (instant - 6.5), -60 + 12 * np.sin(0.7 * instant)
+        light = Swing().sharp(instant / 3)[0]
+        return cv2.warpAffine(light, move, (160, 120), flags=cv2.INTER_CUBIC)
+
+    instants = np.unique(time + shutter * np.linspace(-0.46, 0.46, 12))
+    return to_codes(np.mean([seen(instant) for instant in instants], axis=0))
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from blur3d.colour import HLG, to_linear
 from blur3d.io.images import read_image, write_image
 from blur3d.io.video import probe_video, read_stored, read_video
 from blur3d.restore import read_layers, restore
-from blur3d.restore.synthetic import to_codes
+from blur3d.restore.synthetic import Swing, to_codes
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,7 @@ def test_what_is_far_from_the_subject_stays_bit_for_bit(studio, known_shutter):
 @pytest.mark.parametrize("times", [range(3, 11), [4] * 8], ids=["moving", "still"])
 def test_a_sharp_video_comes_back_as_it_was(studio, times):
     video = studio.video(frames=studio.sharp(times), options={"crf": "18"})
-    assert str(restore(video, "out.mp4")) == "found no motion blur to take away in 8 frames"
+    assert str(restore(video, "out.mp4")) == "changed none of 8 frames, which look sharp or still"
     np.testing.assert_array_equal(
         list(read_video(video.with_name("out.mp4"))), list(read_video(video))
     )
@@ -63,35 +63,42 @@ def test_tremor_and_flicker_are_followed_and_kept(studio, known_shutter):
     assert studio.gains(filmed, studio.lab.root / "out.mp4", truth).min() > 3
 
 
-@pytest.mark.parametrize("kind", ["shaken", "panning", "zooming"])
-def test_a_camera_that_moves_is_refused(studio, command, kind):
-    frames = {
-        "shaken": lambda: list(shaken(studio.filmed(), 4)),
-        "panning": lambda: [np.roll(f, 23 * n, axis=1) for n, f in enumerate(studio.filmed())],
-        "zooming": lambda: [
-            cv2.resize(f[3 * n : 120 - 3 * n, 4 * n : 160 - 4 * n], (160, 120))
-            for n, f in enumerate(studio.filmed())
-        ],
-    }[kind]()
-    status, error = command("restore", studio.video(frames=frames), "-o", "out.mp4")
-    assert (status, error.count("\n")) == (1, 1)
-    assert "in.mp4 does not hold still" in error
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_hand_held_camera_gains_in_every_frame_and_does_not_flicker(studio, fast):
+    filmed, truth = studio.handheld()
+    report = restore(video := studio.video(frames=filmed), "out.mp4", fast=fast)
+    assert (report.restored, report.unsteady, report.exposure_s) == (8, 8, 0)
+    result = list(read_video(video.with_name("out.mp4")))
+    assert studio.gains(filmed, result, truth).min() > 2
+    before, after = (np.diff(np.array(c, float) - truth, axis=0).std() for c in (filmed, result))
+    assert after < 0.8 * before
+
+
+def test_a_moving_camera_has_slow_motion_but_no_mattes(studio, command):
+    studio.video(frames=studio.handheld(times=(3, 4, 5, 6))[0])
+    assert command("restore", "in.mp4", "-o", "slow.mp4", "--slow", 2) == (0, "")
+    filmed, truth = studio.handheld(times=(3.5, 4.5, 5.5))
+    between = list(read_video(studio.lab.root / "slow.mp4"))[1::2]
+    assert studio.gains(filmed, between, truth).min() > 1
+    status, error = command("restore", "in.mp4", "-o", "out.mp4", "--mattes", "out-mattes")
+    assert (status, error.count("\n"), "in.mp4 does not hold still" in error) == (1, 1, True)
     assert not list(studio.lab.root.glob("*out*"))
+    with pytest.raises(Blur3dError, match="does not hold still"):
+        next(read_layers("in.mp4"))
+
+
+def test_a_swung_ball_comes_back_round(studio, known_shutter):
+    scene, times = Swing(swung=True), range(5, 9)
+    filmed = [to_codes(scene.exposed(time, 0.8)) for time in times]
+    restore(studio.video(frames=filmed), "out.mp4")
+    truth = [to_codes(scene.sharp(time)[0]) for time in times]
+    assert studio.gains(filmed, studio.lab.root / "out.mp4", truth)[1:-1].min() > 6
 
 
 def test_a_subject_that_jumps_about_does_no_harm(studio, known_shutter):
     times = 3, 9, 5, 12, 1, 7, 10, 2
     restore(video := studio.video(frames=studio.filmed(times=times)), "out.mp4")
     assert studio.gains(video, video.with_name("out.mp4"), studio.sharp(times)).min() > -0.3
-
-
-def test_frames_after_a_cut_stay_as_recorded(studio, known_shutter):
-    other = [np.ascontiguousarray(frame[::-1, ::-1]) for frame in studio.filmed()[:5]]
-    report = restore(studio.video(frames=studio.filmed() + other), "out.mp4")
-    result = list(read_video(studio.lab.root / "out.mp4"))
-    assert (report.restored, report.unsteady) == (8, 5)
-    assert studio.gains(studio.filmed(), result[:8]).min() > 0
-    np.testing.assert_array_equal(result[8:], other)
 
 
 def test_frames_stand_at_their_timestamps(studio, known_shutter):

@@ -1,6 +1,7 @@
-"""Sharp video from one fixed camera: a moving layer over a plate, fitted through the blur."""
+"""Sharp video from one camera: a network, joined by fitted layers where the camera stands still."""
 
-from blur3d.restore.layers import Layers, read_layers
-from blur3d.restore.run import Report, restore
+from blur3d.restore.read import Layers, read_layers
+from blur3d.restore.report import FrameReport, Report
+from blur3d.restore.run import restore
 
-__all__ = ["Layers", "Report", "read_layers", "restore"]
+__all__ = ["FrameReport", "Layers", "Report", "read_layers", "restore"]

@@ -8,7 +8,7 @@ import numpy as np
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
-from blur3d.io.video import VIDEO_SUFFIXES
+from blur3d.io.video import is_video
 from blur3d.restore.footage import Footage
 from blur3d.restore.pixels import Picture, resize, to_tone
 from blur3d.restore.plate import clean_plate
@@ -19,11 +19,7 @@ _SAME_SHAPE = 0.01
 
 def read_background(path: Path, footage: Footage) -> Picture:
     """Its tones, at the size of the footage and turned like it."""
-    tones = (
-        _of_clip(path, footage)
-        if path.suffix.lower() in VIDEO_SUFFIXES
-        else _of_picture(path, footage)
-    )
+    tones = _of_clip(path, footage) if is_video(path) else _of_picture(path, footage)
     info, (height, width, _) = footage.info, tones.shape
     if abs(width / height * info.height / info.width - 1) > _SAME_SHAPE:
         raise Blur3dError(

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from blur3d.errors import Blur3dError
 from blur3d.io.outputs import locked
-from blur3d.io.tree import mirror
-from blur3d.io.video import VIDEO_SUFFIXES, probe_video, result_suffix
+from blur3d.io.video import VIDEO_SUFFIXES, find_videos, probe_video, result_suffix
 from blur3d.pool import Pool
 from blur3d.restore.guide import Guide
-from blur3d.restore.run import Report, restore
+from blur3d.restore.report import Report
+from blur3d.restore.run import restore
 
 
 def restore_folder(
@@ -18,42 +19,45 @@ def restore_folder(
     output: Path,
     pool: Pool,
     *,
-    slow: int = 1,
+    fps: float | None = None,
     background: Path | None = None,
     mattes: Path | None = None,
+    compare: Path | None = None,
+    table: Path | None = None,
     guides: Callable[[Path], Guide] | None = None,
-    overwrite: bool = False,
+    **options: Any,
 ) -> Iterator[tuple[str, Report | Blur3dError]]:
     """Mirrors the videos into `output`, and yields each one's name with how it went.
 
     A `background` serves them all, or is a folder with one of each video's name. Each video's
-    mattes go into a folder of its name.
+    mattes, comparison and table go by its name into those folders. `options` are `restore`'s.
     """
-    if output.suffix.lower() in VIDEO_SUFFIXES and not output.is_dir():
-        raise Blur3dError(f"{source} is a folder, so its output is one too, and not {output}")
-    names = [
-        n for n in mirror(source, output, VIDEO_SUFFIXES) if not _is_in(source / n, background)
-    ]
+    for path in filter(None, (output, compare, table)):
+        if path.suffix.lower() in (*VIDEO_SUFFIXES, ".csv") and not path.is_dir():
+            raise Blur3dError(f"{source} is a folder, so its output is one too, and not {path}")
+    names = [n for n in find_videos(source, output) if not _is_in(source / n, background)]
     if not names:
-        raise Blur3dError(f"{source} holds no videos")
+        raise Blur3dError(f"{source} holds no videos and no frames")
     stems = Counter(Path(name).with_suffix("") for name in names)
     with locked(output):
         for name in names:
             video, stem = source / name, Path(name).with_suffix("")
             own = name if stems[stem] > 1 else stem  # As with a.mts beside a.mp4.
             try:
-                suffix = result_suffix(probe_video(video))
+                suffix = result_suffix(probe_video(video, fps))
                 report = restore(
                     video,
                     output / (name if suffix == video.suffix else f"{own}{suffix}"),
-                    slow=slow,
+                    fps=fps,
                     background=_background_of(stem, background),
                     mattes=mattes and mattes / own,
+                    compare=compare and compare / f"{own}.mp4",
+                    table=table and table / f"{own}.csv",
                     guide=guides(video) if guides else None,
-                    overwrite=overwrite,
                     pool=pool,
                     show=True,
                     among=source,
+                    **options,
                 )
                 yield name, report
             except Blur3dError as error:

@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
-from blur3d.restore.pixels import Picture, to_light, to_tone
+from blur3d.restore.pixels import Picture, grey, resize, survey_scale, to_light, to_tone
 
 MOST_PIXELS = 36_000_000
 LEAST_SIDE_PX = 32
 LEAST_FRAMES = 3
 _DIMMEST_WHITE = 0.02
+_STEPS = 65535
+_WORKING_PIXELS = 960 * 540
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,8 @@ class Footage:
     """Whether pictures are turned as a player shows them, or left as they are stored."""
 
     @classmethod
-    def open(cls, path: Path, *, upright: bool = False) -> "Footage":
-        info = probe_video(path.absolute())
+    def open(cls, path: Path, fps: float | None = None, *, upright: bool = False) -> "Footage":
+        info = probe_video(path.absolute(), fps)
         if info.width * info.height > MOST_PIXELS or min(info.width, info.height) < LEAST_SIDE_PX:
             raise Blur3dError(
                 f"{path} is {info.width}×{info.height}; resize it to at least {LEAST_SIDE_PX} "
@@ -43,22 +47,61 @@ class Footage:
         """The highest tone that the video can hold."""
         return float(to_tone(np.array(self.info.curve.peak / self.white)))
 
+    def working(self, tones: Picture) -> Picture:
+        """The frame at the network's size: 960×540 or less, or an eighth of a frame past 4 MP.
+
+        Past that size, motion blur leaves little detail to win back for the time that it takes.
+        """
+        pixels = tones[..., 0].size
+        scale = min(max(_WORKING_PIXELS / pixels, 1 / 8), 1) ** 0.5
+        return resize(tones, [round(side * scale) for side in tones.shape[:2]])
+
     @property
     def bytes_at_work(self) -> int:
         """About the memory that one worker needs."""
-        return 400_000_000 + 250 * self.info.width * self.info.height
+        return 800_000_000 + 250 * self.info.width * self.info.height
 
     def read(self, numbers: Sequence[int]) -> Iterator[Picture]:
         return map(self.tones, read_stored(self.info, numbers))
 
     def tones(self, frame: StoredFrame) -> Picture:
-        tones = to_tone(self.info.curve.to_linear(frame.rgb()) / np.float32(self.white))
+        tones = _looked_up(self._tones, frame.rgb(), 1)
         return self.info.display.to_shown(tones) if self.upright else tones
+
+    def thumbnails(self, numbers: Sequence[int]) -> Iterator[Picture]:
+        """Rough tones at the survey's scale, as they are stored."""
+        size = self.info.display.stored_size
+        width, height = (max(side // survey_scale(size), LEAST_SIDE_PX) for side in size)
+        for frame in read_stored(self.info, numbers):
+            small = frame.planes.reformat(width, height, "rgb24", interpolation="AREA", threads=1)
+            yield self._tones[:: _STEPS // 255].take(small.to_ndarray())
 
     def light(self, tones: np.ndarray) -> np.ndarray:
         """Linear light in the video's own primaries, with its white at 1."""
         return to_light(tones) * np.float32(self.white)
 
-    def coded(self, tones: np.ndarray) -> np.ndarray:
-        """Values in 0..1 on the video's own curve."""
-        return self.info.curve.from_linear(self.light(tones))
+    def coded_change(self, tones: Picture, change: Picture) -> Picture:
+        """What a change of tones comes to on the video's own curve, from 0 to 1."""
+        left, top, width, height = cv2.boundingRect(np.uint8(grey(change) != 0))
+        box, coded, most = (
+            np.s_[top : top + height, left : left + width],
+            change * 0,
+            self.brightest,
+        )
+        coded[box] = _looked_up(self._codes, (tones[box] + change[box]).clip(0, most), most)
+        coded[box] -= _looked_up(self._codes, tones[box], most)
+        return coded
+
+    @cached_property
+    def _tones(self) -> np.ndarray:
+        light = self.info.curve.to_linear(np.linspace(0, 1, _STEPS + 1))
+        return to_tone(light / np.float32(self.white))
+
+    @cached_property
+    def _codes(self) -> np.ndarray:
+        return self.info.curve.from_linear(self.light(np.linspace(0, self.brightest, _STEPS + 1)))
+
+
+def _looked_up(table: np.ndarray, values: np.ndarray, most: float) -> np.ndarray:
+    """A table is several times as fast as a curve's formula."""
+    return table.take((values * np.float32(_STEPS / most) + np.float32(0.5)).astype(np.uint16))

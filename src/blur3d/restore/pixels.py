@@ -5,6 +5,7 @@ are linear in light, so they can be averaged over an exposure.
 """
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from jaxtyping import Float32
 Picture = Float32[np.ndarray, "height width 3"]
 Plane = Float32[np.ndarray, "height width"]
 Rgba = Float32[np.ndarray, "height width 4"]
+Box = tuple[slice, slice]
+"""Rows and columns."""
 
 FLOOR = 0.003
 DARKEST = 1e-4
@@ -46,11 +49,22 @@ def shrink(picture: np.ndarray, factor: int) -> np.ndarray:
     return resize(picture, (max(height // factor, 1), max(width // factor, 1)))
 
 
-def resize(picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    if picture.shape[:2] == shape[:2]:
+def resize(picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    if picture.shape[:2] == tuple(shape[:2]):
         return picture
     method = cv2.INTER_AREA if shape[0] < len(picture) else cv2.INTER_LINEAR
     return cv2.resize(picture, (shape[1], shape[0]), interpolation=method)
+
+
+def resample(picture: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """`resize` that keeps detail crisp when it enlarges, and may overshoot for it."""
+    if shape[0] <= len(picture):
+        return resize(picture, shape)
+    return cv2.resize(picture, (shape[1], shape[0]), interpolation=cv2.INTER_CUBIC)
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    return np.hypot(vectors[..., :1], vectors[..., 1:2])
 
 
 def soften(picture: np.ndarray, sigma: float) -> np.ndarray:
@@ -69,3 +83,13 @@ def distance(first: Picture, second: Picture) -> Plane:
     """The largest difference among the channels."""
     red, green, blue = cv2.split(cv2.absdiff(first, second))
     return cv2.max(cv2.max(red, green), blue)
+
+
+def warped(
+    picture: np.ndarray, moves: np.ndarray, box: Box | None = None, method: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    """The picture at each pixel of a box (or of itself) plus that pixel's (x, y) move."""
+    top, left = (side.start for side in box) if box else (0, 0)
+    x = moves[..., 0] + np.arange(left, left + moves.shape[1], dtype=np.float32)
+    y = moves[..., 1] + np.arange(top, top + moves.shape[0], dtype=np.float32)[:, None]
+    return cv2.remap(picture, x, y, method, borderMode=cv2.BORDER_REPLICATE)

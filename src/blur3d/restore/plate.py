@@ -10,7 +10,7 @@ from blur3d.restore.steady import find_shift, same_scene, shifted, travel_px
 
 _SAMPLES, _FAR_SAMPLES = 24, 8
 """Frames of the span, and of the rest of the clip, where the subject may have stepped aside."""
-_TREMOR = 0.006
+TREMOR = 0.006
 """Of the diagonal. A camera that is further from its usual place in a third of a span moves."""
 
 
@@ -33,7 +33,7 @@ def clean_plate(footage: Footage, span: range) -> Picture | None:
         return None
     usual = np.median(own, axis=0) - np.eye(2, 3)
     travels = [travel_px(shift - usual, reference.shape) for shift in own]
-    if np.quantile(travels, 2 / 3) > _TREMOR * np.hypot(*reference.shape[:2]):
+    if np.quantile(travels, 2 / 3) > TREMOR * np.hypot(*reference.shape[:2]):
         return None
     plate, weights = np.zeros_like(reference), plate_weights(samples)
     frames = zip(footage.read(list(shifts)), shifts.values(), gains, weights, strict=True)

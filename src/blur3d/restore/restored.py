@@ -1,87 +1,100 @@
-"""A restored frame, and the sharp instants around it."""
+"""One exposure, restored: the recording, plus the network's change and the layer's."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from blur3d.restore.fit import Fitting, fit, refined
-from blur3d.restore.footage import Footage
-from blur3d.restore.level import Level
-from blur3d.restore.motion import length
-from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture, Plane, over, resize
+from blur3d.restore.check import Evidence, checked, evidence
+from blur3d.restore.clip import Clip
+from blur3d.restore.layers import join
+from blur3d.restore.layers.fit import Fitting, fit, refined
+from blur3d.restore.layers.level import Level
+from blur3d.restore.network.passes import Answer, Flow, Passes, is_seen
+from blur3d.restore.pixels import Picture, Plane, grey, length, resample, resize, soften
+from blur3d.restore.shares import share
 from blur3d.restore.survey import Survey
-from blur3d.restore.trust import Shares, judge, trusted_change
-from blur3d.restore.window import windows
 
-_NOTICED_PX = 1.0
+_LOST_CELLS = 12
+"""So many that were not followed make a frame one that stays blurred."""
 
 
+@dataclass
 class Restored:
-    """The recording, plus what the model adds by shortening its exposure.
+    """Whatever both the network and the layer miss stays as it was filmed."""
 
-    So whatever the model misses stays as it was filmed.
-    """
+    recording: Picture
+    flow: Flow
+    """The network's, at its own size."""
+    change: Picture | None = None
+    """None if the frame stays as recorded."""
+    streak_px: float = 0.0
+    """How long the longest restored streaks were."""
+    blurred: bool = False
+    """Whether some of it stays blurred."""
+    plate: Picture | None = None
+    """As it stood and was lit. None if the camera moves."""
+    level: Level | None = None
+    trust: Plane | None = None
+    """The layer's share in the change, over its window."""
 
-    def __init__(
-        self, frame: Observation, level: Level | None = None, brightest: float = 1
-    ) -> None:
-        """`level` is fitted at unit scale, where it is judged. It is then refined."""
-        self.frame, self.tones, self.trust = frame, frame.tones, np.zeros_like(frame.moving)
-        self.level = level and refined(level, level.window.finest, brightest, Fitting())
-        self.streak_px = 0.0
-        """How long the longest restored streaks were. It is 0 if the frame is as recorded."""
-        if not (level and level.shutter and self.level):
-            return
-        shares, window = judge(level), level.window
-        if (streak_px := _streak_px(level, shares)) > _NOTICED_PX:
-            self.streak_px, change = streak_px, trusted_change(self.level, shares)
-            self.tones = frame.tones + window.pasted(change, cv2.INTER_CUBIC)
-            self.trust = window.pasted(resize(shares.trust, level.shape) * level.inside)
-
-    def at(self, time: float) -> tuple[Picture, Plane]:
-        """The tones and the matte, `time` frame intervals after mid-exposure.
-
-        The layer moves, and carries along what it does not explain of the restored frame.
-        """
-        if not self.level:
-            return self.tones, np.zeros_like(self.trust)
-        level, window = self.level, self.level.window
-        if not time:
-            return self.tones, window.pasted(level.state[..., 3])
-        plate, paths = level.pictures[0][1], level.motion.at(time)
-        still = over(level.layer, plate)
-        rest = (window.cut(self.tones, level.scale) - still) * level.inside[..., None]
-        carried = level.smear(paths, np.dstack([rest, level.inside]))
-        density = carried[..., 3:]  # Splats of one instant ripple, which this takes out.
-        layer = level.smear(paths) / density.clip(0.3, 1)
-        change = over(layer, plate) + carried[..., :3] / density.clip(min=1) - still - rest
-        matte = window.pasted(layer[..., 3].clip(0, 1))
-        return self.tones + window.pasted(change, cv2.INTER_CUBIC), matte
+    @property
+    def tones(self) -> Picture:
+        return self.recording if self.change is None else self.recording + self.change
 
 
-def restore_frames(footage: Footage, numbers: range, survey: Survey) -> Iterator[Restored]:
-    if survey.plate is None:
-        for tones in footage.read(numbers):
-            yield Restored(Observation.alone(0, tones))
-        return
-    for frame, window in windows(footage, numbers, survey.plate):
-        level = fit(window, survey.shutter, footage.brightest, Fitting()) if window else None
-        yield Restored(frame, level, footage.brightest)
-        del frame, window, level  # Before the next frame is read.
+def restored(clip: Clip, index: int, survey: Survey, *, layered: bool = False) -> Restored:
+    """With `layered`, a layer is fitted even if it will change nothing, as mattes need."""
+    answer, found = judged(clip, index)
+    result, lost = Restored(clip.tones(index), answer.flow), np.zeros((1, 1), np.float32)
+    if found:
+        change, lost = checked(answer, found), found.lost
+        if is_seen(power := soften(grey(change**2), 2), Passes.sharp):
+            result.change = resample(change, result.recording.shape)
+            result.streak_px = _network_streak_px(answer, power) * len(result.change) / len(change)
+    plate, brightest = survey.plate, clip.footage.brightest
+    if plate is not None and (frame := clip.observation(index, plate)).has_plate:
+        result.plate, blurred = frame.plate, survey.shutter and result.change is not None
+        if (blurred or layered) and (window := clip.window(index, plate)):
+            level = fit(window, survey.shutter, brightest, Fitting())
+            result.level = refined(level, window.finest, brightest, Fitting())
+            if blurred and found:
+                lost = lost * (_join(result, level, found) < 0.5)
+    result.blurred = bool(lost.sum() >= _LOST_CELLS)
+    return result
 
 
-def between(before: Restored, after: Restored, share: float, gap: float) -> tuple[Picture, Plane]:
-    """The instant a `share` of the way across `gap` intervals. The nearer frame tells most."""
-    later = float(np.clip(2 * share - 0.5, 0, 1))
-    sides = (before, share * gap, 1 - later), (after, (share - 1) * gap, later)
-    parts = [[weight * part for part in frame.at(time)] for frame, time, weight in sides if weight]
-    tones, matte = (np.sum(kind, axis=0) for kind in zip(*parts, strict=True))
-    return tones, matte
+def judged(clip: Clip, index: int) -> tuple[Answer, Evidence | None]:
+    """The network's answer, and what bears on it unless it finds the frame sharp or still."""
+    indices = clip.neighbours(index)
+    indices.insert(1, index)
+    before, answer, after = (None if each is None else clip.answer(each) for each in indices)
+    assert answer
+    changed = is_seen(soften(grey(answer.change**2), 2), Passes.sharp)
+    return answer, evidence(answer, before, after) if changed else None
 
 
-def _streak_px(level: Level, shares: Shares) -> float:
-    restored = resize(shares.trust, level.shape) * level.state[..., 3] > 0.1
-    speeds = length(level.motion.velocity(level.shape))[restored]
+def _join(result: Restored, level: Level, found: Evidence) -> Plane:
+    """Gives the layer its share of the change, and returns that in the network's cells."""
+    assert result.level
+    assert result.change is not None
+    cues, window = join.cues(level, found.power), level.window
+    result.trust = trust = share("layers", cues) * join.reach(level)
+    keen, cautious = join.changes(result.level)
+    keenness, own = (resize(s, keen.shape)[..., None] for s in (share("keenness", cues), trust))
+    whole = window.pasted(trust)
+    result.change = result.change * (1 - whole[..., None])
+    result.change += window.pasted(own * (cautious + keenness * (keen - cautious)), cv2.INTER_CUBIC)
+    result.streak_px = max(result.streak_px, _layer_streak_px(level, trust))
+    return resize(whole, found.power.shape)
+
+
+def _network_streak_px(answer: Answer, power: Plane) -> float:
+    flow = answer.flow[power > Passes.sharp**2]
+    return float(np.percentile(length(flow[:, 6:] - flow[:, 4:6]), 99))
+
+
+def _layer_streak_px(level: Level, trust: Plane) -> float:
+    trusted = resize(trust, level.shape) * level.state[..., 3] > 0.2
+    speeds = length(level.motion.velocity(level.shape))[trusted]
     return float(np.percentile(speeds, 99)) * level.scale * level.shutter if len(speeds) else 0.0

@@ -1,110 +1,116 @@
 """Restoring a video from file to file."""
 
+import re
 import shutil
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from statistics import median
+from typing import Any, TypeVar
 
 from blur3d.errors import Blur3dError
+from blur3d.io.files import write_text
 from blur3d.io.outputs import Folder, guard
-from blur3d.io.video import VIDEO_SUFFIXES, check_writable, copy_video, join_parts
+from blur3d.io.video import VIDEO_SUFFIXES, check_writable, copy_video, join_parts, left_out
 from blur3d.pool import Pool, open_pool
 from blur3d.progress import progress
+from blur3d.restore import plan
+from blur3d.restore.compare import check_name, write_comparison
 from blur3d.restore.footage import Footage
 from blur3d.restore.guide import Guide
-from blur3d.restore.stretch import FRAMES, MATTES, PART, Job, Stretch
-from blur3d.restore.survey import SPAN_FRAMES, moving_camera, parts
+from blur3d.restore.instants import Drawing
+from blur3d.restore.job import FRAMES, MATTES, PART, Job
+from blur3d.restore.network import WEIGHTS
+from blur3d.restore.network.runtime import Device, Runtime
+from blur3d.restore.report import Report
+from blur3d.restore.report import table as report_table
+from blur3d.restore.survey import no_plate
+
+Piece = TypeVar("Piece")
 
 MOST_SLOW = 100
-_STRETCH_FRAMES = 5, 30
-_STRETCH_PIXELS = 25_000_000
-_STRETCHES = 16
-"""What a short clip is cut into, whatever the workers, so that any can resume it."""
-
-
-@dataclass(frozen=True)
-class Report:
-    """What `restore` did. `str` says it in a line."""
-
-    frames: int
-    restored: int = 0
-    """How many frames were changed."""
-    exposure_s: float = 0.0
-    streak_px: float = 0.0
-    """The longest streaks that were restored."""
-    unsteady: int = 0
-    """Frames left as recorded, because the camera moved or the scene changed."""
-    done_before: bool = False
-
-    def __str__(self) -> str:
-        if self.done_before:
-            return "done before"
-        left = f"; the background does not hold still in {self.unsteady}, which stay as recorded"
-        left *= bool(self.unsteady)
-        if not self.restored:
-            return f"found no motion blur to take away in {self.frames} frames{left}"
-        if not self.exposure_s:
-            return f"restored {self.restored} of {self.frames} frames by the scene alone{left}"
-        exposure = (
-            f"1/{1 / self.exposure_s:.0f}" if self.exposure_s < 0.2 else f"{self.exposure_s:.2g}"
-        )
-        return (
-            f"restored {self.restored} of {self.frames} frames, with an exposure of about "
-            f"{exposure} s and streaks of up to {self.streak_px:.0f} px{left}"
-        )
 
 
 def restore(
     video: Path | str,
     output: Path | str,
     *,
+    fast: bool = False,
+    frames: slice = slice(None),
+    fps: float | None = None,
     slow: int = 1,
     background: Path | str | None = None,
     mattes: Path | str | None = None,
+    compare: Path | str | None = None,
+    table: Path | str | None = None,
     guide: Guide | None = None,
+    device: Device = "cpu",
+    weights: Path | str | None = None,
     overwrite: bool = False,
     pool: Pool | None = None,
     show: bool = False,
     among: Path | None = None,
 ) -> Report:
-    """Takes the motion blur out of a fixed camera's video.
+    """Takes the motion blur out of a video from any camera.
 
     Args:
-        video: The recording.
+        video: The recording, or a folder of its frames.
         output: A video, or a folder for 000.png, 001.png, ….
+        fast: Uses one pass of the network, and no layers.
+        frames: The part to write.
+        fps: The rate of a folder of frames, or of a stream that has none.
         slow: Draws `slow` − 1 instants between each two frames.
         background: A picture or clip of the empty scene.
         mattes: A folder for the opacity of what moves in each picture.
+        compare: A video for the recording and the result, side by side.
+        table: A CSV file for what was done to each frame.
         guide: A 3D fit of this video and others, as `blur3d.deblur.SceneGuide.of` gives it.
+        device: Where the network runs.
+        weights: Other weights for it, as `blur3d train-restorer` writes them.
         overwrite: Whether another result may be replaced.
         pool: Where the work runs; by default on all cores.
         show: Whether to show progress.
         among: A folder of inputs, none of which may be replaced.
     """
-    video, output = Path(video), Path(output)
-    empty = None if background is None else Path(background).absolute()
-    if not 1 <= slow <= MOST_SLOW:
-        raise Blur3dError(f"--slow is from 1 to {MOST_SLOW}, not {slow}")
-    if empty and not empty.is_file():
-        raise Blur3dError(f"the background {background} is no file; name a picture or a clip")
-    footage, as_video = Footage.open(video), is_video_name(output)
+    output, empty = Path(output), None if background is None else Path(background).absolute()
+    runtime, drawing = (
+        Runtime(Path(weights or WEIGHTS).absolute(), device),
+        Drawing(slow, bool(mattes), guide),
+    )
+    _check_options(drawing, fast, frames, empty, compare, table)
+    footage, as_video = Footage.open(Path(video), fps), is_video_name(output)
+    info, wanted = footage.info, plan.selected(footage.info, frames)
     if as_video:
-        check_writable(footage.info, output)
-    outputs = [output if as_video else Folder(output), *([Folder(Path(mattes))] if mattes else [])]
-    inputs = [path for path in (video, empty, among, guide and guide.folder) if path]
-    settings = "restore", video, empty, slow, bool(mattes), *([repr(guide)] if guide else [])
+        check_writable(info, output)
+    names = "|".join([Folder.names, *(re.escape(f"{file.stem}.png") for file in info.pictures)])
+    outputs: dict[str, Path | Folder] = {FRAMES: output if as_video else Folder(output, names)}
+    outputs |= {MATTES: Folder(Path(mattes), names)} if mattes else {}
+    outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
+    inputs = [*info.files, *filter(None, (empty, among, guide and guide.folder, runtime.weights))]
+    settings = "restore", info.content, repr((wanted, drawing, fast)), empty, runtime.weights
     with (
-        guard(*outputs, inputs=inputs, job=settings, overwrite=overwrite) as writing,
+        guard(*outputs.values(), inputs=inputs, job=settings, overwrite=overwrite) as writing,
         nullcontext(pool) if pool else open_pool() as pool,
     ):
         if writing.done:
-            return Report(footage.info.frame_count, done_before=True)
+            return Report(len(wanted), done_before=True)
         job = Job(
-            footage, writing.work, output if as_video else None, slow, empty, bool(mattes), guide
+            footage,
+            wanted,
+            writing.work,
+            output if as_video else None,
+            drawing,
+            runtime,
+            fast,
+            empty,
         )
-        return _run(job, writing.drafts, pool, show)
+        drafts = dict(zip(outputs, writing.drafts, strict=True))
+        report = _run(job, drafts, pool, show)
+        if compare:
+            write_comparison(drafts["compare"], info, wanted, drafts[FRAMES], slow, show)
+        if table:
+            write_text(drafts["table"], report_table(report, info))
+        return report
 
 
 def is_video_name(output: Path) -> bool:
@@ -116,48 +122,78 @@ def is_video_name(output: Path) -> bool:
     return True
 
 
-def _run(job: Job, drafts: tuple[Path, ...], pool: Pool, show: bool) -> Report:
-    info, shutters = job.footage.info, _survey(job, pool, show)
-    unsteady = sum(len(span) for span, shutter in shutters.items() if shutter is None)
-    blurred = [shutter for shutter in shutters.values() if shutter]
-    if job.video and job.slow == 1 and not (blurred or job.mattes or job.guide):
-        copy_video(drafts[0], info)
-        return Report(info.frame_count, unsteady=unsteady)
-    size = min(info.frame_count // _STRETCHES, _STRETCH_PIXELS // (info.width * info.height))
-    size = sorted([size, *_STRETCH_FRAMES])[1]
-    stretches = [Stretch(frames, span) for span in shutters for frames in parts(span, size)]
-    restored, streak_px = 0, 0.0
-    with progress(f"Restoring {info.path.name}", info.frame_count, show=show) as advance:
-        for stretch, future in pool.in_order(job.restore, stretches, job.footage.bytes_at_work):
-            note = future.result()
-            restored, streak_px = restored + note.restored, max(streak_px, note.streak_px)
-            unsteady += note.strays
-            advance(len(stretch.frames))
-    _assemble(job, [job.folder(stretch) for stretch in stretches], drafts, bool(restored))
-    exposure_s = median(blurred) / info.fps if restored and blurred else 0.0
-    return Report(info.frame_count, restored, exposure_s, streak_px, unsteady)
+def _check_options(
+    drawing: Drawing,
+    fast: bool,
+    frames: slice,
+    background: Path | None,
+    compare: Path | str | None,
+    table: Path | str | None,
+) -> None:
+    if not 1 <= drawing.slow <= MOST_SLOW:
+        raise Blur3dError(f"--slow is from 1 to {MOST_SLOW}, not {drawing.slow}")
+    if frames.step not in (None, 1):
+        raise Blur3dError("--frames is START:STOP here, with no step")
+    if fast and (drawing.mattes or background):
+        raise Blur3dError("--mattes and --background need the layers; leave --fast out")
+    if background and not background.is_file():
+        raise Blur3dError(f"the background {background} is no file; name a picture or a clip")
+    if table and Path(table).suffix.lower() != ".csv":
+        raise Blur3dError(f"cannot write {table}; --table names a file such as frames.csv")
+    if compare:
+        check_name(Path(compare))
 
 
-def _survey(job: Job, pool: Pool, show: bool) -> dict[range, float | None]:
-    """Each span's shutter. Refuses as soon as the camera has moved in half of them."""
-    info, shutters = job.footage.info, {}
-    spans = parts(range(info.frame_count), SPAN_FRAMES)
-    work = partial(job.shutter, threads=max(pool.capacity() // len(spans), 1))
-    with progress(f"Surveying {info.path.name}", info.frame_count, show=show) as advance:
-        for span, future in pool.in_order(work, spans, job.footage.bytes_at_work):
-            shutters[span] = future.result()
-            if 2 * list(shutters.values()).count(None) >= len(spans):
-                shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
-                raise moving_camera(job.footage)
-            advance(len(span))
-    return shutters
+def _run(job: Job, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
+    info = job.footage.info
+
+    def done(
+        title: str,
+        work: Callable[[Piece], Any],
+        pieces: Sequence[Piece],
+        size: Callable[[Piece], int],
+    ) -> Iterator[Any]:
+        with progress(f"{title} {info.path.name}", sum(map(size, pieces)), show=show) as advance:
+            for piece, future in pool.in_order(work, pieces, job.footage.bytes_at_work):
+                yield future.result()
+                advance(size(piece))
+
+    def shared(work: Callable[..., Any], pieces: Sequence[Piece]) -> Callable[[Piece], Any]:
+        """Cores that get no piece help those that do."""
+        return partial(work, threads=max(pool.capacity() // max(len(pieces), 1), 1))
+
+    try:
+        pool.executor.submit(job.runtime.check).result()
+        scans = list(done("Scanning", job.scanned, plan.blocks(info, job.frames), len))
+        stretches = plan.stretches(info, job.frames, scans)
+        spans = list(
+            {stretch.span[0]: stretch.span for stretch in stretches if stretch.span}.values()
+        )
+        plates = list(done("Surveying", shared(job.has_plate, spans), spans, len))
+        if (job.background or job.drawing.mattes) and not any(plates):
+            raise no_plate(job.footage, job.background)
+    except Blur3dError:
+        shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
+        raise
+    parts = done("Restoring", shared(job.restore, stretches), stretches, lambda s: len(s.frames))
+    rows = [row for part in parts for row in part]
+    folders = [job.folder(stretch) for stretch in stretches]
+    remarks = _assemble(job, folders, drafts, any(row.change for row in rows))
+    if job.drawing.mattes and (black := sum(not row.has_plate for row in rows)):
+        remarks.append(f"the camera moves in {black}, whose mattes are black")
+    return Report.of(rows, remarks)
 
 
-def _assemble(job: Job, folders: list[Path], drafts: tuple[Path, ...], changed: bool) -> None:
-    if job.video and (changed or job.slow > 1):
-        join_parts(drafts[0], job.footage.info, [f / PART for f in folders], slow=job.slow)
+def _assemble(job: Job, folders: list[Path], drafts: dict[str, Path], changed: bool) -> list[str]:
+    """Returns what the closing line says of it."""
+    info, slow, copied = job.footage.info, job.drawing.slow, False
+    frames = None if len(job.frames) == info.frame_count else job.frames
+    if job.video and (changed or slow > 1):
+        join_parts(drafts[FRAMES], info, [f / PART for f in folders], slow=slow, frames=frames)
     elif job.video:
-        copy_video(drafts[0], job.footage.info)
-    for kind, draft in zip((FRAMES, MATTES), drafts, strict=False):
-        for file in (file for folder in folders for file in sorted(folder.glob(f"{kind}/*.png"))):
-            file.replace(draft / file.name)
+        copied = copy_video(drafts[FRAMES], info, frames=frames)
+    for kind in FRAMES, MATTES:
+        for file in (file for folder in folders for file in folder.glob(f"{kind}/*.png")):
+            file.replace(drafts[kind] / file.name)
+    lacks = left_out(info, job.video, slow=slow, frames=frames, copied=copied)
+    return [f"left out {', '.join(lacks)}"] if lacks else []

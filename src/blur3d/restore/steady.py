@@ -36,10 +36,14 @@ def find_shift(reference: Picture, picture: Picture) -> Shift:
     return shift if travel_px(shift, reference.shape) > _UNFELT_PX * scale else none
 
 
+def corner_moves(shift: Shift, shape: tuple[int, ...]) -> Float[np.ndarray, "4 2"]:
+    corners = np.array([[x, y, 1] for x in (0, shape[1]) for y in (0, shape[0])])
+    return corners @ (shift - np.eye(2, 3)).T
+
+
 def travel_px(shift: Shift, shape: tuple[int, ...]) -> float:
     """How far a shift moves the picture's corners, on average."""
-    corners = np.array([[x, y, 1] for x in (0, shape[1]) for y in (0, shape[0])])
-    return float(np.linalg.norm(corners @ (shift - np.eye(2, 3)).T, axis=1).mean())
+    return float(np.linalg.norm(corner_moves(shift, shape), axis=1).mean())
 
 
 def shifted(picture: Picture, shift: Shift, *, back: bool = False) -> Picture:

@@ -1,92 +1,81 @@
-"""What holds for a span of some seconds: that the camera stands still, the plate, the shutter."""
+"""What holds for a span of some seconds from a fixed camera: the plate and the shutter."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from blur3d.errors import Blur3dError
-from blur3d.io.video import read_stored
+from blur3d.restore.clip import Clip
 from blur3d.restore.footage import Footage
-from blur3d.restore.pixels import Picture, survey_scale
+from blur3d.restore.layers.shutter import find_shutter
+from blur3d.restore.pixels import Picture, grey
 from blur3d.restore.plate import clean_plate
-from blur3d.restore.shutter import find_shutter
+from blur3d.restore.shots import Exposure
 from blur3d.restore.steady import find_shift, same_scene, shifted
-from blur3d.restore.window import windows
 
-SPAN_FRAMES = 240
 _SHUTTER_FRAMES = 3, 6
 
 
 @dataclass(frozen=True)
 class Survey:
-    plate: Picture | None
+    plate: Picture | None = None
     """None if the camera moves."""
     shutter: float = 0.0
-    """The exposure in usual frame intervals. It is 0 where no blur shows."""
+    """The exposure in usual intervals between exposures. It is 0 where no blur shows."""
+    interval_s: float = 0.0
+    """Between exposures. It is longer than that between frames if some are repeats."""
+    from_background: bool = False
+    """Whether the plate is the user's."""
 
-
-def parts(frames: range, most: int) -> list[range]:
-    """As few parts as can be, of nearly one length.
-
-    >>> parts(range(10), 4)
-    [range(0, 3), range(3, 7), range(7, 10)]
-    """
-    ends = np.linspace(0, len(frames), -(-len(frames) // most) + 1).round().astype(int)
-    return [frames[start:stop] for start, stop in pairwise(ends.tolist())]
+    @property
+    def exposure_s(self) -> float:
+        return self.shutter * self.interval_s
 
 
 def survey(
-    footage: Footage, span: range, background: Picture | None = None, threads: int = 1
+    footage: Footage,
+    exposures: Sequence[Exposure],
+    background: Picture | None = None,
+    threads: int = 1,
 ) -> Survey:
-    plate = clean_plate(footage, span)
-    if plate is None:
-        return Survey(None)
+    plate = clean_plate(footage, range(exposures[0].frames.start, exposures[-1].frames.stop))
+    if plate is None or len(exposures) < 3:
+        return Survey()
     if background is not None:
-        plate = _in_place_of(plate, background, footage)
-    found = (
-        window
-        for number in _liveliest(footage, span)
-        for _, window in windows(footage, range(number, number + 1), plate)
-    )
+        background = shifted(background, find_shift(background, plate))
+        plate = background if same_scene(background, plate) else plate
+    clip = Clip(footage, exposures)
+    found = (clip.window(index, plate) for index in _liveliest(footage, exposures))
     lively = [small for window in found if window and (small := window.shrunk())]
-    return Survey(plate, find_shutter(lively, footage.brightest, threads) if lively else 0.0)
+    shutter = find_shutter(lively, footage.brightest, threads) if lively else 0.0
+    copies = np.mean([len(each.frames) for each in exposures])
+    return Survey(plate, shutter, float(copies / footage.info.fps), plate is background)
 
 
-def _in_place_of(plate: Picture, background: Picture, footage: Footage) -> Picture:
-    background = shifted(background, find_shift(background, plate))
-    if not same_scene(background, plate):
-        raise Blur3dError(
-            f"the background does not show the scene of {footage.info.path} from its camera; "
-            "take it without moving the camera, or leave --background out"
+def no_plate(footage: Footage, background: Path | None) -> Blur3dError:
+    if background:
+        return Blur3dError(
+            f"the background does not show the scene of {footage.info.path} from a camera that "
+            "stands still; take both from one tripod, or leave --background out"
         )
-    return background
+    return Blur3dError(
+        f"the background of {footage.info.path} does not hold still, so it has no layers and no "
+        "mattes; those need a tripod"
+    )
 
 
-def _liveliest(footage: Footage, span: range) -> list[int]:
-    """Frames that differ much from both neighbours. The very fastest are hard to follow."""
-    size = footage.info.display.stored_size
-    width, height = (side // survey_scale(size) for side in size)
-
-    def shades() -> Iterator[np.ndarray]:
-        for frame in read_stored(footage.info, span):
-            small = frame.planes.reformat(width, height, "gray", interpolation="AREA", threads=1)
-            shade = cv2.blur(small.to_ndarray().astype(np.float32), (3, 3))
-            yield shade / (shade.mean() + 1)
-
-    changes = np.array([np.mean((np.abs(a - b) - 0.05).clip(min=0)) for a, b in pairwise(shades())])
+def _liveliest(footage: Footage, exposures: Sequence[Exposure]) -> list[int]:
+    """Those that differ much from both neighbours. The very fastest are hard to follow."""
+    thumbnails = footage.thumbnails([each.frames.start for each in exposures])
+    shades = (cv2.blur(shade / shade.mean(), (3, 3)) for shade in map(grey, thumbnails))
+    changes = np.array([np.mean((np.abs(a - b) - 0.05).clip(min=0)) for a, b in pairwise(shades)])
     lively = np.minimum(changes[1:], changes[:-1])
     ranked = np.argsort(-lively, kind="stable")
-    count = np.clip(len(span) // 15, *_SHUTTER_FRAMES)
+    count = np.clip(len(exposures) // 15, *_SHUTTER_FRAMES)
     ranked = ranked[: max((lively > lively.max() / 2).sum(), count)]
     picks = np.linspace(0, len(ranked), 2 * count + 1)[1::2].astype(int)
-    return sorted({span[index + 1] for index in ranked[picks]})
-
-
-def moving_camera(footage: Footage) -> Blur3dError:
-    return Blur3dError(
-        f"the background of {footage.info.path} does not hold still, as with a hand-held, panning "
-        "or zooming camera, or with cuts; restore needs one shot from a tripod"
-    )
+    return sorted({int(index) + 1 for index in ranked[picks]})

@@ -21,6 +21,8 @@ class Swing:
     """Time is in frames. The scene is drawn at 320×240 times `scale`."""
 
     scale: float = 1.0
+    swung: bool = False
+    """Whether the ball is swung on a string, further in each frame than twice its size."""
 
     @cached_property
     def wall(self) -> Picture:
@@ -31,6 +33,8 @@ class Swing:
         return soften(wall, 0.6) * np.exp(0.5 * grain)[..., None]
 
     def ball_at(self, time: float) -> np.ndarray:
+        if self.swung:
+            return self.scale * np.array([215 + 80 * np.cos(time), 110 + 85 * np.sin(time)])
         return self.scale * np.array([300 - 16 * time, 120 - 17 * time + 0.9 * time**2])
 
     def sharp(self, time: float) -> tuple[Picture, Plane]:

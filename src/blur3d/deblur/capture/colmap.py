@@ -12,10 +12,11 @@ from blur3d.deblur.capture.colmap_files import read_model
 from blur3d.deblur.capture.discover import find_clips, find_photographs, may_be_photographs
 from blur3d.deblur.capture.lens import Distortion, Lens
 from blur3d.deblur.capture.listed import Finder
-from blur3d.deblur.capture.names import clip_name, natural_key
+from blur3d.deblur.capture.names import clip_name
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.io.video.folder import natural_key
 
 if TYPE_CHECKING:
     import pycolmap

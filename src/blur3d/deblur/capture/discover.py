@@ -7,11 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
-from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, folded, natural_key
+from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, folded
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 from blur3d.io.tree import is_output
 from blur3d.io.video import VIDEO_SUFFIXES
+from blur3d.io.video.folder import natural_key
 
 _SHRUNK = r"(_\d+(x\d+)?)?"
 _NOT_CAMERAS = re.compile(

@@ -10,11 +10,12 @@ from blur3d.deblur.capture import anipose
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.discover import clips_in, entries_in, subfolders
 from blur3d.deblur.capture.lab_files import LabFile, Stated, read_lab_file
-from blur3d.deblur.capture.names import folded, natural_key
+from blur3d.deblur.capture.names import folded
 from blur3d.deblur.capture.pairing import pair
 from blur3d.deblur.capture.rig import Rig, Timing, listing
 from blur3d.deblur.capture.timestamps import with_timestamps
 from blur3d.errors import Blur3dError
+from blur3d.io.video.folder import natural_key
 from blur3d.text import read_text
 
 _CALIBRATION = ".*calib.*"

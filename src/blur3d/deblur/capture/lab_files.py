@@ -15,7 +15,6 @@ from scipy.spatial.transform import Rotation
 from blur3d.deblur.capture import anipose
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Distortion, Lens
-from blur3d.deblur.capture.names import natural_key
 from blur3d.deblur.capture.rig import Posed, Timing, Unit, check_count, rigid
 from blur3d.deblur.capture.upright import turned_by_tag
 from blur3d.errors import Blur3dError
@@ -23,6 +22,7 @@ from blur3d.geometry.camera import Camera
 from blur3d.io.calibration import Calibration
 from blur3d.io.calibration.read import parse_yaml, reading
 from blur3d.io.calibration.value import camera_of
+from blur3d.io.video.folder import natural_key
 from blur3d.text import read_text
 
 _QUALISYS_SUBPIXELS = 64

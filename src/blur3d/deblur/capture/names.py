@@ -38,11 +38,6 @@ def clip_name(listed: str, clips: Iterable[str]) -> str | None:
     return next(exact, None) or next(filter(None, (same_name(g, names) for g in guesses)), None)
 
 
-def natural_key(name: str) -> list[str | int]:
-    """Sorts cam2 before cam10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def last_number_key(name: str) -> tuple[float, str]:
     """Sorts as Pose2Sim does: by the last number, and then the names that have none.
 

@@ -1,7 +1,6 @@
 """Which frames of each clip are used, and when they were recorded."""
 
 import math
-import re
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from statistics import median_low
@@ -12,7 +11,7 @@ from jaxtyping import Float
 from blur3d.deblur.capture.clips import SAME_RATE, VideoClip
 from blur3d.deblur.capture.rig import Posed, Rig, listing
 from blur3d.errors import Blur3dError
-from blur3d.io.video import read_stored
+from blur3d.io.video import parse_frames, read_stored
 
 _MOST_HEADROOM = 4.0
 """Over white. It holds all of HLG's range, and more would leave few levels for the rest."""
@@ -88,17 +87,6 @@ def one_length(rig: Rig) -> bool:
         if usual
     ]
     return bool(np.ptp(timed or [len(posed.clip) for posed in rig.cameras]) < _RAGGED_FRAMES + 0.5)
-
-
-def parse_frames(text: str) -> slice:
-    """START:STOP or START:STOP:STEP, as in Python.
-
-    >>> parse_frames("10:50")
-    slice(10, 50, None)
-    """
-    if not re.fullmatch(r"(-?\d+)?(:(-?\d+)?){1,2}", text.replace(" ", "")):
-        raise Blur3dError(f"--frames is START:STOP or START:STOP:STEP, such as 10:50, not {text!r}")
-    return slice(*(int(part) if part.strip() else None for part in text.split(":")))
 
 
 def _common(rig: Rig, frames: slice | str | None, part: slice) -> range:

@@ -8,11 +8,12 @@ import numpy as np
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
 from blur3d.deblur.capture.discover import find_clips, find_photographs, is_video, run
 from blur3d.deblur.capture.listed import Finder
-from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, natural_key
+from blur3d.deblur.capture.names import CAMERA_NAME, clip_name
 from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
 from blur3d.deblur.capture.transforms_entry import Entry, read_entries
 from blur3d.deblur.capture.upright import stored_size
 from blur3d.errors import Blur3dError
+from blur3d.io.video.folder import natural_key
 from blur3d.text import read_json
 
 _SPLITS = ("train", "val", "test")

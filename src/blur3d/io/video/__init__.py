@@ -3,6 +3,7 @@
 from blur3d.io.video.container import VIDEO_SUFFIXES
 from blur3d.io.video.contents import left_out
 from blur3d.io.video.encoders import check_writable, result_suffix
+from blur3d.io.video.excerpt import parse_frames
 from blur3d.io.video.find import find_videos, is_frame_folder, is_video
 from blur3d.io.video.join import copy_video, join_parts
 from blur3d.io.video.probe import VideoInfo, probe_video
@@ -21,6 +22,7 @@ __all__ = [
     "is_video",
     "join_parts",
     "left_out",
+    "parse_frames",
     "probe_video",
     "read_stored",
     "read_video",

@@ -1,5 +1,6 @@
 """Which stretch of its source's time a result shows, and at what speed."""
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -13,6 +14,17 @@ from blur3d.io.video.probe import VideoInfo
 def _is_edited(source: InputContainer) -> bool:
     """Whether its format lets a late start be meant. A recorded stream's clock starts anywhere."""
     return not {"mp4", "matroska"}.isdisjoint(source.format.name.split(","))
+
+
+def parse_frames(text: str) -> slice:
+    """START:STOP or START:STOP:STEP, as in Python.
+
+    >>> parse_frames("10:50")
+    slice(10, 50, None)
+    """
+    if not re.fullmatch(r"(-?\d+)?(:(-?\d+)?){1,2}", text.replace(" ", "")):
+        raise Blur3dError(f"--frames is START:STOP or START:STOP:STEP, such as 10:50, not {text!r}")
+    return slice(*(int(part) if part.strip() else None for part in text.split(":")))
 
 
 def checked_frames(info: VideoInfo, frames: range | None) -> range:

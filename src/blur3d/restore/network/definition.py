@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from blur3d.restore.network import WEIGHTS
+from blur3d.restore.network import CHANGE_UNIT, CONTRAST, SHOWN_CONTEXT, TAPS, WEIGHTS
 
 Frames = Float[Tensor, "batch 3 height width"]
 Features = Float[Tensor, "batch channels rows columns"]
@@ -25,9 +25,6 @@ Places = Float[Tensor, "batch 2 rows columns"]
 _PYRAMID_WIDTHS = 32, 48, 64, 80
 _MATCHED, _CONTEXT = 16, 16
 """The channels that are correlated, and those that one level of the motion hands to the next."""
-_SHOWN_CONTEXT = 12
-_TAPS = 1, 3
-"""A box blur is undone by its slope at odd multiples of half its length."""
 
 
 def pixel_grid(like: Tensor) -> Places:
@@ -179,36 +176,26 @@ class UNet(nn.Module):
 
 
 class Restorer(nn.Module):
-    """The change that makes a tile of the middle frame sharp, worked out at half its size.
+    """The change that makes the middle frame sharp, worked out at half its size.
 
-    It sees the neighbours, as they are and warped, and the frame itself along its streaks. These
-    are read from whole frames, so a tile needs no margin for the motion.
+    It sees the neighbours, as they are and warped, and the frame itself along its streaks.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        pictures = 5 + 2 * len(_TAPS)
-        self.unet = UNet(4 * 3 * pictures + 8 + _SHOWN_CONTEXT, 4 * 3)
+        pictures = 5 + 2 * len(TAPS)
+        self.unet = UNet(4 * 3 * pictures + 8 + SHOWN_CONTEXT, 4 * 3)
 
     def forward(
-        self,
-        before: Frames,
-        now: Frames,
-        after: Frames,
-        tiles: Float[Tensor, "batch 9 rows columns"],
-        places: Places,
-        flow: Flow,
-        context: Features,
+        self, before: Frames, now: Frames, after: Frames, flow: Flow, context: Features
     ) -> Frames:
-        """`tiles` are the frames at `places`. `flow` and `context` cover them at 1/4 the size."""
-        back, on, *ends = (4 * enlarged(flow, 4)).split(2, 1)
-        first, own, last = tiles.split(3, 1)
-        others = [first, last, sample(before, places + back), sample(after, places + on)]
-        others += [sample(now, places + tap * end) for end in ends for tap in _TAPS]
-        pictures = torch.cat([4 * own - 2, *(6 * (other - own) for other in others)], 1)
-        hints = enlarged(torch.cat([_compressed(2 * flow), context[:, :_SHOWN_CONTEXT]], 1), 2)
+        grid, (back, on, *ends) = pixel_grid(now), (4 * enlarged(flow, 4)).split(2, 1)
+        others = [before, after, sample(before, grid + back), sample(after, grid + on)]
+        others += [sample(now, grid + tap * end) for end in ends for tap in TAPS]
+        pictures = torch.cat([4 * now - 2, *(CONTRAST * (other - now) for other in others)], 1)
+        hints = enlarged(torch.cat([_compressed(2 * flow), context[:, :SHOWN_CONTEXT]], 1), 2)
         change = self.unet(torch.cat([functional.pixel_unshuffle(pictures, 2), hints], 1))
-        return 0.02 * functional.pixel_shuffle(change, 2).float()
+        return CHANGE_UNIT * functional.pixel_shuffle(change, 2).float()
 
 
 class Network(nn.Module):
@@ -241,5 +228,4 @@ class Network(nn.Module):
         flow = flows[-1].detach()
         if known is not None and taught is not None:
             flow = torch.where(taught, known, flow)
-        tiles = torch.cat(frames, 1)
-        return now + self.restorer(*frames, tiles, pixel_grid(now), flow, context.detach()), flows
+        return now + self.restorer(*frames, flow, context.detach()), flows

@@ -5,14 +5,17 @@ velocity·t + bend·t², takes each node to where the neighbouring frames show i
 jerkier, so each exposure may also depart from the course, as far as its own streak bears out.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from jaxtyping import Float32
+from scipy.ndimage import binary_dilation
 
-from blur3d.restore.pixels import Plane, soften
-from blur3d.restore.smear import Paths
+from blur3d.restore.layers.smear import Paths
+from blur3d.restore.layers.streaks import Track
+from blur3d.restore.pixels import Plane, length, soften
 
 Basis = Float32[np.ndarray, "16 8"]
 """`Motion.controls @ basis` are the `Paths` of one exposure."""
@@ -47,6 +50,17 @@ class Motion:
             -0.7 * velocity * ((after - before) / (after + before + 0.5)) ** 2
         )
         return cls(controls.reshape(*mass.shape, 16), cell, scale)
+
+    def along(self, track: Track, shutter: float, offsets: Sequence[float]) -> "Motion":
+        """With the departures that lay the exposures at these offsets along a track's streaks."""
+        own, motion = track[0], Motion(self.controls.copy(), self.cell, self.scale)
+        near = binary_dilation(own.nodes, iterations=2)
+        velocity, bend = (np.median(self[kind][own.nodes], axis=0) for kind in (VELOCITY, BEND))
+        motion[OWN_BEND][near] = (own.bend / shutter**2 - bend) / _BEND_UNIT
+        for kind, offset in zip([OWN_VELOCITY, *range(OTHER_VELOCITIES, 8)], offsets, strict=False):
+            if offset in track:
+                motion[kind][near] = track[offset].travel / shutter - velocity - 2 * offset * bend
+        return motion
 
     def __getitem__(self, control: int) -> Float32[np.ndarray, "rows columns 2"]:
         return self.controls[..., 2 * control : 2 * control + 2]
@@ -86,10 +100,6 @@ def basis(offset: float, shutter: float, neighbour: int | None = None, part: flo
     else:
         rows[1, OTHER_VELOCITIES + neighbour] = span
     return _as_basis(rows)
-
-
-def length(vectors: np.ndarray) -> np.ndarray:
-    return np.hypot(vectors[..., :1], vectors[..., 1:2])
 
 
 def _as_basis(rows: np.ndarray) -> Basis:

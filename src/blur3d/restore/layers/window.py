@@ -1,6 +1,6 @@
 """What one frame is restored from: it and its neighbours, cut down to what moves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -8,22 +8,20 @@ from itertools import count
 import cv2
 import numpy as np
 
-from blur3d.restore import match
-from blur3d.restore.footage import Footage
-from blur3d.restore.motion import Motion
+from blur3d.restore.layers import match
+from blur3d.restore.layers.motion import Motion
+from blur3d.restore.layers.streaks import Track, find_tracks
 from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, shrink, soften, survey_scale
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften, survey_scale
 
 _SPECK_PX = 8
 _GROW_PX, _CLOSE_PX = 7, 6
 _UNIT_AREA, _UNIT_BOX = 70_000, 600_000
 """The most pixels in what moves, and in its box, at unit scale."""
 _MARGIN_PX = 32
-_MOST_BOX = 2_000_000
+_MOST_BOX = 600_000
 """A larger box is fitted at less than its full size."""
 _MATCHED_SIDE = 256
-_LONGEST_GAP = 2.5
-"""Frame intervals, past which a frame is no neighbour."""
 COARSEST = 4
 
 
@@ -65,8 +63,9 @@ class Window:
 
     @property
     def finest(self) -> int:
-        """The least shrinking that keeps a frame's memory bounded."""
-        return next(2**n for n in count() if np.prod(self.shape) <= _MOST_BOX * 4**n)
+        """The least shrinking that keeps a frame's time and memory bounded."""
+        least = next(2**n for n in count() if np.prod(self.shape) <= _MOST_BOX * 4**n)
+        return min(least, self.unit)
 
     @cached_property
     def places(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
@@ -98,15 +97,15 @@ class Window:
         whole = self.cut(np.ones_like(self.frames[0].moving), scale, cv2.BORDER_CONSTANT)
         return (whole > 0.999).astype(np.float32)
 
-    def pictures(self, scale: int, frames: int) -> list[tuple[Rgba, Rgba]]:
-        """The first frames' tones with `recorded`, and their plates' light."""
+    def pictures(self, scale: int) -> list[tuple[Rgba, Rgba]]:
+        """The frames' tones with `recorded`, and their plates' light."""
         recorded = self.recorded(scale)
 
         def light(tones: Picture) -> Rgba:
             box = self.cut(tones)
             return cv2.cvtColor(shrink(np.square(box, out=box), scale), cv2.COLOR_RGB2RGBA)
 
-        pairs = [(light(frame.tones), light(frame.plate)) for frame in self.frames[:frames]]
+        pairs = [(light(frame.tones), light(frame.plate)) for frame in self.frames]
         for tones, _ in pairs:
             np.sqrt(tones, out=tones)[..., 3] = recorded
         return pairs
@@ -116,8 +115,24 @@ class Window:
         """Where the layer may lie, at `unit` scale."""
         return _support(self.cut(_differing(self.frames[0].moving)), self.unit).astype(np.float32)
 
+    def first_motion(self, shutter: float = 0) -> Motion:
+        """With a shutter, the exposures of lone streaks lie along them."""
+        motion, tracks = self._matched
+        for track in tracks if shutter else ():
+            motion = motion.along(track, shutter, self.offsets)
+        return motion
+
+    def lone(self, scale: int) -> Plane:
+        """1 on and around the lone streaks."""
+        motion, tracks = self._matched
+        nodes = np.zeros(motion.controls.shape[:2], np.float32)
+        for track in tracks:
+            nodes[track[0].nodes] = 1
+        shape = [side // scale for side in self.shape]
+        return resize(cv2.dilate(nodes, disc(2)), shape)
+
     @cached_property
-    def first_motion(self) -> Motion:
+    def _matched(self) -> tuple[Motion, list[Track]]:
         """From the nearest frame on each side."""
         scale = COARSEST * self.unit
         while max(self.shape) > _MATCHED_SIDE * scale:
@@ -134,31 +149,13 @@ class Window:
         furthest_first = zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)
         sides = {offset > 0: (offset, frame) for offset, frame in furthest_first}
         own = glimpse(self.frames[0])
-        moves = match.match(own, {offset: glimpse(frame) for offset, frame in sides.values()})
-        return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale)
-
-
-def windows(
-    footage: Footage, numbers: range, plate: Picture
-) -> Iterator[tuple[Observation, Window | None]]:
-    """Each frame with its neighbours: one on each side, or two on one at the end of the clip."""
-    last, times = footage.info.frame_count - 3, footage.info.times * footage.info.fps
-
-    def around(number: int) -> range:
-        first = min(max(number - 1, 0), last)
-        return range(first, first + 3)
-
-    needed = sorted({n for number in numbers for n in around(number)})
-    frames = zip(needed, footage.read(needed), strict=True)
-    held: dict[int, Observation] = {}
-    for number in numbers:
-        held = {n: frame for n, frame in held.items() if n in around(number)}
-        while len(held) < 3:
-            n, tones = next(frames)
-            held[n] = Observation.of(float(times[n]), tones, plate)
-        gaps = {n: abs(times[n] - times[number]) for n in held if held[n].has_plate}
-        near = [n for n in sorted(gaps, key=gaps.__getitem__) if 0 < gaps[n] <= _LONGEST_GAP]
-        yield held[number], Window.around([held[n] for n in (number, *near)])
+        others = {offset: glimpse(frame) for offset, frame in sides.values()}
+        moves = match.match(own, others)
+        tracks = find_tracks(own, others)
+        for track in tracks:
+            for offset in track.keys() - {0}:
+                moves[offset][track[0].nodes] = track[offset].middle - track[0].middle
+        return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale), tracks
 
 
 def _differing(moving: Plane) -> np.ndarray:

@@ -6,12 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from blur3d.restore import losses
-from blur3d.restore.level import Level
-from blur3d.restore.losses import Priors, add_priors, add_stiffness, compare, step_layer
-from blur3d.restore.motion import BEND, OWN_VELOCITY, VELOCITY, length
-from blur3d.restore.pixels import over, shrink, soften
-from blur3d.restore.window import COARSEST, Window
+from blur3d.restore.layers import losses
+from blur3d.restore.layers.level import Level
+from blur3d.restore.layers.losses import Priors, add_priors, add_stiffness, compare, step_layer
+from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY
+from blur3d.restore.layers.window import COARSEST, Window
+from blur3d.restore.pixels import length, over, shrink, soften
 
 _REWEIGH_STEPS = 10
 
@@ -101,7 +101,6 @@ class _Descent:
             level.motion.controls[..., 2 * OWN_VELOCITY :] = 0
 
     def run(self) -> None:
-        """One frame alone says too little to change the motion."""
         plan = self.config.steps
         steps = plan[min(int(np.log2(COARSEST / self.pixel)), len(plan) - 1)]
         for step in range(steps):
@@ -115,8 +114,7 @@ class _Descent:
             rate = float(unbiased * min(1, 0.2 + 1.6 * (1 - step / steps)))
             d_controls = reduce(np.add, map(self._pull_of, range(len(self.level.bases))))
             self._step_layer(rate)
-            if len(self.level.bases) > 1:
-                self._step_motion(rate, d_controls)
+            self._step_motion(rate, d_controls)
 
     def _pull_of(self, frame: int) -> np.ndarray:
         level, basis = self.level, self.level.bases[frame]

@@ -9,10 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from blur3d.restore.fit import Fitting, fit
-from blur3d.restore.motion import length
-from blur3d.restore.pixels import Picture, Plane, grey, shrink, soften
-from blur3d.restore.window import Window
+from blur3d.restore.layers.fit import Fitting, fit
+from blur3d.restore.layers.window import Window
+from blur3d.restore.pixels import Picture, Plane, grey, length, shrink, soften
 from blur3d.threads import spread
 
 _TRIALS, _FINER = (0.25, 0.5, 0.75, 1.0), 0.125
@@ -67,6 +66,6 @@ def _score(window: Window, brightest: float, shutter: float) -> float:
     opacity, moving = level.state[..., 3], window.cut(window.frames[0].moving, level.scale)
     misfit = pooled(own + _QUICK.other_weight * others) + 6e-4 * pooled(moving) + 1e-9
     softness = pooled(opacity * (1 - opacity) + 0.003 * moving) + 1e-9
-    speed = length(window.first_motion.on(level.shape, 8, level.scale).velocity(level.shape))
+    speed = length(window.first_motion().on(level.shape, 8, level.scale).velocity(level.shape))
     weights = pooled(moving * np.minimum(speed[..., 0] / _FAST_PX, 1) ** 2) + 1e-9
     return float(np.average(np.log(misfit) + np.log(softness), weights=weights))

@@ -5,16 +5,14 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from blur3d.restore.losses import FAINTEST
-from blur3d.restore.motion import Basis, Motion, basis
+from blur3d.restore.layers.losses import FAINTEST
+from blur3d.restore.layers.motion import Basis, Motion, basis
+from blur3d.restore.layers.smear import BLOCK, Paths, gather, new_scratch, smear
+from blur3d.restore.layers.window import COARSEST, Window
 from blur3d.restore.pixels import Picture, Plane, Rgba, disc, over, resize, shrink
-from blur3d.restore.smear import BLOCK, Paths, gather, new_scratch, smear
-from blur3d.restore.window import COARSEST, Window
 
 _CELL_PX = 8
 _KEPT_OPACITY = 0.03
-_ALONE_BOX = 1_000_000
-"""A level of more pixels is fitted to its own frame alone: 0.1 dB for a third of the memory."""
 
 
 class Level:
@@ -23,14 +21,12 @@ class Level:
     def __init__(self, window: Window, shutter: float, coarser: "Level | None" = None) -> None:
         self.window, self.shutter = window, shutter
         self.scale: int = coarser.scale // 2 if coarser else COARSEST * window.unit
-        alone = self.scale < window.unit and np.prod(window.shape) > _ALONE_BOX * self.scale**2
-        frames = 1 if alone else len(window.frames)
-        self.pictures = window.pictures(self.scale, frames)
+        self.pictures = window.pictures(self.scale)
         self.shape = self.pictures[0][0].shape
         cell = max(_CELL_PX * window.unit // self.scale, BLOCK)
-        motion = coarser.motion if coarser else window.first_motion
+        motion = coarser.motion if coarser else window.first_motion(shutter)
         self.motion: Motion = motion.on(self.shape, cell, self.scale)
-        others = enumerate(window.offsets[1:frames])
+        others = enumerate(window.offsets[1:])
         self.bases = [basis(0, shutter), *(basis(offset, shutter, n) for n, offset in others)]
 
         inside = resize(window.support, self.shape) > 0.3

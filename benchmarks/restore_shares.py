@@ -1,0 +1,221 @@
+"""Fits the weights in src/blur3d/restore/shares.json to sharp truth, on the tuning clips alone.
+
+    python benchmarks/restore_shares.py --work WORK
+
+In each cell the result is a weighted sum of five changes, so its squared error follows from their
+products with each other and with the truth. Those are gathered once, and kept in WORK.
+"""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+import tyro
+from restore_clips import Clip, clip, tool
+
+from blur3d.colour import SRGB
+from blur3d.io.video import read_video, write_video
+from blur3d.restore import clip as clips
+from blur3d.restore import plan, shares
+from blur3d.restore.check import MOST_GAIN
+from blur3d.restore.footage import Footage
+from blur3d.restore.layers import join
+from blur3d.restore.layers.fit import Fitting, fit, refined
+from blur3d.restore.pixels import grey, resize, soften, to_tone, warped
+from blur3d.restore.restored import judged
+from blur3d.restore.shots import scan
+from blur3d.restore.survey import Survey, survey
+from blur3d.restore.synthetic import Swing, to_codes
+
+# clip, frames, how much it counts. Moving cameras are few, and so count for more.
+# -fast is one pass, -jumps has its frames shuffled, and in -lucky every third frame is sharp.
+LESSONS = (
+    ("phone-robot04", range(0, 30, 3), 4),
+    ("handheld-walk", range(20, 26), 2),
+    ("balance-cam01", range(20), 1),
+    ("balance-cam04", range(20), 1),
+    ("balance-cam04-jumps", range(8), 0.3),
+    ("balance-cam04-lucky", range(3, 12), 0.3),
+    ("hand", (*range(16, 26), *range(66, 78)), 1.5),
+    ("hand-full-shutter", range(84, 112), 1),
+    ("hand-full-shutter-fast", range(84, 120), 0.5),
+    ("lab-long", range(7), 1),
+    ("mouse", range(12), 2),
+    *((name, range(6, 14), 1) for name in ("athlete", "slide", "bounce", "pair")),
+    ("swung", range(10), 1),
+    ("handheld-walk-sharp", range(41, 45), 0),
+    ("balance-cam04-sharp", range(3, 9), 0),
+    ("hand-sharp", range(66, 72), 0),
+)
+CELLS_A_FRAME = 600
+SHARP_ERROR = 10**-4.7
+"""A sharp frame may change by this mean square, which is 47 dB."""
+LOSS_PRICE, WEIGHT_PRICE = 6, 0.002
+
+
+def lesson_clip(name: str, data: Path, work: Path) -> Clip:
+    base, _, variant = name.rpartition("-")
+    if name != "swung" and variant not in ("jumps", "lucky"):
+        return clip(name.removesuffix("-fast"), data, work)
+    if name == "swung":
+        scene, rng = Swing(1.5, swung=True), np.random.default_rng(0)
+        light = [scene.exposed(time, 0.9) for time in range(16)]
+        filmed = [to_codes(each + rng.normal(0, 0.003, each.shape)) for each in light]
+        sharp = [to_codes(scene.sharp(time)[0]) for time in range(16)]
+    else:
+        source = clip(base, data, work)
+        filmed, sharp = list(read_video(source.video)), source.sharp()
+    if variant == "jumps":
+        filmed, sharp = ([each[n] for n in (3, 9, 5, 12, 1, 7, 10, 2)] for each in (filmed, sharp))
+    if variant == "lucky":
+        filmed[1::3] = sharp[1::3]
+    made = Clip(work / f"{name}.mp4", work / f"{name}.mkv")
+    for path, frames in (made.video, filmed), (made.truth, sharp):
+        write_video(path, frames, 30, crf=8, full_chroma=True)
+    return made
+
+
+def gather(name: str, numbers: range, data: Path, work: Path) -> dict[str, np.ndarray]:
+    """For a sample of cells: their frame, their cues, and the products of their changes."""
+    source, fast, rng = lesson_clip(name, data, work), "-fast" in name, np.random.default_rng(0)
+    footage, truth, rows = Footage.open(source.video), source.sharp(), []
+    whole = range(footage.info.frame_count)
+    scans = [scan(footage, whole, follow=not (fast or "-sharp" in name))]
+    surveys = {(): Survey()}
+    for stretch in plan.stretches(footage.info, whole, scans):
+        run = clips.Clip(footage, stretch.exposures, fast=fast)
+        for index, exposure in enumerate(stretch.exposures):
+            if (number := exposure.frames.start) not in numbers or number not in stretch.frames:
+                continue
+            if stretch.span not in surveys:
+                surveys[stretch.span] = survey(footage, stretch.span)
+            if found := frame_lesson(run, index, surveys[stretch.span]):
+                changes, cues = found
+                wanted, valid = target(
+                    source, truth[number], run.tones(index), changes[0], footage, data
+                )
+                rows.append(sampled(np.stack([*changes, wanted], -1) * valid, cues, rng))
+    for number, row in enumerate(rows):
+        row["frame"] = np.full(len(row["products"]), number)
+    return {key: np.concatenate([row[key] for row in rows]) for key in rows[0]} if rows else {}
+
+
+def frame_lesson(run: clips.Clip, index: int, found: Survey) -> tuple[list, dict] | None:
+    answer, evidence = judged(run, index)
+    if evidence is None:
+        return None
+    changes = [answer.change, answer.coarse - answer.change, evidence.pull]
+    cues = {f"network/{cue}": plane for cue, plane in evidence.cues.items()}
+    names = {"reach", *shares.WEIGHTS["layers"], *shares.WEIGHTS["keenness"]} - {"constant"}
+    cues |= {f"layers/{cue}": 0 * evidence.power for cue in names}
+    if not (found.shutter and (window := run.window(index, found.plate))):
+        return [*changes, 0 * answer.change, 0 * answer.change], cues
+    level = fit(window, found.shutter, run.footage.brightest, Fitting())
+    finest = refined(level, window.finest, run.footage.brightest, Fitting())
+    for cue, plane in (join.cues(level, evidence.power) | {"reach": join.reach(level)}).items():
+        cues[f"layers/{cue}"] = resize(window.pasted(plane), evidence.power.shape)
+    return [*changes, *(window.pasted(c, cv2.INTER_CUBIC) for c in join.changes(finest))], cues
+
+
+def target(source: Clip, sharp, recording, change, footage: Footage, data: Path) -> tuple:
+    """The true change, and where it is known. A second camera's truth is bent onto the frame."""
+    tones = to_tone(SRGB.to_linear(sharp / np.float32(255)) / np.float32(footage.white))
+    if source.aligned:
+        return tones - recording, 1
+    unaligned, codes = tool(data, "unaligned"), to_codes(footage.light(recording + change))
+    valid = unaligned["bent"](codes, sharp)[1].astype(np.float32)
+    apart = warped(tones, unaligned["flow"](codes, sharp), method=cv2.INTER_CUBIC) - recording
+    tint = soften(apart * valid[..., None], 16) / (soften(valid, 16)[..., None] + 1e-3)
+    return apart - tint, valid[..., None, None]
+
+
+def sampled(stack: np.ndarray, cues: dict, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Cells are drawn by the size of their changes, and weighted so as to stand for all."""
+    (rows, columns), side = next(iter(cues.values())).shape, shares.CELL_PX
+    cells = stack[: rows * side, : columns * side].reshape(rows, side, columns, -1, 6)
+    cells = cells.swapaxes(1, 2).reshape(rows * columns, -1, 6)
+    products = cells.swapaxes(1, 2) @ cells / stack[..., 0].size
+    size = products[:, 0, 0] + products[:, 3, 3]
+    chance = np.minimum(CELLS_A_FRAME * size / size.sum(), 1)
+    drawn = rng.random(len(size)) < chance
+    return {cue: plane.ravel()[drawn] for cue, plane in cues.items()} | {
+        "products": products[drawn] / chance[drawn, None, None],
+        "error": np.array([grey(stack[..., 5] ** 2).mean()]),
+    }
+
+
+def errors(lesson: dict[str, torch.Tensor], weights: dict) -> torch.Tensor:
+    """Each frame's, after restoring. It is `check.checked` and `restored._join`, cell by cell."""
+
+    def share(name: str, source: str) -> torch.Tensor:
+        cues = (cue for cue in weights[name] if cue != "constant")
+        terms = (weights[name][cue] * lesson[f"{source}/{cue}"] for cue in cues)
+        return torch.sigmoid(sum(terms) + weights[name]["constant"])
+
+    trust, keenness = (
+        share("layers", "layers") * lesson["layers/reach"],
+        share("keenness", "layers"),
+    )
+    gain = (1 - trust) * MOST_GAIN * share("network", "network")
+    parts = (
+        gain,
+        gain * share("coarse", "network"),
+        1 - trust,
+        trust * keenness,
+        trust * (1 - keenness),
+    )
+    mix, products = torch.stack(parts, 1), lesson["products"]
+    more = torch.einsum("ci,cij,cj->c", mix, products[:, :5, :5], mix)
+    more = more - 2 * (mix * products[:, :5, 5]).sum(1)
+    return lesson["error"].index_add(0, lesson["frame"], more).clip(min=0.03 * lesson["error"])
+
+
+def cost(lessons: dict, weights: dict, show: bool = False) -> torch.Tensor:
+    """Less the mean gain in dB, plus a price on any frame that loses and on large weights."""
+    total = sum(w**2 for group in weights.values() for k, w in group.items() if k != "constant")
+    total, counts = WEIGHT_PRICE * total, sum(count for count, _ in lessons.values())
+    for name, (count, lesson) in lessons.items():
+        before, after = lesson["error"].clip(min=SHARP_ERROR), errors(lesson, weights) + 1e-7
+        gain, gains = 10 * (before.sum() / after.sum()).log10(), 10 * (before / after).log10()
+        total = total + (LOSS_PRICE * (-gains).clip(0, 2).mean() - count * gain) / counts
+        if show:
+            print(f"{name}: {gain:.2f} dB, and {gains.min():.2f} in the worst frame")
+    return total
+
+
+def main(work: Path, data: Path = Path("../shared/data")) -> None:
+    """Rewrites the weights of the cues that the file names.
+
+    Args:
+        work: Where the clips and what is gathered from them go.
+        data: The reference data, with tools/ beside it.
+    """
+    work.mkdir(parents=True, exist_ok=True)
+    lessons = {}
+    for name, numbers, count in LESSONS:
+        if not (path := work / f"{name}.npz").exists():
+            np.savez(path, **gather(name, numbers, data, work))
+        if stored := {key: torch.tensor(values) for key, values in np.load(path).items()}:
+            lessons[name] = count, {k: v if k == "frame" else v.double() for k, v in stored.items()}
+    weights = {
+        name: {cue: torch.zeros((), dtype=torch.float64, requires_grad=True) for cue in group}
+        for name, group in shares.WEIGHTS.items()
+    }
+    flat = [weight for group in weights.values() for weight in group.values()]
+    optimiser = torch.optim.LBFGS(flat, max_iter=400, line_search_fn="strong_wolfe")
+
+    def step() -> torch.Tensor:
+        optimiser.zero_grad()
+        (total := cost(lessons, weights)).backward()
+        return total
+
+    optimiser.step(step)
+    cost(lessons, weights, show=True)
+    rounded = {n: {k: round(w.item(), 2) for k, w in group.items()} for n, group in weights.items()}
+    shares.FILE.write_text(json.dumps(rounded, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,95 @@
+"""The check of the network's answer, by the forward model and by the frames before and after."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from blur3d.restore.network.passes import Answer, Flow
+from blur3d.restore.pixels import Picture, Plane, grey, length, resize, soften, warped
+from blur3d.restore.shares import Cues, pooled, share
+
+MOST_GAIN = 1.3
+"""The network errs on the soft side, so a change that is well borne out is made larger."""
+_PULL, _MISMATCH = 1.8, 3
+"""How strongly a neighbour's answer pulls, and how soon it stops where the two do not match."""
+_POOL_CELLS = 3
+_MOST_TAPS = 12
+_LOST_TONE, _STREAKED_TONE = 0.05, 0.015
+"""What shows blur, and differs this much from both neighbours, was not followed."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that bears on an answer. Cues are logarithms of power, but for `neighbours`."""
+
+    cues: Cues
+    pull: Picture
+    """Towards the neighbours' answers, which steadies the clip and averages their errors away."""
+    power: Plane
+    """Of the change, in cells."""
+    lost: Plane
+    """1 in the cells where something blurred moves too wildly to be followed."""
+
+
+class _Neighbour(NamedTuple):
+    """Another frame's answer, brought onto the own frame."""
+
+    apart: Picture
+    """Its sharp picture less the own one."""
+    change: Picture
+
+
+def checked(answer: Answer, found: Evidence) -> Picture:
+    """The change that the evidence bears out."""
+    gain, coarse = MOST_GAIN * share("network", found.cues), share("coarse", found.cues)
+    shape = answer.change.shape
+    change = answer.change + resize(coarse, shape)[..., None] * (answer.coarse - answer.change)
+    return resize(gain, shape)[..., None] * change + found.pull
+
+
+def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evidence:
+    def near(plane: Plane) -> Plane:
+        return pooled(plane, _POOL_CELLS)
+
+    sharp, flow = answer.recording + answer.change, answer.flow
+    sides = (before, flow[..., :2]), (after, flow[..., 2:4])
+    others = [_brought(other, moves, sharp) for other, moves in sides if other]
+    own, change, energy = grey(answer.recording), grey(answer.change), grey(answer.change**2)
+    power, grey_power = near(energy), near(change**2)
+    again, twice = exposed(np.dstack([own + change, own]), flow).transpose(2, 0, 1)
+    vouched = [1 + near(grey(answer.change * other.apart)) / power for other in others]
+    cues = {
+        "size": np.log(power + 1e-6),
+        "overall": np.full_like(power, np.log(np.average(power, weights=power) + 1e-6)),
+        "misfit": np.log(near((again - own) ** 2) / grey_power + 0.02),
+        "blur": np.log(near((twice - own) ** 2) / grey_power + 0.02),
+        "detail": np.log(near((own - soften(own, 1.5)) ** 2) / grey_power + 0.01),
+        "neighbours": np.max(vouched, axis=0).clip(-1, 2),
+        "spread": np.log(near(answer.spread) / power + 0.02),
+    }
+    mismatches = [grey(other.apart**2) for other in others]
+    lost = (np.min([*map(near, mismatches)], axis=0) > _LOST_TONE**2) & (power > _STREAKED_TONE**2)
+    pull, doubt = np.zeros_like(sharp), soften(energy, 4) * (energy > 0)
+    for other, mismatch in zip(others, mismatches, strict=True):
+        # An answer's error grows with its change, so the sharper frame counts for more.
+        theirs = soften(grey(other.change**2), 4) + _MISMATCH * soften(mismatch, 3) + 1e-7
+        pull += np.minimum(_PULL * (doubt / (doubt + theirs)) ** 2, 0.5)[..., None] * other.apart
+    return Evidence(cues, pull, power, lost.astype(np.float32))
+
+
+def exposed(tones: np.ndarray, flow: Flow) -> np.ndarray:
+    """The forward model: the mean light along each pixel's parabola through its exposure."""
+    start, end = flow[..., 4:6], flow[..., 6:]
+    travel, bend, light = end - start, 2 * (end + start), tones**2
+    taps = int(np.clip(np.percentile(length(travel[::4, ::4]), 99.5) / 2, 3, _MOST_TAPS))
+    times: Sequence[float] = ((np.arange(taps) + 0.5) / taps - 0.5).tolist()
+    return np.sqrt(sum(warped(light, -t * (travel + t * bend)) for t in times) / taps)
+
+
+def _brought(other: Answer, moves: np.ndarray, sharp: Picture) -> _Neighbour:
+    theirs = warped(other.recording + other.change, moves, method=cv2.INTER_CUBIC)
+    theirs *= np.median((sharp / theirs.clip(min=0.01))[::8, ::8], axis=(0, 1))  # Flicker stays.
+    return _Neighbour(theirs - sharp, warped(other.change, moves))

@@ -1,0 +1,99 @@
+"""A run of exposures that is read forwards, and what is worked out once for each of them."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from blur3d.io.video import StoredFrame, read_stored
+from blur3d.restore.footage import Footage
+from blur3d.restore.layers.window import Window
+from blur3d.restore.network.passes import Answer, Passes, answer
+from blur3d.restore.network.runtime import Runtime
+from blur3d.restore.observation import Observation
+from blur3d.restore.pixels import Picture
+from blur3d.restore.shots import Exposure
+
+Value = TypeVar("Value")
+
+REACH = 2
+"""A frame's result depends on so many exposures on each side."""
+_LONGEST_GAP = 2.5
+"""Intervals, past which a frame is no neighbour to a layer."""
+
+
+class Clip:
+    """Exposures go by their index in `exposures`. Only the last few are remembered."""
+
+    def __init__(
+        self,
+        footage: Footage,
+        exposures: Sequence[Exposure],
+        runtime: Runtime | None = None,
+        *,
+        fast: bool = False,
+    ) -> None:
+        self.footage, self.exposures = footage, exposures
+        self._runtime, self._fast = runtime or Runtime(), fast
+        self._stream, self._next = read_stored(footage.info, []), len(exposures)
+        self._stored: dict[int, StoredFrame] = {}
+        self._answers: dict[int, Answer] = {}
+        self._observations: dict[tuple[int, int], Observation] = {}
+        self._working: dict[int, Picture] = {}
+        self._tones: dict[int, Picture] = {}
+
+    def neighbours(self, index: int) -> list[int | None]:
+        """The exposures before and after, unless a cut or the clip's end comes between."""
+        return [
+            other if other in self._in_shot(index, 1) else None for other in (index - 1, index + 1)
+        ]
+
+    def tones(self, index: int) -> Picture:
+        return _kept(self._tones, index, 3, lambda: self.footage.tones(self._frame(index)))
+
+    def answer(self, index: int) -> Answer:
+        def work_out() -> Answer:
+            before, after = (index if other is None else other for other in self.neighbours(index))
+            frames = [self._small(each) for each in (before, index, after)]
+            return answer(self._runtime, frames, Passes(), fast=self._fast)
+
+        return _kept(self._answers, index, 3, work_out)
+
+    def observation(self, index: int, plate: Picture) -> Observation:
+        def work_out() -> Observation:
+            return Observation.of(self.exposures[index].time, self.tones(index), plate)
+
+        return _kept(self._observations, (index, id(plate)), 3, work_out)
+
+    def window(self, index: int, plate: Picture) -> Window | None:
+        """With a neighbour on each side, or two on one at the end of a shot."""
+        nearest = sorted(self._in_shot(index, REACH), key=lambda other: abs(other - index))[:3]
+        seen = {other: self.observation(other, plate) for other in sorted(nearest)}
+        own, *others = (seen[other] for other in nearest)
+        near = [o for o in others if o.has_plate and abs(o.time - own.time) <= _LONGEST_GAP]
+        return Window.around([own, *sorted(near, key=lambda other: abs(other.time - own.time))])
+
+    def _in_shot(self, index: int, reach: int) -> list[int]:
+        around = range(max(index - reach, 0), min(index + reach + 1, len(self.exposures)))
+        return [n for n in around if self.exposures[n].shot == self.exposures[index].shot]
+
+    def _small(self, index: int) -> Picture:
+        return _kept(self._working, index, 3, lambda: self.footage.working(self.tones(index)))
+
+    def _frame(self, index: int) -> StoredFrame:
+        if index not in self._stored and not self._next <= index <= self._next + 2 * REACH:
+            self._next = max(index - REACH, 0)
+            numbers = [each.frames.start for each in self.exposures[self._next :]]
+            self._stream = read_stored(self.footage.info, numbers)
+        while index not in self._stored:
+            self._stored.pop(self._next, None)
+            _kept(self._stored, self._next, 4 * REACH, lambda: next(self._stream))
+            self._next += 1
+        return self._stored[index]
+
+
+def _kept(store: dict, key: object, most: int, work_out: Callable[[], Value]) -> Value:
+    """From a store of the `most` values that were made last."""
+    if key not in store:
+        while len(store) >= most:
+            del store[next(iter(store))]
+        store[key] = work_out()
+    return store[key]

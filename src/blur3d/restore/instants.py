@@ -1,0 +1,89 @@
+"""The pictures of a stretch's result: its frames, and in slow motion the instants between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from blur3d.io.video import StoredFrame, read_stored
+from blur3d.restore.clip import Clip
+from blur3d.restore.guide import Guide, guided
+from blur3d.restore.pixels import Picture, Plane
+from blur3d.restore.plan import Stretch
+from blur3d.restore.report import FrameReport
+from blur3d.restore.restored import Restored, restored
+from blur3d.restore.slow import Between, matte
+from blur3d.restore.survey import Survey
+
+
+@dataclass(frozen=True)
+class Instant:
+    frame: StoredFrame
+    """The source's, at or before it."""
+    step: int
+    """Which of that frame's instants it is."""
+    time_s: float
+    recording: Picture
+    change: Picture | None
+    matte: Plane | None
+    report: FrameReport
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """What is asked of each frame."""
+
+    slow: int = 1
+    mattes: bool = False
+    guide: Guide | None = None
+
+
+def instants(
+    clip: Clip, stretch: Stretch, survey: Survey, drawing: Drawing, last: int
+) -> Iterator[Instant]:
+    """`last` is the result's last frame, which no instant follows."""
+    info, exposures, slow = clip.footage.info, clip.exposures, drawing.slow
+    sources, later = read_stored(info, stretch.frames), None
+
+    def result(index: int) -> Restored:
+        own = restored(clip, index, survey, layered=drawing.mattes or slow > 1)
+        if drawing.guide and (opinion := drawing.guide.opinion(exposures[index].frames.start)):
+            own.change = guided(own.recording, own.tones, opinion, clip.footage) - own.recording
+        return own
+
+    for index, exposure in enumerate(exposures):
+        if not (numbers := [number for number in exposure.frames if number in stretch.frames]):
+            continue
+        own, later, between = later or result(index), None, None
+        if slow > 1 and clip.neighbours(index)[1] is not None:
+            later = result(index + 1)
+            between = Between(own, later, exposures[index + 1].time - exposure.time)
+        for number in numbers:
+            source, report = next(sources), _report(clip, index, number, own, survey)
+            for step in range(slow if number < last else 1):
+                time = float(np.interp(number + step / slow, *_clock(clip, number, number + 1)))
+                change, opacity = own.change, matte(own) if drawing.mattes else None
+                if between and (step or number > exposure.frames.start):
+                    _, (start, end) = _clock(clip, exposure.frames.start, exposure.frames.stop)
+                    tones, opacity = between.at((time - start) / (end - start))
+                    change = tones - own.recording
+                yield Instant(source, step, time, own.recording, change, opacity, report)
+
+
+def _clock(clip: Clip, *numbers: int) -> tuple[tuple[int, ...], np.ndarray]:
+    return numbers, clip.footage.info.times.take(numbers, mode="clip")
+
+
+def _report(clip: Clip, index: int, number: int, own: Restored, survey: Survey) -> FrameReport:
+    exposure, has_plate = clip.exposures[index], own.plate is not None
+    repeat, cut = number > exposure.frames.start, index > 0 and clip.neighbours(index)[0] is None
+    return FrameReport(
+        number=number,
+        change=0.0 if own.change is None else 255 * float(own.change.std()),
+        streak_px=own.streak_px,
+        blurred=own.blurred,
+        exposure_s=survey.exposure_s * has_plate,
+        has_plate=has_plate,
+        repeat=repeat,
+        cut=cut and not repeat,
+    )

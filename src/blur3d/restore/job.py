@@ -1,0 +1,138 @@
+"""The pieces of work on one video. Each leaves files, so that a killed run goes on from them."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from blur3d.colour import SRGB
+from blur3d.errors import Blur3dError
+from blur3d.io.files import sha256, write_bytes, write_json
+from blur3d.io.images import write_image
+from blur3d.io.video import write_part
+from blur3d.restore.background import read_background
+from blur3d.restore.clip import Clip
+from blur3d.restore.footage import Footage
+from blur3d.restore.instants import Drawing, Instant, instants
+from blur3d.restore.network.runtime import Runtime
+from blur3d.restore.pixels import Picture
+from blur3d.restore.plan import Span, Stretch
+from blur3d.restore.report import FrameReport
+from blur3d.restore.shots import Scan, scan
+from blur3d.restore.survey import Survey, survey
+
+PART, FRAMES, MATTES, _NOTE = "part.nut", "frames", "mattes", "note.json"
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs. Its paths are absolute."""
+
+    footage: Footage
+    frames: range
+    work: Path
+    video: Path | None
+    """The name that the result will have, or None for pictures."""
+    drawing: Drawing
+    runtime: Runtime
+    fast: bool
+    background: Path | None
+
+    def folder(self, stretch: Stretch) -> Path:
+        return self._path(f"frames-{stretch.frames.start}")
+
+    def scanned(self, block: range) -> Scan:
+        path = self._path(f"block-{block.start}.json")
+        with suppress(OSError, ValueError, TypeError):
+            return Scan(**json.loads(path.read_bytes()))
+        write_json(path, asdict(found := scan(self.footage, block, follow=not self.fast)))
+        return found
+
+    def surveyed(self, span: Span, threads: int = 1) -> Survey:
+        if not span:
+            return Survey()
+        path = self._path(f"span-{span[0].frames.start}.npz")
+        with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
+            return Survey(**{k: v if v.ndim else v.item() for k, v in stored.items()})
+        background = read_background(self.background, self.footage) if self.background else None
+        found, content = survey(self.footage, span, background, threads), BytesIO()
+        np.savez(content, **{k: v for k, v in vars(found).items() if v is not None})
+        write_bytes(path, content.getbuffer())
+        return found
+
+    def has_plate(self, span: Span, threads: int) -> bool:
+        """Surveys a span. With a background, only that counts as a plate."""
+        found = self.surveyed(span, threads)
+        return found.from_background if self.background else found.plate is not None
+
+    def restore(self, stretch: Stretch, threads: int = 1) -> list[FrameReport]:
+        """Fills the stretch's folder, unless it is whole already."""
+        folder = self.folder(stretch)
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            stored = json.loads((folder / _NOTE).read_bytes())
+            if stored["files"] == _digests(folder):
+                return [FrameReport(**row) for row in stored["frames"]]
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        rows: list[FrameReport] = []
+        drawn = self._drawn(stretch, threads, rows)
+        if self.video:
+            changes = ((each.frame, self._coded_change(each), each.time_s) for each in drawn)
+            write_part(
+                folder / PART, self.footage.info, changes, self.video, slow=self.drawing.slow
+            )
+        else:
+            for each in drawn:
+                write_image(folder / FRAMES / self._name(each), self._pixels(each))
+        write_json(folder / _NOTE, {"frames": [*map(asdict, rows)], "files": _digests(folder)})
+        return rows
+
+    def _drawn(self, stretch: Stretch, threads: int, rows: list[FrameReport]) -> Iterator[Instant]:
+        """Also writes the mattes, and adds to the rows."""
+        runtime, found = replace(self.runtime, threads=threads), self.surveyed(stretch.span)
+        clip = Clip(self.footage, stretch.exposures, runtime, fast=self.fast)
+        for each in instants(clip, stretch, found, self.drawing, self.frames[-1]):
+            if self.drawing.mattes and each.matte is not None:
+                opacity = np.rint(255 * self.footage.info.display.to_shown(each.matte))
+                write_image(self.folder(stretch) / MATTES / self._name(each), np.uint8(opacity))
+            rows += [each.report] * (each.step == 0)
+            yield each
+
+    def _path(self, name: str) -> Path:
+        if not self.work.is_dir():
+            raise Blur3dError(f"a worker cannot see {self.work}; all machines need it at that path")
+        return self.work / name
+
+    def _name(self, instant: Instant) -> str:
+        """A folder's frames keep their names."""
+        info, number, slow = self.footage.info, instant.frame.number, self.drawing.slow
+        if info.pictures and slow == 1:
+            return f"{info.pictures[number].stem}.png"
+        digits = max(len(str((info.frame_count - 1) * slow)), 3)
+        return f"{number * slow + instant.step:0{digits}}.png"
+
+    def _coded_change(self, instant: Instant) -> Picture | None:
+        if instant.change is None:
+            return None
+        return self.footage.coded_change(instant.recording, instant.change)
+
+    def _pixels(self, instant: Instant) -> np.ndarray:
+        """Upright sRGB, with 16 bits if the video has more than 8."""
+        info, tones = self.footage.info, self.footage.tones(instant.frame)
+        tones += 0 if instant.change is None else instant.change
+        light = info.coding.in_srgb_primaries(self.footage.light(tones))
+        kind = np.uint16 if info.coding.bit_depth > 8 else np.uint8
+        return info.display.to_shown(
+            np.rint(SRGB.from_linear(light) * np.iinfo(kind).max).astype(kind)
+        )
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    files = (file for file in folder.rglob("*.*") if file.name != _NOTE)
+    return {file.relative_to(folder).as_posix(): sha256(file) for file in files}

@@ -1,0 +1,1 @@
+"""What moves before a fixed camera, as a layer over the plate, fitted through the blur."""

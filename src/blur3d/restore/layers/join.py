@@ -1,0 +1,109 @@
+"""Where the fitted layer takes over from the network.
+
+The layer knows the plate and the physics, and the network knows pictures, so they err in different
+ways. Two shares follow from the cues: the *trust* in the layer, and the *keenness* with which its
+exposure is shortened. A doubtful edge is best drawn a little soft.
+"""
+
+import cv2
+import numpy as np
+
+from blur3d.restore.layers.level import Level
+from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
+from blur3d.restore.pixels import (
+    Picture,
+    Plane,
+    disc,
+    distance,
+    grey,
+    length,
+    resize,
+    shrink,
+    soften,
+)
+from blur3d.restore.shares import CELL_PX, Cues, pooled
+
+_POOL_CELLS = 6
+_CAUTIOUS = 0.4
+"""The part of the exposure that stays where keenness is 0."""
+_STILL_TONE = 0.005
+
+
+def changes(level: Level) -> tuple[Picture, Picture]:
+    """What shortening the layer's exposure adds to the recording: wholly, and cautiously."""
+    blurred, recorded = level.predicted(), level.pictures[0][0][..., 3:]
+    keen, cautious = (
+        (level.predicted(0, basis(0, level.shutter, part=part)) - blurred) * recorded
+        for part in (0, _CAUTIOUS)
+    )
+    return keen, cautious
+
+
+def cues(level: Level, network_power: Plane) -> Cues:
+    """Of a level at unit scale, given the power of the network's change in the whole frame.
+
+    misfit: the neighbours' error on this part of the layer.
+    evidence: the change against what the own frame leaves unexplained.
+    excess: the change against the network's.
+    swerve: the course's bend against the streak.
+    detail: the recording's fine texture.
+    lone: whether the streak's own shape gave its motion.
+    """
+    motion, window = level.motion, level.window
+
+    def near(plane: Plane) -> Plane:
+        return pooled(plane, _POOL_CELLS)
+
+    def speed(nodes: np.ndarray) -> Plane:
+        return near(opacity * motion.per_pixel(length(nodes)[..., 0], level.shape)) / near(opacity)
+
+    opacity, tones = level.state[..., 3], level.pictures[0][0]
+    own, streaked = np.ascontiguousarray(tones[..., :3]), _streaked(level)
+    power = near(grey(np.mean(changes(level), axis=0) ** 2))
+    left = near(grey(level.error(0) ** 2) * streaked) + 1e-6 * near(streaked)
+    errors, counted = level.others_errors(lambda error: grey(soften(error, 1.5) ** 2))
+    streak = speed(motion[VELOCITY] + motion[OWN_VELOCITY]) * level.shutter
+    network = near(window.cut(resize(network_power, window.frames[0].moving.shape), level.scale))
+    lone = near(window.lone(level.scale) * streaked) / (near(streaked) + 1e-4)
+    return {
+        "misfit": np.log(near(errors * opacity) / near(counted * opacity) + 1e-5),
+        "evidence": np.log(power / left),
+        "excess": np.log((power + 1e-6) / (network + 1e-6)) * (1 - lone),
+        "swerve": np.log((speed(motion[BEND]) + 0.5) / (streak + 0.3)) * (1 - lone),
+        "detail": np.log(
+            near(grey((own - soften(own, 1.5)) ** 2) * streaked) / near(streaked) + 1e-5
+        ),
+        "lone": lone,
+    }
+
+
+def reach(level: Level) -> Plane:
+    """The cells in which the layer has anything to say."""
+    return _in_view(level) * _changing(level) * _nearby(_streaked(level))
+
+
+def _streaked(level: Level) -> Plane:
+    """1 where the layer passes during the exposure."""
+    cover = level.smear(level.paths(level.bases[0]))[..., 3]
+    return np.minimum(16 * cover, 1) * level.pictures[0][0][..., 3]
+
+
+def _nearby(plane: Plane) -> Plane:
+    return cv2.dilate(shrink(plane, CELL_PX), disc(1))
+
+
+def _in_view(level: Level) -> Plane:
+    """Falls to 0 where a streak leaves the picture, since nothing there holds the layer."""
+    reach = np.abs(level.motion.velocity(level.shape)) * level.shutter * 0.75 + 1e-3
+    recorded, (rows, columns) = level.pictures[0][0][..., 3], np.indices(level.shape[:2])
+    left, top, width, height = cv2.boundingRect(recorded.astype(np.uint8))
+    across = np.minimum(columns - left + 1, left + width - columns) / reach[..., 0]
+    down = np.minimum(rows - top + 1, top + height - rows) / reach[..., 1]
+    return shrink(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, CELL_PX)
+
+
+def _changing(level: Level) -> Plane:
+    """Falls to 0 where the frames agree within their noise, whatever the plate says."""
+    own, *others = (np.ascontiguousarray(tones[..., :3]) for tones, _ in level.pictures)
+    apart = soften(np.max([distance(own, other) for other in others], axis=0), 1.5)
+    return (_nearby(apart) / (2 * np.percentile(apart, 25) + _STILL_TONE) - 1).clip(0, 1)

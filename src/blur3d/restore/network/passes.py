@@ -1,0 +1,176 @@
+"""Passes of the network over a frame: at which scales, and over which parts of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Float32
+
+from blur3d.restore.lighting import gain
+from blur3d.restore.network import tiles
+from blur3d.restore.network.runtime import STRIDE, Runtime, Sighted
+from blur3d.restore.pixels import (
+    Picture,
+    Plane,
+    disc,
+    distance,
+    grey,
+    length,
+    resample,
+    resize,
+    soften,
+)
+
+Flow = Float32[np.ndarray, "height width 8"]
+"""Each pixel's (x, y) move to the frames before and after, and to its exposure's start and end."""
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Lengths are in pixels of the frames that are given, and colours in tones."""
+
+    probe_pixels: int = 40_000
+    """The size at which the motion is first sought. It sees moves of a third of the picture."""
+    full_streak_px: float = 12
+    """Longer streaks are shrunk by the root of their length."""
+    detailed: float = 0.05
+    """With this much of the fourth octave's power in its finest one, a picture is enlarged."""
+    most_pixels: int = 520_000
+    """Nothing is enlarged past this."""
+    step: float = 2**0.5
+    """From the first pass's scale to the second's."""
+    still_px: float = 0.5
+    faint: float = 0.005
+    """A difference or a change under this is not seen: it is about one level in 8 bits."""
+    sharp: float = 0.012
+    """A frame whose change is under this, even where it is largest, is sharp already."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The network's, unchecked."""
+
+    recording: Picture
+    change: Picture
+    """The mean of the passes."""
+    coarse: Picture
+    """The same, with the coarse pass's change where one was made."""
+    spread: Plane
+    """The squared difference between the passes."""
+    flow: Flow
+
+
+def answer(
+    runtime: Runtime, frames: Sequence[Picture], config: Passes, *, fast: bool = False
+) -> Answer:
+    """For the second of three frames. With `fast`, the first pass is the only one.
+
+    The second is finer, and sees the clip upside down and backwards, so it errs in other ways. It
+    covers only what the first has changed. Where the two disagree, the motion may be out of their
+    reach, and a coarse third pass is made.
+    """
+    own, frames = frames[1], [frame.clip(max=1) for frame in frames]
+    probe = _View(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
+    flow, apart = probe.flow(runtime.motion(probe.frames)), _apart(frames)
+    wanted, spread = _moving(apart.max(axis=0), flow, config), np.zeros_like(own[..., 0])
+    if not wanted.any():
+        return Answer(own, *[np.zeros_like(own)] * 2, spread, flow)
+    scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * wanted + 1e-12, config)
+    first, flow = _pass(runtime, _View(frames, scale / config.step), wanted)
+    power = soften(grey(first**2), 2)
+    if fast or not is_seen(power, config.sharp):
+        return Answer(own, first, first, spread, flow)
+    wanted *= _grown(power > config.faint**2)
+    second, flow = _pass(runtime, _View(frames, scale, turned=True), wanted)
+    change = coarse = (first + second) / 2
+    spread = grey((first - second) ** 2)
+    wanted *= _grown(soften(spread, 4) > np.maximum(soften(power, 4) / 2, config.sharp**2))
+    if wanted.any():
+        view = _View(frames, scale / config.step**2, transposed=True)
+        coarse = change * (1 - wanted[..., None]) + _pass(runtime, view, wanted)[0]
+    return Answer(own, change, coarse, spread, flow)
+
+
+def is_seen(power: Plane, tone: float) -> bool:
+    """Whether a change is over a tone in the places that hold most of its power."""
+    return bool(np.sum(power**2) > tone**2 * power.sum())
+
+
+def _apart(frames: Sequence[Picture]) -> Float32[np.ndarray, "2 height width"]:
+    """How far the frame is from each neighbour, flicker aside."""
+    own = frames[1]
+    others = (other * gain(other[::2, ::2], own[::2, ::2]) for other in frames[::2])
+    return np.stack([soften(distance(own, other), 1.5) for other in others])
+
+
+def _moving(apart: Plane, flow: Flow, config: Passes) -> Plane:
+    """1 near what differs from a neighbour by more than noise. What moves is never noise."""
+    moves = np.maximum(length(flow[..., :2]), length(flow[..., 2:4]))[..., 0]
+    noise = np.percentile(apart[::4, ::4], 25) * (moves < config.still_px)
+    return _grown(apart > 2 * noise + 2 * config.faint)
+
+
+def _grown(mask: np.ndarray) -> Plane:
+    """Without specks, with a rim of some pixels, and soft."""
+    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, disc(1))
+    return cv2.blur(cv2.dilate(solid, disc(5)).astype(np.float32), (5, 5))
+
+
+def _scale(frame: Picture, flow: Flow, weights: Plane, config: Passes) -> float:
+    """Of the finer pass. Long streaks must come within reach, and fine detail needs room."""
+    streak = np.average(length(flow[..., 6:] - flow[..., 4:6])[..., 0], weights=weights)
+    shade, powers = grey(frame), []
+    for _ in range(4):
+        half = resize(shade, [side // 2 for side in shade.shape])
+        lost = shade - resample(half, shade.shape)
+        powers.append(np.average(lost**2, weights=resize(weights, shade.shape)))
+        shade = half
+    room = np.clip((config.most_pixels / weights.size) ** 0.5, 1, config.step)
+    finest = room if powers[0] > config.detailed * powers[3] else 1
+    return float(min(finest, (config.full_streak_px / max(streak, 1)) ** 0.5))
+
+
+class _View:
+    """Three frames as the network sees them: scaled, perhaps turned or transposed, and padded."""
+
+    def __init__(
+        self,
+        frames: Sequence[Picture],
+        scale: float,
+        turned: bool = False,
+        transposed: bool = False,
+    ) -> None:
+        self.given = frames[1].shape[:2]
+        self.shape = tuple(max(round(side * scale), 8) for side in self.given)
+        self.way, self.axis = -1 if turned else 1, int(transposed)
+        self.frames = [self.shown(frame) for frame in frames[:: self.way]]
+
+    def shown(self, picture: np.ndarray) -> np.ndarray:
+        picture = resample(picture, self.shape)[:: self.way, :: self.way].swapaxes(0, self.axis)
+        below, beside = (-side % STRIDE for side in picture.shape[:2])
+        return cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
+
+    def unpadded(self, picture: np.ndarray) -> np.ndarray:
+        rows, columns = self.shape
+        return picture.swapaxes(0, self.axis)[:rows, :columns][:: self.way, :: self.way]
+
+    def flow(self, sighted: Sighted) -> Flow:
+        """Turning reverses every move, and time's order too."""
+        moves = sighted.flow.reshape(*sighted.flow.shape[:2], 2, 2, 2)
+        moves = moves[..., :: self.way, :: -1 if self.axis else 1]
+        moves = moves * (4 * self.way * np.divide(self.given, self.shape, dtype=np.float32)[::-1])
+        large = cv2.resize(moves.reshape(sighted.flow.shape), None, fx=4, fy=4)
+        return cv2.resize(self.unpadded(large), self.given[::-1])
+
+
+def _pass(runtime: Runtime, view: _View, wanted: Plane) -> tuple[Picture, Flow]:
+    sighted, shape = runtime.motion(view.frames), view.frames[1].shape
+    cells = resize(view.shown(wanted).clip(0, 1), [side // tiles.CELL for side in shape]) > 0.01
+    change, weight = np.zeros(shape, np.float32), np.full(shape[:2], 1e-6, np.float32)
+    for tile in tiles.cover(cells):
+        feather = tiles.feather(tile)
+        change[tile] += feather[..., None] * runtime.change(view.frames, sighted, tile)
+        weight[tile] += feather
+    change = resample(view.unpadded(change / weight[..., None]), view.given)
+    return change * wanted[..., None], view.flow(sighted)

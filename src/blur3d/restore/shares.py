@@ -1,0 +1,30 @@
+"""How much of a change to use, place by place: a logistic function of a few named cues.
+
+The weights are in shares.json, which benchmarks/restore_shares.py fits to sharp truth.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from blur3d.restore.pixels import Plane, shrink, soften
+
+Cues = dict[str, Plane]
+
+FILE = Path(__file__).with_name("shares.json")
+WEIGHTS: dict[str, dict[str, float]] = json.loads(FILE.read_bytes())
+CELL_PX = 4
+"""Cues have one value for each square of this side."""
+
+
+def share(name: str, cues: Cues) -> Plane:
+    weights = WEIGHTS[name]
+    terms = [weights[cue] * cues[cue] for cue in weights if cue != "constant"]
+    return expit(np.sum(terms, axis=0) + np.float32(weights["constant"]))
+
+
+def pooled(plane: Plane, cells: float) -> Plane:
+    """The mean over about this many cells around each. It is never 0, so that it can divide."""
+    return soften(shrink(plane, CELL_PX), cells) + np.float32(1e-10)
