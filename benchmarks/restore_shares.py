@@ -2,7 +2,7 @@
 
     python benchmarks/restore_shares.py --work WORK
 
-In each cell the result is a weighted sum of five changes, so its squared error follows from their
+In each cell the result is a weighted sum of four changes, so its squared error follows from their
 products with each other and with the truth. Those are gathered once, and kept in WORK.
 """
 
@@ -106,8 +106,9 @@ def frame_lesson(run: clips.Clip, index: int, found: Survey) -> tuple[list, dict
     answer, evidence = judged(run, index)
     if evidence is None:
         return None
-    changes = [answer.change, answer.coarse - answer.change, evidence.pull]
+    changes = [answer.change, evidence.pull]
     cues = {f"network/{cue}": plane for cue, plane in evidence.cues.items()}
+    cues["bound"] = evidence.bound
     names = {"reach", *shares.WEIGHTS["layers"], *shares.WEIGHTS["keenness"]} - {"constant"}
     cues |= {f"layers/{cue}": 0 * evidence.power for cue in names}
     if not (found.shutter and (window := run.window(index, found.plate))):
@@ -134,15 +135,15 @@ def target(source: Clip, sharp, recording, change, footage: Footage, data: Path)
 def sampled(stack: np.ndarray, cues: dict, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Cells are drawn by the size of their changes, and weighted so as to stand for all."""
     (rows, columns), side = next(iter(cues.values())).shape, shares.CELL_PX
-    cells = stack[: rows * side, : columns * side].reshape(rows, side, columns, -1, 6)
-    cells = cells.swapaxes(1, 2).reshape(rows * columns, -1, 6)
+    cells = stack[: rows * side, : columns * side].reshape(rows, side, columns, -1, 5)
+    cells = cells.swapaxes(1, 2).reshape(rows * columns, -1, 5)
     products = cells.swapaxes(1, 2) @ cells / stack[..., 0].size
-    size = products[:, 0, 0] + products[:, 3, 3]
+    size = products[:, 0, 0] + products[:, 2, 2]
     chance = np.minimum(CELLS_A_FRAME * size / size.sum(), 1)
     drawn = rng.random(len(size)) < chance
     return {cue: plane.ravel()[drawn] for cue, plane in cues.items()} | {
         "products": products[drawn] / chance[drawn, None, None],
-        "error": np.array([grey(stack[..., 5] ** 2).mean()]),
+        "error": np.array([grey(stack[..., 4] ** 2).mean()]),
     }
 
 
@@ -158,17 +159,11 @@ def errors(lesson: dict[str, torch.Tensor], weights: dict) -> torch.Tensor:
         share("layers", "layers") * lesson["layers/reach"],
         share("keenness", "layers"),
     )
-    gain = (1 - trust) * MOST_GAIN * share("network", "network")
-    parts = (
-        gain,
-        gain * share("coarse", "network"),
-        1 - trust,
-        trust * keenness,
-        trust * (1 - keenness),
-    )
+    gain = (1 - trust) * torch.minimum(MOST_GAIN * share("network", "network"), lesson["bound"])
+    parts = gain, 1 - trust, trust * keenness, trust * (1 - keenness)
     mix, products = torch.stack(parts, 1), lesson["products"]
-    more = torch.einsum("ci,cij,cj->c", mix, products[:, :5, :5], mix)
-    more = more - 2 * (mix * products[:, :5, 5]).sum(1)
+    more = torch.einsum("ci,cij,cj->c", mix, products[:, :4, :4], mix)
+    more = more - 2 * (mix * products[:, :4, 4]).sum(1)
     return lesson["error"].index_add(0, lesson["frame"], more).clip(min=0.03 * lesson["error"])
 
 

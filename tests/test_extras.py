@@ -108,7 +108,8 @@ def test_help_and_blur_work_in_the_plain_install(plain, tmp_path):
 @pytest.mark.slow
 def test_restoring_works_in_the_plain_install(plain, tmp_path):
     said = plain(["demo restore"])
-    assert [line for line in said if not line.startswith(("Scanning", "Surveying", "Restoring"))] == []
+    stages = "Scanning", "Surveying", "Restoring"
+    assert [line for line in said if not line.startswith(stages)] == []
     comparison = np.asarray(Image.open(tmp_path / "blur3d-demo/restore/comparison.png"), float)
     filmed, restored, true = np.hsplit(comparison, 3)
     assert np.mean((restored - true) ** 2) < np.mean((filmed - true) ** 2) / 2

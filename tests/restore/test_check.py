@@ -41,7 +41,7 @@ def answers(recorded, changes, streak):
     rolled = (
         [np.roll(p, 10 * t, axis=1) for p in (recorded, c)] for t, c in enumerate(changes, -1)
     )
-    return [Answer(own, change, change, 0 * own[..., 0], flow) for own, change in rolled]
+    return [Answer(own, change, flow) for own, change in rolled]
 
 
 def kept(before, own, after):

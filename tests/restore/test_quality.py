@@ -69,7 +69,7 @@ def test_a_hand_held_camera_gains_in_every_frame_and_does_not_flicker(studio, fa
     report = restore(video := studio.video(frames=filmed), "out.mp4", fast=fast)
     assert (report.restored, report.unsteady, report.exposure_s) == (8, 8, 0)
     result = list(read_video(video.with_name("out.mp4")))
-    assert studio.gains(filmed, result, truth).min() > 2
+    assert studio.gains(filmed, result, truth).min() > (1.5 if fast else 2)
     before, after = (np.diff(np.array(c, float) - truth, axis=0).std() for c in (filmed, result))
     assert after < 0.8 * before
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -15,6 +16,7 @@ MOST_GAIN = 1.3
 """The network errs on the soft side, so a change that is well borne out is made larger."""
 _PULL, _MISMATCH = 1.8, 3
 """How strongly a neighbour's answer pulls, and how soon it stops where the two do not match."""
+_LEEWAY = 2
 _POOL_CELLS = 3
 _MOST_TAPS = 12
 _LOST_TONE, _STREAKED_TONE = 0.05, 0.015
@@ -26,6 +28,8 @@ class Evidence:
     """All that bears on an answer. Cues are logarithms of power, but for `neighbours`."""
 
     cues: Cues
+    bound: Plane
+    """The most of the change that the forward model or the neighbours bear out, in cells."""
     pull: Picture
     """Towards the neighbours' answers, which steadies the clip and averages their errors away."""
     power: Plane
@@ -44,10 +48,8 @@ class _Neighbour(NamedTuple):
 
 def checked(answer: Answer, found: Evidence) -> Picture:
     """The change that the evidence bears out."""
-    gain, coarse = MOST_GAIN * share("network", found.cues), share("coarse", found.cues)
-    shape = answer.change.shape
-    change = answer.change + resize(coarse, shape)[..., None] * (answer.coarse - answer.change)
-    return resize(gain, shape)[..., None] * change + found.pull
+    gain = np.minimum(MOST_GAIN * share("network", found.cues), found.bound)
+    return resize(gain, answer.change.shape)[..., None] * answer.change + found.pull
 
 
 def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evidence:
@@ -61,14 +63,17 @@ def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evi
     power, grey_power = near(energy), near(change**2)
     again, twice = exposed(np.dstack([own + change, own]), flow).transpose(2, 0, 1)
     vouched = [1 + near(grey(answer.change * other.apart)) / power for other in others]
+    misfit = near((again - own) ** 2) / grey_power
+    # A true change vanishes when it is blurred again, and a neighbour's answer shows it too.
+    shown = np.min([near(grey((answer.change + other.apart) ** 2)) for other in others], axis=0)
+    bound = _LEEWAY * np.maximum(1 - np.sqrt(misfit), np.sqrt(shown / power))
     cues = {
         "size": np.log(power + 1e-6),
         "overall": np.full_like(power, np.log(np.average(power, weights=power) + 1e-6)),
-        "misfit": np.log(near((again - own) ** 2) / grey_power + 0.02),
+        "misfit": np.log(misfit + 0.02),
         "blur": np.log(near((twice - own) ** 2) / grey_power + 0.02),
         "detail": np.log(near((own - soften(own, 1.5)) ** 2) / grey_power + 0.01),
         "neighbours": np.max(vouched, axis=0).clip(-1, 2),
-        "spread": np.log(near(answer.spread) / power + 0.02),
     }
     mismatches = [grey(other.apart**2) for other in others]
     lost = (np.min([*map(near, mismatches)], axis=0) > _LOST_TONE**2) & (power > _STREAKED_TONE**2)
@@ -77,7 +82,7 @@ def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evi
         # An answer's error grows with its change, so the sharper frame counts for more.
         theirs = soften(grey(other.change**2), 4) + _MISMATCH * soften(mismatch, 3) + 1e-7
         pull += np.minimum(_PULL * (doubt / (doubt + theirs)) ** 2, 0.5)[..., None] * other.apart
-    return Evidence(cues, pull, power, lost.astype(np.float32))
+    return Evidence(cues, bound, pull, power, lost.astype(np.float32))
 
 
 def exposed(tones: np.ndarray, flow: Flow) -> np.ndarray:
@@ -86,7 +91,8 @@ def exposed(tones: np.ndarray, flow: Flow) -> np.ndarray:
     travel, bend, light = end - start, 2 * (end + start), tones**2
     taps = int(np.clip(np.percentile(length(travel[::4, ::4]), 99.5) / 2, 3, _MOST_TAPS))
     times: Sequence[float] = ((np.arange(taps) + 0.5) / taps - 0.5).tolist()
-    return np.sqrt(sum(warped(light, -t * (travel + t * bend)) for t in times) / taps)
+    instants = (warped(light, cv2.addWeighted(travel, -t, bend, -t * t, 0)) for t in times)
+    return np.sqrt(reduce(cv2.add, instants) / taps)
 
 
 def _brought(other: Answer, moves: np.ndarray, sharp: Picture) -> _Neighbour:

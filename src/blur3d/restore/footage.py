@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cv2
 import numpy as np
 
+from blur3d.compiling import kernel
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
-from blur3d.restore.pixels import Picture, grey, resize, survey_scale, to_light, to_tone
+from blur3d.restore.pixels import Picture, bounds, grey, resize, survey_scale, to_light, to_tone
 
 MOST_PIXELS = 36_000_000
 LEAST_SIDE_PX = 32
@@ -74,7 +74,7 @@ class Footage:
         width, height = (max(side // survey_scale(size), LEAST_SIDE_PX) for side in size)
         for frame in read_stored(self.info, numbers):
             small = frame.planes.reformat(width, height, "rgb24", interpolation="AREA", threads=1)
-            yield self._tones[:: _STEPS // 255].take(small.to_ndarray())
+            yield self._tones[:: _STEPS // 255].take(np.asarray(small.to_ndarray(), int))
 
     def light(self, tones: np.ndarray) -> np.ndarray:
         """Linear light in the video's own primaries, with its white at 1."""
@@ -82,14 +82,9 @@ class Footage:
 
     def coded_change(self, tones: Picture, change: Picture) -> Picture:
         """What a change of tones comes to on the video's own curve, from 0 to 1."""
-        left, top, width, height = cv2.boundingRect(np.uint8(grey(change) != 0))
-        box, coded, most = (
-            np.s_[top : top + height, left : left + width],
-            change * 0,
-            self.brightest,
-        )
-        coded[box] = _looked_up(self._codes, (tones[box] + change[box]).clip(0, most), most)
-        coded[box] -= _looked_up(self._codes, tones[box], most)
+        box, coded = bounds(grey(change) != 0), np.zeros(change.shape, np.float32)
+        coded[box] = _looked_up(self._codes, tones[box] + change[box], self.brightest)
+        coded[box] -= _looked_up(self._codes, tones[box], self.brightest)
         return coded
 
     @cached_property
@@ -104,4 +99,12 @@ class Footage:
 
 def _looked_up(table: np.ndarray, values: np.ndarray, most: float) -> np.ndarray:
     """A table is several times as fast as a curve's formula."""
-    return table.take((values * np.float32(_STEPS / most) + np.float32(0.5)).astype(np.uint16))
+    flat = np.ascontiguousarray(values, np.float32).reshape(-1)
+    _look_up(table, flat, np.float32(_STEPS / most), result := np.empty_like(flat))
+    return result.reshape(values.shape)
+
+
+@kernel
+def _look_up(table: np.ndarray, values: np.ndarray, steps: np.float32, out: np.ndarray) -> None:
+    for index in range(len(values)):
+        out[index] = table[min(max(np.int32(values[index] * steps + np.float32(0.5)), 0), _STEPS)]

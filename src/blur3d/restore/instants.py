@@ -65,7 +65,7 @@ def instants(
                 change, opacity = own.change, matte(own) if drawing.mattes else None
                 if between and (step or number > exposure.frames.start):
                     _, (start, end) = _clock(clip, exposure.frames.start, exposure.frames.stop)
-                    tones, opacity = between.at((time - start) / (end - start))
+                    tones, opacity = between.at(float((time - start) / (end - start)))
                     change = tones - own.recording
                 yield Instant(source, step, time, own.recording, change, opacity, report)
 

@@ -100,7 +100,9 @@ class Job:
         for each in instants(clip, stretch, found, self.drawing, self.frames[-1]):
             if self.drawing.mattes and each.matte is not None:
                 opacity = np.rint(255 * self.footage.info.display.to_shown(each.matte))
-                write_image(self.folder(stretch) / MATTES / self._name(each), np.uint8(opacity))
+                write_image(
+                    self.folder(stretch) / MATTES / self._name(each), opacity.astype(np.uint8)
+                )
             rows += [each.report] * (each.step == 0)
             yield each
 

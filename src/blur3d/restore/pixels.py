@@ -6,6 +6,7 @@ are linear in light, so they can be averaged over an exposure.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -71,6 +72,12 @@ def soften(picture: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(picture, (0, 0), sigma)
 
 
+def bounds(mask: np.ndarray, margin: int = 0) -> Box:
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    rows = slice(max(top - margin, 0), top + height + margin)
+    return rows, slice(max(left - margin, 0), left + width + margin)
+
+
 def disc(radius: int) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
 
@@ -89,7 +96,10 @@ def warped(
     picture: np.ndarray, moves: np.ndarray, box: Box | None = None, method: int = cv2.INTER_LINEAR
 ) -> np.ndarray:
     """The picture at each pixel of a box (or of itself) plus that pixel's (x, y) move."""
-    top, left = (side.start for side in box) if box else (0, 0)
-    x = moves[..., 0] + np.arange(left, left + moves.shape[1], dtype=np.float32)
-    y = moves[..., 1] + np.arange(top, top + moves.shape[0], dtype=np.float32)[:, None]
-    return cv2.remap(picture, x, y, method, borderMode=cv2.BORDER_REPLICATE)
+    places = moves + _grid(*picture.shape[:2])[box or ...]
+    return cv2.remap(picture, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+@lru_cache(2)
+def _grid(height: int, width: int) -> np.ndarray:
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)

@@ -74,7 +74,8 @@ def stretches(info: VideoInfo, wanted: range, scans: Sequence[Scan]) -> list[Str
     size, result = sorted([len(own) // _STRETCHES, *STRETCH_EXPOSURES])[1], []
     for span, group in groupby(own, lambda index: spans.get(index, range(0))):
         indices, shared = list(group), found[span.start : span.stop]
-        for part in parts(range(indices[0], indices[-1] + 1), size):
+        most = size if span else STRETCH_EXPOSURES[1]  # The network can use all cores by itself.
+        for part in parts(range(indices[0], indices[-1] + 1), most):
             start, stop = found[part.start].frames.start, found[part[-1]].frames.stop
             frames = range(max(start, wanted.start), min(stop, wanted.stop))
             around = found[max(part.start - _HALO, 0) : part.stop + _HALO]

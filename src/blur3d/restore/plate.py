@@ -1,5 +1,6 @@
 """The plate: the empty scene, pieced together from frames that each show a part of it."""
 
+import cv2
 import numpy as np
 
 from blur3d.restore.footage import Footage
@@ -38,8 +39,8 @@ def clean_plate(footage: Footage, span: range) -> Picture | None:
     plate, weights = np.zeros_like(reference), plate_weights(samples)
     frames = zip(footage.read(list(shifts)), shifts.values(), gains, weights, strict=True)
     for tones, shift, brighter, weight in frames:
-        share = resize(weight, plate.shape)[..., None] / brighter
-        plate += share * shifted(tones, shift, back=True)
+        share = resize(weight[..., None] / brighter, plate.shape)
+        cv2.accumulateProduct(share, shifted(tones, shift, back=True), plate)
     return plate
 
 

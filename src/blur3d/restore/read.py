@@ -55,7 +55,7 @@ def read_layers(
     info, path = footage.info, None if background is None else Path(background)
     if (frames.step or 1) > 0 and not range(info.frame_count)[frames]:
         return
-    given, wanted = path and read_background(path, footage), plan.selected(info, frames)
+    given, wanted = read_background(path, footage) if path else None, plan.selected(info, frames)
     scans = [scan(footage, block) for block in plan.blocks(info, wanted)]
     stretches = plan.stretches(info, wanted, scans)
 

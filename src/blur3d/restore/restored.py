@@ -82,11 +82,11 @@ def _join(result: Restored, level: Level, found: Evidence) -> Plane:
     result.trust = trust = share("layers", cues) * join.reach(level)
     keen, cautious = join.changes(result.level)
     keenness, own = (resize(s, keen.shape)[..., None] for s in (share("keenness", cues), trust))
-    whole = window.pasted(trust)
-    result.change = result.change * (1 - whole[..., None])
-    result.change += window.pasted(own * (cautious + keenness * (keen - cautious)), cv2.INTER_CUBIC)
+    change = own * (cautious + keenness * (keen - cautious))
+    result.change[window.places[0]] *= 1 - window.in_picture(trust)[..., None]
+    result.change[window.places[0]] += window.in_picture(change, cv2.INTER_CUBIC)
     result.streak_px = max(result.streak_px, _layer_streak_px(level, trust))
-    return resize(whole, found.power.shape)
+    return resize(window.pasted(trust), found.power.shape)
 
 
 def _network_streak_px(answer: Answer, power: Plane) -> float:

@@ -86,7 +86,10 @@ def restore(
     outputs: dict[str, Path | Folder] = {FRAMES: output if as_video else Folder(output, names)}
     outputs |= {MATTES: Folder(Path(mattes), names)} if mattes else {}
     outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
-    inputs = [*info.files, *filter(None, (empty, among, guide and guide.folder, runtime.weights))]
+    inputs = [
+        *info.files,
+        *filter(None, (empty, among, guide.folder if guide else None, runtime.weights)),
+    ]
     settings = "restore", info.content, repr((wanted, drawing, fast)), empty, runtime.weights
     with (
         guard(*outputs.values(), inputs=inputs, job=settings, overwrite=overwrite) as writing,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -15,9 +15,9 @@ from blur3d.restore.steady import corner_moves, find_shift, same_scene, shifted
 
 MOST_COPIES = 8
 """Of one picture in a row. Pairs of frames are also compared with this many pairs on each side."""
-_REPEAT_SHARE, _REPEAT_TONE = 0.15, 0.04
+_REPEAT_SHARE, _REPEAT_TONE = 0.25, 0.04
 """A repeat differs from its original by this share of what the frames around it do, at most."""
-_CUT, _CUT_RISE = 0.2, 3
+_CUT, _CUT_RISE = 0.3, 2.5
 """A cut is this unlike, and so many times as unlike as is usual around it."""
 _CUT_WIDTH = 64
 _LEAST_STEADY = 12
@@ -57,7 +57,7 @@ def scan(footage: Footage, block: range, *, follow: bool = True) -> Scan:
     seen = range(max(block.start - MOST_COPIES, 0), min(block.stop + MOST_COPIES, count))
     found = (_pair(*both, follow) for both in pairwise(footage.thumbnails(seen)))
     pairs = dict(zip(seen[1:], found, strict=True))
-    repeats = {number for number in pairs if _is_repeat(number, pairs)}
+    repeats = _repeats(pairs)
     fresh = {number: pair for number, pair in pairs.items() if number not in repeats}
     cuts = [number for number in block if number in fresh and _is_cut(number, fresh)]
     shots = [range(*ends) for ends in pairwise(sorted({block.start, *cuts, block.stop}))]
@@ -92,30 +92,37 @@ def _pair(before: Picture, after: Picture, follow: bool) -> _Pair:
 
 
 def _unlike(before: Picture, after: Picture) -> float:
-    """The least squared difference under any shift: 0 for one view, and near 1 for two scenes."""
+    """The usual difference at the best shift: near 0 for one view, and near 1 for two scenes."""
     height = max(round(_CUT_WIDTH * before.shape[0] / before.shape[1]), 8)
     before, after = (resize(each, (height, _CUT_WIDTH)) for each in (before, after))
-    middle = after[height // 5 : -(height // 5), _CUT_WIDTH // 5 : -(_CUT_WIDTH // 5)]
-    least = cv2.matchTemplate(before, middle, cv2.TM_SQDIFF).min() / middle.size
-    return float(least / (sum(each.var(axis=(0, 1)).mean() for each in (before, after)) + 1e-4))
+    top, left = height // 5, _CUT_WIDTH // 5
+    middle = after[top:-top, left:-left]
+    x, y = cv2.minMaxLoc(cv2.matchTemplate(before, middle, cv2.TM_SQDIFF))[2]
+    moved = before[y : y + middle.shape[0], x : x + middle.shape[1]]
+    apart = min(np.median(distance(*both)) for both in ((moved, middle), (before, after)))
+    return float(apart / (sum(each.std(axis=(0, 1)).mean() for each in (before, after)) + 0.02))
 
 
-def _around(number: int, pairs: dict[int, _Pair]) -> list[list[_Pair]]:
-    sides = range(number - MOST_COPIES + 1, number), range(number + 1, number + MOST_COPIES)
-    return [[pairs[other] for other in side if other in pairs] for side in sides]
+def _repeats(pairs: dict[int, _Pair]) -> set[int]:
+    """Short runs of frames that barely differ, between frames that do.
 
-
-def _is_repeat(number: int, pairs: dict[int, _Pair]) -> bool:
-    """A frame is no repeat if the scene is still for long on one side of it."""
-    sides = _around(number, pairs)
-    peaks = [max((pair.peak for pair in side), default=0) for side in sides]
-    whole = [peak for peak, side in zip(peaks, sides, strict=True) if len(side) == MOST_COPIES - 1]
-    return pairs[number].peak < min(_REPEAT_SHARE * min(whole, default=max(peaks)), _REPEAT_TONE)
+    One at the clip's end may be a rest, so it counts only if there are others as long.
+    """
+    runs, inner = [], 0
+    for quiet, group in groupby(pairs, lambda number: pairs[number].peak < _REPEAT_TONE):
+        run = list(group)
+        sides = [pairs[number].peak for number in (run[0] - 1, run[-1] + 1) if number in pairs]
+        within = max(pairs[number].peak for number in run)
+        if quiet and len(run) < MOST_COPIES and within < _REPEAT_SHARE * min(sides, default=0):
+            runs.append(run)
+            inner = max(inner, len(run) * (len(sides) == 2))
+    return {number for run in runs if len(run) <= inner for number in run}
 
 
 def _is_cut(number: int, pairs: dict[int, _Pair]) -> bool:
-    usual = [np.median([pair.unlike for pair in side]) for side in _around(number, pairs) if side]
-    return pairs[number].unlike > max(_CUT, _CUT_RISE * min(usual, default=0))
+    near = range(number - MOST_COPIES + 1, number + MOST_COPIES)
+    usual = np.median([pairs[n].unlike for n in near if n in pairs and n != number] or [0])
+    return pairs[number].unlike > max(_CUT, _CUT_RISE * usual)
 
 
 def _steady_runs(shot: range, pairs: dict[int, _Pair]) -> Iterator[range]:

@@ -75,40 +75,48 @@ class Window:
         rows, columns = ((slice(a, b), slice(a - start, b - start)) for start, a, b in spans)
         return (rows[0], columns[0]), (rows[1], columns[1])
 
-    def cut(
-        self, picture: np.ndarray, scale: int = 1, border: int = cv2.BORDER_REPLICATE
-    ) -> np.ndarray:
+    def cut(self, picture: np.ndarray, scale: int = 1) -> np.ndarray:
         in_picture, (rows, columns) = self.places
         below, beside = self.shape[0] - rows.stop, self.shape[1] - columns.stop
         box = cv2.copyMakeBorder(
-            picture[in_picture], rows.start, below, columns.start, beside, border
+            picture[in_picture], rows.start, below, columns.start, beside, cv2.BORDER_REPLICATE
         )
         return shrink(box, scale)
 
     def pasted(self, box: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
         """A whole picture from the box at any scale."""
         picture = np.zeros((*self.frames[0].moving.shape, *box.shape[2:]), np.float32)
-        in_picture, in_box = self.places
-        picture[in_picture] = cv2.resize(box, self.shape[::-1], interpolation=method)[in_box]
+        picture[self.places[0]] = self.in_picture(box, method)
         return picture
+
+    def in_picture(self, box: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
+        """The part of the box that lies in the picture, at full size."""
+        return cv2.resize(box, self.shape[::-1], interpolation=method)[self.places[1]]
 
     def recorded(self, scale: int) -> Plane:
         """1 for the pixels that lie wholly in the picture."""
-        whole = self.cut(np.ones_like(self.frames[0].moving), scale, cv2.BORDER_CONSTANT)
-        return (whole > 0.999).astype(np.float32)
+        whole = np.zeros([side // scale for side in self.shape], np.float32)
+        whole[tuple(slice(-(-s.start // scale), s.stop // scale) for s in self.places[1])] = 1
+        return whole
 
     def pictures(self, scale: int) -> list[tuple[Rgba, Rgba]]:
         """The frames' tones with `recorded`, and their plates' light."""
         recorded = self.recorded(scale)
+        pairs = [
+            (np.sqrt(shrink(light, scale // self.finest)), shrink(plate, scale // self.finest))
+            for light, plate in self._lights
+        ]
+        for tones, _ in pairs:
+            tones[..., 3] = recorded
+        return pairs
 
+    @cached_property
+    def _lights(self) -> list[tuple[Rgba, Rgba]]:
         def light(tones: Picture) -> Rgba:
             box = self.cut(tones)
-            return cv2.cvtColor(shrink(np.square(box, out=box), scale), cv2.COLOR_RGB2RGBA)
+            return cv2.cvtColor(shrink(np.square(box, out=box), self.finest), cv2.COLOR_RGB2RGBA)
 
-        pairs = [(light(frame.tones), light(frame.plate)) for frame in self.frames]
-        for tones, _ in pairs:
-            np.sqrt(tones, out=tones)[..., 3] = recorded
-        return pairs
+        return [(light(frame.tones), light(frame.plate)) for frame in self.frames]
 
     @cached_property
     def support(self) -> Plane:

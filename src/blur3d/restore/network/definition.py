@@ -64,7 +64,7 @@ def _conv(inputs: int, outputs: int, stride: int = 1, gain: float = 1) -> nn.Con
     layer = nn.Conv2d(inputs, outputs, 3, stride, 1)
     with torch.no_grad():
         for values in layer.parameters():
-            values *= gain
+            values.mul_(gain)
     return layer
 
 

@@ -13,6 +13,7 @@ from blur3d.restore.network.runtime import STRIDE, Runtime, Sighted
 from blur3d.restore.pixels import (
     Picture,
     Plane,
+    bounds,
     disc,
     distance,
     grey,
@@ -40,7 +41,15 @@ class Passes:
     """Nothing is enlarged past this."""
     step: float = 2**0.5
     """From the first pass's scale to the second's."""
+    first_pixels: int = 180_000
+    first_scale: float = 0.58
+    """A large frame's first pass has only so many pixels, or else this scale."""
+    margin_px: int = 24
+    """Around what moves."""
     still_px: float = 0.5
+    noises: float = 3
+    most_noise: float = 0.05
+    """Where no motion is found, so many times the usual difference is noise, up to this."""
     faint: float = 0.005
     """A difference or a change under this is not seen: it is about one level in 8 bits."""
     sharp: float = 0.012
@@ -54,10 +63,6 @@ class Answer:
     recording: Picture
     change: Picture
     """The mean of the passes."""
-    coarse: Picture
-    """The same, with the coarse pass's change where one was made."""
-    spread: Plane
-    """The squared difference between the passes."""
     flow: Flow
 
 
@@ -67,29 +72,28 @@ def answer(
     """For the second of three frames. With `fast`, the first pass is the only one.
 
     The second is finer, and sees the clip upside down and backwards, so it errs in other ways. It
-    covers only what the first has changed. Where the two disagree, the motion may be out of their
-    reach, and a coarse third pass is made.
+    covers only what the first has changed, so a sharp frame costs a third of a blurred one.
     """
     own, frames = frames[1], [frame.clip(max=1) for frame in frames]
     probe = _View(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
     flow, apart = probe.flow(runtime.motion(probe.frames)), _apart(frames)
-    wanted, spread = _moving(apart.max(axis=0), flow, config), np.zeros_like(own[..., 0])
-    if not wanted.any():
-        return Answer(own, *[np.zeros_like(own)] * 2, spread, flow)
-    scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * wanted + 1e-12, config)
-    first, flow = _pass(runtime, _View(frames, scale / config.step), wanted)
+    moving = _moving(apart.max(axis=0), flow, config)
+    result = Answer(own, np.zeros_like(own), flow)
+    if not moving.any():
+        return result
+    scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * moving + 1e-12, config)
+    box = bounds(moving > 0, config.margin_px)
+    frames, wanted = [frame[box] for frame in frames], moving[box]
+    most = max((config.first_pixels / moving.size) ** 0.5, config.first_scale)
+    first, flow[box] = _pass(runtime, _View(frames, min(scale / config.step, most)), wanted)
+    result.change[box] = first
     power = soften(grey(first**2), 2)
     if fast or not is_seen(power, config.sharp):
-        return Answer(own, first, first, spread, flow)
+        return result
     wanted *= _grown(power > config.faint**2)
-    second, flow = _pass(runtime, _View(frames, scale, turned=True), wanted)
-    change = coarse = (first + second) / 2
-    spread = grey((first - second) ** 2)
-    wanted *= _grown(soften(spread, 4) > np.maximum(soften(power, 4) / 2, config.sharp**2))
-    if wanted.any():
-        view = _View(frames, scale / config.step**2, transposed=True)
-        coarse = change * (1 - wanted[..., None]) + _pass(runtime, view, wanted)[0]
-    return Answer(own, change, coarse, spread, flow)
+    second, flow[box] = _pass(runtime, _View(frames, scale, turned=True), wanted)
+    result.change[box] = (first + second) / 2
+    return result
 
 
 def is_seen(power: Plane, tone: float) -> bool:
@@ -106,9 +110,9 @@ def _apart(frames: Sequence[Picture]) -> Float32[np.ndarray, "2 height width"]:
 
 def _moving(apart: Plane, flow: Flow, config: Passes) -> Plane:
     """1 near what differs from a neighbour by more than noise. What moves is never noise."""
-    moves = np.maximum(length(flow[..., :2]), length(flow[..., 2:4]))[..., 0]
-    noise = np.percentile(apart[::4, ::4], 25) * (moves < config.still_px)
-    return _grown(apart > 2 * noise + 2 * config.faint)
+    still = np.maximum(length(flow[..., :2]), length(flow[..., 2:4]))[..., 0] < config.still_px
+    usual = np.median(apart[still][::16]) if still.any() else 0
+    return _grown(apart > still * min(config.noises * usual, config.most_noise) + 2 * config.faint)
 
 
 def _grown(mask: np.ndarray) -> Plane:
@@ -132,33 +136,25 @@ def _scale(frame: Picture, flow: Flow, weights: Plane, config: Passes) -> float:
 
 
 class _View:
-    """Three frames as the network sees them: scaled, perhaps turned or transposed, and padded."""
+    """Three frames as the network sees them: scaled, perhaps turned, and padded."""
 
-    def __init__(
-        self,
-        frames: Sequence[Picture],
-        scale: float,
-        turned: bool = False,
-        transposed: bool = False,
-    ) -> None:
+    def __init__(self, frames: Sequence[Picture], scale: float, turned: bool = False) -> None:
         self.given = frames[1].shape[:2]
         self.shape = tuple(max(round(side * scale), 8) for side in self.given)
-        self.way, self.axis = -1 if turned else 1, int(transposed)
+        self.way = -1 if turned else 1
         self.frames = [self.shown(frame) for frame in frames[:: self.way]]
 
     def shown(self, picture: np.ndarray) -> np.ndarray:
-        picture = resample(picture, self.shape)[:: self.way, :: self.way].swapaxes(0, self.axis)
-        below, beside = (-side % STRIDE for side in picture.shape[:2])
+        picture = resample(picture, self.shape)[:: self.way, :: self.way]
+        below, beside = (-side % STRIDE for side in self.shape)
         return cv2.copyMakeBorder(picture, 0, below, 0, beside, cv2.BORDER_REPLICATE)
 
     def unpadded(self, picture: np.ndarray) -> np.ndarray:
-        rows, columns = self.shape
-        return picture.swapaxes(0, self.axis)[:rows, :columns][:: self.way, :: self.way]
+        return picture[: self.shape[0], : self.shape[1]][:: self.way, :: self.way]
 
     def flow(self, sighted: Sighted) -> Flow:
         """Turning reverses every move, and time's order too."""
-        moves = sighted.flow.reshape(*sighted.flow.shape[:2], 2, 2, 2)
-        moves = moves[..., :: self.way, :: -1 if self.axis else 1]
+        moves = sighted.flow.reshape(*sighted.flow.shape[:2], 2, 2, 2)[..., :: self.way, :]
         moves = moves * (4 * self.way * np.divide(self.given, self.shape, dtype=np.float32)[::-1])
         large = cv2.resize(moves.reshape(sighted.flow.shape), None, fx=4, fy=4)
         return cv2.resize(self.unpadded(large), self.given[::-1])

@@ -70,7 +70,7 @@ class Runtime:
         others = [before[tile], after[tile], warped(before, back, tile), warped(after, on, tile)]
         others += [warped(now, tap * end, tile) for end in ends for tap in TAPS]
         own = now[tile]
-        pictures = [4 * own - 2, *(CONTRAST * (other - own) for other in others)]
+        pictures = [4 * own - 2, *(cv2.addWeighted(o, CONTRAST, own, -CONTRAST, 0) for o in others)]
         planes = [
             picture[y::2, x::2, colour]
             for picture in pictures
