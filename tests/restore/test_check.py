@@ -116,5 +116,5 @@ def test_the_closing_line_counts_what_changed_and_what_stays_blurred():
     ]
     assert str(Report.of(rows, ["left out the location"])) == (
         "sharpened 3 of 4 frames, with streaks of up to about 27 px (an exposure of about 1/50 s); "
-        "1 stays blurred in places; 1 repeats the frame before; left out the location"
+        "1 stays blurred; 1 repeats the frame before; left out the location"
     )

@@ -19,8 +19,8 @@ _PULL, _MISMATCH = 1.8, 3
 _LEEWAY = 2
 _POOL_CELLS = 3
 _MOST_TAPS = 12
-_LOST_TONE, _STREAKED_TONE = 0.05, 0.015
-"""What shows blur, and differs this much from both neighbours, was not followed."""
+_LOST_POWERS, _LOST_TONE = 2, 0.02
+"""What differs from both neighbours by so many times its change, and more, was not followed."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Evidence:
     power: Plane
     """Of the change, in cells."""
     lost: Plane
-    """1 in the cells where something blurred moves too wildly to be followed."""
+    """1 in the cells where something moves too wildly to be followed."""
 
 
 class _Neighbour(NamedTuple):
@@ -75,12 +75,13 @@ def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evi
         "detail": np.log(near((own - soften(own, 1.5)) ** 2) / grey_power + 0.01),
         "neighbours": np.max(vouched, axis=0).clip(-1, 2),
     }
-    mismatches = [grey(other.apart**2) for other in others]
-    lost = (np.min([*map(near, mismatches)], axis=0) > _LOST_TONE**2) & (power > _STREAKED_TONE**2)
+    coarsely = np.min([near(soften(grey(other.apart), 1.5) ** 2) for other in others], axis=0)
+    lost = coarsely > _LOST_POWERS * power + _LOST_TONE**2
     pull, doubt = np.zeros_like(sharp), soften(energy, 4) * (energy > 0)
-    for other, mismatch in zip(others, mismatches, strict=True):
+    for other in others:
         # An answer's error grows with its change, so the sharper frame counts for more.
-        theirs = soften(grey(other.change**2), 4) + _MISMATCH * soften(mismatch, 3) + 1e-7
+        mismatch = soften(grey(other.apart**2), 3)
+        theirs = soften(grey(other.change**2), 4) + _MISMATCH * mismatch + 1e-7
         pull += np.minimum(_PULL * (doubt / (doubt + theirs)) ** 2, 0.5)[..., None] * other.apart
     return Evidence(cues, bound, pull, power, lost.astype(np.float32))
 

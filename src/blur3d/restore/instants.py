@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from blur3d.io.video import StoredFrame, read_stored
@@ -79,7 +80,7 @@ def _report(clip: Clip, index: int, number: int, own: Restored, survey: Survey) 
     repeat, cut = number > exposure.frames.start, index > 0 and clip.neighbours(index)[0] is None
     return FrameReport(
         number=number,
-        change=0.0 if own.change is None else 255 * float(own.change.std()),
+        change=0.0 if own.change is None else 255 * cv2.norm(own.change) / own.change.size**0.5,
         streak_px=own.streak_px,
         blurred=own.blurred,
         exposure_s=survey.exposure_s * has_plate,

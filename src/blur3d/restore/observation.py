@@ -1,17 +1,20 @@
 """A frame beside the plate, and what differs between them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import cv2
 import numpy as np
 
 from blur3d.restore.lighting import relit
-from blur3d.restore.pixels import Picture, Plane, distance, shrink, soften
+from blur3d.restore.pixels import Picture, Plane, distance, shrink, soften, survey_scale
 from blur3d.restore.steady import find_shift, same_scene, shifted
 
 _FAINT_TONE, _NOISES = 0.026, 3
 """A pixel is the plate's if within this tone of it, or so many times the usual difference."""
 _CLEAR_TONE = 0.08
 """This much further away, it is the subject's."""
+_SPECK_PX = 8
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class Observation:
     @property
     def has_plate(self) -> bool:
         return self.plate is not self.tones
+
+    @cached_property
+    def differing(self) -> np.ndarray:
+        """1 where something moves, without specks."""
+        mask = (self.moving > 1 / 8).astype(np.uint8)
+        _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask)
+        large = sizes[:, cv2.CC_STAT_AREA] >= _SPECK_PX * survey_scale(mask.shape)
+        large[0] = False
+        return large.astype(np.uint8).take(np.asarray(labels, np.int32))
 
     def shrunk(self, factor: int) -> "Observation":
         pictures = self.tones, self.plate, self.moving

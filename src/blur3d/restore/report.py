@@ -17,7 +17,7 @@ class FrameReport:
     streak_px: float
     """The longest streaks that were taken out."""
     blurred: bool
-    """Whether something in it shows blur, and moves too wildly to be followed."""
+    """Whether most of its blur is on things that move too wildly to be followed."""
     exposure_s: float
     """0 where it is not known, as with a moving camera."""
     has_plate: bool
@@ -43,7 +43,7 @@ class Report:
     """Frames without a plate, which the network restored alone. They have black mattes."""
     done_before: bool = False
     blurred: int = 0
-    """Frames that stay blurred in places."""
+    """Frames that stay blurred, though they may have been changed."""
     by_frame: tuple[FrameReport, ...] = field(default=(), repr=False)
     remarks: tuple[str, ...] = ()
     """What else the line says, such as what the result lacks."""
@@ -67,7 +67,7 @@ class Report:
             return "done before"
         repeats, cuts = (sum(getattr(r, name) for r in self.by_frame) for name in ("repeat", "cut"))
         asides = {
-            f"{self.blurred} stay{'s' * (self.blurred == 1)} blurred in places": self.blurred,
+            f"{self.blurred} stay{'s' * (self.blurred == 1)} blurred": self.blurred,
             f"{repeats} repeat{'s' * (repeats == 1)} the frame before": repeats,
             f"found {cuts} cut{'s' * (cuts > 1)}": cuts,
         }

@@ -15,8 +15,8 @@ from blur3d.restore.pixels import Picture, Plane, grey, length, resample, resize
 from blur3d.restore.shares import share
 from blur3d.restore.survey import Survey
 
-_LOST_CELLS = 12
-"""So many that were not followed make a frame one that stays blurred."""
+_STREAKED_TONE, _MOSTLY = 0.025, 0.6
+"""A frame stays blurred if its change is this plain, and most of it lies on what was lost."""
 
 
 @dataclass
@@ -59,8 +59,9 @@ def restored(clip: Clip, index: int, survey: Survey, *, layered: bool = False) -
             level = fit(window, survey.shutter, brightest, Fitting())
             result.level = refined(level, window.finest, brightest, Fitting())
             if blurred and found:
-                lost = lost * (_join(result, level, found) < 0.5)
-    result.blurred = bool(lost.sum() >= _LOST_CELLS)
+                lost = lost * (1 - _join(result, level, found))
+    if found and is_seen(found.power, _STREAKED_TONE):
+        result.blurred = bool(np.average(lost, weights=found.power) > _MOSTLY)
     return result
 
 
@@ -79,7 +80,7 @@ def _join(result: Restored, level: Level, found: Evidence) -> Plane:
     assert result.level
     assert result.change is not None
     cues, window = join.cues(level, found.power), level.window
-    result.trust = trust = share("layers", cues) * join.reach(level)
+    result.trust = trust = join.trust(level, cues)
     keen, cautious = join.changes(result.level)
     keenness, own = (resize(s, keen.shape)[..., None] for s in (share("keenness", cues), trust))
     change = own * (cautious + keenness * (keen - cautious))

@@ -7,6 +7,7 @@ exposure is shortened. A doubtful edge is best drawn a little soft.
 
 import cv2
 import numpy as np
+from scipy import ndimage
 
 from blur3d.restore.layers.level import Level
 from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
@@ -21,12 +22,13 @@ from blur3d.restore.pixels import (
     shrink,
     soften,
 )
-from blur3d.restore.shares import CELL_PX, Cues, pooled
+from blur3d.restore.shares import CELL_PX, Cues, pooled, share
 
 _POOL_CELLS = 6
 _CAUTIOUS = 0.4
 """The part of the exposure that stays where keenness is 0."""
 _STILL_TONE = 0.005
+_LONE = 0.3
 
 
 def changes(level: Level) -> tuple[Picture, Picture]:
@@ -75,6 +77,14 @@ def cues(level: Level, network_power: Plane) -> Cues:
         ),
         "lone": lone,
     }
+
+
+def trust(level: Level, cues: Cues) -> Plane:
+    """A lone streak is trusted as a whole, or its thing would come back with a faint tail."""
+    shares, (labels, count) = share("layers", cues), ndimage.label(cues["lone"] > _LONE)
+    for label in range(1, count + 1):
+        shares[labels == label] = shares[labels == label].max()
+    return shares * reach(level)
 
 
 def reach(level: Level) -> Plane:

@@ -12,9 +12,8 @@ from blur3d.restore.layers import match
 from blur3d.restore.layers.motion import Motion
 from blur3d.restore.layers.streaks import Track, find_tracks
 from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften, survey_scale
+from blur3d.restore.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften
 
-_SPECK_PX = 8
 _GROW_PX, _CLOSE_PX = 7, 6
 _UNIT_AREA, _UNIT_BOX = 70_000, 600_000
 """The most pixels in what moves, and in its box, at unit scale."""
@@ -40,7 +39,7 @@ class Window:
     @classmethod
     def around(cls, frames: Sequence[Observation]) -> "Window | None":
         """None if nothing differs from the plate in the own frame, or it has no neighbour."""
-        differing = [_differing(frame.moving) for frame in frames]
+        differing = [frame.differing for frame in frames]
         if len(frames) < 2 or not differing[0].any():
             return None
         left, top, width, height = cv2.boundingRect(np.max(differing, axis=0))
@@ -121,7 +120,7 @@ class Window:
     @cached_property
     def support(self) -> Plane:
         """Where the layer may lie, at `unit` scale."""
-        return _support(self.cut(_differing(self.frames[0].moving)), self.unit).astype(np.float32)
+        return _support(self.cut(self.frames[0].differing), self.unit).astype(np.float32)
 
     def first_motion(self, shutter: float = 0) -> Motion:
         """With a shutter, the exposures of lone streaks lie along them."""
@@ -164,14 +163,6 @@ class Window:
             for offset in track.keys() - {0}:
                 moves[offset][track[0].nodes] = track[offset].middle - track[0].middle
         return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale), tracks
-
-
-def _differing(moving: Plane) -> np.ndarray:
-    """Without specks."""
-    _, labels, sizes, _ = cv2.connectedComponentsWithStats((moving > 1 / 8).astype(np.uint8))
-    large = sizes[:, cv2.CC_STAT_AREA] >= _SPECK_PX * survey_scale(moving.shape)
-    large[0] = False
-    return large.astype(np.uint8).take(np.asarray(labels, np.int32))
 
 
 def _support(differing: np.ndarray, unit: int) -> np.ndarray:

@@ -41,11 +41,11 @@ class Passes:
     """Nothing is enlarged past this."""
     step: float = 2**0.5
     """From the first pass's scale to the second's."""
-    first_pixels: int = 180_000
-    first_scale: float = 0.58
-    """A large frame's first pass has only so many pixels, or else this scale."""
-    margin_px: int = 24
-    """Around what moves."""
+    large_pixels: int = 400_000
+    large_scale: float = 0.54
+    """In a larger frame, the first pass is at most at this scale. It costs HD 0.1 dB."""
+    margins_px: tuple[int, int] = 24, 48
+    """The motion is sought this far around what moves, and then around what has changed."""
     still_px: float = 0.5
     noises: float = 3
     most_noise: float = 0.05
@@ -72,28 +72,31 @@ def answer(
     """For the second of three frames. With `fast`, the first pass is the only one.
 
     The second is finer, and sees the clip upside down and backwards, so it errs in other ways. It
-    covers only what the first has changed, so a sharp frame costs a third of a blurred one.
+    covers only what the first has changed, and a sharp frame is spared it.
     """
     own, frames = frames[1], [frame.clip(max=1) for frame in frames]
     probe = _View(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
     flow, apart = probe.flow(runtime.motion(probe.frames)), _apart(frames)
     moving = _moving(apart.max(axis=0), flow, config)
-    result = Answer(own, np.zeros_like(own), flow)
     if not moving.any():
-        return result
+        return Answer(own, np.zeros_like(own), flow)
+
+    def passed(wanted: Plane, margin: int, scale: float, turned: bool = False) -> Picture:
+        """It also improves the flow."""
+        box, change = bounds(wanted > 0, margin), np.zeros_like(own)
+        view = _View([frame[box] for frame in frames], scale, turned)
+        change[box], flow[box] = _pass(runtime, view, wanted[box])
+        return change
+
     scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * moving + 1e-12, config)
-    box = bounds(moving > 0, config.margin_px)
-    frames, wanted = [frame[box] for frame in frames], moving[box]
-    most = max((config.first_pixels / moving.size) ** 0.5, config.first_scale)
-    first, flow[box] = _pass(runtime, _View(frames, min(scale / config.step, most)), wanted)
-    result.change[box] = first
+    most = config.large_scale if moving.size > config.large_pixels else 1
+    first = passed(moving, config.margins_px[0], min(scale / config.step, most))
     power = soften(grey(first**2), 2)
     if fast or not is_seen(power, config.sharp):
-        return result
-    wanted *= _grown(power > config.faint**2)
-    second, flow[box] = _pass(runtime, _View(frames, scale, turned=True), wanted)
-    result.change[box] = (first + second) / 2
-    return result
+        return Answer(own, first, flow)
+    changed = moving * _grown(power > config.faint**2)
+    second = passed(changed, config.margins_px[1], scale, turned=True) if changed.any() else first
+    return Answer(own, (first + second) / 2, flow)
 
 
 def is_seen(power: Plane, tone: float) -> bool:
