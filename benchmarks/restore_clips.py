@@ -1,6 +1,6 @@
 """The clips on which `restore` is tuned and scored, each with its sharp truth.
 
-Real clips are blurred by the reference data's tools/real_blur.py.
+Real clips are blurred, and all are read for scoring, by the reference data's tools/real_blur.py.
 """
 
 import runpy

@@ -18,7 +18,7 @@ import numpy as np
 import tyro
 from restore_clips import HELD_OUT, TUNING, Clip, clip, tool
 
-from blur3d.io.video import probe_video, read_video
+from blur3d.io.video import probe_video
 from blur3d.restore.pixels import warped
 
 SHARP = "phone-indoors02", "handheld-windmill", "gait-walk"
@@ -84,7 +84,8 @@ def row(name: str, data: Path, work: Path, options: list) -> str:
     part = f"{numbers.start}:{numbers.stop}"
     cost = restored(source.video, output, "--frames", part, "--table", table, *options)
     sharp = source.sharp()[numbers.start : numbers.stop]
-    clips = [list(read_video(source.video, numbers)), sharp, list(read_video(output))]
+    read = tool(data, "real_blur")["read"]
+    clips = [list(read(source.video))[numbers.start : numbers.stop], sharp, list(read(output))]
     before, after = errors(source, numbers, clips, data).T
     if name.endswith("-sharp"):
         before = np.full_like(after, 255**2 * sharp[0].size)

@@ -5,22 +5,28 @@ from pathlib import Path
 import numpy as np
 import tyro
 from matplotlib.figure import Figure
+from restore_clips import clip
+from restore_gain import HANDHELD_FRAMES
 
 from blur3d.io.video import read_video
 
-CAMERA, FRAME, CROP = "cam04", 5, np.s_[95:330, 20:265]
+# title, clip, frame, the first frame of the result, crop
+SHOWN = (
+    ("hand-held", "handheld-walk", 45, HANDHELD_FRAMES.start, np.s_[60:340, 165:480]),
+    ("from a tripod", "balance-cam04", 5, 0, np.s_[95:330, 20:265]),
+)
 
 
 def main(work: Path, data: Path = Path("../shared/data")) -> None:
-    videos = {
-        "blurred": data / f"footage/balance/{CAMERA}.mp4",
-        "blur3d restore": work / f"balance-{CAMERA}-out.mp4",
-        "the sharp original": data / f"footage/balance/truth/{CAMERA}.mkv",
-    }
-    figure = Figure((12, 4.2), layout="constrained")
-    for axes, (title, video) in zip(figure.subplots(1, 3), videos.items(), strict=True):
-        (frame,) = read_video(video, [FRAME])
-        axes.imshow(frame[CROP], interpolation="lanczos")
+    pictures = {}
+    for title, name, number, first, crop in SHOWN:
+        (filmed,) = read_video(clip(name, data, work).video, [number])
+        (restored,) = read_video(work / f"{name}-out.mp4", [number - first])
+        pictures |= {title: filmed[crop], f"{title}, restored": restored[crop]}
+    widths = [picture.shape[1] / picture.shape[0] for picture in pictures.values()]
+    figure = Figure((14, 14 / sum(widths) + 0.35), layout="constrained")
+    for axes, title in zip(figure.subplots(1, 4, width_ratios=widths), pictures, strict=True):
+        axes.imshow(pictures[title], interpolation="lanczos")
         axes.set_title(title, fontsize=15)
         axes.set_axis_off()
     figure.savefig(

@@ -6,7 +6,7 @@ from typing import TypeVar
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.window import Window
-from blur3d.restore.network.passes import Answer, Passes, answer
+from blur3d.restore.network.passes import HD, Answer, Passes, answer
 from blur3d.restore.network.runtime import Runtime
 from blur3d.restore.observation import Observation
 from blur3d.restore.pixels import Picture
@@ -53,7 +53,8 @@ class Clip:
         def work_out() -> Answer:
             before, after = (index if other is None else other for other in self.neighbours(index))
             frames = [self._small(each) for each in (before, index, after)]
-            return answer(self._runtime, frames, Passes(), fast=self._fast)
+            config = HD if self.footage.is_hd else Passes()
+            return answer(self._runtime, frames, config, fast=self._fast)
 
         return _kept(self._answers, index, 3, work_out)
 

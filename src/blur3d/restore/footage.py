@@ -47,6 +47,11 @@ class Footage:
         """The highest tone that the video can hold."""
         return float(to_tone(np.array(self.info.curve.peak / self.white)))
 
+    @property
+    def is_hd(self) -> bool:
+        """Whether it is larger than the network's size."""
+        return self.info.width * self.info.height > _WORKING_PIXELS
+
     def working(self, tones: Picture) -> Picture:
         """The frame at the network's size: 960×540 or less, or an eighth of a frame past 4 MP.
 

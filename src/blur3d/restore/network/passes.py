@@ -41,9 +41,7 @@ class Passes:
     """Nothing is enlarged past this."""
     step: float = 2**0.5
     """From the first pass's scale to the second's."""
-    large_pixels: int = 400_000
-    large_scale: float = 0.54
-    """In a larger frame, the first pass is at most at this scale. It costs HD 0.1 dB."""
+    most_first_scale: float = 1
     margins_px: tuple[int, int] = 24, 48
     """The motion is sought this far around what moves, and then around what has changed."""
     still_px: float = 0.5
@@ -54,6 +52,10 @@ class Passes:
     """A difference or a change under this is not seen: it is about one level in 8 bits."""
     sharp: float = 0.012
     """A frame whose change is under this, even where it is largest, is sharp already."""
+
+
+HD = Passes(most_first_scale=0.54)
+"""For frames that were shrunk already. It saves a quarter of the network's time, for 0.1 dB."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,7 @@ def answer(
         return change
 
     scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * moving + 1e-12, config)
-    most = config.large_scale if moving.size > config.large_pixels else 1
-    first = passed(moving, config.margins_px[0], min(scale / config.step, most))
+    first = passed(moving, config.margins_px[0], min(scale / config.step, config.most_first_scale))
     power = soften(grey(first**2), 2)
     if fast or not is_seen(power, config.sharp):
         return Answer(own, first, flow)
