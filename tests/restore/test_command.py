@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import ImageCms
 
-from blur3d.io.images import read_image, write_image
+from blur3d.io.images import Picture, read_image, write_image
 from blur3d.io.video import probe_video, read_video
 from blur3d.restore import instants, plan, restore
 
@@ -95,9 +96,11 @@ def test_a_part_is_as_in_the_whole_and_has_its_table_and_comparison(studio, comm
 
 def test_a_folder_of_frames_keeps_its_names_and_is_never_replaced(studio, command):
     names = [f"take_{number}.png" for number in range(7, 12)]
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     for name, frame in zip(names, studio.filmed(), strict=False):
-        write_image(Path("frames", name), frame)
+        write_image(Path("frames", name), frame, Picture(frame, profile))
     assert command("restore", "frames", "-o", "out", "--fast") == (0, "")
+    assert read_image(Path("out", names[0])).icc_profile == profile
     result = [read_image(Path("out", name)).pixels for name in names]
     assert studio.gains(studio.filmed()[:5], result, studio.sharp()[:5]).min() > 1
     assert command("restore", "frames", "-o", "out.mkv", "--fast", "--fps", 50) == (0, "")

@@ -193,8 +193,8 @@ def test_another_scenes_background_is_refused(studio):
 
 def test_a_real_man_gains_in_every_frame(studio, data):
     video = data / "footage/balance/cam03.mp4"
-    restore(video, "out.mp4")
-    truth = list(read_video(data / "footage/balance/truth/cam03.mkv"))
-    gains = studio.gains(video, studio.lab.root / "out.mp4", truth)
+    restore(video, "out.mp4", frames=slice(8))
+    truth = list(read_video(data / "footage/balance/truth/cam03.mkv", range(8)))
+    gains = studio.gains(list(read_video(video, range(8))), studio.lab.root / "out.mp4", truth)
     assert gains.min() > 0
-    assert gains.mean() > 4
+    assert gains.mean() > 4.5

@@ -112,4 +112,4 @@ def _looked_up(table: np.ndarray, values: np.ndarray, most: float) -> np.ndarray
 @kernel
 def _look_up(table: np.ndarray, values: np.ndarray, steps: np.float32, out: np.ndarray) -> None:
     for index in range(len(values)):
-        out[index] = table[min(max(np.int32(values[index] * steps + np.float32(0.5)), 0), _STEPS)]
+        out[index] = table[min(max(int(values[index] * steps + np.float32(0.5)), 0), _STEPS)]

@@ -13,8 +13,8 @@ import numpy as np
 
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
+from blur3d.io import images
 from blur3d.io.files import sha256, write_bytes, write_json
-from blur3d.io.images import write_image
 from blur3d.io.video import write_part
 from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
@@ -28,6 +28,8 @@ from blur3d.restore.shots import Scan, scan
 from blur3d.restore.survey import Survey, survey
 
 PART, FRAMES, MATTES, _NOTE = "part.nut", "frames", "mattes", "note.json"
+_TALLY = "tally"
+"""It has a byte for each frame that is done."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,17 @@ class Job:
             )
         else:
             for each in drawn:
-                write_image(folder / FRAMES / self._name(each), self._pixels(each))
+                images.write_image(
+                    folder / FRAMES / self._name(each), self._pixels(each), self._like(each)
+                )
         write_json(folder / _NOTE, {"frames": [*map(asdict, rows)], "files": _digests(folder)})
         return rows
+
+    def frames_done(self, stretch: Stretch) -> int:
+        """By whichever machine works on it."""
+        with suppress(OSError):
+            return (self.folder(stretch) / _TALLY).stat().st_size
+        return 0
 
     def _drawn(self, stretch: Stretch, threads: int, rows: list[FrameReport]) -> Iterator[Instant]:
         """Also writes the mattes, and adds to the rows."""
@@ -100,10 +110,12 @@ class Job:
         for each in instants(clip, stretch, found, self.drawing, self.frames[-1]):
             if self.drawing.mattes and each.matte is not None:
                 opacity = np.rint(255 * self.footage.info.display.to_shown(each.matte))
-                write_image(
+                images.write_image(
                     self.folder(stretch) / MATTES / self._name(each), opacity.astype(np.uint8)
                 )
-            rows += [each.report] * (each.step == 0)
+            if each.step == 0:
+                rows.append(each.report)
+                (self.folder(stretch) / _TALLY).write_bytes(bytes(len(rows)))
             yield each
 
     def _path(self, name: str) -> Path:
@@ -118,6 +130,13 @@ class Job:
             return f"{info.pictures[number].stem}.png"
         digits = max(len(str((info.frame_count - 1) * slow)), 3)
         return f"{number * slow + instant.step:0{digits}}.png"
+
+    def _like(self, instant: Instant) -> images.Picture | None:
+        """A folder's colour frames keep their profile and EXIF, less the location."""
+        info = self.footage.info
+        if not info.pictures or info.coding.model == "gray":
+            return None
+        return replace(images.read_image(info.pictures[instant.frame.number]), extra_band=False)
 
     def _coded_change(self, instant: Instant) -> Picture | None:
         if instant.change is None:

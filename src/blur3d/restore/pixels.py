@@ -97,7 +97,7 @@ def warped(
 ) -> np.ndarray:
     """The picture at each pixel of a box (or of itself) plus that pixel's (x, y) move."""
     places = moves + _grid(*picture.shape[:2])[box or ...]
-    return cv2.remap(picture, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(picture, places, None, method, borderMode=cv2.BORDER_REPLICATE)
 
 
 @lru_cache(2)

@@ -31,7 +31,7 @@ class Restored:
     streak_px: float = 0.0
     """How long the longest restored streaks were."""
     blurred: bool = False
-    """Whether some of it stays blurred."""
+    """Whether most of its blur stays."""
     plate: Picture | None = None
     """As it stood and was lit. None if the camera moves."""
     level: Level | None = None

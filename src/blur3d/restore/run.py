@@ -2,11 +2,12 @@
 
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
+from concurrent.futures import wait
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_text
@@ -22,11 +23,10 @@ from blur3d.restore.instants import Drawing
 from blur3d.restore.job import FRAMES, MATTES, PART, Job
 from blur3d.restore.network import WEIGHTS
 from blur3d.restore.network.runtime import Device, Runtime
-from blur3d.restore.report import Report
+from blur3d.restore.report import FrameReport, Report
 from blur3d.restore.report import table as report_table
 from blur3d.restore.survey import no_plate
-
-Piece = TypeVar("Piece")
+from blur3d.threads import cores
 
 MOST_SLOW = 100
 
@@ -73,10 +73,8 @@ def restore(
         among: A folder of inputs, none of which may be replaced.
     """
     output, empty = Path(output), None if background is None else Path(background).absolute()
-    runtime, drawing = (
-        Runtime(Path(weights or WEIGHTS).absolute(), device),
-        Drawing(slow, bool(mattes), guide),
-    )
+    own_weights = None if weights is None else Path(weights).absolute()
+    runtime, drawing = Runtime(own_weights, device), Drawing(slow, bool(mattes), guide)
     _check_options(drawing, fast, frames, empty, compare, table)
     footage, as_video = Footage.open(Path(video), fps), is_video_name(output)
     info, wanted = footage.info, plan.selected(footage.info, frames)
@@ -86,27 +84,17 @@ def restore(
     outputs: dict[str, Path | Folder] = {FRAMES: output if as_video else Folder(output, names)}
     outputs |= {MATTES: Folder(Path(mattes), names)} if mattes else {}
     outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
-    inputs = [
-        *info.files,
-        *filter(None, (empty, among, guide.folder if guide else None, runtime.weights)),
-    ]
-    settings = "restore", info.content, repr((wanted, drawing, fast)), empty, runtime.weights
+    inputs = [*info.files, *filter(None, (empty, among, own_weights))]
+    inputs += [guide.folder] if guide else []
+    settings = "restore", info.content, repr((wanted, drawing, fast)), empty, own_weights or WEIGHTS
     with (
         guard(*outputs.values(), inputs=inputs, job=settings, overwrite=overwrite) as writing,
         nullcontext(pool) if pool else open_pool() as pool,
     ):
         if writing.done:
             return Report(len(wanted), done_before=True)
-        job = Job(
-            footage,
-            wanted,
-            writing.work,
-            output if as_video else None,
-            drawing,
-            runtime,
-            fast,
-            empty,
-        )
+        name = output if as_video else None
+        job = Job(footage, wanted, writing.work, name, drawing, runtime, fast, empty)
         drafts = dict(zip(outputs, writing.drafts, strict=True))
         report = _run(job, drafts, pool, show)
         if compare:
@@ -148,43 +136,59 @@ def _check_options(
 
 
 def _run(job: Job, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
-    info = job.footage.info
-
-    def done(
-        title: str,
-        work: Callable[[Piece], Any],
-        pieces: Sequence[Piece],
-        size: Callable[[Piece], int],
-    ) -> Iterator[Any]:
-        with progress(f"{title} {info.path.name}", sum(map(size, pieces)), show=show) as advance:
-            for piece, future in pool.in_order(work, pieces, job.footage.bytes_at_work):
-                yield future.result()
-                advance(size(piece))
-
-    def shared(work: Callable[..., Any], pieces: Sequence[Piece]) -> Callable[[Piece], Any]:
-        """Cores that get no piece help those that do."""
-        return partial(work, threads=max(pool.capacity() // max(len(pieces), 1), 1))
-
     try:
-        pool.executor.submit(job.runtime.check).result()
-        scans = list(done("Scanning", job.scanned, plan.blocks(info, job.frames), len))
-        stretches = plan.stretches(info, job.frames, scans)
-        spans = list(
-            {stretch.span[0]: stretch.span for stretch in stretches if stretch.span}.values()
-        )
-        plates = list(done("Surveying", shared(job.has_plate, spans), spans, len))
-        if (job.background or job.drawing.mattes) and not any(plates):
-            raise no_plate(job.footage, job.background)
+        stretches = _planned(job, pool, show)
     except Blur3dError:
         shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
         raise
-    parts = done("Restoring", shared(job.restore, stretches), stretches, lambda s: len(s.frames))
-    rows = [row for part in parts for row in part]
+    rows = _restored(job, stretches, pool, show)
     folders = [job.folder(stretch) for stretch in stretches]
     remarks = _assemble(job, folders, drafts, any(row.change for row in rows))
     if job.drawing.mattes and (black := sum(not row.has_plate for row in rows)):
         remarks.append(f"the camera moves in {black}, whose mattes are black")
     return Report.of(rows, remarks)
+
+
+def _planned(job: Job, pool: Pool, show: bool) -> list[plan.Stretch]:
+    """Scans and surveys the clip, and refuses what cannot be done."""
+    info = job.footage.info
+
+    def done(title: str, work: Callable[[Any], Any], pieces: Sequence[Sized]) -> Iterator[Any]:
+        with progress(f"{title} {info.path.name}", sum(map(len, pieces)), show=show) as advance:
+            for piece, future in pool.in_order(work, pieces, job.footage.bytes_at_work):
+                yield future.result()
+                advance(len(piece))
+
+    pool.executor.submit(job.runtime.check).result()
+    scans = list(done("Scanning", job.scanned, plan.blocks(info, job.frames)))
+    stretches = plan.stretches(info, job.frames, scans)
+    spans = list({each.span[0]: each.span for each in stretches if each.span}.values())
+    plates = list(done("Surveying", partial(job.has_plate, threads=_spare(pool, spans)), spans))
+    if (job.background or job.drawing.mattes) and not any(plates):
+        raise no_plate(job.footage, job.background)
+    return stretches
+
+
+def _restored(job: Job, stretches: list[plan.Stretch], pool: Pool, show: bool) -> list[FrameReport]:
+    rows: list[FrameReport] = []
+    work, shown = partial(job.restore, threads=_spare(pool, stretches)), 0
+    with progress(f"Restoring {job.footage.info.path.name}", len(job.frames), show=show) as advance:
+        for index, (_, future) in enumerate(
+            pool.in_order(work, stretches, job.footage.bytes_at_work)
+        ):
+            while not future.done():
+                wait([future], timeout=1)
+                count = len(rows) + sum(map(job.frames_done, stretches[index:][: pool.capacity()]))
+                advance(count - shown)
+                shown = count
+            rows += future.result()
+        advance(len(rows) - shown)
+    return rows
+
+
+def _spare(pool: Pool, pieces: Sized) -> int:
+    """The threads for each piece, since cores that get none can help those that do."""
+    return min(max(pool.capacity() // max(len(pieces), 1), 1), cores())
 
 
 def _assemble(job: Job, folders: list[Path], drafts: dict[str, Path], changed: bool) -> list[str]:

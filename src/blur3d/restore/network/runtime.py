@@ -47,7 +47,8 @@ class Sighted(NamedTuple):
 class Runtime:
     """It can be sent to other machines. Each process loads the graphs once, for all its threads."""
 
-    weights: Path = WEIGHTS
+    weights: Path | None = None
+    """None for the shipped ones, wherever they lie on a worker."""
     device: Device = "cpu"
     threads: int = 1
     """For each call."""
@@ -83,7 +84,7 @@ class Runtime:
 
     def _run(self, stage: str, values: np.ndarray) -> list[np.ndarray]:
         with _loading:
-            sessions = _sessions(self, self.weights.stat().st_mtime_ns)
+            sessions = _sessions(self, self.weights and self.weights.stat().st_mtime_ns)
         return sessions[stage].run(None, {"input": values})
 
 
@@ -92,7 +93,7 @@ def _enlarged(maps: np.ndarray, factor: int) -> np.ndarray:
 
 
 @lru_cache(2)
-def _sessions(runtime: Runtime, version: int) -> dict[str, onnxruntime.InferenceSession]:
+def _sessions(runtime: Runtime, version: object) -> dict[str, onnxruntime.InferenceSession]:
     if runtime.device not in _PROVIDERS:
         raise Blur3dError(f"--device is one of {', '.join(_PROVIDERS)}, not {runtime.device}")
     provider, package = _PROVIDERS[runtime.device]
@@ -100,7 +101,7 @@ def _sessions(runtime: Runtime, version: int) -> dict[str, onnxruntime.Inference
         raise Blur3dError(f"--device {runtime.device} needs {package} in place of onnxruntime")
     if runtime.device == "cuda":
         onnxruntime.preload_dlls()
-    weights = _read_weights(runtime.weights)
+    weights = _read_weights(runtime.weights or WEIGHTS)
     sessions = {
         stage: _session(stage, provider, runtime.threads, weights, prefixes)
         for stage, prefixes in (("motion", ("encoder", "motion")), ("restorer", ("restorer",)))
