@@ -38,7 +38,9 @@ LESSONS = (
     ("balance-cam04", range(20), 1),
     ("balance-cam04-jumps", range(8), 0.3),
     ("balance-cam04-lucky", range(3, 12), 0.3),
-    ("hand", (*range(16, 26), *range(66, 78)), 1.5),
+    ("hand", (*range(16, 26), *range(55, 80)), 1.5),
+    ("hand-long", range(36, 48), 0.5),
+    ("hand-short", range(30, 54), 0.5),
     ("hand-full-shutter", range(84, 112), 1),
     ("hand-full-shutter-fast", range(84, 120), 0.5),
     ("lab-long", range(7), 1),
@@ -52,7 +54,7 @@ LESSONS = (
 CELLS_A_FRAME = 600
 SHARP_ERROR = 10**-4.7
 """A sharp frame may change by this mean square, which is 47 dB."""
-LOSS_PRICE, WEIGHT_PRICE = 6, 0.002
+LOSS_PRICE, WEIGHT_PRICE = 8, 0.002
 
 
 def lesson_clip(name: str, data: Path, work: Path) -> Clip:

@@ -71,6 +71,15 @@ def test_lone_streaks_give_their_own_paths():
     assert sorted(track) == [-1, 0, 1]
 
 
+def test_a_swinging_bat_is_no_streak():
+    def glimpse(angle):
+        moving, way = np.zeros((120, 120), np.float32), np.array([np.cos(angle), np.sin(angle)])
+        cv2.line(moving, *(np.rint(60 + r * way).astype(int).tolist() for r in (15, 55)), 1, 5)
+        return Glimpse(np.dstack([moving] * 3), np.zeros((120, 120, 3), np.float32), moving)
+
+    assert find_tracks(glimpse(0), {-1: glimpse(-1.5), 1: glimpse(1.5)}) == []
+
+
 def test_the_scan_tells_tripod_hand_cut_and_repeat(studio):
     fixed = studio.filmed(times=tuple(np.arange(0, 13.0)))
     panning = [np.roll(fixed[-1], 9 * step, axis=1) for step in range(1, 14)]

@@ -69,7 +69,7 @@ def test_a_stopped_run_goes_on_and_redoes_only_what_is_missing(studio, monkeypat
 
 def test_an_edited_clip_is_split_at_its_cuts_and_each_shot_gains(studio):
     turned, turned_truth = ([f[::-1].copy() for f in c] for c in (studio.filmed(), studio.sharp()))
-    carried, carried_truth = ([255 - f for f in c] for c in studio.handheld())
+    carried, carried_truth = ([f[..., ::-1].copy() for f in c] for c in studio.handheld())
     video = studio.video(frames=studio.filmed() + carried + turned)
     report = restore(video, "out.mp4", mattes="mattes")
     assert [row.number for row in report.by_frame if row.cut] == [8, 16]

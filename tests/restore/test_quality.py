@@ -79,7 +79,9 @@ def test_a_moving_camera_has_slow_motion_but_no_mattes(studio, command):
     assert command("restore", "in.mp4", "-o", "slow.mp4", "--slow", 2) == (0, "")
     filmed, truth = studio.handheld(times=(3.5, 4.5, 5.5))
     between = list(read_video(studio.lab.root / "slow.mp4"))[1::2]
-    assert studio.gains(filmed, between, truth).min() > 1
+    gains = studio.gains(filmed, between, truth)  # Over a frame filmed at that very instant.
+    assert gains.min() > 0
+    assert gains.mean() > 1.5
     status, error = command("restore", "in.mp4", "-o", "out.mp4", "--mattes", "out-mattes")
     assert (status, error.count("\n"), "in.mp4 does not hold still" in error) == (1, 1, True)
     assert not list(studio.lab.root.glob("*out*"))

@@ -20,6 +20,8 @@ _MOST_GROWTH, _MOST_TINT = 1.6, 0.15
 """How far its width (as a factor) and its colour (in tones) may be from those in another frame."""
 _LEAST_COSINE = 0.55
 """Between a streak and its move. A limb lies across its move, and is left to the matcher."""
+_TANGENT = 0.85
+"""Its least cosine with the course from the frame before to the one after. A bat lies across it."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ Track = dict[float, Streak]
 
 
 def find_tracks(own: Glimpse, others: dict[float, Glimpse]) -> list[Track]:
-    """Each long streak of the own frame, with the nearest like one in the others that have one."""
+    """Each long streak of the own frame, with the nearest like one before and after it."""
     always = np.all([frame.moving > 0 for frame in (own, *others.values())], axis=0)
     bodies = ndimage.binary_dilation(ndimage.binary_opening(always), iterations=2)
     candidates = {time: _lone(other, [own], bodies) for time, other in others.items()}
@@ -79,8 +81,9 @@ def find_tracks(own: Glimpse, others: dict[float, Glimpse]) -> list[Track]:
                 nearest = min(offers, key=lambda each: np.sum((each.middle - streak.middle) ** 2))
                 way = (nearest.middle - streak.middle) * time
                 track |= {0: streak.heading(way), time: nearest.heading(way)}
-        if track and np.linalg.norm(streak.travel) > _LEAST_LENGTH * streak.width:
-            tracks.append(track)
+        if len(track) == 3 and np.linalg.norm(streak.travel) > _LEAST_LENGTH * streak.width:
+            course = track[max(track)].middle - track[min(track)].middle
+            tracks += [track] if track[0].cosine(course) > _TANGENT else []
     return tracks
 
 
