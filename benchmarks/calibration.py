@@ -77,13 +77,17 @@ def reference(folder: Path) -> Truth:
 
 def own(folder: Path, options: dict) -> Truth:
     phones = options.get("phones", PHONES)
-    film_throws(folder, **options)
+    throws = [
+        replace(throw, gravity=throw.gravity * (1 - 8 * throw.drag * throw.radius))  # Buoyancy.
+        for throw in options.get("throws", [Throw()])
+    ]
+    film_throws(folder, **options | {"throws": throws})
     return Truth(
         {phone.name: folder / f"{phone.name}.mp4" for phone in phones},
         {phone.name: phone.world_from_camera[:3, :3] for phone in phones},
         {phone.name: phone.camera.fx for phone in phones},
         {phone.name: vars(phone) for phone in phones},
-        options.get("throws", [Throw()])[0].velocities,
+        throws[0].velocities,
     )
 
 

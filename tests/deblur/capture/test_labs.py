@@ -8,8 +8,10 @@ import cv2
 import numpy as np
 import pytest
 
+from blur3d.deblur import fit
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import read_rig
+from blur3d.deblur.capture.rig import Timing
 from blur3d.deblur.capture.rig_toml import as_toml
 from blur3d.deblur.rig.known import Known
 from blur3d.deblur.rig.sources import Sources
@@ -413,6 +415,29 @@ def test_the_starts_of_other_clips_are_not_used(studio):
     capture = load_capture(studio.root)
     assert "those of other clips" in capture.notes[0]
     np.testing.assert_allclose([view.instants for view in capture.views], [range(4)] * 3)
+
+
+def test_a_take_is_known_by_its_content_and_a_rate_outlasts_it(studio):
+    studio.videos()
+    toml(studio, "rig.toml", each=lambda index: {"start_s": index / 100, "fps": 100})
+    (studio.root / "rig.toml").write_text(as_toml(read_rig(studio.root)[1]))
+    assert read_rig(studio.root)[1].cameras[1].timing == Timing(0.01, 100)
+    clip = studio.root / "cam01.mp4"
+    clip.write_bytes(clip.read_bytes().replace(b"Lavf", b"lavf"))
+    assert read_rig(studio.root)[1].cameras[1].timing == Timing(None, 100)
+    assert load_capture(studio.root).fps == 100
+    assert load_capture(studio.root, fps=25).fps == 25
+    studio.videos(fps=50)
+    assert load_capture(studio.root).fps == 50
+
+
+def test_cameras_with_one_pose_are_named_and_not_fitted(studio):
+    studio.videos()
+    studio.poses[2] = studio.poses[0]
+    toml(studio, "rig.toml")
+    assert "the same pose: cam00 and cam04" in load_capture(studio.root).notes[-1]
+    with pytest.raises(Blur3dError, match="cam00 and cam04 have the same pose"):
+        fit(studio.root)
 
 
 @pytest.mark.parametrize("header", ["sync_index,cam_id,frame_time", "cam_id,frame_time"])

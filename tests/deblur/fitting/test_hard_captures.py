@@ -57,6 +57,15 @@ def test_a_late_camera_and_a_dark_one_are_measured(tmp_path):
     assert [note.split()[0] for note in scene.notes] == ["cam03", "cam05"]
 
 
+def test_three_clips_of_one_length_that_start_apart_show_a_rigid_block(tmp_path, followed):
+    make_capture(tmp_path, replace(STAGE, cameras=3, frames=11))
+    for camera, start in enumerate((1, 0, 2)):
+        edit(tmp_path / f"cam0{camera}.mp4", lambda frames, start=start: frames[start:][:9])
+    scene = followed(tmp_path)
+    np.testing.assert_allclose(np.array([*scene.delays.values()]) * 30, [0, 1, -1], atol=0.25)
+    assert [each.bends for each in scene.objects] == [False]
+
+
 def test_what_moves_corrects_a_camera_that_the_plates_cannot(tmp_path, monkeypatch):
     capture = load_capture(make_capture(tmp_path, STAGE))
     right, pose = capture.views[2], capture.views[2].world_from_camera.copy()

@@ -266,6 +266,24 @@ def bouncing(scene, metres_a_unit):
     return replace(scene, clock=Clock(range(80), 60), movers=replace(scene.movers, bodies=(ball,)))
 
 
+def test_the_jitter_of_what_sits_is_no_flight(toy_scene):
+    """It hops as a ball does, but by a two-hundredth of its radius."""
+    scene = bouncing(toy_scene, 2)
+    assert Marker(scene, 0).flight.bounces
+    assert Marker(bouncing(toy_scene, 2 * 20), 0).flight is None
+
+
+def test_the_top_speed_is_not_that_of_a_bounce(toy_scene):
+    path = torch.tensor([[0.0, -0.3 * abs(t - 4), 4] for t in range(8)])
+    ball = replace(toy_scene.movers.bodies[0], animation=Animation.through(0, path[:, None]))
+    marker = Marker(replace(toy_scene, movers=replace(toy_scene.movers, bodies=(ball,))), 0)
+    assert marker.bouncing[3:6].all()
+    assert not marker.bouncing[:3].any()
+    top = re.search(r"at most (\S+) .* in frame (\d+)", describe_motion(marker.scene, [marker]))
+    assert float(top[1]) == pytest.approx(60, rel=0.04)
+    assert int(top[2]) not in (7, 8, 9)
+
+
 def test_a_flight_has_its_launch_apex_and_bounce(toy_scene, tmp_path, capsys):
     bouncing(toy_scene, 2).save(tmp_path)
     assert main(["motion", str(tmp_path), "--unit", "2"]) == 0

@@ -15,10 +15,11 @@ from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.clips import VideoClip
 from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture, small_paths
-from blur3d.deblur.rig.bundle import BEND, ZOOM
+from blur3d.deblur.rig.adjust import Estimate
+from blur3d.deblur.rig.bundle import BEND, ZOOM, Sightings
 from blur3d.deblur.rig.sound import loudness_rises, sound_offset
 from blur3d.deblur.rig.sources import Sources
-from blur3d.deblur.synthetic import PHONES, Throw, film_throws
+from blur3d.deblur.synthetic import PHONES, Phone, Throw, film_throws
 from blur3d.errors import Blur3dError
 
 SMALL = [
@@ -111,6 +112,39 @@ def test_one_straight_throw_is_refused(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_large_ball_is_not_taken_for_a_person(tmp_path):
+    phones = [replace(phone, start_s=0.02, duration_s=0.6) for phone in SMALL]
+    throw = Throw((-1, 0, 0.9), (3, 0, 3), radius=0.2, duration_s=1)
+    film_throws(tmp_path, [throw], phones, plain=True)
+    with pytest.raises(Undetermined, match="one straight throw fits many rigs"):
+        calibrate(tmp_path, tmp_path / "rig.toml")
+
+
+@pytest.mark.slow
+def test_long_lenses_side_by_side_and_a_pitch_towards_them_are_refused(tmp_path):
+    lens = {"exposure_s": 0.001, "readout_s": 0, "size": (320, 240), "zoom": 2.65, "k1": -0.4}
+    pair = [
+        Phone(name, (x, -6.5, 1.3), 60, 0.02, 0.45, target=(x, 2, 1.3), **lens)
+        for name, x in (("a", -0.26), ("b", 0.27))
+    ]
+    pitch = Throw((0.05, 1.2, 1.3), (0, -11, 1.7), 0.05, lift=(0.3, 0, 0), walls=(9, 9))
+    film_throws(tmp_path, [pitch], pair)
+    with pytest.raises(Undetermined, match="explain the footage about as well"):
+        calibrate(tmp_path, tmp_path / "rig.toml", Known(distance=("a", "b", 0.53)))
+
+
+@pytest.mark.slow
+def test_a_rig_keeps_its_rate_for_a_later_take_in_slow_motion(rig, tmp_path):
+    phones = [replace(phone, fps=30, start_s=phone.start_s / 2, slowed=2) for phone in SMALL[:2]]
+    film_throws(tmp_path, [replace(THROW, radius=0.05)], phones)
+    kept = tmp_path / "kept.toml"
+    kept.write_text(rig.read_text().replace("clip_bytes", "fps = 30\nclip_fps = 15\nclip_bytes"))
+    capture, found = open_capture(tmp_path, rig=kept)
+    assert capture.fps == pytest.approx(30)
+    assert tomllib.loads(found)["cam_1"]["start_s"] == pytest.approx(-0.0935, abs=0.003)
+
+
+@pytest.mark.slow
 def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
     throw = Throw(
         (-2.4, 0, 1), (17, 0, 2), 0.017, walls=(9, 9), colours=((0.02,) * 3,) * 2, duration_s=0.5
@@ -149,6 +183,26 @@ def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
         np.polyfit(times, np.c_[path.positions, throw.positions(times)], 1)[0].reshape(2, 3), axis=1
     )
     assert speeds[0] == pytest.approx(speeds[1], rel=0.01)
+
+
+def box(name, *parts):
+    return (8 + len(content := b"".join(parts))).to_bytes(4) + name + content
+
+
+@pytest.mark.parametrize(("kind", "value", "mm"), [(1, b"77", 77), (21, b"M", 77), (1, b"x", 0)])
+def test_the_lens_in_a_tracks_metadata_is_evidence(videos, tmp_path, kind, value, mm):
+    folder, prefix = shutil.copytree(videos, tmp_path / "videos"), b"com.apple.quicktime.camera."
+    names = (box(b"mdta", prefix + key) for key in (b"lens_model", b"focal_length.35mm_equivalent"))
+    keys = box(b"keys", (2).to_bytes(8), *names)
+    items = box(b"ilst", box((2).to_bytes(4), box(b"data", kind.to_bytes(4), bytes(4), value)))
+    clip = (folder / "b.mp4").read_bytes()
+    (folder / "b.mp4").write_bytes(clip + box(b"udta", box(b"trak", box(b"meta", keys, items))))
+    sources = Sources.of(folder, Known())
+    estimate = Estimate(*sources.unknowns(), Sightings.join([]), [0, 1, 2])
+    table = replace(estimate, stated_zooms=sources.stated_zooms()).table()
+    focals = sources.rig.cameras[1].lens.camera.fx * np.exp(table.mean[:, ZOOM])
+    assert focals[1] == pytest.approx(mm * 367.2 / 43.27 or focals[0], rel=1e-3)
+    assert (table.spread[:, ZOOM] < 0.2).tolist() == [False, bool(mm), False]
 
 
 def test_sound_tells_the_offset(tmp_path):

@@ -37,6 +37,13 @@ def test_launch_apex_and_bounce():
     assert np.isnan(found.at([-1.0, 9.0]).speed_errors).all()
 
 
+def test_a_speed_that_may_be_of_either_side_of_a_bounce_says_so():
+    found = find_flights(TIMES, noisy(THROWS[3], 0), up=UP)
+    (bounce,) = found.bounces
+    beside, clear = found.at(bounce.time_s + np.array([1e-4, 0.03])).speed_errors
+    assert beside > (bounce.speed_before - bounce.speed_after) / 2 > 4 * clear
+
+
 def test_about_95_percent_of_speeds_lie_within_two_errors():
     scores = []
     for seed, throw in enumerate(THROWS * 4):

@@ -13,8 +13,10 @@ from blur3d.deblur.rig.bundle import PLACE, Sightings, in_camera, row_of
 from blur3d.deblur.rig.gravity import Gravity
 from blur3d.deblur.rig.reel import Reel
 from blur3d.deblur.rig.scale import find_scale
+from blur3d.deblur.rig.solve import Solution
 from blur3d.deblur.rig.things import Thing
 from blur3d.deblur.rig.tracks import Track
+from blur3d.deblur.rig.uncertainty import Candidate, Uncertainty
 from blur3d.deblur.synthetic import PHONES
 from blur3d.errors import Blur3dError
 
@@ -42,15 +44,23 @@ def clicks(*points):
         yield f"{reel.name}.mp4:{','.join(map(str, reel.lens.camera.project(rays).ravel()))}"
 
 
-def falling(error=0.01, radius=0.1):
-    return Gravity(np.array([0, 0, -9.81 / 2]), error, 3, (ball(radius),))
+def falling(radius=0.1, slowed=1, drag=0.0, floor=0.0):
+    """In a rig of half its size. `drag` is per metre, and `floor` its true height."""
+    down = np.array([0, 0, -9.81 * (1 - 8 * drag * radius) / 2 / slowed**2])
+    lowest = None if floor is None else np.array([0, 0, (floor + radius) / 2])
+    return Gravity(down, 3, (ball(radius),), 2 * drag + 1e-9, 1e-4, lowest)
 
 
-def scale(known, gravity=None):
-    rows, notes = TRUE.copy(), []
+def scale(known, gravity=None, error=0.01):
+    """`error` is that of gravity, as a share."""
+    rows, notes, covariance = TRUE.copy(), [], np.zeros((36, 36))
     rows[:, PLACE] /= 2
-    estimate = Estimate(rows, rows == rows, Sightings.join([]), [0, 1, 2], np.zeros((33, 33)))
-    return find_scale(known, gravity, estimate, REELS, [ball()], notes), " ".join(notes)
+    down = gravity.vector if gravity else np.zeros(3)
+    covariance[2, 2] = (error * down[2]) ** 2
+    estimate = Estimate(rows, rows == rows, Sightings.join([]), [0, 1, 2], covariance[3:, 3:])
+    unsure = Uncertainty(Candidate(rows, down), covariance, [], ball().sightings(rows))
+    solution = Solution(estimate, unsure, "", [ball()], gravity)
+    return find_scale(known, solution, REELS, notes), " ".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +72,7 @@ def scale(known, gravity=None):
     ],
 )
 def test_a_length_gives_the_metre(known):
-    assert scale(known)[0].metre == pytest.approx(0.5, rel=0.003)
+    assert scale(known)[0].length == pytest.approx(0.5, rel=0.003)
 
 
 def test_ends_in_another_order_are_refused():
@@ -71,17 +81,54 @@ def test_ends_in_another_order_are_refused():
         scale(Known(length=2.5, ends=tuple(ends)))
 
 
-def test_metres_are_never_guessed():
-    assert scale(Known()) == (None, "")
-    assert scale(Known(), falling())[0].metre == pytest.approx(0.5)
-    for gravity, cause in (falling(error=0.2), "only to 20%"), (falling(radius=6.4), "slow motion"):
-        found, notes = scale(Known(), gravity)
-        assert found is None
-        assert cause in notes
+@pytest.mark.parametrize(
+    ("gravity", "cue"),
+    [
+        (falling(), "cameras 1.5 m above the floor"),
+        (falling(0.0335, drag=0.02, floor=None), "a tennis ball"),
+        (falling(0.02, drag=0.13, floor=1), "a table-tennis ball"),
+        (falling(0.15, drag=0.1), "above the floor"),
+    ],
+)
+def test_gravity_gives_metres_if_another_cue_agrees(gravity, cue):
+    found, _ = scale(Known(), gravity)
+    assert found.length == pytest.approx(0.5, rel=0.003)
+    assert cue in found.source
 
 
-def test_the_surer_source_wins_unless_they_disagree():
-    assert "gravity" in scale(Known(ball_diameter=0.205), falling())[0].source
-    found, notes = scale(Known(distance=("a", "b", 2 * APART)), falling())
-    assert found.metre == pytest.approx(0.25)
-    assert "gravity is 19.62 m/s²; check" in notes
+def test_a_light_ball_is_less_sure():
+    heavy, light = (scale(Known(), falling(0.15, drag=drag))[0].error for drag in (0, 0.1))
+    assert heavy == pytest.approx(0.01, rel=0.02)
+    assert light > 0.03
+
+
+@pytest.mark.parametrize(
+    ("gravity", "error", "cause"),
+    [
+        (None, 0, "film a ball"),
+        (falling(), 0.2, "only to 20%"),
+        (falling(0.15, drag=0.3), 0.01, "a heavy ball"),
+        (falling(floor=None), 0.01, "the ball is 0.200 m across, but nothing confirms it"),
+        (falling(slowed=2), 0.01, "slow motion"),
+        (falling(slowed=8), 0.01, "slow motion"),
+        (falling(0.03, slowed=2, drag=0.02, floor=None), 0.01, "slow motion"),  # No basketball.
+        (falling(0.02, slowed=2, drag=0.13, floor=1), 0.01, "slow motion"),  # Low over a table.
+    ],
+)
+def test_metres_are_never_guessed(gravity, error, cause):
+    found, notes = scale(Known(), gravity, error)
+    assert (found.source, found.length) == ("", pytest.approx(APART / 2))
+    assert cause in notes
+    assert "arbitrary units" in notes
+
+
+def test_the_surer_source_wins():
+    assert "gravity" in scale(Known(ball_diameter=0.205), falling(floor=None))[0].source
+
+
+@pytest.mark.parametrize(("times", "slowed", "falls"), [(2, 1, "19.62"), (1, 2, "2.45")])
+def test_a_length_that_gravity_denies_is_kept_but_not_trusted(times, slowed, falls):
+    found, notes = scale(Known(distance=("a", "b", times * APART)), falling(slowed=slowed))
+    assert found.length == pytest.approx(0.5 / times)
+    assert found.error > 0.5
+    assert f"falls at {falls} m/s²" in notes

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from blur3d.deblur.capture import anipose
-from blur3d.deblur.capture.clips import Clip
+from blur3d.deblur.capture.clips import SAME_RATE, Clip, VideoClip
 from blur3d.deblur.capture.discover import clips_in, entries_in, subfolders
 from blur3d.deblur.capture.lab_files import LabFile, Stated, read_lab_file
 from blur3d.deblur.capture.names import folded
@@ -15,6 +15,7 @@ from blur3d.deblur.capture.pairing import pair
 from blur3d.deblur.capture.rig import Rig, Timing, listing
 from blur3d.deblur.capture.timestamps import with_timestamps
 from blur3d.errors import Blur3dError
+from blur3d.io.receipts import job_key
 from blur3d.io.video.folder import natural_key
 from blur3d.text import read_text
 
@@ -110,11 +111,29 @@ def lab_rig(stated: LabFile, file: Path, clips: dict[str, Clip], take: Path | No
 
 
 def _timing(camera: Stated, clip: Clip, rig: Rig) -> Timing:
-    """A rig serves many recordings, and a start only one."""
-    if camera.clip_bytes in (None, clip_bytes(clip)):
+    """A start serves one recording. A rate serves all whose clips state the same as that one."""
+    if camera.clip_bytes in (None, clip_bytes(clip)) and (
+        camera.clip_digest is None or camera.clip_digest == clip_digest(clip)
+    ):
         return camera.timing
     rig.foreign_clocks = True
-    return replace(camera.timing, start_s=None, fps=None, exposure_s=None)
+    fps, before, now = camera.timing.fps, camera.clip_fps, clip_fps(clip)
+    if before and now and abs(now / before - 1) > SAME_RATE:
+        fps = None
+    note = (
+        f"the clips are taken as {fps or 0:g} frames a second, as the rig's were; else give --fps"
+    )
+    if fps and note not in rig.notes:
+        rig.notes.append(note)
+    return replace(camera.timing, start_s=None, fps=fps, exposure_s=None)
+
+
+def clip_digest(clip: Clip) -> str:
+    return job_key(clip.files)
+
+
+def clip_fps(clip: Clip) -> float | None:
+    return clip.fps if isinstance(clip, VideoClip) and clip.info.timeline.timed else None
 
 
 def clip_bytes(clip: Clip) -> int:

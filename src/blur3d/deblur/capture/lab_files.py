@@ -45,6 +45,10 @@ class Stated:
     """The name of that clip, where it is not the camera's."""
     corner: tuple[float, float] | None = None
     """Where the clips' top left pixel lies, if they are a part of the calibrated picture."""
+    clip_digest: str | None = None
+    """Of its content. Older files have only its size."""
+    clip_fps: float | None = None
+    """The rate that it states, where `timing` has another."""
     as_stored: bool = False
     """As in Caliscope, which ignores a video's rotation tag, and exports the clips' names."""
 
@@ -150,15 +154,17 @@ def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
         pose = _pose(table["rotation"], table["translation"], name, file)
     times = {
         key: float(_numbers(table[key], f"the {key} of {name}", 1)[0])
-        for key in ("start_s", "fps", "exposure_s", "readout_s")
+        for key in ("start_s", "fps", "exposure_s", "readout_s", "clip_fps")
         if key in table
     }
-    if min(times.get("fps", 1), times.get("exposure_s", 1)) <= 0:
+    if min(times.get(key, 1) for key in ("fps", "exposure_s", "clip_fps")) <= 0:
         raise ValueError(f"the fps and exposure_s of {name} must be above 0")
     if abs(times.get("readout_s", 0)) > _LONGEST_READOUT_S:
         raise ValueError(f"the readout_s of {name} is {times['readout_s']:g}; give it in seconds")
     clip = table.get("clip_bytes"), str(table.get("clip", ""))
+    clip_fps = times.pop("clip_fps", None)
     camera = Stated(name, calibration, distortion, pose, Timing(**times), *clip)
+    camera = replace(camera, clip_digest=table.get("clip_digest"), clip_fps=clip_fps)
     if "offset" not in table:
         return camera
     left, top = _numbers(table["offset"], f"the offset of {name}", 2).tolist()

@@ -21,7 +21,7 @@ from blur3d.deblur.capture.lab import (
 from blur3d.deblur.capture.llff import read_llff
 from blur3d.deblur.capture.masks import paced_like
 from blur3d.deblur.capture.names import same_name
-from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
+from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, twins
 from blur3d.deblur.capture.timing import Selection, select_frames
 from blur3d.deblur.capture.transforms import find_transforms, read_transforms
 from blur3d.deblur.capture.upright import reframed, upright
@@ -75,6 +75,8 @@ def build_capture(
         _view(posed, selection, scale, object_masks.get(posed.name), valid_masks.get(posed.name))
         for posed, selection in zip(rig.cameras, selections, strict=True)
     )
+    if pairs := twins({view.name: view.world_from_camera for view in views}):
+        rig.notes.append(f"these have the same pose: {listing(list(map(' and '.join, pairs)))}")
     if rig.unregistered:
         rig.notes.append(f"left out for want of a pose: {listing(rig.unregistered)}")
     unregistered, notes, held_out = map(tuple, (rig.unregistered, rig.notes, rig.held_out))

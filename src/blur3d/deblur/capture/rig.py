@@ -1,11 +1,13 @@
 """What every pose format is read into, before frames are selected and lenses straightened."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial import KDTree
 
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Lens
@@ -14,6 +16,7 @@ from blur3d.errors import Blur3dError
 MAX_CAMERAS = 1000
 _RIGID_TOLERANCE = 5e-3
 """Lets through a rotation that was printed with three decimals."""
+_SAME_POSE = 1e-4
 
 Unit = Literal["m", "mm", ""]
 """Empty where the format does not say, or the scale is arbitrary."""
@@ -88,6 +91,14 @@ def rigid(
 def check_count(count: int, source: Path) -> None:
     if count > MAX_CAMERAS:
         raise Blur3dError(f"{source} has {count} cameras; keep at most {MAX_CAMERAS}")
+
+
+def twins(poses: Mapping[str, Float[np.ndarray, "4 4"]]) -> list[tuple[str, str]]:
+    """The pairs of cameras that have one pose, to the digits that a file keeps."""
+    names, rows = list(poses), np.array([pose[:3] for pose in poses.values()])
+    rows[..., 3] /= np.ptp(rows[..., 3], axis=0).max() or 1
+    pairs = KDTree(rows.reshape(len(names), -1)).query_pairs(_SAME_POSE)
+    return [(names[a], names[b]) for a, b in sorted(pairs)]
 
 
 def listing(names: list[str], most: int = 6) -> str:

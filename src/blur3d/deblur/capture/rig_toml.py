@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.capture.lab import clip_bytes
+from blur3d.deblur.capture.lab import clip_bytes, clip_digest, clip_fps
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.names import last_number_key
 from blur3d.deblur.capture.rig import Posed, Rig
@@ -59,6 +59,8 @@ def _table(posed: Posed) -> dict[str, Any]:
         "offset": [left, top] if left or top else None,
         "clip": None if name == posed.name else posed.name,
         "clip_bytes": clip_bytes(posed.clip),
+        "clip_digest": clip_digest(posed.clip),
+        "clip_fps": posed.timing.fps and clip_fps(posed.clip),
     }
 
 

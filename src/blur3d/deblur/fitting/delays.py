@@ -22,9 +22,13 @@ _LEAST_DELAY, _LEAST_EXPOSURE = 0.04, 0.12
 """Finer timing is not even tried below this, in frames and as a share."""
 
 
+def most_delay(context: FitContext) -> int:
+    return min(MOST_DELAY, context.frame_count // 4)
+
+
 def whole_delays(context: FitContext, estimate: FitState) -> Float[Tensor, " camera"]:
     """By the estimate's first body. The median camera has none."""
-    cameras, most = range(len(context.footages)), min(MOST_DELAY, context.frame_count // 4)
+    cameras, most = range(len(context.footages)), most_delay(context)
     scale = coarsest_scale(context, estimate, estimate.movers.bodies[0])
 
     def misfit(camera: int, delay: int) -> float:

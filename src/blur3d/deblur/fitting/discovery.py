@@ -7,9 +7,10 @@ import torch
 from scipy.spatial import KDTree
 
 from blur3d.deblur.fitting.birth import around, born, followed
+from blur3d.deblur.fitting.centroids import hinted_delays
 from blur3d.deblur.fitting.context import FitContext, FitState
 from blur3d.deblur.fitting.coverage import Glance, glance, glances
-from blur3d.deblur.fitting.delays import whole_delays
+from blur3d.deblur.fitting.delays import most_delay, whole_delays
 from blur3d.deblur.fitting.following import MOST_MISFIT
 from blur3d.deblur.fitting.refining import coarsest_scale
 from blur3d.deblur.model.body import Body
@@ -32,14 +33,16 @@ Starts = list[tuple[int, dict[int, float]]]
 
 
 def find_bodies(context: FitContext, estimate: FitState) -> FitState:
-    """Also finds the cameras that are late by whole frames, by the first body."""
+    """Also finds the cameras that are early or late, by the first body."""
     empty, starts, failures, timed = estimate, Starts(), 0, False
     waiting = candidates(context, estimate)
     while waiting and failures < _FAILURES:
         time = waiting.pop(0)
         grown, misfits = _tried(context, estimate.to(estimate.gains.device), time)
+        if not timed and (shifted := _tried_out_of_step(context, empty, time, misfits)):
+            (grown, misfits), timed = shifted, True
         if misfits and not timed and (delays := whole_delays(context, grown)).any():
-            estimate, timed = replace(empty, movers=replace(empty.movers, delays=delays)), True
+            estimate, timed = _delayed(empty, delays), True
             waiting = candidates(context, estimate)
         elif misfits:
             estimate, timed, failures = grown, True, 0
@@ -50,6 +53,22 @@ def find_bodies(context: FitContext, estimate: FitState) -> FitState:
             failures += 1
             waiting = [other for other in waiting if abs(other - time) > context.frame_count / 8]
     return _followed_again(context, estimate, starts) if len(starts) > 1 else estimate
+
+
+def _delayed(estimate: FitState, delays: torch.Tensor) -> FitState:
+    return replace(estimate, movers=replace(estimate.movers, delays=delays))
+
+
+def _tried_out_of_step(
+    context: FitContext, empty: FitState, time: int, misfits: dict[int, float]
+) -> tuple[FitState, dict[int, float]] | None:
+    """The first body at the delays that centroids suggest, if it leaves less than `misfits`."""
+    if (delays := hinted_delays(context, time, most_delay(context))) is None:
+        return None
+    shifted = _delayed(empty, torch.tensor(delays).float()).to(empty.gains.device)
+    grown, left = _tried(context, shifted, time)
+    before, after = (np.median([*own.values()] or np.inf) for own in (misfits, left))
+    return (grown, left) if after < before else None
 
 
 def _tried(context: FitContext, estimate: FitState, time: int) -> tuple[FitState, dict[int, float]]:

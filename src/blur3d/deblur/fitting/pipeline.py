@@ -14,6 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture, View
+from blur3d.deblur.capture.rig import twins
 from blur3d.deblur.fitting import findings
 from blur3d.deblur.fitting.background import fit_background
 from blur3d.deblur.fitting.checkpoint import RIG, Checkpoint, claim
@@ -220,6 +221,13 @@ def _check_size(capture: Capture, training: Sequence[View]) -> None:
     positions = np.array([view.world_from_camera[:3, 3] for view in training]).reshape(-1, 3)
     if len(np.unique(positions, axis=0)) < 2:
         raise Blur3dError(f"{capture.path} has fewer than two cameras left to fit; hold out fewer")
+    if capture.frame_count > 1 and (
+        pairs := twins({v.name: v.world_from_camera for v in training})
+    ):
+        raise Blur3dError(
+            f"in {capture.path}, {' and '.join(pairs[0])} have the same pose, so they would count "
+            "as two views and give no depth; mend the calibration, or hold one out"
+        )
     if capture.frame_count > MAX_FRAMES:
         raise Blur3dError(
             f"{capture.path} has {capture.frame_count} frames; "

@@ -17,6 +17,10 @@ from blur3d.deblur.scene.scene import Scene
 
 _GRAVITY = {"m": 9.81, "mm": 9810.0}
 _GRAVITY_SLACK = 0.15
+_WANDER = 0.08
+"""Of a body's radius. Such jitter is smooth, and in parts a parabola."""
+_KICK, _SUDDEN = 0.5, 3
+"""A bounce changes the velocity by this share of the speed, and so many times more than usual."""
 _AGREEMENT = 3
 """In standard errors of the path, within which a flight may speak for it."""
 
@@ -92,10 +96,31 @@ class Marker:
             return None
         known = self._trusted(moving.times)
         found = find_flights(moving.times[known], moving.position(moving.times)[known], up=scene.up)
+        if found and not self._shows(found):
+            return None
         if found and scene.unit and scene.clock.unit == "second":
             excess = np.linalg.norm(found.gravity) / _GRAVITY[scene.unit] - 1
             return found if abs(excess) < _GRAVITY_SLACK else None
         return found
+
+    @cached_property
+    def bouncing(self) -> Bool[np.ndarray, " frame"]:
+        """The frames beside a sudden turn, in which a smooth path overshoots."""
+        times, frame = self.moving.times, 1 / self.scene.fps
+        before, after = (
+            self.moving.velocity(np.clip(times + step, times[0], times[-1]))
+            for step in (-frame, frame)
+        )
+        kicks, *speeds = np.linalg.norm([after - before, before, after], axis=2)
+        sudden = kicks > np.maximum(_KICK * np.maximum(*speeds), _SUDDEN * np.median(kicks))
+        bounces = [bounce.time_s for bounce in self.flight.bounces] if self.flight else []
+        return sudden | (np.abs(times[:, None] - bounces) <= frame / 2).any(axis=1)
+
+    def _shows(self, found: FreeFlight) -> bool:
+        """Whether it curves by more than the centre of a thing that sits may wander."""
+        body = self.moving.body
+        sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
+        return bool(sag > max(body.pixel, _WANDER * body.reach) * self.scene.world.scale)
 
     @cached_property
     def _witnesses(self) -> Int[np.ndarray, " frame"]:

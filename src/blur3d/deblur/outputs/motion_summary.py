@@ -91,7 +91,8 @@ def _flights(scene: Scene, found: FreeFlight) -> Iterator[str]:
 
 
 def _peak(marker: Marker) -> int:
-    return int(np.where(marker.readings.trusted, marker.readings.speeds, -1).argmax())
+    """The fastest frame that is trusted, and beside no bounce if there is such a one."""
+    return int(np.lexsort([marker.readings.speeds, ~marker.bouncing, marker.readings.trusted])[-1])
 
 
 def _top_speed(scene: Scene, marker: Marker) -> str:

@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 from jaxtyping import Float, Int
 
+from blur3d.compiling import cached
+
 GRAVITY_M_S2 = 9.81
 POSITION, VELOCITY, LIFT = slice(0, 3), slice(3, 6), slice(6, 9)
 """A flight's row, at its epoch."""
@@ -19,26 +21,31 @@ _NUDGE = 1e-6
 
 def fly(
     flights: Float[np.ndarray, "n 9"],
-    gravity: Float[np.ndarray, "#n 3"],
-    drag: Float[np.ndarray, "#n 1"],
+    gravity: Float[np.ndarray, "n 3"],
+    drag: Float[np.ndarray, "n 1"],
     since: Float[np.ndarray, " n"],
 ) -> Float[np.ndarray, "n 6"]:
     """Position and velocity so many seconds after each epoch, by Runge and Kutta's method."""
-    position, velocity, step = flights[:, POSITION], flights[:, VELOCITY], since[:, None] / _STEPS
-    turning = np.cross(np.eye(3), flights[:, None, LIFT])
+    return _fly(np.hstack([flights, gravity, drag]), np.array(since, float))
 
-    def pull(v: np.ndarray) -> np.ndarray:
-        slowing = drag * np.sqrt(np.vecdot(v, v))[:, None]
-        return gravity - slowing * v + np.einsum("nij,nj->ni", turning, v)
 
-    for _ in range(_STEPS):
-        a = pull(velocity)
-        b = pull(velocity + a * step / 2)
-        c = pull(velocity + b * step / 2)
-        d = pull(velocity + c * step)
-        position = position + step * (velocity + step * (a + b + c) / 6)
-        velocity = velocity + step * (a + 2 * (b + c) + d) / 6
-    return np.hstack([position, velocity])
+@cached
+def _fly(flights: Float[np.ndarray, "n 13"], since: np.ndarray) -> Float[np.ndarray, "n 6"]:
+    states, v, pull = flights[:, :6].copy(), np.empty(3), np.zeros(3)
+    for row in range(len(since)):
+        state, lift, step = states[row], flights[row, 6:9], since[row] / _STEPS
+        for _ in range(_STEPS):
+            first = state[3], state[4], state[5]
+            for reach, weight in (0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6):
+                for i in range(3):
+                    v[i] = first[i] + reach * step * pull[i]
+                slowing = flights[row, 12] * np.sqrt(v[0] ** 2 + v[1] ** 2 + v[2] ** 2)
+                for i, j, k in (0, 1, 2), (1, 2, 0), (2, 0, 1):
+                    pull[i] = flights[row, 9 + i] - slowing * v[i] + lift[j] * v[k] - lift[k] * v[j]
+                    state[i] += weight * step * v[i]
+                    state[3 + i] += weight * step * pull[i]
+        pull[:] = 0
+    return states
 
 
 def with_likely_lift(
@@ -80,7 +87,7 @@ class Ballistics:
     covariances: Float[np.ndarray, "flights 13 13"]
 
     def states(self, which: Int[np.ndarray, " n"], times: np.ndarray) -> Float[np.ndarray, "n 6"]:
-        return _flown(self.values[which], times - self.epochs[which])
+        return _fly(self.values[which], times - self.epochs[which])
 
     def spreads(
         self, which: Int[np.ndarray, " n"], times: np.ndarray
@@ -88,10 +95,6 @@ class Ballistics:
         """The covariances of `states`."""
         nudged = self.values[which, None] + _NUDGE * np.eye(14, 13, -1)
         since = np.repeat(times - self.epochs[which], 14)
-        states = _flown(nudged.reshape(-1, 13), since).reshape(-1, 14, 6)
+        states = _fly(nudged.reshape(-1, 13), since).reshape(-1, 14, 6)
         slopes = (states[:, 1:] - states[:, :1]) / _NUDGE
         return slopes.mT @ self.covariances[which] @ slopes
-
-
-def _flown(values: Float[np.ndarray, "n 13"], since: np.ndarray) -> Float[np.ndarray, "n 6"]:
-    return fly(values[:, :9], values[:, 9:12], values[:, 12:], since)

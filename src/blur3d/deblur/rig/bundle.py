@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial.transform import Rotation
 
+from blur3d.compiling import cached
 from blur3d.deblur.rig.solver import Table, Term
 
 TURN, PLACE, ZOOM, BEND, START, READOUT = slice(0, 3), slice(3, 6), 6, slice(7, 9), 9, 10
@@ -35,14 +36,47 @@ def pose_of(row: Rows) -> Float[np.ndarray, "4 4"]:
     return pose
 
 
-def in_camera(cameras: Rows, points: Points) -> Points:
-    return Rotation.from_rotvec(-cameras[..., TURN]).apply(points - cameras[..., PLACE])
+def in_camera(cameras: Rows, points: Float[np.ndarray, "n 3"]) -> Points:
+    """`cameras` is one row, or a row for each point."""
+    return _in_camera(np.array(cameras, float, order="C", ndmin=2), np.array(points, order="C"))
 
 
-def project(cameras: Rows, points: Points) -> Spots:
-    local = in_camera(cameras, points)
-    flat = local[..., :2] / np.maximum(local[..., 2:], 1e-3 * np.abs(local[..., :2]) + 1e-12)
-    return flat * _bend(cameras, flat) * np.exp(cameras[..., ZOOM, None])
+def project(cameras: Rows, points: Float[np.ndarray, "n 3"]) -> Spots:
+    return _imaged(np.array(cameras, float, order="C", ndmin=2), in_camera(cameras, points))
+
+
+@cached
+def _in_camera(cameras: Rows, points: Points) -> Points:
+    """By Rodrigues' formula. An adjustment calls this thousands of times on few points."""
+    local = np.empty((len(points), 3))
+    for index in range(len(points)):
+        row, point = cameras[index % len(cameras)], points[index]
+        x, y, z = point[0] - row[3], point[1] - row[4], point[2] - row[5]
+        angle = np.sqrt(row[0] ** 2 + row[1] ** 2 + row[2] ** 2 + 1e-30)
+        u, v, w = row[0] / angle, row[1] / angle, row[2] / angle
+        cosine, sine = np.cos(angle), np.sin(angle)
+        along = (u * x + v * y + w * z) * (1 - cosine)
+        local[index, 0] = x * cosine - (v * z - w * y) * sine + u * along
+        local[index, 1] = y * cosine - (w * x - u * z) * sine + v * along
+        local[index, 2] = z * cosine - (u * y - v * x) * sine + w * along
+    return local
+
+
+@cached
+def _imaged(cameras: Rows, local: Points) -> Spots:
+    spots = np.empty((len(local), 2))
+    for index in range(len(local)):
+        row, x, y, z = (
+            cameras[index % len(cameras)],
+            local[index, 0],
+            local[index, 1],
+            local[index, 2],
+        )
+        x, y = x / max(z, 1e-3 * abs(x) + 1e-12), y / max(z, 1e-3 * abs(y) + 1e-12)
+        squared = x * x + y * y
+        factor = max(1 + squared * (row[7] + squared * row[8]), 0.3) * np.exp(row[ZOOM])
+        spots[index, 0], spots[index, 1] = x * factor, y * factor
+    return spots
 
 
 def straightened(cameras: Rows, spots: Spots) -> Points:
@@ -60,7 +94,7 @@ def directions(cameras: Rows, spots: Spots) -> Points:
 
 def _bend(cameras: Rows, flat: Spots) -> np.ndarray:
     squared = np.square(flat).sum(-1, keepdims=True)
-    k1, k2 = np.split(cameras[..., BEND], 2, axis=-1)
+    k1, k2 = cameras[..., BEND.start, None], cameras[..., BEND.start + 1, None]
     return np.maximum(1 + squared * (k1 + squared * k2), 0.3)
 
 

@@ -16,7 +16,7 @@ from blur3d.deblur.capture.rig import Posed, Rig, Timing
 from blur3d.deblur.capture.rig_toml import as_toml, metadata_of
 from blur3d.deblur.capture.timing import one_length, one_rate, starts_known
 from blur3d.deblur.rig.adjust import READOUT_SPREAD_S, USUAL_READOUT_S, Estimate
-from blur3d.deblur.rig.bundle import BEND, PLACE, READOUT, START, TURN, ZOOM, pose_of
+from blur3d.deblur.rig.bundle import BEND, READOUT, START, TURN, ZOOM, pose_of
 from blur3d.deblur.rig.gravity import level_up
 from blur3d.deblur.rig.known import Known
 from blur3d.deblur.rig.reel import Reel
@@ -114,24 +114,31 @@ def _find(sources: Sources, known: Known, fps: float | None, show: bool) -> Rig:
         "Finding what moves", sum(len(reel.times) for reel in reels), show=show
     ) as advance:
         survey = Survey.of([reel.within() for reel in reels], advance)
+    rig = replace(sources.rig, notes=[n for n in sources.rig.notes if "other clips" not in n])
     try:
         with progress("Placing cameras", len(reels), show=show) as advance:
-            solution = solve(survey, Estimate(*sources.unknowns(), survey.still()), timed, advance)
+            given = Estimate(*sources.unknowns(), survey.still())
+            given.stated_zooms = sources.stated_zooms()
+            solution = solve(survey, given, timed, advance)
+        what = "the clocks" if sources.posed else "the cameras"
+        rig.notes.append(f"{what} were found from {solution.evidence}")
+        if not sources.posed:
+            rig.notes += _lens_notes(solution)
+            _pose(rig, reels, solution, find_scale(known, solution, reels, rig.notes))
     except Undetermined as error:
         raise Undetermined(f"cannot calibrate {sources.root}: {error}") from None
-    what = "the clocks" if sources.posed else "the cameras"
-    notes = [note for note in sources.rig.notes if "other clips" not in note]
-    rig = replace(sources.rig, notes=[*notes, f"{what} were found from {solution.evidence}"])
     rig.cameras = [
-        replace(posed, timing=_timing(index, solution, reels[index], fps))
+        replace(posed, timing=_timing(index, solution, reels[index], fps or posed.timing.fps))
         for index, posed in enumerate(rig.cameras)
     ]
-    if not sources.posed:
-        scale = find_scale(
-            known, solution.gravity, solution.estimate, reels, solution.balls, rig.notes
-        )
-        _pose(rig, reels, solution, scale)
     return rig
+
+
+def _lens_notes(solution: Solution) -> list[str]:
+    """A long lens may give sure speeds and still leave its own focal length open."""
+    error = solution.estimate.errors[:, ZOOM].max()
+    known = error and not solution.by_outlines
+    return [f"the focal lengths are good to about {error:.1%}"] if known else []
 
 
 def _timing(camera: int, solution: Solution, reel: Reel, fps: float | None) -> Timing:
@@ -162,31 +169,20 @@ def _rolls(estimate: Estimate) -> bool:
     return bool((own * np.sqrt(weights) > _CLEAR).any())
 
 
-def _pose(rig: Rig, reels: list[Reel], solution: Solution, scale: Scale | None) -> None:
+def _pose(rig: Rig, reels: list[Reel], solution: Solution, scale: Scale) -> None:
     """Puts z up, x to the first camera's right, and the origin under the subject's middle."""
     rows, gravity = solution.estimate.rows, solution.gravity
     up = -gravity.vector if gravity else level_up(rows)
     right = Rotation.from_rotvec(rows[0, TURN]).apply([1, 0, 0])
     turn = Rotation.align_vectors([[0, 0, 1], [1, 0, 0]], [up, right], [np.inf, 1])[0]
-    points = turn.apply(solution.seen.triangulated(rows))
+    points = turn.apply(solution.uncertainty.seen.triangulated(rows))
     origin = np.r_[np.median(points[:, :2], axis=0), np.quantile(points[:, 2], 0.01)]
-    unit = scale.metre if scale else np.linalg.norm(rows[0, PLACE] - rows[1, PLACE])
     rig.cameras = [
-        _posed(posed, reel.lens, row, turn, origin, float(unit))
+        _posed(posed, reel.lens, row, turn, origin, scale.length)
         for posed, reel, row in zip(rig.cameras, reels, rows, strict=True)
     ]
     rig.up = np.array([0.0, 0.0, 1.0]) if gravity else None
-    if scale:
-        rig.unit, rig.scale_error = "m", float(scale.error)
-        rig.notes.append(
-            f"the metre comes from {scale.source}; speeds are good to about {scale.error:.1%}"
-        )
-    else:
-        rig.notes.append(
-            f"lengths are in arbitrary units, with {reels[0].name} and {reels[1].name} 1 apart; "
-            "for "
-            "metres, film a ball in free flight or give --distance, --length or --ball-diameter"
-        )
+    rig.unit, rig.scale_error = "m" if scale.source else "", scale.error
 
 
 def _posed(

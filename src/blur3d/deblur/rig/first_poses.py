@@ -17,9 +17,9 @@ from blur3d.deblur.rig.bundle import (
     row_of,
 )
 from blur3d.deblur.rig.offsets import Guess
+from blur3d.deblur.rig.uncertainty import ZOOMS
 
 FEWEST_POINTS = 12
-_ZOOMS = 0.6, 1.0, 1.7
 _MISS, _WARP = 0.006, 0.03
 """In focal lengths: how far a first pose may miss a point, and how far if its space is warped."""
 
@@ -40,7 +40,7 @@ def paired(estimate: Estimate, a: int, b: int, guess: Guess) -> tuple[float, Est
     seen = Sightings.still(
         np.arange(count).repeat(2), np.tile([a, b], count), guess.pairs.reshape(-1, 2), errors
     )
-    for zoom in _ZOOMS if estimate.free[[a, b], ZOOM].any() else (1.0,):
+    for zoom in ZOOMS if estimate.free[[a, b], ZOOM].any() else (1.0,):
         trial = replace(estimate, rows=estimate.rows.copy(), placed=[a, b])
         zooms = np.where(estimate.free[[a, b], ZOOM], zoom, 1)
         first, second = (guess.pairs / zooms[:, None]).swapaxes(0, 1).copy()
@@ -71,7 +71,7 @@ def resection(
     Space may still be warped, so that is judged by a camera with any 3×4 matrix.
     """
     best, fits, top = row.copy(), np.zeros(len(points), bool), 0.0
-    for zoom in (0.6, 0.8, 1, 1.3, 1.7) if zooming else (1,):
+    for zoom in np.geomspace(ZOOMS[0], ZOOMS[-1], 8) if zooming else (1,):
         if len(points) >= FEWEST_POINTS:
             found, turn, shift, _ = cv2.solvePnPRansac(
                 points,

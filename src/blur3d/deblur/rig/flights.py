@@ -18,7 +18,7 @@ from blur3d.deblur.rig.ballistics import (
     fly,
     with_likely_lift,
 )
-from blur3d.deblur.rig.free_flight import FreeFlight
+from blur3d.deblur.rig.free_flight import CONTACT_S, FreeFlight
 from blur3d.deblur.rig.solver import Problem, Table, Term
 
 _FEWEST_ROWS = 5
@@ -31,8 +31,10 @@ _MOST_MISFIT, _MOST_MISFIT_OF_SAG = 3.0, 0.05
 """A flight misses its rows by less than so many errors, or than this share of its sag."""
 _LEAST_KICK = 0.08
 """Of the speed. A smaller change of velocity is no bounce."""
-_CONTACT_S, _LONGEST_GAP_S = 0.004, 0.3
-"""How long a bounce may take, and for how long the thing may be unseen around it."""
+_LONGEST_GAP_S = 0.3
+"""For how long the thing may be unseen around a bounce."""
+_REACH = 0.6
+"""In rows: beyond a flight's own, but short of the next."""
 _ROUNDS = 6
 
 Rows = Int[np.ndarray, " m"]
@@ -85,7 +87,7 @@ def find_flights(
     flying = ((spans[:, :1] <= times) & (times <= spans[:, 1:])).any(0)
     steps = np.linalg.norm(np.gradient(places, axis=0), axis=1)
     share = float(np.average(flying, weights=np.maximum(steps - 2 * level * sizes, 1e-3 * steps)))
-    flown = FreeFlight(fit, origin, unit, spans, track.interval, share, scale_error)
+    flown = FreeFlight(fit, origin, unit, spans, _REACH * track.interval, share, scale_error)
     return flown if share >= _LEAST_SHARE or flown.bounces else None
 
 
@@ -225,9 +227,9 @@ def _junction(
     if start - end > max(_LONGEST_GAP_S, 2.5 * interval):
         return False, None
     if jump < max(_LEAST_KICK * speed, min(3 * unsure, 0.4 * speed)):
-        return bool(np.linalg.norm(gap) < 4 * off + _CONTACT_S * speed), None
+        return bool(np.linalg.norm(gap) < 4 * off + CONTACT_S * speed), None
     wait = -gap @ kick / jump**2
-    meet = np.linalg.norm(gap + wait * kick) < 4 * off + _CONTACT_S * jump
+    meet = np.linalg.norm(gap + wait * kick) < 4 * off + CONTACT_S * jump
     within = (
         max(end - interval, fit.epochs[index])
         < time + wait

@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.optimize import brentq
+from scipy.special import ndtr
 
 from blur3d.deblur.rig.arcs import Vector
 from blur3d.deblur.rig.ballistics import LIFT, POSITION, VELOCITY, Ballistics
+
+CONTACT_S = 0.004
+"""How long a bounce may take."""
 
 
 class State(NamedTuple):
@@ -44,6 +48,7 @@ class Bounce:
     speed_after: float
     speed_before_error: float
     speed_after_error: float
+    time_error_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class FreeFlight:
     spans: Float[np.ndarray, "flights 2"]
     """A flight that ends in a bounce ends just when the next starts."""
     reach_s: float
-    """How far beyond its span a flight is taken to hold."""
+    """How far beyond its span a flight is taken to hold. The next row may follow a bounce."""
     share: float
     """Of the track's length that is flown."""
     scale_error: float = 0.0
@@ -79,6 +84,10 @@ class FreeFlight:
         times = np.atleast_1d(np.asarray(times_s, float))
         which = self.flight_at(times)
         state = self._state(which, np.where(which < 0, self.ballistics.epochs[-1], times))
+        for bounce in self.bounces:  # Close to one, the speed may be that of its other side.
+            odds = ndtr(-np.abs(times - bounce.time_s) / bounce.time_error_s)
+            jump = bounce.speed_after - bounce.speed_before
+            state.speed_errors[:] = np.sqrt(state.speed_errors**2 + 2 * odds * jump**2)
         for values in state:
             values[which < 0] = np.nan
         return state
@@ -93,7 +102,11 @@ class FreeFlight:
             time = float(self.spans[index, 1])
             places, velocities, errors = self._state(index + np.arange(2), np.full(2, time))
             speeds = np.linalg.norm(velocities, axis=1)
-            return Bounce(time, places.mean(0), *speeds.tolist(), *errors.tolist())
+            (kick,) = np.diff(velocities, axis=0) / self.unit
+            gap = self.ballistics.spreads(index + np.arange(2), np.full(2, time)).sum(0)
+            when = np.hypot(np.sqrt(kick @ gap[:3, :3] @ kick) / (kick @ kick), CONTACT_S / 2)
+            (before, after), (before_error, after_error) = speeds.tolist(), errors.tolist()
+            return Bounce(time, places.mean(0), before, after, before_error, after_error, when)
 
         return tuple(map(bounce, np.flatnonzero(self.spans[:-1, 1] == self.spans[1:, 0]).tolist()))
 

@@ -9,7 +9,7 @@ from blur3d.errors import Blur3dError
 
 @dataclass(frozen=True)
 class Known:
-    """Lengths are in metres. One is needed for metres only if nothing is in free flight."""
+    """Lengths are in metres. One is needed for metres unless a ball flies and bounces."""
 
     intrinsics: Path | None = None
     """A calibration of the lenses: a lab's file, one camera's for all, or a folder of NAME.json."""

@@ -12,8 +12,10 @@ from blur3d.deblur.rig.bundle import (
     START,
     TURN,
     ZOOM,
+    Points,
     Rows,
     Sightings,
+    Spots,
     pose_of,
 )
 from blur3d.deblur.rig.first_poses import FEWEST_POINTS, paired, resection
@@ -93,7 +95,7 @@ class _Placer:
                 estimate.placed.append(camera)
                 self.settle()
                 return True
-        return False
+        return not self._posed and any(self._tried(a, camera) for a in partners[:_MOST_PARTNERS])
 
     def settle(self) -> None:
         for most in (30, 10, 5) if len(self.estimate.placed) < 5 else (8,):
@@ -120,11 +122,44 @@ class _Placer:
         row[START] = self.estimate.rows[partner, START] + guess.offset
         return row
 
+    def _tried(self, partner: int, camera: int) -> bool:
+        """At a clear offset, adds it by what moves alone, if most of that fits after adjusting.
+
+        A pair's space may be too warped for any camera to fit its points before that.
+        """
+        if not (guess := clear_winner(self.guesses(partner, camera))):
+            return False
+        estimate, rows = self.estimate, self.estimate.rows.copy()
+        rows[camera, START] = rows[partner, START] + guess.offset
+        points, spots = self._moving(self._paths(), camera, rows)
+        rows[camera], _ = resection(rows[camera], points, spots, estimate.free[camera, ZOOM])
+        trial = replace(estimate, rows=rows, placed=[*estimate.placed, camera])
+        _Placer(self.survey, trial).settle()
+        seen = trial.moving(things_of(self.survey, trial, 5), 5)
+        in_three = (seen.camera == camera) & (np.bincount(seen.point)[seen.point] > 2)
+        if in_three.sum() < max(FEWEST_POINTS, len(points) / 2):
+            return False
+        estimate.rows, estimate.placed = trial.rows, trial.placed
+        estimate.covariance = trial.covariance
+        return True
+
+    def _paths(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        things = things_of(self.survey, self.estimate, 5)
+        return [thing.path(self.estimate.rows, 5)[:2] for thing in things]
+
+    def _moving(self, paths: list[tuple], camera: int, rows: Rows) -> tuple[Points, Spots]:
+        """The paths' points, each with where the camera's tracks are at its instant."""
+        tracks = self.survey.tracks[camera]
+        seen = [
+            (sighted(track, rows, times), places) for track in tracks for times, places in paths
+        ]
+        points = np.vstack([np.zeros((0, 3)), *(places[own.point] for own, places in seen)])
+        return points, np.vstack([np.zeros((0, 2)), *(own.at for own, _ in seen)])
+
     def _resected(self, partner: int, camera: int) -> Rows | None:
         """From the known points that it sees, at the offset at which most of them fit."""
         estimate, rows = self.estimate, self.estimate.rows
-        paths = [thing.path(rows, 5)[:2] for thing in things_of(self.survey, estimate, 5)]
-        still = estimate.still
+        paths, still = self._paths(), estimate.still
         known = estimate.still[np.isin(still.camera, estimate.placed)]
         twice = np.bincount(known.point, minlength=still.count) > 1
         own = still[(still.camera == camera) & twice[still.point]]
@@ -135,13 +170,8 @@ class _Placer:
         for guess in self.guesses(partner, camera):
             moved = rows.copy()
             moved[camera, START] = rows[partner, START] + guess.offset
-            seen = [
-                (sighted(t, moved, times), places)
-                for t in self.survey.tracks[camera]
-                for times, places in paths
-            ]
-            points = np.vstack([corners, *(places[s.point] for s, places in seen)])
-            spots = np.vstack([own.at, *(s.at for s, _ in seen)])
+            points, spots = self._moving(paths, camera, moved)
+            points, spots = np.vstack([corners, points]), np.vstack([own.at, spots])
             row, fits = resection(moved[camera], points, spots, estimate.free[camera, ZOOM])
             trials.append((fits[len(corners) :].sum(), row))
         trials.sort(key=lambda trial: -trial[0])

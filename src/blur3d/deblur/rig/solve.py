@@ -18,6 +18,7 @@ from blur3d.deblur.rig.placing import LEAST_PARALLAX, place, things_of
 from blur3d.deblur.rig.rhythm import likely_starts
 from blur3d.deblur.rig.survey import Survey
 from blur3d.deblur.rig.things import Thing
+from blur3d.deblur.rig.uncertainty import Uncertainty, search_by_points
 from blur3d.errors import Blur3dError
 from blur3d.threads import spread
 
@@ -31,9 +32,13 @@ _MOST_TRIES, _LEAST_AGREEMENT, _GOOD_AGREEMENT = 5, 0.55, 0.65
 """Of outlines. On real footage, right rigs reach about 0.75 and wrong ones 0.2."""
 _HELD_AGREEMENT = 0.35
 """Enough where a calibration or the plates hold the cameras, which then cannot bend to fit."""
+_PLACING_ZOOMS = 0.5
+"""A first pair needs a firmer prior on its focal lengths, or its space is too warped to add to."""
+_PHONE_ZOOMS = 0.35
+"""Outlines are descended in steps of their prior: from a phone's wide lens to its double."""
 _IN_STEP_FRAMES = 0.35
 """How well outlines tell a start."""
-_THROWS = "film a ball that is thrown and bounced in several directions where all cameras see it"
+THROWS = "film a ball that is thrown and bounced in several directions where all cameras see it"
 
 
 class Undetermined(Blur3dError):
@@ -43,11 +48,11 @@ class Undetermined(Blur3dError):
 @dataclass(frozen=True)
 class Solution:
     estimate: Estimate
-    seen: Sightings
-    """The subject's points, or the plates' if there is none."""
+    uncertainty: Uncertainty
     evidence: str
     balls: list[Thing] = field(default_factory=list)
     gravity: Gravity | None = None
+    by_outlines: bool = False
 
 
 def solve(survey: Survey, given: Estimate, timed: bool, advance: Callable[[], None]) -> Solution:
@@ -55,11 +60,11 @@ def solve(survey: Survey, given: Estimate, timed: bool, advance: Callable[[], No
 
     Gravity is used only if the clips are `timed` in seconds.
     """
-    estimate = replace(given, rows=given.rows.copy(), placed=[])
+    estimate = replace(given, rows=given.rows.copy(), placed=[], zoom_spread=_PLACING_ZOOMS)
     place(survey, estimate, advance)
+    estimate.zoom_spread = given.zoom_spread
     lost = [reel.name for index, reel in enumerate(survey.reels) if index not in estimate.placed]
     if not lost and (solution := _by_balls(survey, estimate, timed)):
-        _check_sure(estimate)
         return solution
     still = estimate.sound(estimate.still, 4)
     fewest = np.bincount(still.camera, minlength=len(survey.reels)).min()
@@ -67,28 +72,45 @@ def solve(survey: Survey, given: Estimate, timed: bool, advance: Callable[[], No
         _check_apart(still, estimate)
     start = estimate if by_plates else replace(given, rows=given.rows.copy(), placed=[])
     found = spread(lambda own: Figure.of(*own, advance), enumerate(survey.reels))
-    if len(figures := [figure for figure in found if figure]) == len(found):
+    figures = [figure for figure in found if figure]
+    if len(figures) == len(found) and not (given.free[:, TURN].any() and _is_ball(survey, figures)):
         return _by_figures(survey, start, figures, still if by_plates else still[:0])
     if by_plates and survey.in_step and not any(survey.tracks):
         evidence = f"{still.count} details of the background; the clips are taken to start together"
+        uncertainty = search_by_points(estimate, [], 4)
         _check_sure(estimate)
-        return Solution(estimate, still, evidence)
+        return Solution(estimate, uncertainty, evidence)
     if by_plates:
-        raise Undetermined(f"what moves does not tell when each camera started; {_THROWS}")
+        raise Undetermined(f"what moves does not tell when each camera started; {THROWS}")
     if not any(survey.tracks):
         raise Undetermined(
             "no ball, and no whole person, is seen to move in all views; set the cameras on "
-            f"tripods, and {_THROWS}"
+            f"tripods, and {THROWS}"
         )
     if len(estimate.placed) > 1 and lost:
         raise Undetermined(
             f"{listing(lost)} shares too little of what moves with the others; remove it, or "
-            f"{_THROWS}"
+            f"{THROWS}"
         )
     raise Undetermined(
         "what moves does not fix the cameras: one straight throw fits many rigs, and so do cameras "
-        f"side by side; stand them 30° to 120° apart as seen from the subject, and {_THROWS}"
+        f"side by side; stand them 30° to 120° apart as seen from the subject, and {THROWS}"
     )
+
+
+def _is_ball(survey: Survey, figures: list[Figure]) -> bool:
+    """A ball's outlines agree in every rig that fits its centre, so they tell nothing more."""
+    shares = []
+    for figure, tracks in zip(figures, survey.tracks, strict=True):
+        times, is_round = figure.times, np.zeros(len(figure.times), bool)
+        middles = np.mean([mark.path(times) for mark in figure.landmarks], axis=0)
+        for track in tracks:
+            apart_px = (
+                np.linalg.norm(track.path(times) - middles, axis=1) * track.reel.lens.camera.fx
+            )
+            is_round |= track.covers(times) & (apart_px < np.median(track.radii))
+        shares.append(is_round.mean())
+    return bool(np.median(shares) > 0.5)
 
 
 def _by_balls(survey: Survey, estimate: Estimate, timed: bool) -> Solution | None:
@@ -99,9 +121,9 @@ def _by_balls(survey: Survey, estimate: Estimate, timed: bool) -> Solution | Non
     if estimate.moving(solid, 10).count < _FEWEST_POINTS:
         return None
     estimate.adjust(solid, 10)
-    gravity = adjust_to_flights(estimate, balls, 6) if timed else None
-    if not gravity:
-        estimate.adjust(solid, 5)
+    uncertainty = search_by_points(estimate, solid, 6)
+    flown = adjust_to_flights(estimate, balls, 6) if timed else None
+    gravity, uncertainty = flown or (None, uncertainty)
     balls = list(gravity.balls) if gravity else solid
     seen, still = estimate.moving(balls, 6), estimate.sound(estimate.still, 4)
     if len(set(seen.camera)) < len(survey.reels) and not survey.in_step:
@@ -111,7 +133,7 @@ def _by_balls(survey: Survey, estimate: Estimate, timed: bool) -> Solution | Non
     evidence = (
         f"{sum(map(len, balls))} streaks of a ball and {still.count} details of the background"
     )
-    return Solution(estimate, seen, evidence, balls, gravity)
+    return Solution(estimate, uncertainty, evidence, balls, gravity)
 
 
 def _by_figures(
@@ -121,11 +143,11 @@ def _by_figures(
     if len(figures) < 3 and not held:
         raise Undetermined(
             "two cameras that share little background are not fixed by a large subject; add a "
-            f"third, or {_THROWS}"
+            f"third, or {THROWS}"
         )
     share, square, best = 0.0, False, estimate
     for starts in islice(_starts_to_try(survey, figures), _MOST_TRIES):
-        trial = replace(estimate, rows=estimate.rows.copy())
+        trial = replace(estimate, rows=estimate.rows.copy(), zoom_spread=_PHONE_ZOOMS)
         found = _outlined(trial, figures, starts, still)
         if found and found.share > share:
             share, square, best = found.share, found.square, trial
@@ -134,14 +156,14 @@ def _by_figures(
     if share < (_HELD_AGREEMENT if held else _LEAST_AGREEMENT):
         raise Undetermined(
             "the subject's outlines do not agree between the cameras; film one person who claps "
-            f"once and then moves about, whole in every view, or {_THROWS}"
+            f"once and then moves about, whole in every view, or {THROWS}"
         )
     if len(figures) < 3 and not square:  # Two silhouettes leave the focal lengths open.
         _check_sure(best)
     _check_apart(seen := landmarks(figures, best.rows), best)
     _set_together(survey, best, _IN_STEP_FRAMES * survey.reels[0].interval)
-    evidence = "a subject's outlines"
-    return Solution(best, seen, evidence + " and the background's edges" * square)
+    evidence = "a subject's outlines" + " and the background's edges" * square
+    return Solution(best, Uncertainty.of(best, seen), evidence, by_outlines=True)
 
 
 def _starts_to_try(survey: Survey, figures: list[Figure]) -> Iterator[np.ndarray]:
@@ -204,5 +226,5 @@ def _check_sure(estimate: Estimate) -> None:
     if (error := estimate.errors[:, TURN].max()) > _MOST_TURN_ERROR:
         raise Undetermined(
             f"the footage fixes the cameras' directions only to {np.degrees(error):.0f}°; give "
-            f"--intrinsics, add a camera, or {_THROWS}"
+            f"--intrinsics, add a camera, or {THROWS}"
         )

@@ -17,7 +17,7 @@ _STEP = 1e-6
 """Of the finite differences. Unknowns are in units that make them about 1."""
 _CHORDS = 3
 """Steps with one Jacobian. The later ones follow a curved valley, as of zoom against distance."""
-_SETTLED = 0.05
+_SETTLED = 0.2
 """A smaller gain in χ² ends the descent."""
 
 
@@ -63,12 +63,15 @@ class Problem:
         self._mean, self._spread = self._gather("mean"), self._gather("spread")
 
     def solve(self, rounds: int = 30) -> "Problem":
-        cost, damping = self.cost(), 1e-5
+        cost, damping = self.cost(), 1e-7
         for _ in range(rounds):
             before, (curvature, slope) = cost, self._linearised()
             best = start = self._gather("values")
             while cost == before and damping < 1e4:
-                factor = _factor(curvature + sparse.diags_array(damping * curvature.diagonal()))
+                try:
+                    factor = _factor(curvature, damping)
+                except RuntimeError:  # From a wild start, the slopes overflow.
+                    break
                 self._scatter(start)
                 for _ in range(_CHORDS):
                     self._scatter(values := self._gather("values") - factor.solve(slope()))
@@ -102,13 +105,13 @@ class Problem:
         parts = [(term, *self._jacobian(term)) for term in self._terms]
 
         def slope() -> np.ndarray:
-            data = (j.T @ (term.misses(*term.arguments()) * w).ravel() for term, j, w in parts)
+            data = (j @ (term.misses(*term.arguments()) * w).ravel() for term, j, w in parts)
             return sum(data, (self._gather("values") - self._mean) / self._spread**2)
 
-        return sum((j.T @ j for _, j, _ in parts), sparse.diags_array(self._spread**-2.0)), slope
+        return sum((j @ j.T for _, j, _ in parts), sparse.diags_array(self._spread**-2.0)), slope
 
-    def _jacobian(self, term: Term) -> tuple[sparse.csr_array, np.ndarray]:
-        """With its weights for the loss. A column of a table is nudged in all its rows at once."""
+    def _jacobian(self, term: Term) -> tuple[sparse.csc_array, np.ndarray]:
+        """Transposed, with the loss's weights. A table's column is nudged in all rows at once."""
         arguments = term.arguments()
         misses = term.misses(*arguments)
         weights = (1 + np.square(misses).sum(1, keepdims=True) / self._tolerance**2) ** -0.5
@@ -121,8 +124,9 @@ class Problem:
                 columns.append(self._columns[table][rows, column])
         values = np.reshape(slopes, (len(slopes), -1))
         where = np.repeat(columns, misses.shape[1], axis=1)
-        entries = values[where >= 0], (np.nonzero(where >= 0)[1], where[where >= 0])
-        return sparse.csr_array(entries, (misses.size, len(self._mean))), weights
+        used = where.T >= 0
+        entries = values.T[used], where.T[used], np.r_[0, used.sum(1).cumsum()]
+        return sparse.csc_array(entries, (len(self._mean), misses.size)), weights
 
     def _gather(self, name: str) -> np.ndarray:
         return np.concatenate([getattr(table, name)[table.free] for table in self._tables])
@@ -132,6 +136,8 @@ class Problem:
             table.values[table.free] = values[self._columns[table][table.free]]
 
 
-def _factor(matrix: sparse.csc_array) -> SuperLU:
-    firm = matrix + sparse.diags_array(1e-14 * matrix.diagonal())  # Rounding may lose a weak prior.
-    return splu(sparse.csc_array(firm), "COLAMD", 0.0, options={"SymmetricMode": True})
+def _factor(matrix: sparse.csc_array, damping: float = 1e-14) -> SuperLU:
+    """Even a covariance needs a little damping, since rounding may lose a weak prior."""
+    firm = sparse.csc_array(matrix, copy=True)
+    firm.setdiag((1 + damping) * firm.diagonal())
+    return splu(firm, "COLAMD", 0.0, options={"SymmetricMode": True})

@@ -23,6 +23,7 @@ from blur3d.deblur.capture.upright import reframed
 from blur3d.deblur.rig.bundle import BEND, COLUMNS, PLACE, READOUT, START, ZOOM, Rows, row_of
 from blur3d.deblur.rig.known import Known
 from blur3d.deblur.rig.reel import Reel
+from blur3d.deblur.rig.stated_lens import stated_focal_px
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.io.calibration import read_calibration
@@ -92,7 +93,8 @@ class Sources:
         lenses = [
             (posed.name, repr(posed.lens), posed.world_from_camera) for posed in self.rig.cameras
         ]
-        return job_key([lenses, self.files, replace(known, intrinsics=None), fps])
+        rates = [posed.timing.fps for posed in self.rig.cameras if posed.timing.fps]
+        return job_key([lenses, self.files, replace(known, intrinsics=None), fps, *rates])
 
     def reels(self, fps: float | None) -> tuple[list[Reel], bool]:
         """The reels, and whether their times are seconds."""
@@ -101,7 +103,7 @@ class Sources:
             raise Blur3dError(f"{self.root} has over {MAX_CAMERAS} cameras; pose them with COLMAP")
         reels, timed = [], True
         for posed in self.rig.cameras:
-            clip = posed.clip
+            clip, rate = posed.clip, fps or posed.timing.fps
             check_numbering(clip)
             if not _FEWEST_FRAMES <= len(clip) <= MAX_FRAMES:
                 raise Blur3dError(
@@ -109,10 +111,10 @@ class Sources:
                     f"{_FEWEST_FRAMES} to {MAX_FRAMES:,}"
                 )
             if isinstance(clip, VideoClip) and clip.info.timeline.timed:
-                times = clip.times * (clip.fps / fps if fps else 1)
+                times = clip.times * (clip.fps / rate if rate else 1)
             else:
-                timed &= bool(fps or self.rig.fps)
-                times = np.arange(len(clip)) / (fps or self.rig.fps or 1)
+                timed &= bool(rate or self.rig.fps)
+                times = np.arange(len(clip)) / (rate or self.rig.fps or 1)
             lens = posed.lens.fitted(*clip.size, clip.path)
             lens.check(clip.path)
             reels.append(Reel(posed.name, clip, lens, range(len(clip)), times))
@@ -132,6 +134,14 @@ class Sources:
             rows[:, PLACE] -= rows[0, PLACE]
             rows[:, PLACE] /= np.linalg.norm(rows[:, PLACE], axis=1).max()
         return rows, free
+
+    def stated_zooms(self) -> dict[int, float]:
+        """The logarithms of the focal lengths in the clips' metadata, over the nominal ones."""
+        return {
+            index: float(np.log(focal_px / posed.lens.camera.fx))
+            for index, posed in enumerate(self.rig.cameras)
+            if posed.name not in self.lenses and (focal_px := stated_focal_px(posed.clip))
+        }
 
 
 def _is_result(file: Path) -> bool:

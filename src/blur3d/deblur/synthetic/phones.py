@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -39,12 +40,14 @@ class Phone:
     """The focal length over the longer side."""
     k1: float = -0.05
     target: Triple = (0, 0, 0.9)
+    slowed: float = 1
+    """Its video plays so many times slower than it was recorded."""
 
-    @property
+    @cached_property
     def camera(self) -> Camera:
         return Camera.centred(*self.size, self.zoom * max(self.size))
 
-    @property
+    @cached_property
     def world_from_camera(self) -> Float[np.ndarray, "4 4"]:
         return looking_at(np.array(self.eye, float), np.array(self.target, float))
 
@@ -69,6 +72,7 @@ def film_throws(
     *,
     plain: bool = False,
     seed: int = 0,
+    crf: int = 18,
 ) -> Path:
     """Writes a video for each phone and nothing else. A `plain` room has no detail to match."""
     solids = room(Stage(seed=seed))
@@ -77,7 +81,7 @@ def film_throws(
         solids = [Solid(s.shape, s.radii, s.centre, grey, s.rotation, False) for s in solids]
     for index, phone in enumerate(phones):
         frames = _frames(phone, solids, throws, np.random.default_rng([seed, index]))
-        write_video(folder / f"{phone.name}.mp4", frames, phone.fps, crf=18)
+        write_video(folder / f"{phone.name}.mp4", frames, phone.fps / phone.slowed, crf=crf)
     return folder
 
 
@@ -109,7 +113,7 @@ def _near(phone: Phone, throw: Throw, rays: Vectors, time: float) -> np.ndarray:
     distances = np.linalg.norm(offsets, axis=1)
     slack = throw.radius + np.linalg.norm(np.diff(offsets, axis=0), axis=1).max() / 2
     angles = slack / distances + 1 / phone.camera.fx
-    return (rays @ offsets.T > distances * np.cos(angles)).any(axis=1)
+    return (offsets @ rays.T > (distances * np.cos(angles))[:, None]).any(axis=0)
 
 
 def _exposed(

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from blur3d.compiling import cached
 from blur3d.deblur.synthetic.solids import Vector
 
 Triple = tuple[float, float, float]
@@ -51,15 +52,25 @@ class Throw:
     @cached_property
     def _states(self) -> Float[np.ndarray, "ticks 6"]:
         low, high = np.r_[np.negative(self.walls), self.radius], np.r_[self.walls, np.inf]
-        place, velocity, states = np.array(self.position, float), np.array(self.velocity, float), []
-        turning = np.cross(self.lift, np.eye(3))
-        for _ in range(round(self.duration_s / _TICK_S)):
-            states.append((*place, *velocity))
-            change: Vector = (
-                velocity @ turning - self.drag * np.sqrt(velocity @ velocity) * velocity
-            )
-            change[2] -= self.gravity
-            place += (velocity + change * _TICK_S / 2) * _TICK_S
-            velocity += change * _TICK_S
-            velocity[np.where(velocity < 0, place < low, place > high)] *= -_RESTITUTION
-        return np.array(states)
+        start = np.array([*self.position, *self.velocity], float)
+        air = np.array(self.lift, float), float(self.drag), float(self.gravity)
+        return _flown(start, low, high, *air, round(self.duration_s / _TICK_S))
+
+
+@cached
+def _flown(
+    state: Vector, low: Vector, high: Vector, lift: Vector, drag: float, gravity: float, ticks: int
+) -> Float[np.ndarray, "ticks 6"]:
+    states, change = np.empty((ticks, 6)), np.empty(3)
+    for tick in range(ticks):
+        slowing = drag * np.sqrt(state[3] ** 2 + state[4] ** 2 + state[5] ** 2)
+        for i, j, k in (0, 1, 2), (1, 2, 0), (2, 0, 1):
+            states[tick, i], states[tick, 3 + i] = state[i], state[3 + i]
+            change[i] = lift[j] * state[3 + k] - lift[k] * state[3 + j] - slowing * state[3 + i]
+        change[2] -= gravity
+        for i in range(3):
+            state[i] += (state[3 + i] + change[i] * _TICK_S / 2) * _TICK_S
+            state[3 + i] += change[i] * _TICK_S
+            if state[i] < low[i] if state[3 + i] < 0 else state[i] > high[i]:
+                state[3 + i] *= -_RESTITUTION
+    return states
