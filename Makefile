@@ -4,11 +4,12 @@ BIN := .venv/bin
 
 .PHONY: test quick lint demo reference graphs bounds lowest newest
 
+# Files run in their order, so that the whole fits start early and both workers end together.
 test: lint .venv/kernels
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 quick: .venv/kernels
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

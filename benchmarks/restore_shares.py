@@ -183,7 +183,7 @@ def cost(lessons: dict, weights: dict, show: bool = False) -> torch.Tensor:
 
 
 def main(work: Path, data: Path = Path("../shared/data")) -> None:
-    """Rewrites the weights of the cues that the file names.
+    """Improves the weights in the file, starting from them.
 
     Args:
         work: Where the clips and what is gathered from them go.
@@ -197,11 +197,11 @@ def main(work: Path, data: Path = Path("../shared/data")) -> None:
         if stored := {key: torch.tensor(values) for key, values in np.load(path).items()}:
             lessons[name] = count, {k: v if k == "frame" else v.double() for k, v in stored.items()}
     weights = {
-        name: {cue: torch.zeros((), dtype=torch.float64, requires_grad=True) for cue in group}
+        name: {cue: torch.tensor(w).double().requires_grad_() for cue, w in group.items()}
         for name, group in shares.WEIGHTS.items()
     }
     flat = [weight for group in weights.values() for weight in group.values()]
-    optimiser = torch.optim.LBFGS(flat, max_iter=400, line_search_fn="strong_wolfe")
+    optimiser = torch.optim.LBFGS(flat, max_iter=60, line_search_fn="strong_wolfe")
 
     def step() -> torch.Tensor:
         optimiser.zero_grad()

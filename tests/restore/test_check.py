@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blur3d.restore import FrameReport, Report, plan
-from blur3d.restore.check import checked, evidence, exposed
+from blur3d.restore.check import MOST_GAIN, checked, evidence, exposed
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.match import Glimpse
 from blur3d.restore.layers.streaks import find_tracks
@@ -50,7 +50,7 @@ def kept(before, own, after):
 
 def test_a_true_change_is_kept_and_one_that_nothing_bears_out_is_cut():
     blurred = np.sqrt(cv2.blur(SHARP**2, (7, 1)))
-    assert kept(*answers(blurred, [SHARP - blurred] * 3, 7)) == pytest.approx(1, abs=0.2)
+    assert 0.8 < kept(*answers(blurred, [SHARP - blurred] * 3, 7)) <= MOST_GAIN
     blotches = soften(np.random.default_rng(0).normal(0, 0.2, SHARP.shape).astype(np.float32), 3)
     assert kept(*answers(SHARP, [0 * SHARP, blotches, 0 * SHARP], 0)) < 0.4
 

@@ -122,7 +122,7 @@ def test_a_plane_under_any_pose_is_a_homography():
 def test_clear_pixels_lend_no_colour(scene):
     image = np.zeros((48, 64, 4), np.uint8)
     image[:, :32], image[:, 32:] = (200, 30, 0, 255), (0, 255, 0, 0)
-    out = blur(image, np.ones((48, 64)), scene.camera, SIDEWAYS)
+    out = blur(image, np.ones((48, 64)), scene.camera, SIDEWAYS, alpha=True)
     assert (out[out[..., 3] > 0][:, :3] == (200, 30, 0)).all()
     assert out[0, 31:33, 3].mean() == pytest.approx(127.5, abs=1)
 

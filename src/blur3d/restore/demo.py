@@ -10,7 +10,7 @@ from blur3d.io.video import read_video, write_video
 from blur3d.restore.run import restore
 from blur3d.restore.synthetic import Swing, to_codes
 
-_FRAMES, _SHUTTER, _SLOW = 16, 0.8, 4
+_FRAMES, _SHUTTER, _SLOW = 10, 0.8, 4
 _FILES = r"(filmed|sharp|slow-motion)\.mp4|comparison\.png"
 
 

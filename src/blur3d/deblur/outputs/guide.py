@@ -23,6 +23,7 @@ _MAP_STEP_PX = 8
 _TRIED_FRAMES = 12
 _ASIDE_PX = 4
 """Twice what a camera may be off by, in a fit that serves several."""
+_NOISE_TONE = 0.02
 _TIE = 1.1
 """Errors within this ratio are alike, as those of neighbouring frames are if nothing moves."""
 
@@ -121,7 +122,8 @@ def _likely_cameras(scene: Scene, info: VideoInfo) -> list[str]:
             seen = _tones(frame, plate.shape, recording.white)
             drawn = np.sqrt(recording.white * _read(plate, _undistorted(scene, name)).clip(min=0))
             error, *aside = (np.median(np.abs(each - drawn)) for each in (seen, *_aside(seen)))
-            if error <= _TIE * min(aside):  # Else it was seen from another place.
+            # Seen from the same place, it fits best unshifted, or as well if it is a plain wall.
+            if error <= min(aside) * (_TIE if error < _NOISE_TONE else 1 / _TIE):
                 errors[name] = error
     best = min(errors.values(), default=0)
     return sorted((name for name in errors if errors[name] <= _TIE * best), key=errors.__getitem__)
