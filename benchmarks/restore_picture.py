@@ -24,7 +24,7 @@ def main(work: Path, data: Path = Path("../shared/data")) -> None:
         (restored,) = read_video(work / f"{name}-out.mp4", [number - first])
         pictures |= {title: filmed[crop], f"{title}, restored": restored[crop]}
     widths = [picture.shape[1] / picture.shape[0] for picture in pictures.values()]
-    figure = Figure((14, 14 / sum(widths) + 0.35), layout="constrained")
+    figure = Figure((14, 14 / sum(widths) + 0.5), layout="constrained")
     for axes, title in zip(figure.subplots(1, 4, width_ratios=widths), pictures, strict=True):
         axes.imshow(pictures[title], interpolation="lanczos")
         axes.set_title(title, fontsize=15)
