@@ -83,9 +83,9 @@ def row(name: str, data: Path, work: Path, options: list) -> str:
     numbers = HANDHELD_FRAMES if name.startswith("handheld") else range(info.frame_count)
     part = f"{numbers.start}:{numbers.stop}"
     cost = restored(source.video, output, "--frames", part, "--table", table, *options)
-    sharp = source.sharp()[numbers.start : numbers.stop]
-    read = tool(data, "real_blur")["read"]
-    clips = [list(read(source.video))[numbers.start : numbers.stop], sharp, list(read(output))]
+    read, wanted = tool(data, "real_blur")["read"], slice(numbers.start, numbers.stop)
+    filmed, sharp = (list(read(path))[wanted] for path in (source.video, source.truth))
+    clips = [filmed, sharp, list(read(output))]
     before, after = errors(source, numbers, clips, data).T
     if name.endswith("-sharp"):
         before = np.full_like(after, 255**2 * sharp[0].size)
