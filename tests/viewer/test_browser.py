@@ -106,7 +106,7 @@ def test_looking_around_and_comparing_with_what_was_filmed(page, viewer):
     page.mouse.move(*arm)
     page.mouse.wheel(0, -300)
     eventually(lambda: len(where(page, ARM_GREEN)) > 2.5 * before)
-    assert abs(where(page, ARM_GREEN) - arm).max(1).min() < 9
+    eventually(lambda: abs(where(page, ARM_GREEN) - arm).max(1).min(initial=9) < 9)
     stands_at(page, "cam02")
     assert np.quantile(where(page, (0, 90, 255))[:, 0], 0.99) == pytest.approx(236, abs=9)
     page.get_by_role("button", name="Flip").click()
