@@ -21,7 +21,7 @@ import torch
 from deblur_points import point_errors
 
 from blur3d.deblur import Scene, score
-from blur3d.deblur.fitting.options import Loss
+from blur3d.deblur.pipeline.options import Loss
 
 COLUMNS = (
     "case",

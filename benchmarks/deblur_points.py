@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from blur3d.deblur import Scene, Viewpoint, load_capture
-from blur3d.deblur.measure import markers_of
+from blur3d.deblur.markers import markers_of
 
 Track = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 """Frames, places and velocities."""

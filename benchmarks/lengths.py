@@ -12,7 +12,7 @@ import numpy as np
 import tyro
 
 from blur3d.deblur import Scene, Viewpoint
-from blur3d.deblur.measure.lengths import Click, end_at, length_between
+from blur3d.deblur.markers.lengths import Click, end_at, length_between
 from blur3d.deblur.synthetic import Stage
 from blur3d.deblur.synthetic.actors import movers
 from blur3d.deblur.synthetic.solids import Solid

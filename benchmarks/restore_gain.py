@@ -18,8 +18,8 @@ import numpy as np
 import tyro
 from restore_clips import HELD_OUT, TUNING, Clip, clip, tool
 
+from blur3d.background.pixels import warped
 from blur3d.io.video import probe_video
-from blur3d.restore.pixels import warped
 
 SHARP = "phone-indoors02", "handheld-windmill", "gait-walk"
 """Held-out clips whose truth is also restored, and should stay as it is."""

@@ -15,6 +15,7 @@ import torch
 import tyro
 from restore_clips import Clip, clip, tool
 
+from blur3d.background.pixels import grey, resize, soften, to_tone, warped
 from blur3d.colour import SRGB
 from blur3d.io.video import read_video, write_video
 from blur3d.restore import clip as clips
@@ -23,7 +24,6 @@ from blur3d.restore.check import MOST_GAIN
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers import join
 from blur3d.restore.layers.fit import Fitting, fit, refined
-from blur3d.restore.pixels import grey, resize, soften, to_tone, warped
 from blur3d.restore.restored import judged
 from blur3d.restore.shots import scan
 from blur3d.restore.survey import Survey, survey

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from blur3d import deblur
-from blur3d.deblur.measure import Marker, picking
+from blur3d.deblur.markers import Marker, picking
 from blur3d.deblur.synthetic import Stage, make_capture
 
 STAGES = {

@@ -14,7 +14,6 @@ def toy_scene():
     import torch
 
     from blur3d.deblur import Scene, Viewpoint
-    from blur3d.deblur.kernels.grid import Grid
     from blur3d.deblur.model.animation import Animation
     from blur3d.deblur.model.atlas import Atlas
     from blur3d.deblur.model.backdrop import Backdrop
@@ -24,6 +23,7 @@ def toy_scene():
     from blur3d.deblur.model.movers import Movers
     from blur3d.deblur.model.splats import round_splats
     from blur3d.deblur.model.world import World
+    from blur3d.deblur.render.grid import Grid
     from blur3d.deblur.scene.moving_object import Clock
     from blur3d.geometry.camera import Camera
 

@@ -5,13 +5,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blur3d.background.pixels import soften, to_tone
 from blur3d.restore import FrameReport, Report, plan
 from blur3d.restore.check import MOST_GAIN, checked, evidence, exposed
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.match import Glimpse
 from blur3d.restore.layers.streaks import find_tracks
 from blur3d.restore.network.passes import Answer
-from blur3d.restore.pixels import soften, to_tone
 from blur3d.restore.shots import Scan, exposures, scan
 from blur3d.restore.synthetic import Swing
 

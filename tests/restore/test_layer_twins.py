@@ -5,9 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blur3d.background.pixels import soften
 from blur3d.restore.layers import losses, twin
 from blur3d.restore.layers.smear import gather, new_scratch, smear
-from blur3d.restore.pixels import soften
 
 SHAPE = 32, 48, 4
 seeds = st.integers(0, 10_000)

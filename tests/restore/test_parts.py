@@ -8,16 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blur3d.background.lighting import relit
+from blur3d.background.montage import plate_weights
+from blur3d.background.pixels import soften, to_tone
+from blur3d.background.registration import find_shift, shifted, travel_px
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers import match
 from blur3d.restore.layers.motion import Motion, basis
 from blur3d.restore.layers.smear import new_scratch, smear
-from blur3d.restore.lighting import relit
-from blur3d.restore.montage import plate_weights
-from blur3d.restore.pixels import soften, to_tone
 from blur3d.restore.plan import parts
 from blur3d.restore.plate import clean_plate, scattered
-from blur3d.restore.steady import find_shift, shifted, travel_px
 from blur3d.restore.synthetic import Swing
 
 WALL = to_tone(Swing(0.5).wall)

@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 from blur3d.cli._options import Flat, Input, Output, Overwrite
-from blur3d.deblur.fitting.options import BlurModel, FitOptions, Loss
+from blur3d.deblur.pipeline.options import BlurModel, FitOptions, Loss
 from blur3d.deblur.rig.known import Known
 from blur3d.errors import Blur3dError
 
@@ -48,9 +48,9 @@ def main(
         device: Where gradient descent runs: cpu, cuda or cuda:N.
         without: A loss of the kernel model to switch off, for ablations.
     """
-    from blur3d.deblur.fitting.checkpoint import RIG
-    from blur3d.deblur.fitting.findings import summary
-    from blur3d.deblur.fitting.pipeline import fit
+    from blur3d.deblur.pipeline.checkpoint import RIG
+    from blur3d.deblur.pipeline.findings import summary
+    from blur3d.deblur.pipeline.run import fit
     from blur3d.deblur.rig import open_capture
 
     if hold_out_every is not None and hold_out_every < 2:

@@ -32,7 +32,7 @@ def main(
         unit_error: The standard error of --unit, as a share of it. Speeds' errors include it.
         up: The poses' upward axis, for .trc and .c3d. Default: as the cameras' horizons suggest.
     """
-    from blur3d.deblur.measure.points import markers_of, read_points
+    from blur3d.deblur.markers.points import markers_of, read_points
     from blur3d.deblur.outputs.axes import nearest_axis
     from blur3d.deblur.outputs.motion import check_measured, write_markers
     from blur3d.deblur.outputs.motion_summary import describe_file, describe_motion

@@ -1,14 +1,14 @@
 from .capture import load_capture as load_capture
-from .fitting.options import FitOptions as FitOptions
-from .fitting.pipeline import fit as fit
 from .inspection import inspect_capture as inspect_capture
-from .measure import markers_of as markers_of
+from .markers import markers_of as markers_of
 from .outputs.clip import render as render
 from .outputs.export import export_objects as export_objects
 from .outputs.export import export_splats as export_splats
 from .outputs.guide import SceneGuide as SceneGuide
 from .outputs.motion import write_motion as write_motion
 from .outputs.options import RenderOptions as RenderOptions
+from .pipeline.options import FitOptions as FitOptions
+from .pipeline.run import fit as fit
 from .scene.moving_object import MovingObject as MovingObject
 from .scene.scene import Scene as Scene
 from .scoring.score import score as score

@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.fitting.options import FitOptions
-from blur3d.deblur.fitting.pipeline import fit
 from blur3d.deblur.outputs.clip import render
 from blur3d.deblur.outputs.motion import write_motion
 from blur3d.deblur.outputs.options import RenderOptions
 from blur3d.deblur.outputs.plot import draw_speeds, save_figure
+from blur3d.deblur.pipeline.options import FitOptions
+from blur3d.deblur.pipeline.run import fit
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.storage import identity
 from blur3d.deblur.scoring import Truth, psnr, read_truth

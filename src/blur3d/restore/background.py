@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from blur3d.background.pixels import Picture, resize, to_tone
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io.images import read_image
 from blur3d.io.video import is_video
 from blur3d.restore.footage import Footage
-from blur3d.restore.pixels import Picture, resize, to_tone
 from blur3d.restore.plate import clean_plate
 from blur3d.values import to_unit
 

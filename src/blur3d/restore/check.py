@@ -8,8 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, grey, length, resize, soften, warped
 from blur3d.restore.network.passes import Answer, Flow
-from blur3d.restore.pixels import Picture, Plane, grey, length, resize, soften, warped
 from blur3d.restore.shares import Cues, pooled, share
 
 MOST_GAIN = 1.3

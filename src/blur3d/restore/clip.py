@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from blur3d.background.pixels import Picture
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.window import Window
 from blur3d.restore.network.passes import HD, Answer, Passes, answer
 from blur3d.restore.network.runtime import Runtime
 from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture
 from blur3d.restore.shots import Exposure
 
 Value = TypeVar("Value")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from blur3d.background.pixels import resize
 from blur3d.errors import Blur3dError
 from blur3d.io.video import Frame, VideoInfo, read_video, write_video
 from blur3d.progress import progress
-from blur3d.restore.pixels import resize
 
 _SUFFIXES = ".mp4", ".mov", ".mkv", ".m4v"
 _MOST_WIDTH = 3840

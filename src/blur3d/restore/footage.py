@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from blur3d.background.pixels import Picture, bounds, grey, resize, survey_scale, to_light, to_tone
 from blur3d.compiling import kernel
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
-from blur3d.restore.pixels import Picture, bounds, grey, resize, survey_scale, to_light, to_tone
 
 MOST_PIXELS = 36_000_000
 LEAST_SIDE_PX = 32

@@ -6,9 +6,8 @@ from typing import NamedTuple, Protocol
 import cv2
 import numpy as np
 
-from blur3d.restore.footage import Footage
-from blur3d.restore.lighting import relit
-from blur3d.restore.pixels import (
+from blur3d.background.lighting import relit
+from blur3d.background.pixels import (
     FLOOR,
     Picture,
     Rgba,
@@ -19,6 +18,7 @@ from blur3d.restore.pixels import (
     survey_scale,
     to_tone,
 )
+from blur3d.restore.footage import Footage
 
 _POOL_PX = 5
 _MOST_SHARE = 0.6

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.restore.clip import Clip
 from blur3d.restore.guide import Guide, guided
-from blur3d.restore.pixels import Picture, Plane
 from blur3d.restore.plan import Stretch
 from blur3d.restore.report import FrameReport
 from blur3d.restore.restored import Restored, restored

@@ -11,6 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from blur3d.background.pixels import Picture
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io import images
@@ -21,7 +22,6 @@ from blur3d.restore.clip import Clip
 from blur3d.restore.footage import Footage
 from blur3d.restore.instants import Drawing, Instant, instants
 from blur3d.restore.network.runtime import Runtime
-from blur3d.restore.pixels import Picture
 from blur3d.restore.plan import Span, Stretch
 from blur3d.restore.report import FrameReport
 from blur3d.restore.shots import Scan, scan

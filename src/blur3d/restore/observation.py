@@ -6,9 +6,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from blur3d.restore.lighting import relit
-from blur3d.restore.pixels import Picture, Plane, distance, shrink, soften, survey_scale
-from blur3d.restore.steady import find_shift, same_scene, shifted
+from blur3d.background.lighting import relit
+from blur3d.background.pixels import Picture, Plane, distance, shrink, soften, survey_scale
+from blur3d.background.registration import find_shift, same_scene, shifted
 
 _FAINT_TONE, _NOISES = 0.026, 3
 """A pixel is the plate's if within this tone of it, or so many times the usual difference."""

@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
+from blur3d.background.lighting import gain
+from blur3d.background.montage import plate_weights
+from blur3d.background.pixels import Picture, resize, shrink, survey_scale
+from blur3d.background.registration import find_shift, same_scene, shifted, travel_px
 from blur3d.restore.footage import Footage
-from blur3d.restore.lighting import gain
-from blur3d.restore.montage import plate_weights
-from blur3d.restore.pixels import Picture, resize, shrink, survey_scale
-from blur3d.restore.steady import find_shift, same_scene, shifted, travel_px
 
 _SAMPLES, _FAR_SAMPLES = 24, 8
 """Frames of the span, and of the rest of the clip, where the subject may have stepped aside."""

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
+from blur3d.background.pixels import Picture, Plane
 from blur3d.restore import plan
 from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.motion import VELOCITY
 from blur3d.restore.network.runtime import Runtime
-from blur3d.restore.pixels import Picture, Plane
 from blur3d.restore.restored import Restored, restored
 from blur3d.restore.shots import scan
 from blur3d.restore.slow import matte

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, grey, length, resample, resize, soften
 from blur3d.restore.check import Evidence, checked, evidence
 from blur3d.restore.clip import Clip
 from blur3d.restore.layers import join
 from blur3d.restore.layers.fit import Fitting, fit, refined
 from blur3d.restore.layers.level import Level
 from blur3d.restore.network.passes import Answer, Flow, Passes, is_seen
-from blur3d.restore.pixels import Picture, Plane, grey, length, resample, resize, soften
 from blur3d.restore.shares import share
 from blur3d.restore.survey import Survey
 

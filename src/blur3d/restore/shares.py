@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from blur3d.restore.pixels import Plane, shrink, soften
+from blur3d.background.pixels import Plane, shrink, soften
 
 Cues = dict[str, Plane]
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, distance, resize, soften
+from blur3d.background.registration import corner_moves, find_shift, same_scene, shifted
 from blur3d.restore.footage import Footage
-from blur3d.restore.pixels import Picture, distance, resize, soften
 from blur3d.restore.plate import TREMOR
-from blur3d.restore.steady import corner_moves, find_shift, same_scene, shifted
 
 MOST_COPIES = 8
 """Of one picture in a row. Pairs of frames are also compared with this many pairs on each side."""

@@ -5,7 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from blur3d.restore.pixels import Picture, Plane, grey, over, resize, warped
+from blur3d.background.pixels import Picture, Plane, grey, over, resize, warped
 from blur3d.restore.restored import Restored
 
 _INVERTING_STEPS = 3

@@ -8,14 +8,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, grey
+from blur3d.background.registration import find_shift, same_scene, shifted
 from blur3d.errors import Blur3dError
 from blur3d.restore.clip import Clip
 from blur3d.restore.footage import Footage
 from blur3d.restore.layers.shutter import find_shutter
-from blur3d.restore.pixels import Picture, grey
 from blur3d.restore.plate import clean_plate
 from blur3d.restore.shots import Exposure
-from blur3d.restore.steady import find_shift, same_scene, shifted
 
 _SHUTTER_FRAMES = 3, 6
 

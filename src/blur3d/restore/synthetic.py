@@ -9,8 +9,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, Rgba, soften
 from blur3d.colour import SRGB
-from blur3d.restore.pixels import Picture, Plane, Rgba, soften
 
 _INSTANTS = 24
 _SIZE = 320, 240

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import viser
 
-from blur3d.deblur.measure import Marker
+from blur3d.deblur.markers import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.viewer.footage import Footage

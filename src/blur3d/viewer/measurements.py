@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
-from blur3d.deblur.measure import Marker
-from blur3d.deblur.measure.lengths import Spot, length_between
+from blur3d.deblur.markers import Marker
+from blur3d.deblur.markers.lengths import Spot, length_between
 from blur3d.deblur.scene.scene import Scene
 
 Vector = tuple[float, float, float]

@@ -9,9 +9,9 @@ import numpy as np
 import viser
 from msgspec.structs import replace
 
-from blur3d.deblur.measure import Marker
-from blur3d.deblur.measure.lengths import Click, Spot, end_at, spot_at
-from blur3d.deblur.measure.point_table import PLACES
+from blur3d.deblur.markers import Marker
+from blur3d.deblur.markers.lengths import Click, Spot, end_at, spot_at
+from blur3d.deblur.markers.point_table import PLACES
 from blur3d.deblur.outputs.motion_summary import figure, speed_in_words, with_error
 from blur3d.deblur.scene.scene import Scene
 from blur3d.text.tables import number

@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt8
 from matplotlib import colormaps
 
 from blur3d.colour import to_linear
-from blur3d.deblur.measure import Marker
+from blur3d.deblur.markers import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.viewer.display import Display

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import viser
 
-from blur3d.deblur.measure import Marker
-from blur3d.deblur.measure.lengths import Click
-from blur3d.deblur.measure.picking import SLACK_PX
+from blur3d.deblur.markers import Marker
+from blur3d.deblur.markers.lengths import Click
+from blur3d.deblur.markers.picking import SLACK_PX
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 from blur3d.viewer.footage import Footage

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from blur3d.deblur.initialise.nodes import with_nodes
 from blur3d.deblur.model.animation import TURN
 from blur3d.deblur.model.blur import Blur, Exposure, Kernel
 from blur3d.deblur.model.filming import Takes
@@ -13,7 +14,6 @@ from blur3d.deblur.model.light import Lamp, Shadows
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import compose
 from blur3d.deblur.model.splats import CENTRE
-from blur3d.deblur.start.nodes import with_nodes
 
 
 def picture(view, bodies, time, blur=None, wall=8.0):

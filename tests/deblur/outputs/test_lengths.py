@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.measure.lengths import Click, end_at, length_between, spot_at
+from blur3d.deblur.markers.lengths import Click, end_at, length_between, spot_at
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import round_splats
 

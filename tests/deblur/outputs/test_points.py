@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.cli import main
 from blur3d.deblur import markers_of, write_motion
-from blur3d.deblur.measure import Marker, picking
+from blur3d.deblur.markers import Marker, picking
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.outputs.motion_summary import describe_motion

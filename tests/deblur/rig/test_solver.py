@@ -1,7 +1,7 @@
 import numpy as np
 
-from blur3d.deblur.rig.ballistics import with_likely_lift
-from blur3d.deblur.rig.solver import Problem, Table, Term
+from blur3d.geometry.least_squares import Problem, Table, Term
+from blur3d.measure.flight.ballistics import with_likely_lift
 
 
 def test_a_linear_problem_has_the_textbook_solution_and_covariance():

@@ -3,9 +3,9 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.kernels.march_twin import pieces
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.world import World
+from blur3d.deblur.render.march_twin import pieces
 from blur3d.deblur.synthetic.stage import Stage, poses
 from blur3d.deblur.viewpoint import Viewpoint
 

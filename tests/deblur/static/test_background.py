@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from blur3d.colour import to_srgb
-from blur3d.deblur.fitting import background
 from blur3d.deblur.model.detail import Plate, sharpened
 from blur3d.deblur.model.world import World
+from blur3d.deblur.optimise import background
 from blur3d.deblur.scoring import psnr
 from blur3d.deblur.synthetic.film import Film
 from blur3d.deblur.synthetic.stage import Stage, poses, room

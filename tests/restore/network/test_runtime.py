@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
+from blur3d.background.pixels import to_tone
 from blur3d.restore.network import WEIGHTS, passes, tiles
 from blur3d.restore.network.passes import Passes, answer
 from blur3d.restore.network.runtime import Runtime, Sighted
-from blur3d.restore.pixels import to_tone
 from blur3d.restore.synthetic import Swing
 
 WALL = to_tone(Swing().sharp(5)[0])

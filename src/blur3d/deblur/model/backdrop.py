@@ -7,10 +7,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from blur3d.deblur.kernels import backend, march
-from blur3d.deblur.kernels.constants import NEAREST
-from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.model.atlas import Atlas
+from blur3d.deblur.render import backend, march
+from blur3d.deblur.render.constants import NEAREST
+from blur3d.deblur.render.grid import Grid
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 

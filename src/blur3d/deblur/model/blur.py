@@ -8,10 +8,10 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.splatting import Taps
 from blur3d.deblur.model import kernel
 from blur3d.deblur.model.animation import POSITION, node_poses
 from blur3d.deblur.model.body import Body
+from blur3d.deblur.render.splatting import Taps
 
 _FIRST_SHUTTER = 0.5
 

@@ -10,9 +10,9 @@ from scipy.spatial import KDTree
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.splatting import Skinned
 from blur3d.deblur.model.animation import Animation, Times, node_poses
 from blur3d.deblur.model.splats import CENTRE, OPACITY, TONES, Splats
+from blur3d.deblur.render.splatting import Skinned
 
 LINKS = 4
 _LENDERS = 16

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from jaxtyping import Float, UInt8
 
-from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.model.picture import SLACK, Images, surface
+from blur3d.deblur.render.compare import LIGHT
 from blur3d.deblur.viewpoint import Viewpoint
 
 _COARSE_PX = 1.25

@@ -9,10 +9,10 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.splatting import Drawing, Taps, whole_tiles
 from blur3d.deblur.model.animation import POSITION
 from blur3d.deblur.model.blur import Blur, Cameras, Poses, Views
 from blur3d.deblur.model.body import Body, together
+from blur3d.deblur.render.splatting import Drawing, Taps, whole_tiles
 from blur3d.deblur.viewpoint import Viewpoint
 
 

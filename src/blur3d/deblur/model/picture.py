@@ -8,14 +8,14 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.grid import CORNERS
-from blur3d.deblur.kernels.raster import MOST_TAPS
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.light import Shadows, shadow_instants
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.splats import AXES, CENTRE
+from blur3d.deblur.render.grid import CORNERS
+from blur3d.deblur.render.raster import MOST_TAPS
 from blur3d.deblur.viewpoint import Viewpoint
 
 SLACK = 1.02

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 import torch
 
-from blur3d.deblur.kernels.compare import LIGHT
 from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.picture import SLACK
+from blur3d.deblur.render.compare import LIGHT
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.storage import identity
 from blur3d.errors import Blur3dError

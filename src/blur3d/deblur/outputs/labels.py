@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from blur3d.deblur.measure.point_table import as_text
+from blur3d.deblur.markers.point_table import as_text
 
 _LONGEST_C3D_LABEL = 64
 

@@ -9,7 +9,7 @@ import c3d
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.deblur.measure import Marker
+from blur3d.deblur.markers import Marker
 from blur3d.deblur.outputs.axes import Axis, upright_axes, vector_of
 from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.scene.scene import Scene

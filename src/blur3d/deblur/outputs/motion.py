@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.measure import Marker, markers_of
-from blur3d.deblur.measure.point_table import as_text
+from blur3d.deblur.markers import Marker, markers_of
+from blur3d.deblur.markers.point_table import as_text
 from blur3d.deblur.outputs.axes import Axis, nearest_axis
 from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.marker_files import write_c3d, write_trc

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.measure import Marker
+from blur3d.deblur.markers import Marker
 from blur3d.deblur.outputs.axes import Axis, upright_axes
 from blur3d.deblur.outputs.labels import labels_in
-from blur3d.deblur.rig.free_flight import FreeFlight
 from blur3d.deblur.scene.scene import Scene
+from blur3d.measure.flight.free_flight import FreeFlight
 
 _DOUBT = "it explains too little of the footage, or fewer than two cameras see it"
 

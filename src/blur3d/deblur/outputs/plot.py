@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-from blur3d.deblur.measure import Marker, Readings, markers_of
+from blur3d.deblur.markers import Marker, Readings, markers_of
 from blur3d.deblur.scene.scene import Scene
 from blur3d.io.files import write_bytes
 

@@ -1,9 +1,9 @@
 from .calibration import calibrate as calibrate
 from .calibration import open_capture as open_capture
+from .flights import Bounce as Bounce
+from .flights import Flight as Flight
+from .flights import FreeFlight as FreeFlight
 from .flights import find_flights as find_flights
-from .free_flight import Bounce as Bounce
-from .free_flight import Flight as Flight
-from .free_flight import FreeFlight as FreeFlight
 from .known import Known as Known
 from .paths import Path3D as Path3D
 from .paths import small_paths as small_paths

@@ -17,8 +17,8 @@ from blur3d.deblur.rig.bundle import (
     Rows,
     Sightings,
 )
-from blur3d.deblur.rig.solver import Problem, Table, Term
 from blur3d.deblur.rig.things import Thing
+from blur3d.geometry.least_squares import Problem, Table, Term
 
 USUAL_READOUT_S, READOUT_SPREAD_S = 0.015, 0.012
 """Phones take 5 to 30 ms, and global shutters none."""

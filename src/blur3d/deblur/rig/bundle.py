@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy.spatial.transform import Rotation
 
 from blur3d.compiling import cached
-from blur3d.deblur.rig.solver import Table, Term
+from blur3d.geometry.least_squares import Table, Term
 
 TURN, PLACE, ZOOM, BEND, START, READOUT = slice(0, 3), slice(3, 6), 6, slice(7, 9), 9, 10
 """A camera's row: world_from_camera as a rotation vector and a position; the logarithm of its focal

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from scipy.ndimage import binary_fill_holes
 
+from blur3d.background.montage import plate_weights
+from blur3d.background.pixels import Picture, disc, grey, to_tone
 from blur3d.colour import SRGB
 from blur3d.deblur.rig.reel import Reel
 from blur3d.deblur.rig.tracks import Track
 from blur3d.io.video import Frame
-from blur3d.restore.montage import plate_weights
 from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture, disc, grey, to_tone
 from blur3d.restore.plate import scattered
 
 _LONGEST_SIDE_PX = 480

@@ -8,8 +8,12 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.rig.adjust import Estimate
-from blur3d.deblur.rig.arcs import Vector, falling, find_arcs
-from blur3d.deblur.rig.ballistics import (
+from blur3d.deblur.rig.bundle import TURN, Points, Rows, Sightings, project
+from blur3d.deblur.rig.things import Thing, instants_of
+from blur3d.deblur.rig.uncertainty import Candidate, Uncertainty, descended, search
+from blur3d.geometry.least_squares import Problem, Table, Term
+from blur3d.measure.flight.arcs import Vector, falling, find_arcs
+from blur3d.measure.flight.ballistics import (
     DRAG_SPREAD,
     GRAVITY_M_S2,
     POSITION,
@@ -17,11 +21,7 @@ from blur3d.deblur.rig.ballistics import (
     fly,
     with_likely_lift,
 )
-from blur3d.deblur.rig.bundle import TURN, Points, Rows, Sightings, project
-from blur3d.deblur.rig.flights import find_flights
-from blur3d.deblur.rig.solver import Problem, Table, Term
-from blur3d.deblur.rig.things import Thing, instants_of
-from blur3d.deblur.rig.uncertainty import Candidate, Uncertainty, descended, search
+from blur3d.measure.flight.fit import find_flights
 
 _LEAST_SHARE = 0.7
 """Of its way that a thing must fly to give the metre, unless it bounces."""

@@ -8,11 +8,11 @@ from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.rig.bundle import READOUT, Rows, row_of
-from blur3d.deblur.rig.flights import find_flights
 from blur3d.deblur.rig.gravity import level_up
 from blur3d.deblur.rig.reel import Reel
 from blur3d.deblur.rig.survey import Survey
 from blur3d.deblur.rig.things import Thing, find_things
+from blur3d.measure.flight.fit import find_flights
 from blur3d.progress import progress
 
 _MOST_MISS = 8

@@ -17,8 +17,8 @@ from blur3d.deblur.rig.bundle import (
     project,
 )
 from blur3d.deblur.rig.figures import Figure
-from blur3d.deblur.rig.solver import Problem
 from blur3d.deblur.rig.things import Thing
+from blur3d.geometry.least_squares import Problem
 
 _AZIMUTHS = 8
 _ELEVATION = 0.25

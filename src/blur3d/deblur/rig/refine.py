@@ -16,9 +16,9 @@ from blur3d.deblur.rig.bundle import (
     row_of,
 )
 from blur3d.deblur.rig.matches import FEATURE_ERROR_PX, Features, chained, shrunk
-from blur3d.deblur.rig.solver import Problem, Table
 from blur3d.deblur.rig.witnesses import TOLERANCE_PX, Witnesses
 from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.geometry.least_squares import Problem, Table
 from blur3d.io.video import Frame
 from blur3d.threads import spread
 

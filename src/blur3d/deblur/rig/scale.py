@@ -7,7 +7,6 @@ import numpy as np
 
 from blur3d.deblur.capture.names import same_name
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.rig.ballistics import GRAVITY_M_S2
 from blur3d.deblur.rig.bundle import PLACE, Rows, Sightings
 from blur3d.deblur.rig.cues import Ball, agreeing
 from blur3d.deblur.rig.gravity import Gravity
@@ -17,6 +16,7 @@ from blur3d.deblur.rig.solve import THROWS, Solution, Undetermined
 from blur3d.deblur.rig.things import Thing
 from blur3d.deblur.rig.uncertainty import Ruler
 from blur3d.errors import Blur3dError
+from blur3d.measure.flight.ballistics import GRAVITY_M_S2
 
 MOST_ERROR = 0.05
 """Of a speed, as a share. Past this, errors are no longer small enough to be linear."""

@@ -14,8 +14,8 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.rig.adjust import STATED_ZOOM_SPREAD, Estimate
 from blur3d.deblur.rig.bundle import BEND, PLACE, TURN, ZOOM, Rows, Sightings, in_camera
-from blur3d.deblur.rig.solver import Problem, Term
 from blur3d.deblur.rig.things import Thing
+from blur3d.geometry.least_squares import Problem, Term
 
 ZOOMS = 0.5, 1.0, 2.0, 4.0
 """Focal lengths to start from, over the nominal one: fields of view from 104° to 18°."""

@@ -14,7 +14,6 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.kernels.grid import Grid
 from blur3d.deblur.model.animation import (
     POSITION,
     SHADING,
@@ -25,6 +24,7 @@ from blur3d.deblur.model.animation import (
 )
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.model.splats import CENTRE, OPACITY, round_splats
+from blur3d.deblur.render.grid import Grid
 from blur3d.deblur.scene.layout import Record, Tensors, assemble
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.soundness import check_body

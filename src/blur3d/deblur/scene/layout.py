@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from blur3d.deblur.capture.lens import Distortion, Lens
-from blur3d.deblur.kernels.grid import PACKED, Grid
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
@@ -18,6 +17,7 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.light import Lamp
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
+from blur3d.deblur.render.grid import PACKED, Grid
 from blur3d.deblur.scene.moving_object import Clock
 from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.scene import Scene

@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from blur3d.deblur.kernels.constants import TOE
-from blur3d.deblur.kernels.grid import CORNERS, Grid
-from blur3d.deblur.kernels.raster import TILE
-from blur3d.deblur.kernels.splatting import Drawing, Skinned, Taps
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
+from blur3d.deblur.render.constants import TOE
+from blur3d.deblur.render.grid import CORNERS, Grid
+from blur3d.deblur.render.raster import TILE
+from blur3d.deblur.render.splatting import Drawing, Skinned, Taps
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 

@@ -10,7 +10,7 @@ from blur3d.deblur import scoring
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import has_poses
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.measure import Marker
+from blur3d.deblur.markers import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scoring.images import DistanceMap
 from blur3d.errors import Blur3dError

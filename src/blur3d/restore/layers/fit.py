@@ -6,12 +6,12 @@ from functools import reduce
 
 import numpy as np
 
+from blur3d.background.pixels import length, over, shrink, soften
 from blur3d.restore.layers import losses
 from blur3d.restore.layers.level import Level
 from blur3d.restore.layers.losses import Priors, add_priors, add_stiffness, compare, step_layer
 from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY
 from blur3d.restore.layers.window import COARSEST, Window
-from blur3d.restore.pixels import length, over, shrink, soften
 
 _REWEIGH_STEPS = 10
 

@@ -9,9 +9,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from blur3d.restore.layers.level import Level
-from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
-from blur3d.restore.pixels import (
+from blur3d.background.pixels import (
     Picture,
     Plane,
     disc,
@@ -22,6 +20,8 @@ from blur3d.restore.pixels import (
     shrink,
     soften,
 )
+from blur3d.restore.layers.level import Level
+from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
 from blur3d.restore.shares import CELL_PX, Cues, pooled, share
 
 _POOL_CELLS = 6

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, Rgba, disc, over, resize, shrink
 from blur3d.restore.layers.losses import FAINTEST
 from blur3d.restore.layers.motion import Basis, Motion, basis
 from blur3d.restore.layers.smear import BLOCK, Paths, gather, new_scratch, smear
 from blur3d.restore.layers.window import COARSEST, Window
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, over, resize, shrink
 
 _CELL_PX = 8
 _KEPT_OPACITY = 0.03

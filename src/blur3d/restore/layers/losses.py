@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float32
 
+from blur3d.background.pixels import DARKEST, Plane, Rgba
 from blur3d.compiling import kernel
 from blur3d.restore.layers.smear import BLOCK, Blocks
-from blur3d.restore.pixels import DARKEST, Plane, Rgba
 from blur3d.simd import (
     Vector,
     bits,

@@ -12,8 +12,8 @@ import numpy as np
 from jaxtyping import Float32
 from numpy.lib.stride_tricks import sliding_window_view
 
+from blur3d.background.pixels import Picture, Plane, soften
 from blur3d.compiling import cached
-from blur3d.restore.pixels import Picture, Plane, soften
 
 Costs = Float32[np.ndarray, "nodes moves moves"]
 Flow = Float32[np.ndarray, "rows columns 2"]

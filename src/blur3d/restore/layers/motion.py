@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Float32
 from scipy.ndimage import binary_dilation
 
+from blur3d.background.pixels import Plane, length, soften
 from blur3d.restore.layers.smear import Paths
 from blur3d.restore.layers.streaks import Track
-from blur3d.restore.pixels import Plane, length, soften
 
 Basis = Float32[np.ndarray, "16 8"]
 """`Motion.controls @ basis` are the `Paths` of one exposure."""

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, grey, length, shrink, soften
 from blur3d.restore.layers.fit import Fitting, fit
 from blur3d.restore.layers.window import Window
-from blur3d.restore.pixels import Picture, Plane, grey, length, shrink, soften
 from blur3d.threads import spread
 
 _TRIALS, _FINER = (0.25, 0.5, 0.75, 1.0), 0.125

@@ -11,8 +11,8 @@ cell, so its sixteen paths are one vector, and only the splats themselves are sc
 import numpy as np
 from jaxtyping import Float32, Int32
 
+from blur3d.background.pixels import Rgba
 from blur3d.compiling import kernel
-from blur3d.restore.pixels import Rgba
 from blur3d.simd import (
     Vector,
     floor,

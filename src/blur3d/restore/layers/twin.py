@@ -4,9 +4,9 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from blur3d.background.pixels import DARKEST
 from blur3d.restore.layers.losses import COLOUR_KNEE, MATTE_KNEE, Priors
 from blur3d.restore.layers.smear import BLOCK, MOST_STRETCH, MOST_TAPS, STILL_PX, TAP_PX
-from blur3d.restore.pixels import DARKEST
 
 Rgba = Float[Tensor, "height width 4"]
 

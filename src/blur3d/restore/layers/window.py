@@ -8,11 +8,11 @@ from itertools import count
 import cv2
 import numpy as np
 
+from blur3d.background.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften
 from blur3d.restore.layers import match
 from blur3d.restore.layers.motion import Motion
 from blur3d.restore.layers.streaks import Track, find_tracks
 from blur3d.restore.observation import Observation
-from blur3d.restore.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften
 
 _GROW_PX, _CLOSE_PX = 7, 6
 _UNIT_AREA, _UNIT_BOX = 70_000, 600_000

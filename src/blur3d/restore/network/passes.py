@@ -7,10 +7,8 @@ import cv2
 import numpy as np
 from jaxtyping import Float32
 
-from blur3d.restore.lighting import gain
-from blur3d.restore.network import tiles
-from blur3d.restore.network.runtime import STRIDE, Runtime, Sighted
-from blur3d.restore.pixels import (
+from blur3d.background.lighting import gain
+from blur3d.background.pixels import (
     Picture,
     Plane,
     bounds,
@@ -22,6 +20,8 @@ from blur3d.restore.pixels import (
     resize,
     soften,
 )
+from blur3d.restore.network import tiles
+from blur3d.restore.network.runtime import STRIDE, Runtime, Sighted
 
 Flow = Float32[np.ndarray, "height width 8"]
 """Each pixel's (x, y) move to the frames before and after, and to its exposure's start and end."""

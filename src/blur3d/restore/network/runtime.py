@@ -18,9 +18,9 @@ from jaxtyping import Float32
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from blur3d.background.pixels import Box, Picture, warped
 from blur3d.errors import Blur3dError
 from blur3d.restore.network import CHANGE_UNIT, CONTRAST, SHOWN_CONTEXT, TAPS, WEIGHTS
-from blur3d.restore.pixels import Box, Picture, warped
 
 Device = Literal["cpu", "cuda", "coreml", "directml"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Int
 
-from blur3d.restore.pixels import Box, Plane
+from blur3d.background.pixels import Box, Plane
 
 Cells = Int[np.ndarray, "count 2"]
 """Rows and columns."""

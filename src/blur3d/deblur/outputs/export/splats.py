@@ -7,10 +7,10 @@ from jaxtyping import Bool, Float
 from scipy.spatial.transform import Rotation
 
 from blur3d.colour import to_srgb
+from blur3d.deblur.initialise.stereo import shrunk
 from blur3d.deblur.model.picture import SLACK, shadowed, surface
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 from blur3d.deblur.scene.scene import Scene
-from blur3d.deblur.start.stereo import shrunk
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_bytes

@@ -11,12 +11,12 @@ from scipy.stats import qmc
 from skimage.measure import marching_cubes
 
 from blur3d.colour import to_srgb
+from blur3d.deblur.initialise.stereo import shrunk
 from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 from blur3d.deblur.scene.moving_object import MovingObject
-from blur3d.deblur.start.stereo import shrunk
 from blur3d.deblur.viewpoint import Viewpoint
 
 _LEVEL = 0.4

@@ -1,0 +1,1 @@
+"""The empty scene behind what moves: registration, plate, lighting and foreground."""

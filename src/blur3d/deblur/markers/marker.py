@@ -1,0 +1,137 @@
+"""A named point of a moving object, and what is known of its motion."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+
+from blur3d.deblur.markers import doubt
+from blur3d.deblur.markers.spin import shows_turn
+from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.scene.scene import Scene
+from blur3d.measure.flight.fit import find_flights
+from blur3d.measure.flight.free_flight import FreeFlight
+
+_GRAVITY = {"m": 9.81, "mm": 9810.0}
+_GRAVITY_SLACK = 0.15
+_WANDER = 0.08
+"""Of a body's radius. Such jitter is smooth, and in parts a parabola."""
+_KICK, _SUDDEN = 0.5, 3
+"""A bounce changes the velocity by this share of the speed, and so many times more than usual."""
+_AGREEMENT = 3
+"""In standard errors of the path, within which a flight may speak for it."""
+
+
+class Readings(NamedTuple):
+    """In the capture's frame and units."""
+
+    positions: Float[np.ndarray, "time 3"]
+    velocities: Float[np.ndarray, "time 3"]
+    speed_errors: Float[np.ndarray, " time"]
+    """Standard errors."""
+    trusted: Bool[np.ndarray, " time"]
+    """Whether the object is there, explains the footage, and is seen by two cameras."""
+
+    @property
+    def speeds(self) -> Float[np.ndarray, " time"]:
+        return np.linalg.norm(self.velocities, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Marker:
+    scene: Scene
+    number: int
+    """Of its object."""
+    name: str = ""
+    """Empty for the object's own centre."""
+    offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """In the object's frame."""
+
+    @property
+    def label(self) -> str:
+        return self.name or f"object{self.number}"
+
+    def within(self, scene: Scene) -> "Marker":
+        """The same point of the scene in other units."""
+        x, y, z = np.multiply(self.offset, scene.world.scale / self.scene.world.scale).tolist()
+        return Marker(scene, self.number, self.name, (x, y, z))
+
+    @cached_property
+    def moving(self) -> MovingObject:
+        whole = self.scene.objects[self.number]
+        return whole.following(np.array(self.offset)) if any(self.offset) else whole
+
+    @cached_property
+    def readings(self) -> Readings:
+        """In each of its frames."""
+        return self.at(self.moving.times)
+
+    def at(self, times: ArrayLike) -> Readings:
+        """In free flight, velocities are the flight's, which many frames fix together."""
+        times, moving, scene = np.atleast_1d(np.asarray(times, float)), self.moving, self.scene
+        velocities, errors = moving.velocity(times), np.interp(times, moving.times, self._errors)
+        trusted = self._trusted(times)
+        if self.flight:
+            _, flown, closer = self.flight.at(times)
+            agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
+            velocities[agrees] = flown[agrees]
+            errors[agrees] = np.hypot(closer, doubt.floor(flown))[agrees]
+        errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
+        return Readings(moving.position(times), velocities, errors, trusted)
+
+    @cached_property
+    def spins(self) -> Float[np.ndarray, "frame 3"] | None:
+        """The angular velocity in each frame, if the object is rigid and its surface shows it."""
+        is_shown = not self.moving.bends and shows_turn(self.scene, self.moving.body)
+        return self.moving.angular_velocity(self.moving.times) if is_shown else None
+
+    @cached_property
+    def flight(self) -> FreeFlight | None:
+        """Of a rigid object's centre, if it falls freely, and as fast as things do."""
+        moving, scene = self.moving, self.scene
+        if self.name or moving.bends:
+            return None
+        known = self._trusted(moving.times)
+        found = find_flights(moving.times[known], moving.position(moving.times)[known], up=scene.up)
+        if found and not self._shows(found):
+            return None
+        if found and scene.unit and scene.clock.unit == "second":
+            excess = np.linalg.norm(found.gravity) / _GRAVITY[scene.unit] - 1
+            return found if abs(excess) < _GRAVITY_SLACK else None
+        return found
+
+    @cached_property
+    def bouncing(self) -> Bool[np.ndarray, " frame"]:
+        """The frames beside a sudden turn, in which a smooth path overshoots."""
+        times, frame = self.moving.times, 1 / self.scene.fps
+        before, after = (
+            self.moving.velocity(np.clip(times + step, times[0], times[-1]))
+            for step in (-frame, frame)
+        )
+        kicks, *speeds = np.linalg.norm([after - before, before, after], axis=2)
+        sudden = kicks > np.maximum(_KICK * np.maximum(*speeds), _SUDDEN * np.median(kicks))
+        bounces = [bounce.time_s for bounce in self.flight.bounces] if self.flight else []
+        return sudden | (np.abs(times[:, None] - bounces) <= frame / 2).any(axis=1)
+
+    def _shows(self, found: FreeFlight) -> bool:
+        """Whether it curves by more than the centre of a thing that sits may wander."""
+        body = self.moving.body
+        sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
+        return bool(sag > max(body.pixel, _WANDER * body.reach) * self.scene.world.scale)
+
+    @cached_property
+    def _witnesses(self) -> Int[np.ndarray, " frame"]:
+        return doubt.witnesses(self.scene, self.moving)
+
+    @cached_property
+    def _errors(self) -> Float[np.ndarray, " frame"]:
+        return doubt.speed_errors(self.moving, self._witnesses)
+
+    def _trusted(self, times: np.ndarray) -> Bool[np.ndarray, " time"]:
+        body = self.moving.body
+        rows = np.floor(self.scene.clock.counts(times) + 0.5).astype(int) - body.frames.start
+        known = doubt.known(body, self._witnesses)[rows.clip(0, len(body.frames) - 1)]
+        return known & (rows >= 0) & (rows < len(body.frames))

@@ -1,6 +1,0 @@
-"""What can be measured in a fitted scene: points on what moves, their speed, spin and flight."""
-
-from blur3d.deblur.measure.marker import Marker, Readings
-from blur3d.deblur.measure.points import markers_of
-
-__all__ = ["Marker", "Readings", "markers_of"]

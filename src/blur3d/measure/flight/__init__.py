@@ -1,0 +1,1 @@
+"""Free flights and bounces in a path."""
