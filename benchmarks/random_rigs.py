@@ -61,6 +61,18 @@ class Case:
     def baseline(self) -> float:
         return float(np.linalg.norm(np.subtract(self.phones[0].eye, self.phones[1].eye)))
 
+    @property
+    def known(self) -> Known:
+        """What its user gives: a distance that is taped to 0.5%, or nothing."""
+        taped = self.baseline * np.random.default_rng([self.seed, 1]).normal(1, 0.005)
+        return Known(distance=("a", "b", taped)) if self.measured else Known()
+
+    def true_speeds(self, seconds: np.ndarray, metres: bool = True) -> np.ndarray:
+        """At these times of the first clip. Without `metres`, in baselines a second of playing."""
+        first = self.phones[0]
+        velocities = self.throw.velocities(first.start_s + seconds / first.slowed)
+        return np.linalg.norm(velocities, axis=1) / (1 if metres else self.baseline * first.slowed)
+
     def film(self, folder: Path) -> Path:
         if not (folder / f"{self.phones[-1].name}.mp4").exists():
             folder.mkdir(parents=True, exist_ok=True)
@@ -132,23 +144,21 @@ def _phone(
 
 def measure(case: Case, folder: Path) -> dict:
     """Each speed's miss and stated error, as shares. Without metres, in the rig's own units."""
-    first, began = case.phones[0], time.process_time()
-    taped = case.baseline * np.random.default_rng([case.seed, 1]).normal(1, 0.005)
-    known = Known(distance=("a", "b", taped)) if case.measured else Known()
+    began = time.process_time()
     try:
-        rig = calibrate(folder, folder / "rig.toml", known, overwrite=True)
+        rig = calibrate(folder, folder / "rig.toml", case.known, overwrite=True)
     except Undetermined as error:
         return {"seed": case.seed, "refused": str(error), "speeds": []}
     capture, speeds = load_capture(folder), []
-    unit = 1 if capture.unit else case.baseline * first.slowed
     for path in small_paths(capture):
         times = path.instants / capture.fps
         track = times, path.positions, path.covariances
         if found := find_flights(*track, up=capture.up, scale_error=capture.scale_error):
             state = found.at(times)
-            then = first.start_s + (capture.frame_numbers[0] / capture.fps + times) / first.slowed
-            got, true = np.linalg.norm([state.velocities, case.throw.velocities(then)], axis=2)
-            rows = np.c_[got * unit / true - 1, state.speed_errors / got]
+            got = np.linalg.norm(state.velocities, axis=1)
+            played = capture.frame_numbers[0] / capture.fps + times
+            true = case.true_speeds(played, metres=bool(capture.unit))
+            rows = np.c_[got / true - 1, state.speed_errors / got]
             speeds += rows[np.isfinite(got)].tolist()
     result = {"unit": capture.unit, "notes": rig.notes, "cpu_s": time.process_time() - began}
     return {"seed": case.seed, **result, "speeds": speeds}
