@@ -106,8 +106,9 @@ def apply_carried(
             "instances": instances,
             "frame": i,
         }
-        blurred.append(transform.apply(own, image, **options))
-        warps.append(transform.warp(own, image, **options))
+        out, warp = transform.apply_and_warp(own, image, **options)
+        blurred.append(out)
+        warps.append(warp)
     return blurred, [warp for warp in warps if warp]
 
 

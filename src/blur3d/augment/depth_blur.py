@@ -74,24 +74,25 @@ class DepthBlur(Shaken):
             image.pixels, physical, noisy, self.linear, image.alpha(self.alpha)
         ).alpha
 
+    def _planned(self, samples: list[Sample]) -> list[Sample]:
+        return [self._scene(sample) for sample in samples]
+
+    def _scene(self, sample: Sample) -> Sample:
+        shake = sample.draw
+        if self.near is None:
+            near = sample.near or near_depth(sample.depth, sample.keep)
+        else:
+            near = self._drawn("near", shake)
+        path = shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
+        return sample._replace(path=path, depth=without_strays(sample.depth, near))
+
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
-        depths, paths = [], []
-        for sample in samples:
-            shake = sample.draw
-            if self.near is None:
-                near = sample.near or near_depth(sample.depth, sample.keep)
-            else:
-                near = self._drawn("near", shake)
-            depths.append(without_strays(sample.depth, near))
-            paths.append(
-                shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
-            )
         seeds = [sample.draw.noise_seed + sample.frame for sample in samples]
         blurred = blur(
             joined([sample.image for sample in samples]),
-            joined(depths),
+            joined([sample.depth for sample in samples]),
             [sample.camera for sample in samples],
-            paths,
+            [sample.path for sample in samples if sample.path],
             self.model,
             threads=threads(),
             noise=self.noise and [replace(self.noise, seed=seed) for seed in seeds],

@@ -13,15 +13,12 @@ from blur3d.augment.transform import Draw, Sample, Transform, joined, threads
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import blur
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.layout import Channels, Opened, usual_order
 from blur3d.synth.motion import Motion, Move
-from blur3d.synth.objects import Flow
 from blur3d.synth.ranges import Range
 from blur3d.synth.shake import fitted
-from blur3d.synth.warp import Warp
 from blur3d.values import Array, is_tensor, size_of, to_numpy
 
 _STREAK_PX = (3, 15)
@@ -119,7 +116,7 @@ class MotionBlur(Transform):
         return self.source.camera(draw, width, height)
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
-        paths, depths, flows = zip(*map(self._scene, samples), strict=True)
+        paths, depths, flows = zip(*((s.path, s.depth, s.flow) for s in samples), strict=True)
         moving = [flow for flow in flows if flow is not None]
         noises = [
             self.source.noise_of(s.draw, s.frame + _SECOND_VIEW * bool(s.offset)) for s in samples
@@ -141,13 +138,10 @@ class MotionBlur(Transform):
         )
         return blurred if is_tensor(blurred) and len(samples) > 1 else [blurred]
 
-    def _warp(self, sample: Sample) -> Warp | None:
-        if not sample.draw.readout:
-            return None
-        path, depth, flow = self._scene(sample)
-        return Warp(path, sample.camera, size_of(sample.image), depth, flow, sample.keep)
+    def _planned(self, samples: list[Sample]) -> list[Sample]:
+        return [self._scene(sample) for sample in samples]
 
-    def _scene(self, sample: Sample) -> tuple[Trajectory, Array | None, Flow | None]:
+    def _scene(self, sample: Sample) -> Sample:
         move, size, flow = sample.draw, size_of(sample.image), None
         path = self.source.path(move, sample.camera, size, sample.frame / self.fps)
         if sample.offset:
@@ -156,4 +150,4 @@ class MotionBlur(Transform):
         if self._objects:
             dense = None if depth is None else dense_depth(to_numpy(depth), *size)
             flow = self._objects.flow(sample, dense)
-        return path, depth, flow
+        return sample._replace(path=path, depth=depth, flow=flow)

@@ -46,8 +46,8 @@ class Blur:
             raise Blur3dError(
                 "a rolling shutter would leave these instances behind; give the motion no readout"
             )
-        results["img"] = self.transform.apply(draw, *arguments)
-        if warp := self.transform.warp(draw, *arguments):
+        results["img"], warp = self.transform.apply_and_warp(draw, *arguments)
+        if warp:
             maps = {"gt_seg_map", self.depth_key, *results.get("seg_fields", ())}
             for key in maps & results.keys():
                 results[key] = (warp.depth if key == self.depth_key else warp.mask)(results[key])

@@ -6,19 +6,23 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import PIL.Image
 
+from blur3d.augment.labelled import Labelled
 from blur3d.augment.streams import Streams, loader_worker
 from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import checked_depth, each
 from blur3d.synth.layout import MOST_COLOURS, Channels, Opened, check_channels, opened
 from blur3d.synth.motion import Move
+from blur3d.synth.objects import Flow
 from blur3d.synth.shake import Shake
 from blur3d.synth.warp import Warp
 from blur3d.values import Array, beside, is_tensor, library, size_of, to_numpy, uncompiled, white
@@ -44,16 +48,10 @@ class Sample(NamedTuple):
     frame: int
     """Its place among the images that share its draw."""
     offset: float
-
-
-class Labelled(NamedTuple):
-    """A blurred image, and its labels where it shows them. What was not given is None."""
-
-    image: Array
-    mask: Array | None
-    boxes: Array | None
-    keypoints: Array | None
-    depth: Array | None
+    path: Trajectory | None = None
+    """The camera's, once it is planned. A flat kernel has none."""
+    flow: Flow | None = None
+    """That of the objects that move by themselves."""
 
 
 _KINDS: dict[str, type["Transform"]] = {}
@@ -119,6 +117,7 @@ class Transform(ABC):
         _check_corners(boxes if self.takes_labels else None)
         return self.apply(draws, image, depth, camera, labels, keep=keep, near=near, boxes=boxes)
 
+    @uncompiled
     def labelled(
         self,
         image: Array,
@@ -132,20 +131,30 @@ class Transform(ABC):
         """Blurs one image, and moves its labels with it.
 
         `mask` is (…, H, W), H×W×C or a PIL image. `boxes` start with left, top, right and bottom,
-        and `keypoints` with x and y, in pixels; further columns stay as they are.
+        and `keypoints` with x and y, in pixels; further columns stay as they are. The result's
+        `flow` is the motion itself.
         """
         draw, labels = self.draw(), mask if mask is not None and np.ndim(mask) == 2 else None
         _check_corners(boxes if self.takes_labels or self.moves_labels else None)
-        blurred = self.apply(draw, image, depth, camera, labels, boxes=boxes)
-        if not (warp := self.warp(draw, image, depth, camera, labels, boxes=boxes)):
-            return Labelled(blurred, mask, boxes, keypoints, depth)
-        return Labelled(
-            blurred,
-            None if mask is None else warp.mask(mask),
-            None if boxes is None else with_columns(boxes, 4, warp.boxes),
-            None if keypoints is None else with_columns(keypoints, 2, warp.points),
-            None if depth is None else warp.depth(depth),
-        )
+        given = opened(image, self.channels)
+        samples = self._samples(draw, given, depth, camera, labels, boxes=boxes)
+        blurred = self._applied(given, samples)
+        if warp := self._warp(samples):
+            out = Labelled(
+                blurred,
+                None if mask is None else warp.mask(mask),
+                None if boxes is None else with_columns(boxes, 4, warp.boxes),
+                None if keypoints is None else with_columns(keypoints, 2, warp.points),
+                None if depth is None else warp.depth(depth),
+            )
+        else:
+            out = Labelled(blurred, mask, boxes, keypoints, depth)
+        # The caller may go on to change the depth in place.
+        kept = [
+            s._replace(depth=None if s.depth is None else 1 * s.depth) for s in samples.values()
+        ]
+        out.find_flow = partial(_flow_of, kept, given.pixels)
+        return out
 
     def clip(
         self, frames: Array, depth: Array | None = None, camera: Camera | None = None
@@ -193,15 +202,7 @@ class Transform(ABC):
                 camera is to the right of the one that the draw moves.
         """
         given = opened(image, self.channels)
-        image, samples = given.pixels, self._samples(draw, given, depth, camera, labels, **more)
-        if not is_tensor(image):
-            return given.restore(self._blur([samples[0]])[0] if samples else image.copy())
-        out = image.clone(memory_format=library(image).contiguous_format)
-        if samples:
-            planes = out.view(count_of(image), -1, *size_of(image))
-            for index, blurred in zip(samples, self._blur(list(samples.values())), strict=True):
-                planes[index] = blurred
-        return given.restore(out)
+        return self._applied(given, self._samples(draw, given, depth, camera, labels, **more))
 
     @uncompiled
     def warp(
@@ -217,9 +218,40 @@ class Transform(ABC):
         if not (draw and self.moves_labels):
             return None
         given = opened(image, self.channels)
-        if (count := count_of(given.pixels)) != 1:
-            raise Blur3dError(f"labels move with one image at a time, not {count}")
-        return self._warp(self._samples(draw, given, depth, camera, labels, **more)[0])
+        return self._warp(self._samples(draw, given, depth, camera, labels, **more))
+
+    @uncompiled
+    def apply_and_warp(
+        self,
+        draw: Draw,
+        image: Array,
+        depth: Array | None = None,
+        camera: Camera | None = None,
+        labels: Array | None = None,
+        **more: Any,
+    ) -> tuple[Array, Warp | None]:
+        """The results of `apply` and of `warp`, which share their work."""
+        given = opened(image, self.channels)
+        samples = self._samples(draw, given, depth, camera, labels, **more)
+        return self._applied(given, samples), self._warp(samples)
+
+    def _applied(self, given: Opened, samples: dict[int, Sample]) -> Array:
+        image = given.pixels
+        if not is_tensor(image):
+            return given.restore(self._blur([samples[0]])[0] if samples else image.copy())
+        out = image.clone(memory_format=library(image).contiguous_format)
+        if samples:
+            planes = out.view(count_of(image), -1, *size_of(image))
+            for index, blurred in zip(samples, self._blur(list(samples.values())), strict=True):
+                planes[index] = blurred
+        return given.restore(out)
+
+    def _warp(self, samples: dict[int, Sample]) -> Warp | None:
+        if not (samples and self.moves_labels):
+            return None
+        if samples.keys() != {0}:
+            raise Blur3dError("labels move with one image at a time, not with a batch")
+        return _warp_of(samples[0]) if samples[0].draw.readout else None
 
     def _draw_unlabelled(self) -> Draw:
         """For a call that returns no labels, so that none can follow the picture."""
@@ -228,8 +260,9 @@ class Transform(ABC):
     @abstractmethod
     def _blur(self, samples: list[Sample]) -> Sequence[Array]: ...
 
-    def _warp(self, sample: Sample) -> Warp | None:
-        return None
+    def _planned(self, samples: list[Sample]) -> list[Sample]:
+        """With the path, the depth and the objects' flow that their draws give them."""
+        return samples
 
     def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
         """Refuses an image that the blur would misread, and says whether it has alpha."""
@@ -274,7 +307,7 @@ class Transform(ABC):
         )
         keep = _like_image(keep, image, "keep mask")
         images = image.reshape(count, -1, height, width) if count and is_tensor(image) else [image]
-        return {
+        samples = {
             i: Sample(
                 own,
                 images[i],
@@ -292,6 +325,7 @@ class Transform(ABC):
             for i, own in enumerate(draws)
             if own
         }
+        return dict(zip(samples, self._planned(list(samples.values())), strict=True))
 
 
 def with_columns(rows: Array, count: int, move: Any) -> Array:
@@ -317,6 +351,20 @@ def count_of(image: Array) -> int:
 def threads() -> int | None:
     """A data loader has a worker for each core already."""
     return 1 if loader_worker() else None
+
+
+def _warp_of(sample: Sample) -> Warp:
+    if sample.path is None:
+        raise Blur3dError("a flat kernel has no flow; blur with MotionBlur or DepthBlur")
+    size = size_of(sample.image)
+    return Warp(sample.path, sample.camera, size, sample.depth, sample.flow, sample.keep)
+
+
+def _flow_of(samples: list[Sample], image: Array) -> Array:
+    if (count := count_of(image)) != 1:
+        raise Blur3dError(f"a flow belongs to one image, not {count}")
+    still = np.zeros((*size_of(image), 2), np.float32)
+    return beside(_warp_of(samples[0]).flow if samples else still, image)
 
 
 def _name_of(kind: type) -> str:

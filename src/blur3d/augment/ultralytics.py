@@ -65,8 +65,8 @@ class _Loader:
             self.camera and self.camera.scaled(width / columns, height / rows),
             sample.get("semantic_mask"),
         )
-        sample["img"] = self.transform.apply(draw, image, *arguments, boxes=boxes)
-        if warp := self.transform.warp(draw, image, *arguments, boxes=boxes):
+        sample["img"], warp = self.transform.apply_and_warp(draw, image, *arguments, boxes=boxes)
+        if warp:
             _move(things, boxes[:, :4], unit, warp)
             for name in filter(lambda name: sample.get(name) is not None, _LABEL_MAPS):
                 sample[name] = (warp.depth if name == "depth" else warp.mask)(sample[name])

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import PIL.Image
-from jaxtyping import Float, Int
+from jaxtyping import Float, Float32, Int
 from numpy.typing import ArrayLike
 
 from blur3d.depth.maps import dense_depth
@@ -91,6 +91,41 @@ class Warp:
         if self._keep is not None:
             ratios[self._keep[rows, columns]] = 1
         return self.mask(values) * beside((ratios**power).astype(np.float32), values)
+
+    @cached_property
+    def flow(self) -> Float32[np.ndarray, "height width 2"]:
+        """How far in x and y what each blurred pixel shows travels while its row is exposed."""
+        (height, width), exposure = self.size, self._exposure
+        rows = np.arange(height)[:, None]
+        x, y = np.arange(width, dtype=np.float32), rows.astype(np.float32)
+        inverse, own = np.float32(0), np.zeros((2, 1, 1), np.float32)
+        if self._depth is not None:
+            inverse = 1 / self._depth.ravel()[self._sources]
+        if self._flow is not None:
+            own = np.moveaxis(self._flow.reshape(-1, 2)[self._sources], -1, 0)
+
+        # The point that a pixel shows in mid-exposure, in the sharp camera's homogeneous pixels.
+        middle = self._matrices(rows).astype(np.float32)
+        across, down = turned(middle, x, y)
+        scale = 1 - inverse * middle[..., 2, 3]
+        point = (
+            (x + across) * scale + inverse * middle[..., 0, 3],
+            (y + down) * scale + inverse * middle[..., 1, 3],
+        )
+
+        def seen(share: float) -> np.ndarray:
+            matrices = exposure.matrices_at(exposure.path.instants(share, rows, height))
+            forwards = np.linalg.inv(np.eye(3) + matrices[..., :3]).astype(np.float32)
+            travel = matrices[..., 3].astype(np.float32)
+            moved = [point[i] + (share - 0.5) * own[i] for i in range(2)]
+            ray = [part - inverse * travel[..., i] for i, part in enumerate([*moved, 1])]
+            u, v, w = (sum(forwards[..., i, j] * ray[j] for j in range(3)) for i in range(3))
+            return np.stack([u / w, v / w], axis=-1)
+
+        flow = (seen(1) - seen(0)).astype(np.float32, copy=False)
+        if self._keep is not None:
+            flow[self._keep] = 0
+        return flow
 
     def _has_channels_last(self, values: Array) -> bool:
         """By the picture's own size, or else by an axis that is too short to be a side."""
