@@ -18,7 +18,7 @@ import numpy as np
 import tyro
 from restore_clips import HELD_OUT, TUNING, Clip, clip, tool
 
-from blur3d.background.pixels import warped
+from blur3d.background.pixels import warp
 from blur3d.io.video import probe_video
 
 SHARP = "phone-indoors02", "handheld-windmill", "gait-walk"
@@ -72,7 +72,7 @@ def flicker(frames: list[np.ndarray]) -> float:
     """The root mean square by which frames differ from the next, along their optical flow."""
     finder, squares = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM), []
     for own, other in pairwise(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames):
-        brought = warped(other.astype(np.float32), finder.calc(own, other, None))
+        brought = warp(other.astype(np.float32), finder.calc(own, other, None))
         squares.append(np.mean((brought - own) ** 2))
     return float(np.sqrt(np.mean(squares)))
 

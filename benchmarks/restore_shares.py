@@ -15,18 +15,18 @@ import torch
 import tyro
 from restore_clips import Clip, clip, tool
 
-from blur3d.background.pixels import grey, resize, soften, to_tone, warped
+from blur3d.background.pixels import gaussian, grey, resize, to_tone, warp
 from blur3d.colour import SRGB
 from blur3d.io.video import read_video, write_video
 from blur3d.restore import clip as clips
 from blur3d.restore import plan, shares
-from blur3d.restore.check import MOST_GAIN
-from blur3d.restore.footage import Footage
+from blur3d.restore.consistency import MOST_GAIN
 from blur3d.restore.layers import join
-from blur3d.restore.layers.fit import Fitting, fit, refined
+from blur3d.restore.layers.fit import LayerConfig, fit, refine
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.restored import judged
 from blur3d.restore.shots import scan
-from blur3d.restore.survey import Survey, survey
+from blur3d.restore.span import SpanEstimate, estimate_span
 from blur3d.restore.synthetic import Swing, to_codes
 
 # clip, frames, how much it counts. Moving cameras are few, and so count for more.
@@ -82,21 +82,21 @@ def lesson_clip(name: str, data: Path, work: Path) -> Clip:
 def gather(name: str, numbers: range, data: Path, work: Path) -> dict[str, np.ndarray]:
     """For a sample of cells: their frame, their cues, and the products of their changes."""
     source, fast, rng = lesson_clip(name, data, work), "-fast" in name, np.random.default_rng(0)
-    footage, truth, rows = Footage.open(source.video), source.sharp(), []
-    whole = range(footage.info.frame_count)
-    scans = [scan(footage, whole, follow=not (fast or "-sharp" in name))]
-    surveys = {(): Survey()}
-    for stretch in plan.stretches(footage.info, whole, scans):
-        run = clips.Clip(footage, stretch.exposures, fast=fast)
+    reader, truth, rows = VideoReader.open(source.video), source.sharp(), []
+    whole = range(reader.info.frame_count)
+    scans = [scan(reader, whole, follow=not (fast or "-sharp" in name))]
+    surveys = {(): SpanEstimate()}
+    for stretch in plan.stretches(reader.info, whole, scans):
+        run = clips.Clip(reader, stretch.exposures, fast=fast)
         for index, exposure in enumerate(stretch.exposures):
             if (number := exposure.frames.start) not in numbers or number not in stretch.frames:
                 continue
             if stretch.span not in surveys:
-                surveys[stretch.span] = survey(footage, stretch.span)
+                surveys[stretch.span] = estimate_span(reader, stretch.span)
             if found := frame_lesson(run, index, surveys[stretch.span]):
                 changes, cues = found
                 wanted, valid = target(
-                    source, truth[number], run.tones(index), changes[0], footage, data
+                    source, truth[number], run.tones(index), changes[0], reader, data
                 )
                 rows.append(sampled(np.stack([*changes, wanted], -1) * valid, cues, rng))
     for number, row in enumerate(rows):
@@ -104,7 +104,7 @@ def gather(name: str, numbers: range, data: Path, work: Path) -> dict[str, np.nd
     return {key: np.concatenate([row[key] for row in rows]) for key in rows[0]} if rows else {}
 
 
-def frame_lesson(run: clips.Clip, index: int, found: Survey) -> tuple[list, dict] | None:
+def frame_lesson(run: clips.Clip, index: int, found: SpanEstimate) -> tuple[list, dict] | None:
     answer, evidence = judged(run, index)
     if evidence is None:
         return None
@@ -115,22 +115,22 @@ def frame_lesson(run: clips.Clip, index: int, found: Survey) -> tuple[list, dict
     cues |= {f"layers/{cue}": 0 * evidence.power for cue in names}
     if not (found.shutter and (window := run.window(index, found.plate))):
         return [*changes, 0 * answer.change, 0 * answer.change], cues
-    level = fit(window, found.shutter, run.footage.brightest, Fitting())
-    finest = refined(level, window.finest, run.footage.brightest, Fitting())
+    level = fit(window, found.shutter, run.reader.brightest, LayerConfig())
+    finest = refine(level, window.finest, run.reader.brightest, LayerConfig())
     for cue, plane in (join.cues(level, evidence.power) | {"reach": join.reach(level)}).items():
         cues[f"layers/{cue}"] = resize(window.pasted(plane), evidence.power.shape)
     return [*changes, *(window.pasted(c, cv2.INTER_CUBIC) for c in join.changes(finest))], cues
 
 
-def target(source: Clip, sharp, recording, change, footage: Footage, data: Path) -> tuple:
+def target(source: Clip, sharp, recording, change, reader: VideoReader, data: Path) -> tuple:
     """The true change, and where it is known. A second camera's truth is bent onto the frame."""
-    tones = to_tone(SRGB.to_linear(sharp / np.float32(255)) / np.float32(footage.white))
+    tones = to_tone(SRGB.to_linear(sharp / np.float32(255)) / np.float32(reader.white))
     if source.aligned:
         return tones - recording, 1
-    unaligned, codes = tool(data, "unaligned"), to_codes(footage.light(recording + change))
+    unaligned, codes = tool(data, "unaligned"), to_codes(reader.light(recording + change))
     valid = unaligned["bent"](codes, sharp)[1].astype(np.float32)
-    apart = warped(tones, unaligned["flow"](codes, sharp), method=cv2.INTER_CUBIC) - recording
-    tint = soften(apart * valid[..., None], 16) / (soften(valid, 16)[..., None] + 1e-3)
+    apart = warp(tones, unaligned["flow"](codes, sharp), method=cv2.INTER_CUBIC) - recording
+    tint = gaussian(apart * valid[..., None], 16) / (gaussian(valid, 16)[..., None] + 1e-3)
     return apart - tint, valid[..., None, None]
 
 

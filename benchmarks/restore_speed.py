@@ -17,22 +17,22 @@ from workload import best_ms
 
 from blur3d.io.video import read_video, write_video
 from blur3d.restore.clip import Clip
-from blur3d.restore.footage import Footage
 from blur3d.restore.layers import twin
-from blur3d.restore.layers.fit import Fitting, fit
+from blur3d.restore.layers.fit import LayerConfig, fit
 from blur3d.restore.layers.losses import compare
 from blur3d.restore.network.definition import Network
 from blur3d.restore.plate import clean_plate
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.shots import exposures
 
 
 def kernels(video: Path) -> None:
     """One step's work on a real frame: three exposures, their misfit and its gradients."""
-    footage = Footage.open(video)
-    plate = clean_plate(footage, range(footage.info.frame_count))
-    whole = exposures(range(footage.info.frame_count), footage.info.times * footage.info.fps, [])
-    window = Clip(footage, whole).window(5, plate)
-    level = fit(window, 1.0, footage.brightest, Fitting())
+    reader = VideoReader.open(video)
+    plate = clean_plate(reader, range(reader.info.frame_count))
+    whole = exposures(range(reader.info.frame_count), reader.info.times * reader.info.fps, [])
+    window = Clip(reader, whole).window(5, plate)
+    level = fit(window, 1.0, reader.brightest, LayerConfig())
     frames = [(level.paths(b), *p) for b, p in zip(level.bases, level.pictures, strict=True)]
 
     def fast() -> None:

@@ -70,4 +70,4 @@ def studio(lab, monkeypatch):
 @pytest.fixture
 def known_shutter(monkeypatch):
     """Spares the search, where a test is about something else."""
-    monkeypatch.setattr("blur3d.restore.survey.find_shutter", lambda *_: 0.8)
+    monkeypatch.setattr("blur3d.restore.span.find_shutter", lambda *_: 0.8)

@@ -5,13 +5,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur3d.background.pixels import soften, to_tone
+from blur3d.background.pixels import gaussian, to_tone
 from blur3d.restore import FrameReport, Report, plan
-from blur3d.restore.check import MOST_GAIN, checked, evidence, exposed
-from blur3d.restore.footage import Footage
-from blur3d.restore.layers.match import Glimpse
-from blur3d.restore.layers.streaks import find_tracks
-from blur3d.restore.network.passes import Answer
+from blur3d.restore.consistency import MOST_GAIN, gated_change, measure_consistency, reblur
+from blur3d.restore.layers.match import MatchFrame
+from blur3d.restore.layers.streaks import track_streaks
+from blur3d.restore.network.passes import Prediction
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.shots import Scan, exposures, scan
 from blur3d.restore.synthetic import Swing
 
@@ -30,7 +30,7 @@ def test_the_forward_model_is_the_mean_of_many_shifted_pictures(x, y, bend):
     flow[..., 4:] = -x + bend, -y, x + bend, y
     times = np.linspace(-0.995, 0.995, 200)
     mean = np.mean([spot(t * x + t * t * bend, t * y) for t in times], axis=0)
-    np.testing.assert_allclose(exposed(np.sqrt(spot(0, 0)), flow) ** 2, mean, atol=0.02)
+    np.testing.assert_allclose(reblur(np.sqrt(spot(0, 0)), flow) ** 2, mean, atol=0.02)
 
 
 def answers(recorded, changes, streak):
@@ -40,29 +40,31 @@ def answers(recorded, changes, streak):
     rolled = (
         [np.roll(p, 10 * t, axis=1) for p in (recorded, c)] for t, c in enumerate(changes, -1)
     )
-    return [Answer(own, change, flow) for own, change in rolled]
+    return [Prediction(own, change, flow) for own, change in rolled]
 
 
 def kept(before, own, after):
-    return np.sum(checked(own, evidence(own, before, after)) * own.change) / np.sum(own.change**2)
+    return np.sum(gated_change(own, measure_consistency(own, before, after)) * own.change) / np.sum(
+        own.change**2
+    )
 
 
 def test_a_true_change_is_kept_and_one_that_nothing_bears_out_is_cut():
     blurred = np.sqrt(cv2.blur(SHARP**2, (7, 1)))
     assert 0.8 < kept(*answers(blurred, [SHARP - blurred] * 3, 7)) <= MOST_GAIN
-    blotches = soften(np.random.default_rng(0).normal(0, 0.2, SHARP.shape).astype(np.float32), 3)
+    blotches = gaussian(np.random.default_rng(0).normal(0, 0.2, SHARP.shape).astype(np.float32), 3)
     assert kept(*answers(SHARP, [0 * SHARP, blotches, 0 * SHARP], 0)) < 0.4
 
 
 def test_lone_streaks_give_their_own_paths():
-    def glimpse(time):
+    def match_frame(time):
         moving = np.zeros((120, 120), np.float32)
         for angle in time + np.linspace(-0.4, 0.4, 60):
             place = np.rint(60 + 45 * np.array([np.cos(angle), np.sin(angle)])).astype(int)
             cv2.circle(moving, place.tolist(), 3, 1, -1)
-        return Glimpse(np.dstack([moving] * 3), np.zeros((120, 120, 3), np.float32), moving)
+        return MatchFrame(np.dstack([moving] * 3), np.zeros((120, 120, 3), np.float32), moving)
 
-    (track,) = find_tracks(glimpse(0), {-1: glimpse(-1), 1: glimpse(1)})
+    (track,) = track_streaks(match_frame(0), {-1: match_frame(-1), 1: match_frame(1)})
     for time, streak in track.items():
         out, along = np.array([np.cos(time), np.sin(time)]), np.array([-np.sin(time), np.cos(time)])
         np.testing.assert_allclose(streak.middle, 60 + 45 * out, atol=1)
@@ -71,12 +73,12 @@ def test_lone_streaks_give_their_own_paths():
 
 
 def test_a_swinging_bat_is_no_streak():
-    def glimpse(angle):
+    def match_frame(angle):
         moving, way = np.zeros((120, 120), np.float32), np.array([np.cos(angle), np.sin(angle)])
         cv2.line(moving, *(np.rint(60 + r * way).astype(int).tolist() for r in (15, 55)), 1, 5)
-        return Glimpse(np.dstack([moving] * 3), np.zeros((120, 120, 3), np.float32), moving)
+        return MatchFrame(np.dstack([moving] * 3), np.zeros((120, 120, 3), np.float32), moving)
 
-    assert find_tracks(glimpse(0), {-1: glimpse(-1.5), 1: glimpse(1.5)}) == []
+    assert track_streaks(match_frame(0), {-1: match_frame(-1.5), 1: match_frame(1.5)}) == []
 
 
 def test_the_scan_tells_tripod_hand_cut_and_repeat(studio):
@@ -84,12 +86,12 @@ def test_the_scan_tells_tripod_hand_cut_and_repeat(studio):
     panning = [np.roll(fixed[-1], 9 * step, axis=1) for step in range(1, 14)]
     other = [255 - frame[::-1] for frame in (*fixed[:3], *fixed[2:6])]
     video = studio.video(frames=fixed + panning + other, options={"crf": "20"})
-    assert scan(Footage.open(video), range(33)) == Scan([29], [26], [(0, 13), (26, 33)])
+    assert scan(VideoReader.open(video), range(33)) == Scan([29], [26], [(0, 13), (26, 33)])
 
 
 def test_a_scene_that_rests_has_no_repeats(studio):
     video = studio.video(frames=studio.filmed(times=(3,) * 12 + (4, 5, 6) + (7,) * 12))
-    assert scan(Footage.open(video), range(27)).repeats == []
+    assert scan(VideoReader.open(video), range(27)).repeats == []
 
 
 @given(st.data())

@@ -5,9 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur3d.background.pixels import soften
+from blur3d.background.pixels import gaussian
 from blur3d.restore.layers import losses, twin
-from blur3d.restore.layers.smear import gather, new_scratch, smear
+from blur3d.restore.layers.smear import new_scratch, smear, smear_backward
 
 SHAPE = 32, 48, 4
 seeds = st.integers(0, 10_000)
@@ -41,7 +41,7 @@ def test_smear_and_its_adjoint(seed, cell, speed, rough):
     paths = some_paths(random, cell, speed, rough)
     out, d_layer = np.zeros((2, *SHAPE), np.float32)
     smear(layer, blocks, paths, cell, new_scratch(), out)
-    gather(
+    smear_backward(
         layer, blocks, paths, cell, new_scratch(), pull, d_layer, d_paths := np.zeros_like(paths)
     )
     plain = twin.smear(given := double(layer), torch.tensor(blocks), nodes := double(paths), cell)
@@ -54,13 +54,13 @@ def test_smear_and_its_adjoint(seed, cell, speed, rough):
 @given(seeds)
 def test_sliding_is_the_derivative_of_a_moving_blob(seed):
     random = np.random.default_rng(seed)
-    pull = soften(random.normal(size=SHAPE).astype(np.float32), 3)
+    pull = gaussian(random.normal(size=SHAPE).astype(np.float32), 3)
     y, x = np.indices(SHAPE[:2])
     layer = np.float32(np.exp(-((x - 24) ** 2 + (y - 16) ** 2) / 30)[..., None] * np.ones(4))
     paths = some_paths(random, 16, 1, 0)
     paths[..., 2:4] += 9, 5
     blocks, d_paths = some_blocks(random, 1)[0], np.zeros_like(paths)
-    gather(layer, blocks, paths, 16, new_scratch(), pull, np.zeros_like(layer), d_paths)
+    smear_backward(layer, blocks, paths, 16, new_scratch(), pull, np.zeros_like(layer), d_paths)
 
     path, s = double(paths[0, 0, :6]), torch.linspace(-0.495, 0.495, 100)[:, None, None, None]
     offsets = double(np.dstack([x - 24, y - 16])) - path[:2] - s * path[2:4] - s**2 * path[4:]
@@ -86,7 +86,7 @@ def test_the_priors(seed):
     random = np.random.default_rng(seed)
     (state, pull), (blocks, inside) = random.random((2, *SHAPE), np.float32), some_blocks(random)
     state[..., 3] *= inside
-    priors, given = losses.Priors(0.3, 0.2, 0.1), double(state)
+    priors, given = losses.LayerPriors(0.3, 0.2, 0.1), double(state)
     through = (twin.premultiplied(given) * torch.tensor(pull)).sum()
     (through + twin.prior(given, torch.tensor(inside), priors)).backward()
     losses.add_priors(state, blocks, inside, priors, pull)

@@ -8,16 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur3d.background.lighting import relit
-from blur3d.background.montage import plate_weights
-from blur3d.background.pixels import soften, to_tone
-from blur3d.background.registration import find_shift, shifted, travel_px
-from blur3d.restore.footage import Footage
+from blur3d.background.lighting import relight
+from blur3d.background.montage import montage_weights
+from blur3d.background.pixels import gaussian, to_tone
+from blur3d.background.plate import stratified_sample
+from blur3d.background.registration import displacement_px, register, warp_affine
 from blur3d.restore.layers import match
-from blur3d.restore.layers.motion import Motion, basis
+from blur3d.restore.layers.motion import MotionGrid, basis
 from blur3d.restore.layers.smear import new_scratch, smear
 from blur3d.restore.plan import parts
-from blur3d.restore.plate import clean_plate, scattered
+from blur3d.restore.plate import clean_plate
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.synthetic import Swing
 
 WALL = to_tone(Swing(0.5).wall)
@@ -55,26 +56,26 @@ def test_a_surface_that_stretches_stays_opaque():
 @given(st.floats(-2, -0.5), st.floats(0.5, 2), speeds, speeds)
 def test_the_course_passes_through_the_moves_at_their_times(before, after, first, second):
     moves = {before: np.full((3, 3, 2), first), after: np.full((3, 3, 2), second)}
-    motion = Motion.through(moves, np.ones((3, 3), np.float32), 2, 4).on((16, 16), 8, 1)
+    motion = MotionGrid.through(moves, np.ones((3, 3), np.float32), 2, 4).on((16, 16), 8, 1)
     for number, (time, move) in enumerate(moves.items()):
         paths = motion.controls @ basis(time, 0.5, number)
         np.testing.assert_allclose(paths[..., :2], 4 * move[0, 0, 0], atol=1e-3)
 
 
-def glimpse(*places):
+def match_frame(*places):
     """Alike bars, three pixels wide, before a wall."""
     plate, moving = WALL[:40, :60].copy(), np.zeros((40, 60), np.float32)
     for x, y in places:
         moving[y : y + 12, x : x + 3] = 1
-    return match.Glimpse(
+    return match.MatchFrame(
         np.where(moving[..., None] > 0, np.float32([0.9, 0.3, 0.2]), plate), plate, moving
     )
 
 
 def test_a_fast_limb_is_not_taken_for_its_twin_that_stands_still():
     own, others = (
-        glimpse((24, 14), (30, 14)),
-        {-1: glimpse((10, 10), (30, 14)), 1: glimpse((38, 18), (30, 14))},
+        match_frame((24, 14), (30, 14)),
+        {-1: match_frame((10, 10), (30, 14)), 1: match_frame((38, 18), (30, 14))},
     )
     flows = match.match(own, others)
     assert [flows[time][10, 12].tolist() for time in (-1, 1)] == [[-14, -4], [14, 4]]
@@ -85,7 +86,7 @@ def test_a_fast_limb_is_not_taken_for_its_twin_that_stands_still():
 def test_the_costs_of_moves_are_the_plain_sums(seed):
     random = np.random.default_rng(seed)
     own, other = (
-        match.Glimpse(*random.random((2, 7, 7, 3), "f") / 4, random.random((7, 7), "f"))
+        match.MatchFrame(*random.random((2, 7, 7, 3), "f") / 4, random.random((7, 7), "f"))
         for _ in "ab"
     )
     other.moving[2] = -1
@@ -132,7 +133,7 @@ def test_the_plate_is_clean_where_the_subject_stays_for_most_of_the_clip():
     assert np.abs(np.median(frames, axis=0) - WALL).max() > 0.2
     plate = sum(
         frame * weight[..., None]
-        for frame, weight in zip(frames, plate_weights(frames), strict=True)
+        for frame, weight in zip(frames, montage_weights(frames), strict=True)
     )
     assert np.abs(plate - WALL).max() < 0.03
 
@@ -140,21 +141,21 @@ def test_the_plate_is_clean_where_the_subject_stays_for_most_of_the_clip():
 @given(st.floats(-2, 2), st.floats(-2, 2), st.floats(-0.3, 0.3), st.floats(0.8, 1.2))
 def test_tremor_is_found_under_flicker_and_beside_a_subject(x, y, degrees, gain):
     true = cv2.getRotationMatrix2D((80, 60), degrees, 1) + np.array([[0, 0, x], [0, 0, y]])
-    frame = shifted(to_tone(Swing(0.5).sharp(5)[0]), true) * np.float32(gain)
-    assert travel_px(find_shift(WALL, frame) - true + np.eye(2, 3), WALL.shape) < 0.15
+    frame = warp_affine(to_tone(Swing(0.5).sharp(5)[0]), true) * np.float32(gain)
+    assert displacement_px(register(WALL, frame) - true + np.eye(2, 3), WALL.shape) < 0.15
 
 
 def test_a_subject_before_a_plain_wall_is_no_tremor():
     frames = np.full((2, 120, 160, 3), 0.5, np.float32)
     frames[0, 30:90, 40:90] = frames[1, 32:92, 45:95] = WALL[:60, :50]
-    np.testing.assert_array_equal(find_shift(*frames), np.eye(2, 3))
+    np.testing.assert_array_equal(register(*frames), np.eye(2, 3))
 
 
 def test_relighting_follows_flicker_and_a_soft_shadow_but_not_the_subject():
-    shade = 1 - 0.25 * soften(cv2.circle(np.zeros((120, 160), "f"), (100, 70), 30, 1, -1), 14)
+    shade = 1 - 0.25 * gaussian(cv2.circle(np.zeros((120, 160), "f"), (100, 70), 30, 1, -1), 14)
     lit = WALL * shade[..., None] * np.float32([1.1, 1.0, 0.95])
     frame = cv2.circle(lit.copy(), (40, 40), 12, (0.9, 0.3, 0.2), -1)
-    assert np.abs(relit(WALL, frame) - lit).max() < 0.04 < np.abs(WALL - lit).max() / 3
+    assert np.abs(relight(WALL, frame) - lit).max() < 0.04 < np.abs(WALL - lit).max() / 3
 
 
 @given(st.integers(1, 2000), st.integers(1, 300))
@@ -167,16 +168,16 @@ def test_parts_cover_the_frames_once_and_evenly(count, most):
 
 @pytest.mark.parametrize("period", [5, 10, 20, 40])
 def test_a_plates_samples_catch_a_repeated_motion_in_many_poses(period):
-    frames = scattered(range(240), 24)
+    frames = stratified_sample(range(240), 24)
     assert frames == sorted(set(frames))
     assert len(frames) == 24
     assert len({frame % period for frame in frames}) >= min(period, 24) / 2
-    assert scattered(range(3, 20), 24) == list(range(3, 20))
+    assert stratified_sample(range(3, 20), 24) == list(range(3, 20))
 
 
 def test_a_repeated_motion_stays_out_of_the_plate(studio):
     """24 even steps through these 231 frames would all show one pose."""
     cycle = studio.filmed(times=(3, 5, 7, 9, 11, 12, 10, 8, 6, 4))
-    footage = Footage.open(studio.video(frames=(24 * cycle)[:231]))
-    plate = footage.light(clean_plate(footage, range(231)))
+    reader = VideoReader.open(studio.video(frames=(24 * cycle)[:231]))
+    plate = reader.light(clean_plate(reader, range(231)))
     assert (np.abs(plate - studio.scene.wall).max(axis=2) > 0.1).mean() < 0.005

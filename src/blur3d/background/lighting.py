@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, grey, resize, shrink, soften, survey_scale
+from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, grey, resize, thumbnail_scale
 
 # In tones or their logarithms, on a picture about 120 pixels long.
 _SLIGHT = 0.05
@@ -15,19 +15,22 @@ _SHADOW_STEP = 0.16
 _ROUNDS = 10
 
 
-def gain(reference: Picture, picture: Picture) -> np.ndarray:
-    """By how much each channel of `picture` is brighter on the whole."""
+def gain(reference: Rgb, picture: Rgb) -> np.ndarray:
+    """The median of picture / reference, for each channel."""
     return np.median((picture / reference).reshape(-1, 3)[::7], axis=0)
 
 
-def relit(plate: Picture, frame: Picture) -> Picture:
+def relight(plate: Rgb, frame: Rgb) -> Rgb:
     return plate * resize(lighting(plate, frame), plate.shape)
 
 
-def lighting(plate: Picture, frame: Picture) -> Picture:
-    """A small, smooth factor, fitted where the frame looks like the plate in another light."""
-    scale = 4 * survey_scale(plate.shape)
-    behind, seen = shrink(plate, scale), shrink(frame, scale)
+def lighting(plate: Rgb, frame: Rgb) -> Rgb:
+    """Fits a smooth factor L, at a quarter of a thumbnail's size, such that frame ≈ L·plate.
+
+    It is a reweighted local mean of log(frame / plate) over the pixels that could be shadow.
+    """
+    scale = 4 * thumbnail_scale(plate.shape)
+    behind, seen = downsample(plate, scale), downsample(frame, scale)
     overall = gain(behind, seen)
     ratio = np.log(seen / behind / overall)
     shade, brightness = grey(ratio), grey(seen)
@@ -35,14 +38,16 @@ def lighting(plate: Picture, frame: Picture) -> Picture:
     edge = cv2.morphologyEx(shade, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) * brightness
     shadowy = np.exp(-((tint / _SHADOW_TINT) ** 2) - (edge / _SHADOW_EDGE) ** 2)
     shadowy *= (shade > _SHADOW_RANGE[0]) & (shade < _SHADOW_RANGE[1])
-    field = _spread(ratio, np.exp(-((np.abs(ratio).max(axis=2) / _SLIGHT) ** 2)))
+    weights = np.exp(-((np.abs(ratio).max(axis=2) / _SLIGHT) ** 2))
     for _ in range(_ROUNDS):
-        field = _spread(ratio, shadowy / (1 + ((shade - grey(field)) / _SHADOW_STEP) ** 2) ** 2)
-    return np.exp(field) * overall
+        smooth = _local_mean(shade, weights)[..., 0]
+        weights = shadowy / (1 + ((shade - smooth) / _SHADOW_STEP) ** 2) ** 2
+    return np.exp(_local_mean(ratio, weights)) * overall
 
 
-def _spread(values: Picture, weights: np.ndarray) -> Picture:
-    """A local weighted mean, which reaches further where there are no weights."""
-    weighted = np.dstack([values * weights[..., None], weights])
-    sums = soften(weighted, 2.5) + 0.03 * soften(weighted, 10)
-    return sums[..., :3] / (sums[..., 3:] + 1e-3)
+def _local_mean(values: np.ndarray, weights: Plane) -> np.ndarray:
+    """Normalised convolution, with a wide tail that fills in where there are no weights."""
+    weighted = np.dstack([np.atleast_3d(values) * weights[..., None], weights])
+    wide = gaussian(downsample(weighted, 2), 5)
+    sums = gaussian(weighted, 2.5) + 0.03 * resize(wide, weighted.shape)
+    return sums[..., :-1] / (sums[..., -1:] + 1e-3)

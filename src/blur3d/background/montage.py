@@ -1,4 +1,4 @@
-"""Which frames show the empty scene at each place.
+"""A photomontage of the empty scene: which frame shows it at each place.
 
 The commonest value of a pixel is often a subject that stays put. So a frame is chosen for each
 place by a graph cut: its pixels should recur, stand still, not have the colours of what moves,
@@ -15,7 +15,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from blur3d.background.pixels import Picture, Plane, grey, shrink, soften
+from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, grey
 
 Colours = Float[np.ndarray, "frames places 3"]
 Costs = Float[np.ndarray, "frames places"]
@@ -32,20 +32,22 @@ _CHANGE_PX, _CHANGE_LEVELS = 6, 8
 """Flow wanders on a plain wall, so it counts only this near to a change of this size."""
 
 
-def plate_weights(frames: Sequence[Picture]) -> list[Plane]:
-    """Each frame's share in the plate. The frames are in order, aligned and equally lit."""
-    noise = max(np.median([np.median(_apart(*pair)) for pair in pairwise(frames)]), _LEAST_NOISE)
+def montage_weights(frames: Sequence[Rgb]) -> list[Plane]:
+    """Each frame's weight in the montage. The frames are in order, aligned and equally lit."""
+    noise = max(
+        np.median([np.median(_squared_error(*pair)) for pair in pairwise(frames)]), _LEAST_NOISE
+    )
 
-    def alike(first: Picture, second: Picture) -> Plane:
-        return 1 / (1 + _apart(first, second) / np.float32(4 * noise)) ** 2
+    def alike(first: Rgb, second: Rgb) -> Plane:
+        return 1 / (1 + _squared_error(first, second) / np.float32(4 * noise)) ** 2
 
     votes = np.full((len(frames), *frames[0].shape[:2]), 0.3, np.float32)
     for first, second in combinations(range(len(frames)), 2):
         votes[[first, second]] += alike(frames[first], frames[second])
-    rarity = np.stack([shrink(-np.log(vote), _PLACE_PX) for vote in votes])
-    pictures, moving = np.stack([shrink(frame, _PLACE_PX) for frame in frames]), _moving(frames)
-    coloured = _like_the_subject(pictures, moving)
-    choice = _choose(_RARE * rarity + _MOVING * moving + _COLOURED * coloured, pictures)
+    rarity = np.stack([downsample(-np.log(vote), _PLACE_PX) for vote in votes])
+    pictures, moving = np.stack([downsample(frame, _PLACE_PX) for frame in frames]), _moving(frames)
+    coloured = _foreground_odds(pictures, moving)
+    choice = _alpha_expansion(_RARE * rarity + _MOVING * moving + _COLOURED * coloured, pictures)
 
     chosen = cv2.resize(choice, frames[0].shape[1::-1], interpolation=cv2.INTER_NEAREST)
     montage = np.empty_like(frames[0])
@@ -53,29 +55,29 @@ def plate_weights(frames: Sequence[Picture]) -> list[Plane]:
         montage[chosen == number] = frame[chosen == number]
     shares = [alike(frame, montage) for frame in frames]
     total = sum(shares)
-    return [soften(share / total, 1.5) for share in shares]
+    return [gaussian(share / total, 1.5) for share in shares]
 
 
-def _apart(first: Picture, second: Picture) -> Plane:
-    return soften(grey(cv2.absdiff(first, second) ** 2), 1.5)
+def _squared_error(first: Rgb, second: Rgb) -> Plane:
+    return gaussian(grey(cv2.absdiff(first, second) ** 2), 1.5)
 
 
-def _moving(frames: Sequence[Picture]) -> Float[np.ndarray, "frames rows columns"]:
+def _moving(frames: Sequence[Rgb]) -> Float[np.ndarray, "frames rows columns"]:
     """1 where optical flow finds a pixel's move to both the frame before and the one after."""
     flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     shades = [cv2.convertScaleAbs(grey(frame), alpha=255) for frame in frames]
 
     def moves(own: np.ndarray, other: np.ndarray) -> Plane:
-        speed = np.linalg.norm(flow.calc(own, other, None), axis=2)  # type: ignore[call-overload]
-        change = soften(cv2.absdiff(own, other).astype(np.float32), _CHANGE_PX)
-        return shrink(np.minimum(speed, 1) * np.minimum(change / _CHANGE_LEVELS, 1), _PLACE_PX)
+        speed = cv2.magnitude(*cv2.split(flow.calc(own, other, None)))  # type: ignore[call-overload]
+        change = gaussian(cv2.absdiff(own, other).astype(np.float32), _CHANGE_PX)
+        return downsample(np.minimum(speed, 1) * np.minimum(change / _CHANGE_LEVELS, 1), _PLACE_PX)
 
     forwards = [moves(own, other) for own, other in pairwise(shades)]
     backwards = [moves(own, other) for other, own in pairwise(shades)]
     return np.minimum(forwards + backwards[-1:], forwards[:1] + backwards)
 
 
-def _like_the_subject(pictures: np.ndarray, moving: np.ndarray) -> np.ndarray:
+def _foreground_odds(pictures: np.ndarray, moving: np.ndarray) -> np.ndarray:
     """Half the log odds, within ±1, that a colour belongs to what moves and not to its way."""
     bins = (pictures * _BINS).astype(int).clip(0, _BINS - 1) @ [_BINS**2, _BINS, 1]
 
@@ -87,7 +89,7 @@ def _like_the_subject(pictures: np.ndarray, moving: np.ndarray) -> np.ndarray:
     return (np.log(odds) / 2).clip(-1, 1)[bins]
 
 
-def _choose(costs: np.ndarray, pictures: np.ndarray) -> np.ndarray:
+def _alpha_expansion(costs: np.ndarray, pictures: np.ndarray) -> np.ndarray:
     """The frame for each place, by α-expansion (Boykov, Veksler and Zabih, 2001)."""
     count, *shape = costs.shape
     places = np.arange(costs[0].size).reshape(shape)
@@ -96,20 +98,23 @@ def _choose(costs: np.ndarray, pictures: np.ndarray) -> np.ndarray:
     costs, colours = costs.reshape(count, -1), pictures.reshape(count, -1, 3)
     choice = costs.argmin(axis=0)
     for frame in [*range(count)] * _SWEEPS:
-        choice[_better_off(frame, choice, costs, colours, left, right)] = frame
+        choice[_expansion_move(frame, choice, costs, colours, left, right)] = frame
     return choice.reshape(shape).astype(np.int32)
 
 
-def _better_off(
+def _expansion_move(
     frame: int, choice: Choice, costs: Costs, colours: Colours, left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
     """The places that together gain most by changing to `frame`: one side of a minimum cut."""
 
     def seam(first: Choice | int, second: Choice | int) -> np.ndarray:
-        sides = (np.abs(colours[first, side] - colours[second, side]) for side in (left, right))
-        return _SEAM * np.add(*sides).sum(axis=1)
+        sides = (
+            cv2.absdiff(flat.take(first * size + side, 0), flat.take(second * size + side, 0))
+            for side in (left, right)
+        )
+        return np.add(*sides) @ np.full(3, _SEAM, np.float32)
 
-    size = len(choice)
+    size, flat = len(choice), colours.reshape(-1, 3)
     places, source, sink = np.arange(size), size, size + 1
     neither = seam(choice[left], choice[right])
     only_right, only_left = seam(choice[left], frame), seam(frame, choice[right])

@@ -1,71 +1,112 @@
-"""Following a tripod's tremor, and telling it from a camera that moves."""
+"""A camera's own motion, from corners tracked between its frames."""
+
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from jaxtyping import Float
 
 from blur3d.background.lighting import gain
-from blur3d.background.pixels import Picture, Plane, distance, grey, shrink, soften, survey_scale
+from blur3d.background.pixels import (
+    Rgb,
+    gaussian,
+    grey,
+    max_difference,
+    thumbnail,
+    thumbnail_scale,
+)
 
-Shift = Float[np.ndarray, "2 3"]
-"""An affine map from one picture's pixels to another's."""
+Affine = Float[np.ndarray, "2 3"]
+"""A map from one picture's pixels to another's."""
+Points = Float[np.ndarray, "corners 2"]
 
 _CORNERS = 300
 _INLIER_PX = 0.7
 _LEAST_SPREAD = 0.3
 """The share of the picture that agreeing corners must span. Less may be the subject."""
-_UNFELT_PX = 0.1
+_NEGLIGIBLE_PX = 0.1
 _LEAST_AGREEMENT = 0.35
+_CELLS = 6
+"""On each side of the grid over which drift is judged."""
 
 
-def find_shift(reference: Picture, picture: Picture) -> Shift:
-    """How the camera has moved since `reference`. It has not, unless corners all over say so."""
-    scale, none = survey_scale(reference.shape), np.eye(2, 3)
-    before, after = (_contrast(shrink(each, scale)) for each in (reference, picture))
-    corners = cv2.goodFeaturesToTrack(before, _CORNERS, 0.02, max(before.shape) / 40)
-    if corners is None or len(corners) < 8:
-        return none
-    moved, _, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy(), maxLevel=4)
-    start, end = ((points + 0.5) * scale - 0.5 for points in (corners, moved))
-    shift, agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=_INLIER_PX * scale)
-    if shift is None:
-        return none
-    spread = cv2.contourArea(cv2.convexHull(corners[agree[:, 0] > 0])) / before.size
-    if spread < _LEAST_SPREAD or agree.mean() < _LEAST_SPREAD:
-        return none
-    return shift if travel_px(shift, reference.shape) > _UNFELT_PX * scale else none
+def register(reference: Rgb, picture: Rgb) -> Affine:
+    """Fits the camera's motion since `reference`: the identity, unless corners all over agree."""
+    scale, identity = thumbnail_scale(reference.shape), np.eye(2, 3)
+    before = _contrast(reference)
+    if len(corners := _corners(before)) < 8:
+        return identity
+    start, end = (
+        (p + 0.5) * scale - 0.5 for p in (corners, _track(before, _contrast(picture), corners))
+    )
+    affine, inliers = cv2.estimateAffine2D(start, end, ransacReprojThreshold=_INLIER_PX * scale)
+    if affine is None:
+        return identity
+    spread = cv2.contourArea(cv2.convexHull(corners[inliers[:, 0] > 0])) / before.size
+    if spread < _LEAST_SPREAD or inliers.mean() < _LEAST_SPREAD:
+        return identity
+    return affine if displacement_px(affine, reference.shape) > _NEGLIGIBLE_PX * scale else identity
 
 
-def corner_moves(shift: Shift, shape: tuple[int, ...]) -> Float[np.ndarray, "4 2"]:
+def drift_px(frames: Sequence[Rgb]) -> float | None:
+    """The largest displacement from the middle frame that nearly all of the picture shares.
+
+    Each cell of a grid gives the least displacement of the corners that track there and back, so
+    neither a large subject nor a change of light passes for motion. None if too few cells tell.
+    """
+    pictures, drifts = [*map(_contrast, frames)], []
+    reference = pictures.pop(len(frames) // 2)
+    corners = _corners(reference)
+    cells = (corners * _CELLS // reference.shape[::-1]) @ (1, _CELLS)
+    for picture in pictures if len(corners) else ():
+        moved = _track(reference, picture, corners)
+        found = np.linalg.norm(_track(picture, reference, moved) - corners, axis=1) < _INLIER_PX
+        distances = np.linalg.norm(moved - corners, axis=1)
+        least = [distances[found & (cells == cell)].min() for cell in set(cells[found])]
+        if len(least) >= _CELLS**2 / 3:
+            drifts.append(np.quantile(least, 0.2))
+    return float(max(drifts)) * thumbnail_scale(frames[0].shape) if drifts else None
+
+
+def corner_displacements(affine: Affine, shape: tuple[int, ...]) -> Float[np.ndarray, "4 2"]:
     corners = np.array([[x, y, 1] for x in (0, shape[1]) for y in (0, shape[0])])
-    return corners @ (shift - np.eye(2, 3)).T
+    return corners @ (affine - np.eye(2, 3)).T
 
 
-def travel_px(shift: Shift, shape: tuple[int, ...]) -> float:
-    """How far a shift moves the picture's corners, on average."""
-    return float(np.linalg.norm(corner_moves(shift, shape), axis=1).mean())
+def displacement_px(affine: Affine, shape: tuple[int, ...]) -> float:
+    """How far a map moves the picture's corners, on average."""
+    return float(np.linalg.norm(corner_displacements(affine, shape), axis=1).mean())
 
 
-def shifted(picture: Picture, shift: Shift, *, back: bool = False) -> Picture:
-    if np.array_equal(shift, np.eye(2, 3)):
+def warp_affine(picture: Rgb, affine: Affine, *, back: bool = False) -> Rgb:
+    if np.array_equal(affine, np.eye(2, 3)):
         return picture
     flags = cv2.INTER_CUBIC | (cv2.WARP_INVERSE_MAP if back else 0)
     moved = cv2.warpAffine(
-        picture, shift, picture.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
+        picture, affine, picture.shape[1::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
     )
     return np.maximum(moved, picture.min())
 
 
-def same_scene(first: Picture, second: Picture) -> bool:
+def same_scene(first: Rgb, second: Rgb) -> bool:
     """Whether enough of the first's edges lie in the same place in the second, in any light."""
-    first, second = (shrink(each, survey_scale(each.shape)) for each in (first, second))
+    first, second = thumbnail(first), thumbnail(second)
     first = first * gain(first, second)
     edges = cv2.morphologyEx(grey(first), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-    edges, apart = soften(edges, 1.5) + 0.01, soften(distance(first, second), 1.5)
+    edges, apart = gaussian(edges, 1.5) + 0.01, gaussian(max_difference(first, second), 1.5)
     return np.average(apart < edges / 2 + 0.01, weights=edges) > _LEAST_AGREEMENT
 
 
-def _contrast(picture: Picture) -> np.ndarray:
-    """8-bit detail that does not change with the light."""
-    shade: Plane = grey(picture)
-    return cv2.convertScaleAbs(np.minimum(shade / soften(shade, 4), 2), alpha=127)
+def _contrast(picture: Rgb) -> np.ndarray:
+    """A thumbnail's detail in 8 bits, over its local mean, so that the light does not matter."""
+    shade = grey(thumbnail(picture))
+    return cv2.convertScaleAbs(np.minimum(shade / gaussian(shade, 4), 2), alpha=127)
+
+
+def _corners(picture: np.ndarray) -> Points:
+    corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.02, max(picture.shape) / 40)
+    return np.empty((0, 2), np.float32) if corners is None else corners[:, 0]
+
+
+def _track(before: np.ndarray, after: np.ndarray, points: Points) -> Points:
+    return cv2.calcOpticalFlowPyrLK(before, after, points, points.copy(), maxLevel=4)[0]

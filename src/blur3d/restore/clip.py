@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from blur3d.background.pixels import Picture
+from blur3d.background.pixels import Rgb
 from blur3d.io.video import StoredFrame, read_stored
-from blur3d.restore.footage import Footage
-from blur3d.restore.layers.window import Window
-from blur3d.restore.network.passes import HD, Answer, Passes, answer
+from blur3d.restore.layers.window import FrameWindow
+from blur3d.restore.network.passes import HD, PassConfig, Prediction, predict
 from blur3d.restore.network.runtime import Runtime
 from blur3d.restore.observation import Observation
-from blur3d.restore.shots import Exposure
+from blur3d.restore.reader import VideoReader
+from blur3d.restore.shots import DistinctFrame
 
 Value = TypeVar("Value")
 
@@ -25,20 +25,20 @@ class Clip:
 
     def __init__(
         self,
-        footage: Footage,
-        exposures: Sequence[Exposure],
+        reader: VideoReader,
+        exposures: Sequence[DistinctFrame],
         runtime: Runtime | None = None,
         *,
         fast: bool = False,
     ) -> None:
-        self.footage, self.exposures = footage, exposures
+        self.reader, self.exposures = reader, exposures
         self._runtime, self._fast = runtime or Runtime(), fast
-        self._stream, self._next = read_stored(footage.info, []), len(exposures)
+        self._stream, self._next = read_stored(reader.info, []), len(exposures)
         self._stored: dict[int, StoredFrame] = {}
-        self._answers: dict[int, Answer] = {}
+        self._answers: dict[int, Prediction] = {}
         self._observations: dict[tuple[int, int], Observation] = {}
-        self._working: dict[int, Picture] = {}
-        self._tones: dict[int, Picture] = {}
+        self._working: dict[int, Rgb] = {}
+        self._tones: dict[int, Rgb] = {}
 
     def neighbours(self, index: int) -> list[int | None]:
         """The exposures before and after, unless a cut or the clip's end comes between."""
@@ -46,44 +46,46 @@ class Clip:
             other if other in self._in_shot(index, 1) else None for other in (index - 1, index + 1)
         ]
 
-    def tones(self, index: int) -> Picture:
-        return _kept(self._tones, index, 3, lambda: self.footage.tones(self._frame(index)))
+    def tones(self, index: int) -> Rgb:
+        return _kept(self._tones, index, 3, lambda: self.reader.tones(self._frame(index)))
 
-    def answer(self, index: int) -> Answer:
-        def work_out() -> Answer:
+    def predict(self, index: int) -> Prediction:
+        def work_out() -> Prediction:
             before, after = (index if other is None else other for other in self.neighbours(index))
             frames = [self._small(each) for each in (before, index, after)]
-            config = HD if self.footage.is_hd else Passes()
-            return answer(self._runtime, frames, config, fast=self._fast)
+            config = HD if self.reader.is_hd else PassConfig()
+            return predict(self._runtime, frames, config, fast=self._fast)
 
         return _kept(self._answers, index, 3, work_out)
 
-    def observation(self, index: int, plate: Picture) -> Observation:
+    def observation(self, index: int, plate: Rgb) -> Observation:
         def work_out() -> Observation:
             return Observation.of(self.exposures[index].time, self.tones(index), plate)
 
         return _kept(self._observations, (index, id(plate)), 3, work_out)
 
-    def window(self, index: int, plate: Picture) -> Window | None:
+    def window(self, index: int, plate: Rgb) -> FrameWindow | None:
         """With a neighbour on each side, or two on one at the end of a shot."""
         nearest = sorted(self._in_shot(index, REACH), key=lambda other: abs(other - index))[:3]
         seen = {other: self.observation(other, plate) for other in sorted(nearest)}
         own, *others = (seen[other] for other in nearest)
         near = [o for o in others if o.has_plate and abs(o.time - own.time) <= _LONGEST_GAP]
-        return Window.around([own, *sorted(near, key=lambda other: abs(other.time - own.time))])
+        return FrameWindow.around(
+            [own, *sorted(near, key=lambda other: abs(other.time - own.time))]
+        )
 
     def _in_shot(self, index: int, reach: int) -> list[int]:
         around = range(max(index - reach, 0), min(index + reach + 1, len(self.exposures)))
         return [n for n in around if self.exposures[n].shot == self.exposures[index].shot]
 
-    def _small(self, index: int) -> Picture:
-        return _kept(self._working, index, 3, lambda: self.footage.working(self.tones(index)))
+    def _small(self, index: int) -> Rgb:
+        return _kept(self._working, index, 3, lambda: self.reader.working(self.tones(index)))
 
     def _frame(self, index: int) -> StoredFrame:
         if index not in self._stored and not self._next <= index <= self._next + 2 * REACH:
             self._next = max(index - REACH, 0)
             numbers = [each.frames.start for each in self.exposures[self._next :]]
-            self._stream = read_stored(self.footage.info, numbers)
+            self._stream = read_stored(self.reader.info, numbers)
         while index not in self._stored:
             self._stored.pop(self._next, None)
             _kept(self._stored, self._next, 4 * REACH, lambda: next(self._stream))

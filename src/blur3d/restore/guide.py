@@ -6,28 +6,28 @@ from typing import NamedTuple, Protocol
 import cv2
 import numpy as np
 
-from blur3d.background.lighting import relit
+from blur3d.background.lighting import relight
 from blur3d.background.pixels import (
     FLOOR,
-    Picture,
+    Rgb,
     Rgba,
+    gaussian,
     grey,
     over,
     resize,
-    soften,
-    survey_scale,
+    thumbnail_scale,
     to_tone,
 )
-from blur3d.restore.footage import Footage
+from blur3d.restore.reader import VideoReader
 
 _POOL_PX = 5
 _MOST_SHARE = 0.6
 
 
-class Opinion(NamedTuple):
+class GuideLayers(NamedTuple):
     """Upright linear light. It may be smaller than the video."""
 
-    plate: Picture
+    plate: Rgb
     blurred: Rgba
     sharp: Rgba
 
@@ -39,23 +39,23 @@ class Guide(Protocol):
     def folder(self) -> Path:
         """What it reads, which no output may replace."""
 
-    def opinion(self, number: int) -> Opinion | None:
+    def opinion(self, number: int) -> GuideLayers | None:
         """On a frame of the video, if it has one."""
 
 
-def guided(recorded: Picture, restored: Picture, opinion: Opinion, footage: Footage) -> Picture:
+def guided(recorded: Rgb, restored: Rgb, opinion: GuideLayers, reader: VideoReader) -> Rgb:
     """The restored tones, drawn towards the opinion where that explains the recording well.
 
     The two err in different ways, so even a good opinion gets only a share.
     """
-    plate, blurred, sharp = (footage.info.display.to_stored(np.copy(each)) for each in opinion)
+    plate, blurred, sharp = (reader.info.display.to_stored(np.copy(each)) for each in opinion)
     frame, own = (resize(each, plate.shape) for each in (recorded, restored - recorded))
-    plate = relit(to_tone(plate / np.float32(footage.white)), frame) ** 2
+    plate = relight(to_tone(plate / np.float32(reader.white)), frame) ** 2
     for layer in blurred, sharp:
-        layer[..., :3] = layer[..., :3] / footage.white + FLOOR * layer[..., 3:]
-    predicted, pool = over(blurred, plate), _POOL_PX * survey_scale(plate.shape)
+        layer[..., :3] = layer[..., :3] / reader.white + FLOOR * layer[..., 3:]
+    predicted, pool = over(blurred, plate), _POOL_PX * thumbnail_scale(plate.shape)
     change = over(sharp, plate) - predicted
-    energy, left = (soften(grey(each**2), pool) for each in (change, frame - predicted))
+    energy, left = (gaussian(grey(each**2), pool) for each in (change, frame - predicted))
     share = _MOST_SHARE * energy / (energy + left + 1e-7)
     more = share[..., None] * (change - own)
     return restored + cv2.resize(more, restored.shape[1::-1], interpolation=cv2.INTER_CUBIC)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane
+from blur3d.background.pixels import Plane, Rgb
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.restore.clip import Clip
 from blur3d.restore.guide import Guide, guided
@@ -14,7 +14,7 @@ from blur3d.restore.plan import Stretch
 from blur3d.restore.report import FrameReport
 from blur3d.restore.restored import Restored, restored
 from blur3d.restore.slow import Between, matte
-from blur3d.restore.survey import Survey
+from blur3d.restore.span import SpanEstimate
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class Instant:
     step: int
     """Which of that frame's instants it is."""
     time_s: float
-    recording: Picture
-    change: Picture | None
+    recording: Rgb
+    change: Rgb | None
     matte: Plane | None
     report: FrameReport
 
 
 @dataclass(frozen=True)
-class Drawing:
+class OutputOptions:
     """What is asked of each frame."""
 
     slow: int = 1
@@ -40,16 +40,16 @@ class Drawing:
 
 
 def instants(
-    clip: Clip, stretch: Stretch, survey: Survey, drawing: Drawing, last: int
+    clip: Clip, stretch: Stretch, survey: SpanEstimate, options: OutputOptions, last: int
 ) -> Iterator[Instant]:
     """`last` is the result's last frame, which no instant follows."""
-    info, exposures, slow = clip.footage.info, clip.exposures, drawing.slow
+    info, exposures, slow = clip.reader.info, clip.exposures, options.slow
     sources, later = read_stored(info, stretch.frames), None
 
     def result(index: int) -> Restored:
-        own = restored(clip, index, survey, layered=drawing.mattes or slow > 1)
-        if drawing.guide and (opinion := drawing.guide.opinion(exposures[index].frames.start)):
-            own.change = guided(own.recording, own.tones, opinion, clip.footage) - own.recording
+        own = restored(clip, index, survey, layered=options.mattes or slow > 1)
+        if options.guide and (opinion := options.guide.opinion(exposures[index].frames.start)):
+            own.change = guided(own.recording, own.tones, opinion, clip.reader) - own.recording
         return own
 
     for index, exposure in enumerate(exposures):
@@ -63,7 +63,7 @@ def instants(
             source, report = next(sources), _report(clip, index, number, own, survey)
             for step in range(slow if number < last else 1):
                 time = float(np.interp(number + step / slow, *_clock(clip, number, number + 1)))
-                change, opacity = own.change, matte(own) if drawing.mattes else None
+                change, opacity = own.change, matte(own) if options.mattes else None
                 if between and (step or number > exposure.frames.start):
                     _, (start, end) = _clock(clip, exposure.frames.start, exposure.frames.stop)
                     tones, opacity = between.at(float((time - start) / (end - start)))
@@ -72,10 +72,12 @@ def instants(
 
 
 def _clock(clip: Clip, *numbers: int) -> tuple[tuple[int, ...], np.ndarray]:
-    return numbers, clip.footage.info.times.take(numbers, mode="clip")
+    return numbers, clip.reader.info.times.take(numbers, mode="clip")
 
 
-def _report(clip: Clip, index: int, number: int, own: Restored, survey: Survey) -> FrameReport:
+def _report(
+    clip: Clip, index: int, number: int, own: Restored, survey: SpanEstimate
+) -> FrameReport:
     exposure, has_plate = clip.exposures[index], own.plate is not None
     repeat, cut = number > exposure.frames.start, index > 0 and clip.neighbours(index)[0] is None
     return FrameReport(

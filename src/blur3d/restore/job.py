@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from blur3d.background.pixels import Picture
+from blur3d.background.pixels import Rgb
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io import images
@@ -19,13 +19,13 @@ from blur3d.io.files import sha256, write_bytes, write_json
 from blur3d.io.video import write_part
 from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
-from blur3d.restore.footage import Footage
-from blur3d.restore.instants import Drawing, Instant, instants
+from blur3d.restore.instants import Instant, OutputOptions, instants
 from blur3d.restore.network.runtime import Runtime
 from blur3d.restore.plan import Span, Stretch
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.report import FrameReport
 from blur3d.restore.shots import Scan, scan
-from blur3d.restore.survey import Survey, survey
+from blur3d.restore.span import SpanEstimate, estimate_span
 
 PART, FRAMES, MATTES, _NOTE = "part.nut", "frames", "mattes", "note.json"
 _TALLY = "tally"
@@ -33,15 +33,15 @@ _TALLY = "tally"
 
 
 @dataclass(frozen=True)
-class Job:
+class RestoreJob:
     """All that a worker needs. Its paths are absolute."""
 
-    footage: Footage
+    reader: VideoReader
     frames: range
     work: Path
     video: Path | None
     """The name that the result will have, or None for pictures."""
-    drawing: Drawing
+    options: OutputOptions
     runtime: Runtime
     fast: bool
     background: Path | None
@@ -53,17 +53,17 @@ class Job:
         path = self._path(f"block-{block.start}.json")
         with suppress(OSError, ValueError, TypeError):
             return Scan(**json.loads(path.read_bytes()))
-        write_json(path, asdict(found := scan(self.footage, block, follow=not self.fast)))
+        write_json(path, asdict(found := scan(self.reader, block, follow=not self.fast)))
         return found
 
-    def surveyed(self, span: Span, threads: int = 1) -> Survey:
+    def surveyed(self, span: Span, threads: int = 1) -> SpanEstimate:
         if not span:
-            return Survey()
+            return SpanEstimate()
         path = self._path(f"span-{span[0].frames.start}.npz")
         with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
-            return Survey(**{k: v if v.ndim else v.item() for k, v in stored.items()})
-        background = read_background(self.background, self.footage) if self.background else None
-        found, content = survey(self.footage, span, background, threads), BytesIO()
+            return SpanEstimate(**{k: v if v.ndim else v.item() for k, v in stored.items()})
+        background = read_background(self.background, self.reader) if self.background else None
+        found, content = estimate_span(self.reader, span, background, threads), BytesIO()
         np.savez(content, **{k: v for k, v in vars(found).items() if v is not None})
         write_bytes(path, content.getbuffer())
         return found
@@ -86,9 +86,7 @@ class Job:
         drawn = self._drawn(stretch, threads, rows)
         if self.video:
             changes = ((each.frame, self._coded_change(each), each.time_s) for each in drawn)
-            write_part(
-                folder / PART, self.footage.info, changes, self.video, slow=self.drawing.slow
-            )
+            write_part(folder / PART, self.reader.info, changes, self.video, slow=self.options.slow)
         else:
             for each in drawn:
                 images.write_image(
@@ -106,10 +104,10 @@ class Job:
     def _drawn(self, stretch: Stretch, threads: int, rows: list[FrameReport]) -> Iterator[Instant]:
         """Also writes the mattes, and adds to the rows."""
         runtime, found = replace(self.runtime, threads=threads), self.surveyed(stretch.span)
-        clip = Clip(self.footage, stretch.exposures, runtime, fast=self.fast)
-        for each in instants(clip, stretch, found, self.drawing, self.frames[-1]):
-            if self.drawing.mattes and each.matte is not None:
-                opacity = np.rint(255 * self.footage.info.display.to_shown(each.matte))
+        clip = Clip(self.reader, stretch.exposures, runtime, fast=self.fast)
+        for each in instants(clip, stretch, found, self.options, self.frames[-1]):
+            if self.options.mattes and each.matte is not None:
+                opacity = np.rint(255 * self.reader.info.display.to_shown(each.matte))
                 images.write_image(
                     self.folder(stretch) / MATTES / self._name(each), opacity.astype(np.uint8)
                 )
@@ -125,7 +123,7 @@ class Job:
 
     def _name(self, instant: Instant) -> str:
         """A folder's frames keep their names."""
-        info, number, slow = self.footage.info, instant.frame.number, self.drawing.slow
+        info, number, slow = self.reader.info, instant.frame.number, self.options.slow
         if info.pictures and slow == 1:
             return f"{info.pictures[number].stem}.png"
         digits = max(len(str((info.frame_count - 1) * slow)), 3)
@@ -133,21 +131,21 @@ class Job:
 
     def _like(self, instant: Instant) -> images.Picture | None:
         """A folder's colour frames keep their profile and EXIF, less the location."""
-        info = self.footage.info
+        info = self.reader.info
         if not info.pictures or info.coding.model == "gray":
             return None
         return replace(images.read_image(info.pictures[instant.frame.number]), extra_band=False)
 
-    def _coded_change(self, instant: Instant) -> Picture | None:
+    def _coded_change(self, instant: Instant) -> Rgb | None:
         if instant.change is None:
             return None
-        return self.footage.coded_change(instant.recording, instant.change)
+        return self.reader.coded_change(instant.recording, instant.change)
 
     def _pixels(self, instant: Instant) -> np.ndarray:
         """Upright sRGB, with 16 bits if the video has more than 8."""
-        info, tones = self.footage.info, self.footage.tones(instant.frame)
+        info, tones = self.reader.info, self.reader.tones(instant.frame)
         tones += 0 if instant.change is None else instant.change
-        light = info.coding.in_srgb_primaries(self.footage.light(tones))
+        light = info.coding.in_srgb_primaries(self.reader.light(tones))
         kind = np.uint16 if info.coding.bit_depth > 8 else np.uint8
         return info.display.to_shown(
             np.rint(SRGB.from_linear(light) * np.iinfo(kind).max).astype(kind)

@@ -6,14 +6,14 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from blur3d.background.lighting import relit
-from blur3d.background.pixels import Picture, Plane, distance, shrink, soften, survey_scale
-from blur3d.background.registration import find_shift, same_scene, shifted
+from blur3d.background.foreground import align_plate, soft_mask
+from blur3d.background.pixels import (
+    Plane,
+    Rgb,
+    downsample,
+    thumbnail_scale,
+)
 
-_FAINT_TONE, _NOISES = 0.026, 3
-"""A pixel is the plate's if within this tone of it, or so many times the usual difference."""
-_CLEAR_TONE = 0.08
-"""This much further away, it is the subject's."""
 _SPECK_PX = 8
 
 
@@ -23,24 +23,17 @@ class Observation:
 
     time: float
     """In usual frame intervals."""
-    tones: Picture
-    plate: Picture
+    tones: Rgb
+    plate: Rgb
     moving: Plane
     """0 where the frame is the plate within its noise, and 1 where it clearly is not."""
 
     @classmethod
-    def of(cls, time: float, tones: Picture, plate: Picture) -> "Observation":
-        plate = relit(shifted(plate, find_shift(plate, tones)), tones)
-        if not same_scene(plate, tones):
-            return cls.alone(time, tones)
-        apart = soften(distance(tones, plate), 1.2)
-        faint = max(_FAINT_TONE, _NOISES * float(np.median(apart[::4, ::4])))
-        return cls(time, tones, plate, ((apart - faint) / _CLEAR_TONE).clip(0, 1))
-
-    @classmethod
-    def alone(cls, time: float, tones: Picture) -> "Observation":
-        """A frame that has no plate stands for its own, and so stays as it is."""
-        return cls(time, tones, tones, np.zeros_like(tones[..., 0]))
+    def of(cls, time: float, tones: Rgb, plate: Rgb) -> "Observation":
+        """A frame of another scene is its own plate, and so stays as it is."""
+        if (aligned := align_plate(plate, tones)) is None:
+            return cls(time, tones, tones, np.zeros_like(tones[..., 0]))
+        return cls(time, tones, aligned, soft_mask(tones, aligned))
 
     @property
     def has_plate(self) -> bool:
@@ -51,10 +44,10 @@ class Observation:
         """1 where something moves, without specks."""
         mask = (self.moving > 1 / 8).astype(np.uint8)
         _, labels, sizes, _ = cv2.connectedComponentsWithStats(mask)
-        large = sizes[:, cv2.CC_STAT_AREA] >= _SPECK_PX * survey_scale(mask.shape)
+        large = sizes[:, cv2.CC_STAT_AREA] >= _SPECK_PX * thumbnail_scale(mask.shape)
         large[0] = False
         return large.astype(np.uint8).take(np.asarray(labels, np.int32))
 
     def shrunk(self, factor: int) -> "Observation":
         pictures = self.tones, self.plate, self.moving
-        return Observation(self.time, *(shrink(picture, factor) for picture in pictures))
+        return Observation(self.time, *(downsample(picture, factor) for picture in pictures))

@@ -9,7 +9,7 @@ import numpy as np
 from blur3d.errors import Blur3dError
 from blur3d.io.video import VideoInfo
 from blur3d.restore.clip import REACH
-from blur3d.restore.shots import MOST_COPIES, Exposure, Scan, exposures
+from blur3d.restore.shots import MOST_COPIES, DistinctFrame, Scan, exposures
 
 BLOCK_FRAMES = 240
 STRETCH_EXPOSURES = 12, 30
@@ -19,14 +19,14 @@ _STRETCHES = 8
 _HALO = REACH + 1
 """Slow motion also needs the result of the next exposure."""
 
-Span = tuple[Exposure, ...]
+Span = tuple[DistinctFrame, ...]
 
 
 @dataclass(frozen=True)
 class Stretch:
     frames: range
     """Those whose results it gives."""
-    exposures: tuple[Exposure, ...]
+    exposures: tuple[DistinctFrame, ...]
     """Theirs, and those around them."""
     span: Span
     """All that share its plate. It is empty if the camera moves."""

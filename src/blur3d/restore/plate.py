@@ -1,30 +1,31 @@
 """The plate: the empty scene, pieced together from frames that each show a part of it."""
 
-import cv2
 import numpy as np
 
 from blur3d.background.lighting import gain
-from blur3d.background.montage import plate_weights
-from blur3d.background.pixels import Picture, resize, shrink, survey_scale
-from blur3d.background.registration import find_shift, same_scene, shifted, travel_px
-from blur3d.restore.footage import Footage
+from blur3d.background.pixels import Rgb, downsample, thumbnail_scale
+from blur3d.background.plate import blend, plate_weights, stratified_sample
+from blur3d.background.registration import displacement_px, register, same_scene, warp_affine
+from blur3d.restore.reader import VideoReader
 
-_SAMPLES, _FAR_SAMPLES = 24, 8
-"""Frames of the span, and of the rest of the clip, where the subject may have stepped aside."""
+_FAR_SAMPLES = 8
+"""Frames from the rest of the clip, where the subject may have stepped aside."""
 TREMOR = 0.006
 """Of the diagonal. A camera that is further from its usual place in a third of a span moves."""
 
 
-def clean_plate(footage: Footage, span: range) -> Picture | None:
+def clean_plate(reader: VideoReader, span: range) -> Rgb | None:
     """The plate as the span's middle frame would show it, or None if the camera moves."""
-    near = set(scattered(span, _SAMPLES))
-    far = {n for n in scattered(range(footage.info.frame_count), _FAR_SAMPLES) if n not in span}
-    (reference,) = footage.read([span[len(span) // 2]])
-    numbers, scale = sorted(near | far), survey_scale(reference.shape)
-    first, shifts, gains, samples = shrink(reference, scale), {}, [], []
-    for number, tones in zip(numbers, footage.read(numbers), strict=True):
-        shift = find_shift(reference, tones)
-        small = shrink(shifted(tones, shift, back=True), scale)
+    near = set(stratified_sample(span))
+    far = {
+        n for n in stratified_sample(range(reader.info.frame_count), _FAR_SAMPLES) if n not in span
+    }
+    (reference,) = reader.read([span[len(span) // 2]])
+    numbers, scale = sorted(near | far), thumbnail_scale(reference.shape)
+    first, shifts, gains, samples = downsample(reference, scale), {}, [], []
+    for number, tones in zip(numbers, reader.read(numbers), strict=True):
+        shift = register(reference, tones)
+        small = downsample(warp_affine(tones, shift, back=True), scale)
         if same_scene(first, small):
             shifts[number] = shift
             gains.append(gain(first, small))
@@ -33,18 +34,9 @@ def clean_plate(footage: Footage, span: range) -> Picture | None:
     if 2 * len(own) <= len(near):
         return None
     usual = np.median(own, axis=0) - np.eye(2, 3)
-    travels = [travel_px(shift - usual, reference.shape) for shift in own]
+    travels = [displacement_px(shift - usual, reference.shape) for shift in own]
     if np.quantile(travels, 2 / 3) > TREMOR * np.hypot(*reference.shape[:2]):
         return None
-    plate, weights = np.zeros_like(reference), plate_weights(samples)
-    frames = zip(footage.read(list(shifts)), shifts.values(), gains, weights, strict=True)
-    for tones, shift, brighter, weight in frames:
-        share = resize(weight[..., None] / brighter, plate.shape)
-        cv2.accumulateProduct(share, shifted(tones, shift, back=True), plate)
-    return plate
-
-
-def scattered(frames: range, most: int) -> list[int]:
-    """One frame of each of `most` runs. Even steps could catch every stride in the same pose."""
-    rng = np.random.default_rng(0)
-    return [int(rng.choice(run)) for run in np.array_split(frames, min(most, len(frames)))]
+    frames = zip(reader.read(list(shifts)), shifts.values(), gains, strict=True)
+    aligned = (warp_affine(tones, shift, back=True) / brighter for tones, shift, brighter in frames)
+    return blend(aligned, plate_weights(samples))

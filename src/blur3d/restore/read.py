@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32
 
-from blur3d.background.pixels import Picture, Plane
+from blur3d.background.pixels import Plane, Rgb
 from blur3d.restore import plan
 from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
-from blur3d.restore.footage import Footage
 from blur3d.restore.layers.motion import VELOCITY
 from blur3d.restore.network.runtime import Runtime
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.restored import Restored, restored
 from blur3d.restore.shots import scan
 from blur3d.restore.slow import matte
-from blur3d.restore.survey import Survey, no_plate, survey
+from blur3d.restore.span import SpanEstimate, estimate_span, no_plate
 from blur3d.threads import cores
 
 
@@ -33,15 +33,15 @@ class Layers:
     time_s: float
     exposure_s: float
     """0 where no blur shows."""
-    plate: Picture
+    plate: Rgb
     """The empty scene as it stood and was lit in this frame."""
-    colour: Picture
+    colour: Rgb
     matte: Plane
     velocity: Float32[np.ndarray, "height width 2"]
     """The layer's (x, y) in pixels a second. It and `colour` mean nothing where the matte is 0."""
     trust: Plane
     """From 0 to 1, the layer's share in the change. The rest is the network's."""
-    sharp: Picture
+    sharp: Rgb
     """What `restore` writes."""
     has_plate: bool = True
     """False where the camera moves. The plate is then the sharp frame, and the matte is 0."""
@@ -51,35 +51,35 @@ def read_layers(
     video: Path | str, frames: slice = slice(None), *, background: Path | str | None = None
 ) -> Iterator[Layers]:
     """The layers of a fixed camera's video, one frame at a time. `frames` is a part of it."""
-    footage = Footage.open(Path(video), upright=True)
-    info, path = footage.info, None if background is None else Path(background)
+    reader = VideoReader.open(Path(video), upright=True)
+    info, path = reader.info, None if background is None else Path(background)
     if (frames.step or 1) > 0 and not range(info.frame_count)[frames]:
         return
-    given, wanted = read_background(path, footage) if path else None, plan.selected(info, frames)
-    scans = [scan(footage, block) for block in plan.blocks(info, wanted)]
+    given, wanted = read_background(path, reader) if path else None, plan.selected(info, frames)
+    scans = [scan(reader, block) for block in plan.blocks(info, wanted)]
     stretches = plan.stretches(info, wanted, scans)
 
     @lru_cache(1)
-    def surveyed(span: plan.Span) -> Survey:
-        return survey(footage, span, given, cores()) if span else Survey()
+    def surveyed(span: plan.Span) -> SpanEstimate:
+        return estimate_span(reader, span, given, cores()) if span else SpanEstimate()
 
     surveys = (surveyed(stretch.span) for stretch in stretches)
     if not any(each.from_background if path else each.plate is not None for each in surveys):
-        raise no_plate(footage, path)
+        raise no_plate(reader, path)
     for stretch in stretches:
         clip, found = (
-            Clip(footage, stretch.exposures, Runtime(threads=cores())),
+            Clip(reader, stretch.exposures, Runtime(threads=cores())),
             surveyed(stretch.span),
         )
         for index, exposure in enumerate(stretch.exposures):
             if numbers := [n for n in exposure.frames if n in stretch.frames and n in wanted]:
                 result = restored(clip, index, found, layered=True)
-                yield from (_layers(result, footage, number, found) for number in numbers)
+                yield from (_layers(result, reader, number, found) for number in numbers)
 
 
-def _layers(result: Restored, footage: Footage, number: int, found: Survey) -> Layers:
-    def light(tones: Picture) -> Picture:
-        return footage.light(tones).clip(min=0)
+def _layers(result: Restored, reader: VideoReader, number: int, found: SpanEstimate) -> Layers:
+    def light(tones: Rgb) -> Rgb:
+        return reader.light(tones).clip(min=0)
 
     sharp, level = result.tones, result.level
     colour, velocity, trust = (np.zeros_like(p) for p in (sharp, sharp[..., :2], sharp[..., 0]))
@@ -90,7 +90,7 @@ def _layers(result: Restored, footage: Footage, number: int, found: Survey) -> L
         trust = trust if result.trust is None else level.window.pasted(result.trust)
     return Layers(
         number=number,
-        time_s=float(footage.info.times[number]),
+        time_s=float(reader.info.times[number]),
         exposure_s=found.exposure_s,
         plate=light(sharp if result.plate is None else result.plate),
         colour=light(colour),

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, grey, length, resample, resize, soften
-from blur3d.restore.check import Evidence, checked, evidence
+from blur3d.background.pixels import Plane, Rgb, gaussian, grey, magnitude, resample, resize
 from blur3d.restore.clip import Clip
+from blur3d.restore.consistency import Consistency, gated_change, measure_consistency
 from blur3d.restore.layers import join
-from blur3d.restore.layers.fit import Fitting, fit, refined
+from blur3d.restore.layers.fit import LayerConfig, fit, refine
 from blur3d.restore.layers.level import Level
-from blur3d.restore.network.passes import Answer, Flow, Passes, is_seen
+from blur3d.restore.network.passes import Flow, PassConfig, Prediction, is_visible
 from blur3d.restore.shares import share
-from blur3d.restore.survey import Survey
+from blur3d.restore.span import SpanEstimate
 
 _STREAKED_TONE, _MOSTLY = 0.025, 0.6
 """A frame stays blurred if its change is this plain, and most of it lies on what was lost."""
@@ -23,59 +23,59 @@ _STREAKED_TONE, _MOSTLY = 0.025, 0.6
 class Restored:
     """Whatever both the network and the layer miss stays as it was filmed."""
 
-    recording: Picture
+    recording: Rgb
     flow: Flow
     """The network's, at its own size."""
-    change: Picture | None = None
+    change: Rgb | None = None
     """None if the frame stays as recorded."""
     streak_px: float = 0.0
     """How long the longest restored streaks were."""
     blurred: bool = False
     """Whether most of its blur stays."""
-    plate: Picture | None = None
+    plate: Rgb | None = None
     """As it stood and was lit. None if the camera moves."""
     level: Level | None = None
     trust: Plane | None = None
     """The layer's share in the change, over its window."""
 
     @property
-    def tones(self) -> Picture:
+    def tones(self) -> Rgb:
         return self.recording if self.change is None else self.recording + self.change
 
 
-def restored(clip: Clip, index: int, survey: Survey, *, layered: bool = False) -> Restored:
+def restored(clip: Clip, index: int, survey: SpanEstimate, *, layered: bool = False) -> Restored:
     """With `layered`, a layer is fitted even if it will change nothing, as mattes need."""
     answer, found = judged(clip, index)
     result, lost = Restored(clip.tones(index), answer.flow), np.zeros((1, 1), np.float32)
     if found:
-        change, lost = checked(answer, found), found.lost
-        if is_seen(power := soften(grey(change**2), 2), Passes.sharp):
+        change, lost = gated_change(answer, found), found.lost
+        if is_visible(power := gaussian(grey(change**2), 2), PassConfig.sharp):
             result.change = resample(change, result.recording.shape)
             result.streak_px = _network_streak_px(answer, power) * len(result.change) / len(change)
-    plate, brightest = survey.plate, clip.footage.brightest
+    plate, brightest = survey.plate, clip.reader.brightest
     if plate is not None and (frame := clip.observation(index, plate)).has_plate:
         result.plate, blurred = frame.plate, survey.shutter and result.change is not None
         if (blurred or layered) and (window := clip.window(index, plate)):
-            level = fit(window, survey.shutter, brightest, Fitting())
-            result.level = refined(level, window.finest, brightest, Fitting())
+            level = fit(window, survey.shutter, brightest, LayerConfig())
+            result.level = refine(level, window.finest, brightest, LayerConfig())
             if blurred and found:
                 lost = lost * (1 - _join(result, level, found))
-    if found and is_seen(found.power, _STREAKED_TONE):
+    if found and is_visible(found.power, _STREAKED_TONE):
         result.blurred = bool(np.average(lost, weights=found.power) > _MOSTLY)
     return result
 
 
-def judged(clip: Clip, index: int) -> tuple[Answer, Evidence | None]:
+def judged(clip: Clip, index: int) -> tuple[Prediction, Consistency | None]:
     """The network's answer, and what bears on it unless it finds the frame sharp or still."""
     indices = clip.neighbours(index)
     indices.insert(1, index)
     before, answer, after = (None if each is None else clip.answer(each) for each in indices)
     assert answer
-    changed = is_seen(soften(grey(answer.change**2), 2), Passes.sharp)
-    return answer, evidence(answer, before, after) if changed else None
+    changed = is_visible(gaussian(grey(answer.change**2), 2), PassConfig.sharp)
+    return answer, measure_consistency(answer, before, after) if changed else None
 
 
-def _join(result: Restored, level: Level, found: Evidence) -> Plane:
+def _join(result: Restored, level: Level, found: Consistency) -> Plane:
     """Gives the layer its share of the change, and returns that in the network's cells."""
     assert result.level
     assert result.change is not None
@@ -90,12 +90,12 @@ def _join(result: Restored, level: Level, found: Evidence) -> Plane:
     return resize(window.pasted(trust), found.power.shape)
 
 
-def _network_streak_px(answer: Answer, power: Plane) -> float:
-    flow = answer.flow[power > Passes.sharp**2]
-    return float(np.percentile(length(flow[:, 6:] - flow[:, 4:6]), 99))
+def _network_streak_px(answer: Prediction, power: Plane) -> float:
+    flow = answer.flow[power > PassConfig.sharp**2]
+    return float(np.percentile(magnitude(flow[:, 6:] - flow[:, 4:6]), 99))
 
 
 def _layer_streak_px(level: Level, trust: Plane) -> float:
     trusted = resize(trust, level.shape) * level.state[..., 3] > 0.2
-    speeds = length(level.motion.velocity(level.shape))[trusted]
+    speeds = magnitude(level.motion.velocity(level.shape))[trusted]
     return float(np.percentile(speeds, 99)) * level.scale * level.shutter if len(speeds) else 0.0

@@ -17,15 +17,15 @@ from blur3d.pool import Pool, open_pool
 from blur3d.progress import progress
 from blur3d.restore import plan
 from blur3d.restore.compare import check_name, write_comparison
-from blur3d.restore.footage import Footage
 from blur3d.restore.guide import Guide
-from blur3d.restore.instants import Drawing
-from blur3d.restore.job import FRAMES, MATTES, PART, Job
+from blur3d.restore.instants import OutputOptions
+from blur3d.restore.job import FRAMES, MATTES, PART, RestoreJob
 from blur3d.restore.network import WEIGHTS
 from blur3d.restore.network.runtime import Device, Runtime
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.report import FrameReport, Report
 from blur3d.restore.report import table as report_table
-from blur3d.restore.survey import no_plate
+from blur3d.restore.span import no_plate
 from blur3d.threads import cores
 
 MOST_SLOW = 100
@@ -74,10 +74,10 @@ def restore(
     """
     output, empty = Path(output), None if background is None else Path(background).absolute()
     own_weights = None if weights is None else Path(weights).absolute()
-    runtime, drawing = Runtime(own_weights, device), Drawing(slow, bool(mattes), guide)
-    _check_options(drawing, fast, frames, empty, compare, table)
-    footage, as_video = Footage.open(Path(video), fps), is_video_name(output)
-    info, wanted = footage.info, plan.selected(footage.info, frames)
+    runtime, options = Runtime(own_weights, device), OutputOptions(slow, bool(mattes), guide)
+    _check_options(options, fast, frames, empty, compare, table)
+    reader, as_video = VideoReader.open(Path(video), fps), is_video_name(output)
+    info, wanted = reader.info, plan.selected(reader.info, frames)
     if as_video:
         check_writable(info, output)
     names = "|".join([Folder.names, *(re.escape(f"{file.stem}.png") for file in info.pictures)])
@@ -86,7 +86,7 @@ def restore(
     outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
     inputs = [*info.files, *filter(None, (empty, among, own_weights))]
     inputs += [guide.folder] if guide else []
-    settings = "restore", info.content, repr((wanted, drawing, fast)), empty, own_weights or WEIGHTS
+    settings = "restore", info.content, repr((wanted, options, fast)), empty, own_weights or WEIGHTS
     with (
         guard(*outputs.values(), inputs=inputs, job=settings, overwrite=overwrite) as writing,
         nullcontext(pool) if pool else open_pool() as pool,
@@ -94,7 +94,7 @@ def restore(
         if writing.done:
             return Report(len(wanted), done_before=True)
         name = output if as_video else None
-        job = Job(footage, wanted, writing.work, name, drawing, runtime, fast, empty)
+        job = RestoreJob(reader, wanted, writing.work, name, options, runtime, fast, empty)
         drafts = dict(zip(outputs, writing.drafts, strict=True))
         report = _run(job, drafts, pool, show)
         if compare:
@@ -114,18 +114,18 @@ def is_video_name(output: Path) -> bool:
 
 
 def _check_options(
-    drawing: Drawing,
+    options: OutputOptions,
     fast: bool,
     frames: slice,
     background: Path | None,
     compare: Path | str | None,
     table: Path | str | None,
 ) -> None:
-    if not 1 <= drawing.slow <= MOST_SLOW:
-        raise Blur3dError(f"--slow is from 1 to {MOST_SLOW}, not {drawing.slow}")
+    if not 1 <= options.slow <= MOST_SLOW:
+        raise Blur3dError(f"--slow is from 1 to {MOST_SLOW}, not {options.slow}")
     if frames.step not in (None, 1):
         raise Blur3dError("--frames is START:STOP here, with no step")
-    if fast and (drawing.mattes or background):
+    if fast and (options.mattes or background):
         raise Blur3dError("--mattes and --background need the layers; leave --fast out")
     if background and not background.is_file():
         raise Blur3dError(f"the background {background} is no file; name a picture or a clip")
@@ -135,7 +135,7 @@ def _check_options(
         check_name(Path(compare))
 
 
-def _run(job: Job, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
+def _run(job: RestoreJob, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
     try:
         stretches = _planned(job, pool, show)
     except Blur3dError:
@@ -144,18 +144,18 @@ def _run(job: Job, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
     rows = _restored(job, stretches, pool, show)
     folders = [job.folder(stretch) for stretch in stretches]
     remarks = _assemble(job, folders, drafts, any(row.change for row in rows))
-    if job.drawing.mattes and (black := sum(not row.has_plate for row in rows)):
+    if job.options.mattes and (black := sum(not row.has_plate for row in rows)):
         remarks.append(f"the camera moves in {black}, whose mattes are black")
     return Report.of(rows, remarks)
 
 
-def _planned(job: Job, pool: Pool, show: bool) -> list[plan.Stretch]:
+def _planned(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
     """Scans and surveys the clip, and refuses what cannot be done."""
-    info = job.footage.info
+    info = job.reader.info
 
     def done(title: str, work: Callable[[Any], Any], pieces: Sequence[Sized]) -> Iterator[Any]:
         with progress(f"{title} {info.path.name}", sum(map(len, pieces)), show=show) as advance:
-            for piece, future in pool.in_order(work, pieces, job.footage.bytes_at_work):
+            for piece, future in pool.in_order(work, pieces, job.reader.bytes_at_work):
                 yield future.result()
                 advance(len(piece))
 
@@ -164,17 +164,19 @@ def _planned(job: Job, pool: Pool, show: bool) -> list[plan.Stretch]:
     stretches = plan.stretches(info, job.frames, scans)
     spans = list({each.span[0]: each.span for each in stretches if each.span}.values())
     plates = list(done("Surveying", partial(job.has_plate, threads=_spare(pool, spans)), spans))
-    if (job.background or job.drawing.mattes) and not any(plates):
-        raise no_plate(job.footage, job.background)
+    if (job.background or job.options.mattes) and not any(plates):
+        raise no_plate(job.reader, job.background)
     return stretches
 
 
-def _restored(job: Job, stretches: list[plan.Stretch], pool: Pool, show: bool) -> list[FrameReport]:
+def _restored(
+    job: RestoreJob, stretches: list[plan.Stretch], pool: Pool, show: bool
+) -> list[FrameReport]:
     rows: list[FrameReport] = []
     work, shown = partial(job.restore, threads=_spare(pool, stretches)), 0
-    with progress(f"Restoring {job.footage.info.path.name}", len(job.frames), show=show) as advance:
+    with progress(f"Restoring {job.reader.info.path.name}", len(job.frames), show=show) as advance:
         for index, (_, future) in enumerate(
-            pool.in_order(work, stretches, job.footage.bytes_at_work)
+            pool.in_order(work, stretches, job.reader.bytes_at_work)
         ):
             while not future.done():
                 wait([future], timeout=1)
@@ -191,9 +193,11 @@ def _spare(pool: Pool, pieces: Sized) -> int:
     return min(max(pool.capacity() // max(len(pieces), 1), 1), cores())
 
 
-def _assemble(job: Job, folders: list[Path], drafts: dict[str, Path], changed: bool) -> list[str]:
+def _assemble(
+    job: RestoreJob, folders: list[Path], drafts: dict[str, Path], changed: bool
+) -> list[str]:
     """Returns what the closing line says of it."""
-    info, slow, copied = job.footage.info, job.drawing.slow, False
+    info, slow, copied = job.reader.info, job.options.slow, False
     frames = None if len(job.frames) == info.frame_count else job.frames
     if job.video and (changed or slow > 1):
         join_parts(drafts[FRAMES], info, [f / PART for f in folders], slow=slow, frames=frames)

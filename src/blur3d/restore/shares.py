@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from blur3d.background.pixels import Plane, shrink, soften
+from blur3d.background.pixels import Plane, downsample, gaussian
 
 Cues = dict[str, Plane]
 
@@ -27,4 +27,4 @@ def share(name: str, cues: Cues) -> Plane:
 
 def pooled(plane: Plane, cells: float) -> Plane:
     """The mean over about this many cells around each. It is never 0, so that it can divide."""
-    return soften(shrink(plane, CELL_PX), cells) + np.float32(1e-10)
+    return gaussian(downsample(plane, CELL_PX), cells) + np.float32(1e-10)

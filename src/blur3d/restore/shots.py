@@ -8,10 +8,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, distance, resize, soften
-from blur3d.background.registration import corner_moves, find_shift, same_scene, shifted
-from blur3d.restore.footage import Footage
+from blur3d.background.pixels import Rgb, gaussian, max_difference, resize
+from blur3d.background.registration import corner_displacements, register, same_scene, warp_affine
 from blur3d.restore.plate import TREMOR
+from blur3d.restore.reader import VideoReader
 
 MOST_COPIES = 8
 """Of one picture in a row. Pairs of frames are also compared with this many pairs on each side."""
@@ -34,7 +34,7 @@ class Scan:
     """The start and stop of each run of frames in which the camera may stand still."""
 
 
-class Exposure(NamedTuple):
+class DistinctFrame(NamedTuple):
     frames: range
     """All that show it."""
     time: float
@@ -51,11 +51,11 @@ class _Pair(NamedTuple):
     """The camera's, at the picture's corners, as a share of the diagonal. NaN if it is lost."""
 
 
-def scan(footage: Footage, block: range, *, follow: bool = True) -> Scan:
+def scan(reader: VideoReader, block: range, *, follow: bool = True) -> Scan:
     """Without `follow` the camera is not followed, and no run is steady."""
-    count = footage.info.frame_count
+    count = reader.info.frame_count
     seen = range(max(block.start - MOST_COPIES, 0), min(block.stop + MOST_COPIES, count))
-    found = (_pair(*both, follow) for both in pairwise(footage.thumbnails(seen)))
+    found = (_pair(*both, follow) for both in pairwise(reader.thumbnails(seen)))
     pairs = dict(zip(seen[1:], found, strict=True))
     repeats = _repeats(pairs)
     fresh = {number: pair for number, pair in pairs.items() if number not in repeats}
@@ -70,7 +70,7 @@ def scan(footage: Footage, block: range, *, follow: bool = True) -> Scan:
     return Scan(sorted(repeats.intersection(block)), cuts, steady)
 
 
-def exposures(frames: range, times: np.ndarray, scans: Sequence[Scan]) -> list[Exposure]:
+def exposures(frames: range, times: np.ndarray, scans: Sequence[Scan]) -> list[DistinctFrame]:
     """The distinct pictures among scanned frames. `times` are in frame intervals.
 
     Repeats take no time: they were put in to fill a higher rate, between evenly spaced exposures.
@@ -79,19 +79,21 @@ def exposures(frames: range, times: np.ndarray, scans: Sequence[Scan]) -> list[E
     firsts = [number for number in frames if number not in repeats or number == frames.start]
     shots = np.searchsorted([cut for each in scans for cut in each.cuts], firsts, "right")
     return [
-        Exposure(range(first, stop), float(times[first] - (first - index)), int(shots[index]))
+        DistinctFrame(range(first, stop), float(times[first] - (first - index)), int(shots[index]))
         for index, (first, stop) in enumerate(pairwise([*firsts, frames.stop]))
     ]
 
 
-def _pair(before: Picture, after: Picture, follow: bool) -> _Pair:
+def _pair(before: Rgb, after: Rgb, follow: bool) -> _Pair:
     move = np.full((4, 2), np.nan)
-    if follow and same_scene(shifted(before, shift := find_shift(before, after)), after):
-        move = corner_moves(shift, after.shape) / np.hypot(*after.shape[:2])
-    return _Pair(float(soften(distance(before, after), 1).max()), _unlike(before, after), move)
+    if follow and same_scene(warp_affine(before, shift := register(before, after)), after):
+        move = corner_displacements(shift, after.shape) / np.hypot(*after.shape[:2])
+    return _Pair(
+        float(gaussian(max_difference(before, after), 1).max()), _unlike(before, after), move
+    )
 
 
-def _unlike(before: Picture, after: Picture) -> float:
+def _unlike(before: Rgb, after: Rgb) -> float:
     """The usual difference at the best shift: near 0 for one view, and near 1 for two scenes."""
     height = max(round(_CUT_WIDTH * before.shape[0] / before.shape[1]), 8)
     before, after = (resize(each, (height, _CUT_WIDTH)) for each in (before, after))
@@ -99,7 +101,7 @@ def _unlike(before: Picture, after: Picture) -> float:
     middle = after[top:-top, left:-left]
     x, y = cv2.minMaxLoc(cv2.matchTemplate(before, middle, cv2.TM_SQDIFF))[2]
     moved = before[y : y + middle.shape[0], x : x + middle.shape[1]]
-    apart = min(np.median(distance(*both)) for both in ((moved, middle), (before, after)))
+    apart = min(np.median(max_difference(*both)) for both in ((moved, middle), (before, after)))
     return float(apart / (sum(each.std(axis=(0, 1)).mean() for each in (before, after)) + 0.02))
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, grey, over, resize, warped
+from blur3d.background.pixels import Plane, Rgb, grey, over, resize, warp
 from blur3d.restore.restored import Restored
 
 _INVERTING_STEPS = 3
@@ -18,7 +18,7 @@ class Between:
         """`gap` is in usual intervals between exposures."""
         self.before, self.after, self.gap = before, after, gap
 
-    def at(self, share: float) -> tuple[Picture, Plane]:
+    def at(self, share: float) -> tuple[Rgb, Plane]:
         """The tones and the matte, this share of the way. The nearer frame tells most."""
         later = float(np.clip(2 * share - 0.5, 0, 1))
         if self.before.plate is None or self.after.plate is None:
@@ -28,18 +28,18 @@ class Between:
         tones, matte = (np.sum(kind, axis=0) for kind in zip(*parts, strict=True))
         return tones, matte
 
-    def _along_flow(self, share: float, later: float) -> Picture:
+    def _along_flow(self, share: float, later: float) -> Rgb:
         """What has left one frame's picture is taken from the other."""
         sides = (self.before, share, 1 - later), (self.after, 1 - share, later)
         sums, weights = [], []
         for (frame, time, weight), flow in zip(sides, self._flows, strict=True):
             moves, tones = -time * flow, frame.tones
             for _ in range(_INVERTING_STEPS):
-                moves = -time * warped(flow, moves)
+                moves = -time * warp(flow, moves)
             moves = resize(moves, tones.shape) * np.float32(len(tones) / len(flow))
             inside = np.pad(np.ones(np.subtract(tones.shape[:2], 2), np.float32), 1)
-            weights.append((weight + 1e-3) * (warped(inside, moves)[..., None] + 1e-6))
-            sums.append(weights[-1] * warped(tones, moves, method=cv2.INTER_CUBIC))
+            weights.append((weight + 1e-3) * (warp(inside, moves)[..., None] + 1e-6))
+            sums.append(weights[-1] * warp(tones, moves, method=cv2.INTER_CUBIC))
         return np.add(*sums) / np.add(*weights)
 
     @cached_property
@@ -63,7 +63,7 @@ def matte(frame: Restored) -> Plane:
     return frame.level.window.pasted(frame.level.state[..., 3])
 
 
-def _moved(frame: Restored, time: float) -> tuple[Picture, Plane]:
+def _moved(frame: Restored, time: float) -> tuple[Rgb, Plane]:
     """The layer moves, and carries along what it does not explain of the restored frame."""
     level, tones = frame.level, frame.tones
     if level is None:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from blur3d.background import plates
+from blur3d.background.plate import plate_weights
 from blur3d.deblur import load_capture
 from blur3d.deblur.initialise import nodes
 from blur3d.deblur.model.animation import TURN, Animation
@@ -120,6 +120,6 @@ def test_a_shadow_that_lies_in_most_frames_stays_out_of_the_plate():
     samples = [floor.astype(np.float32) for _ in range(12)]
     for index in 0, 1, 3, 4, 6, 7, 9, 10:
         samples[index][14:34, 20:44] *= 0.75
-    shares = plates.plate_shares(samples, None, 10_000)
+    shares = plate_weights(samples, None, 10_000)
     plate = sum(sample * share[..., None] for sample, share in zip(samples, shares, strict=True))
     assert np.abs(plate - floor)[17:31, 23:41].max() < 0.02

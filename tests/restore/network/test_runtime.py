@@ -13,8 +13,8 @@ from safetensors.numpy import load_file, save_file
 
 from blur3d.background.pixels import to_tone
 from blur3d.restore.network import WEIGHTS, passes, tiles
-from blur3d.restore.network.passes import Passes, answer
-from blur3d.restore.network.runtime import Runtime, Sighted
+from blur3d.restore.network.passes import PassConfig, predict
+from blur3d.restore.network.runtime import MotionFeatures, Runtime
 from blur3d.restore.synthetic import Swing
 
 WALL = to_tone(Swing().sharp(5)[0])
@@ -38,8 +38,8 @@ def gain(frames, sharp, change):
 
 
 def whole(runtime, frames):
-    sighted, (rows, columns, _) = runtime.motion(frames), frames[1].shape
-    return runtime.change(frames, sighted, np.s_[0:rows, 0:columns]), sighted.flow
+    features, (rows, columns, _) = runtime.motion(frames), frames[1].shape
+    return runtime.change(frames, features, np.s_[0:rows, 0:columns]), features.flow
 
 
 @pytest.mark.parametrize("size", [(96, 128), (160, 64)])
@@ -97,9 +97,9 @@ def test_tiles_cover_what_is_wanted_and_are_bounded(seed, rows, columns):
 @pytest.mark.slow
 def test_tiles_leave_no_seam(monkeypatch):
     frames, sharp = panned(12, 9, (128, 256))
-    one = answer(Runtime(), frames, Passes(), fast=True).change
+    one = predict(Runtime(), frames, PassConfig(), fast=True).change
     monkeypatch.setattr(tiles, "MOST_SIDE", 128)
-    many = answer(Runtime(), frames, Passes(), fast=True).change
+    many = predict(Runtime(), frames, PassConfig(), fast=True).change
     assert 0 < (many - one).std(axis=(0, 2)).max() < one.std() / 4
     assert gain(frames, sharp, many) > gain(frames, sharp, one) - 0.2
 
@@ -107,7 +107,7 @@ def test_tiles_leave_no_seam(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"turned": True}])
 def test_every_view_gives_the_flow_in_the_frames_own_axes(options):
     frames, _ = panned(10, 7)
-    view = passes._View(frames, 0.8, **options)
+    view = passes._Input3(frames, 0.8, **options)
     flow = np.median(view.flow(Runtime().motion(view.frames)), axis=(0, 1))
     np.testing.assert_allclose(flow[:4], [-10, 0, 10, 0], atol=0.7)
     np.testing.assert_allclose(flow[4:], [-3.5, 0, 3.5, 0], atol=1.5)
@@ -120,7 +120,7 @@ def test_a_streak_of_150_px_is_within_reach():
         place = random.integers((1400, 600)).tolist()
         cv2.circle(wall, place, radius, random.uniform(0.1, 1, 3).tolist(), -1)
     frames, sharp = panned(190, 151, (540, 960), wall)
-    found = answer(Runtime(), frames, Passes())
+    found = predict(Runtime(), frames, PassConfig())
     np.testing.assert_allclose(np.median(found.flow[..., :4], (0, 1)), [-190, 0, 190, 0], atol=3)
     assert gain(frames, sharp, found.change) > 1
 
@@ -128,21 +128,21 @@ def test_a_streak_of_150_px_is_within_reach():
 class Counting(Runtime):
     """Notes the pixels that the restorer is run on."""
 
-    def change(self, frames, sighted: Sighted, tile):
+    def change(self, frames, features: MotionFeatures, tile):
         vars(self).setdefault("pixels", []).append(frames[1][tile].size // 3)
-        return super().change(frames, sighted, tile)
+        return super().change(frames, features, tile)
 
 
 def test_still_frames_cost_no_pass_and_sharp_ones_one():
     noise = np.random.default_rng(0).normal(0, 0.01, (3, *WALL.shape)).astype(np.float32)
-    assert not answer(runtime := Counting(), list(WALL + noise), Passes()).change.any()
+    assert not predict(runtime := Counting(), list(WALL + noise), PassConfig()).change.any()
     assert not vars(runtime).get("pixels")
-    answer(runtime := Counting(), panned(9, 1)[0], Passes())
+    predict(runtime := Counting(), panned(9, 1)[0], PassConfig())
     assert len(runtime.pixels) == 1
 
 
 def test_only_the_part_that_moves_is_worked_on():
     frames = [cv2.circle(WALL.copy(), (200 + 9 * t, 50), 9, (0.9, 0.9, 0.9), -1) for t in range(3)]
-    change = answer(runtime := Counting(), frames, Passes(), fast=True).change
+    change = predict(runtime := Counting(), frames, PassConfig(), fast=True).change
     assert sum(runtime.pixels) < WALL[..., 0].size / 4
     assert not change[90:].any()

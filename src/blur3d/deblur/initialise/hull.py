@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import ndimage
 
-from blur3d.background.plates import Mask
+from blur3d.background.pixels import Mask
 from blur3d.deblur.viewpoint import Viewpoint
 
 Points = Float[np.ndarray, "n 3"]

@@ -7,7 +7,8 @@ late. A centroid needs no body, but is only roughly the same point from all side
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.background import plates
+from blur3d.background.foreground import FOREGROUND
+from blur3d.background.pixels import despeckle
 from blur3d.deblur.optimise.context import FitContext
 from blur3d.deblur.optimise.footage import Footage
 from blur3d.deblur.rig.bundle import START, Rows, Sightings, row_of
@@ -51,7 +52,7 @@ def _track(footage: Footage, view: Viewpoint, time: int) -> Float[np.ndarray, "f
     """Each whole silhouette's instant, normalised centroid and standard error."""
     lens, track = view.resized(*footage.small_shape[::-1]).camera, []
     for frame in np.flatnonzero(np.abs(footage.instants - time) <= _REACH).tolist():
-        mask = plates.solid(footage.marks(frame) == plates.CHANGED)
+        mask = despeckle(footage.marks(frame) == FOREGROUND)
         if mask.sum() > 1 and not (mask[[0, -1]].any() or mask[:, [0, -1]].any()):
             at = lens.rays(np.argwhere(mask)[:, ::-1].astype(float))[:, :2]
             error = _CENTROID_ERROR * np.linalg.norm(at.std(axis=0))

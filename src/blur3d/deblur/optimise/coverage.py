@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from blur3d.background.pixels import FLOOR, Picture, Plane, Rgba
-from blur3d.background.plates import Marks, grown
+from blur3d.background.foreground import Labels
+from blur3d.background.pixels import FLOOR, Plane, Rgb, Rgba, dilate
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.footage import Footage, shrunk_tones
 from blur3d.deblur.optimise.shots import Shot, drawings, shots_at
@@ -27,7 +27,7 @@ class Glance:
     drawn: tuple[Shot, Drawing] | None
 
     @cached_property
-    def marks(self) -> Marks:
+    def marks(self) -> Labels:
         return self.footage.marks(self.number)
 
     @cached_property
@@ -46,19 +46,19 @@ class Glance:
 
     def near(self, pixels: int) -> np.ndarray:
         """Whether a body is within so many pixels."""
-        return grown(self.cover > 0.05, pixels)
+        return dilate(self.cover > 0.05, pixels)
 
-    def frame(self) -> Picture:
+    def frame(self) -> Rgb:
         return self.footage.small(self.number)
 
-    def plate(self) -> Picture:
+    def plate(self) -> Rgb:
         return shrunk_tones(self.footage.small_box.of(self.footage.plate), self.footage.small_scale)
 
-    def background(self) -> Picture:
+    def background(self) -> Rgb:
         footage = self.footage
         return self.plate() * footage.light(self.number, footage.small_box, footage.small_scale)
 
-    def fitted(self, background: Picture) -> Picture:
+    def fitted(self, background: Rgb) -> Rgb:
         clear = 1 - self.layer[..., 3:]
         light = self.gain * self.layer[..., :3] + clear * background**2 + (1 - clear) * FLOOR
         return np.sqrt(light.clip(0))

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from blur3d.background import plates
-from blur3d.background.pixels import resize
+from blur3d.background.foreground import BACKGROUND, FOREGROUND, SHADOW
+from blur3d.background.pixels import Mask, despeckle, dilate, resize
 from blur3d.deblur.initialise.hull import Silhouette, find_hull, is_shadow
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE
@@ -95,7 +95,7 @@ def _own_share(context: FitContext, estimate: FitState) -> float:
     for time in body.frames[:: len(body.frames) // _SURVEYED_CAMERAS + 1]:
         for each in glances(context, estimate.with_bodies(body), time, 3):
             rest = glance(context, estimate.with_bodies(*others), each.camera, each.number)
-            own = (each.marks == plates.CHANGED) & ~rest.near(1)
+            own = (each.marks == FOREGROUND) & ~rest.near(1)
             if each.cover.any():
                 shares.append(np.average(own, weights=each.cover))
     return float(np.median(shares or 0))
@@ -154,11 +154,11 @@ def candidates(context: FitContext, estimate: FitState) -> list[int]:
     for time in inner[:: -(-len(inner) // _SURVEYED_FRAMES)]:
         areas, eases = [0], []
         for each in glances(context, estimate, time, _SURVEYED_CAMERAS):
-            mask, frames = _wanted(each) & (each.marks != plates.DIMMED), len(each.footage.instants)
-            mask = plates.solid(mask)
+            mask, frames = _wanted(each) & (each.marks != SHADOW), len(each.footage.instants)
+            mask = despeckle(mask)
             beside = [each.footage.marks(np.clip(each.number + d, 0, frames - 1)) for d in (-1, 1)]
-            stays = (mask & (np.minimum(*beside) > plates.SAME)).sum() / (mask.sum() + 1)
-            outline = (plates.grown(mask, 1) & plates.grown(~mask, 1)).sum()
+            stays = (mask & (np.minimum(*beside) > BACKGROUND)).sum() / (mask.sum() + 1)
+            outline = (dilate(mask, 1) & dilate(~mask, 1)).sum()
             cut = mask[[0, -1]].sum() + mask[:, [0, -1]].sum()
             areas.append(mask.sum())
             eases.append(
@@ -169,18 +169,18 @@ def candidates(context: FitContext, estimate: FitState) -> list[int]:
     return sorted(scores, key=scores.__getitem__, reverse=True)
 
 
-def _changed(seen: Glance) -> plates.Mask:
+def _changed(seen: Glance) -> Mask:
     """A user's mask leaves shadows out, and marks all the rest as changed."""
-    return plates.solid(seen.marks > (plates.DIMMED if seen.footage.masked else plates.SAME))
+    return despeckle(seen.marks > (SHADOW if seen.footage.masked else BACKGROUND))
 
 
-def _wanted(seen: Glance) -> plates.Mask:
+def _wanted(seen: Glance) -> Mask:
     return _changed(seen) & ~seen.near(_RIM_PX)
 
 
 def _silhouette(seen: Glance) -> Silhouette:
     changed, footage = _changed(seen), seen.footage
-    allowed = plates.grown(changed, 1)
+    allowed = dilate(changed, 1)
     allowed |= resize(footage.valid, changed.shape) < 255
-    faint = (seen.marks == plates.DIMMED) | ~changed
+    faint = (seen.marks == SHADOW) | ~changed
     return Silhouette(seen.view, _wanted(seen), allowed, footage.doubtful, faint, seen.disparity)

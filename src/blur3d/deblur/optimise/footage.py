@@ -11,13 +11,22 @@ import numpy as np
 from jaxtyping import UInt8
 from scipy import ndimage
 
-from blur3d.background import plates
+from blur3d.background.foreground import BACKGROUND, FOREGROUND, SHADOW, Labels, segment
 from blur3d.background.lighting import lighting
-from blur3d.background.pixels import FLOOR, Picture, disc, resize, shrink, survey_scale
+from blur3d.background.pixels import (
+    FLOOR,
+    Mask,
+    Rgb,
+    dilate,
+    disc,
+    downsample,
+    resize,
+    thumbnail_scale,
+)
+from blur3d.background.plate import plate_weights, stratified_sample
 from blur3d.colour import to_srgb
 from blur3d.deblur.capture import View
 from blur3d.deblur.render.compare import TONES
-from blur3d.restore.plate import scattered
 
 Image = UInt8[np.ndarray, "height width 3"]
 
@@ -31,11 +40,11 @@ _LEVELS = 1 << 13
 _CODES = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
 
 
-def to_tones(image: Image) -> Picture:
+def to_tones(image: Image) -> Rgb:
     return cv2.LUT(image, TONES)
 
 
-def to_codes(tones: Picture) -> Image:
+def to_codes(tones: Rgb) -> Image:
     light = np.square(tones.clip(max=1.1)) - np.float32(FLOOR)
     return _CODES.take((light * np.float32(_LEVELS - 1) + 0.5).astype(np.int16), mode="clip")
 
@@ -60,7 +69,7 @@ class Footage:
         self.name, self.instants, self.interval = source.name, source.instants, source.interval
         self.exposure = source.exposure
         self.shape = source.height, source.width
-        self.small_scale = scale = survey_scale(self.shape)
+        self.small_scale = scale = thumbnail_scale(self.shape)
         self.small_shape = source.height // scale, source.width // scale
         self.small_box = Box(0, 0, self.small_shape[1] * scale, self.small_shape[0] * scale)
         valid = np.ones(self.shape, bool) if source.valid is None else source.valid
@@ -76,7 +85,7 @@ class Footage:
         for frame in source.frames():
             small = to_tones(resize(frame, self.small_shape))
             light = lighting(small_plate, small)
-            marks = plates.marks(small, small_plate * resize(light, self.small_shape)) * usable
+            marks = segment(small, small_plate * resize(light, self.small_shape)) * usable
             if masks:
                 marks, frame = self._masked(marks, frame, self._small_mask(next(masks)), light)
             self._keep(frame, marks, light)
@@ -86,14 +95,14 @@ class Footage:
         if "_file" in vars(self):
             self._file.close()
 
-    def marks(self, frame: int) -> plates.Marks:
+    def marks(self, frame: int) -> Labels:
         return self._part(frame, 0)
 
     @cached_property
-    def doubtful(self) -> plates.Mask:
+    def doubtful(self) -> Mask:
         """Where most frames differ from the plate, or what that encloses: it may hold a ghost."""
-        frames = scattered(range(len(self.instants)), 2 * _SAMPLES)
-        busy = np.mean([self.marks(frame) > plates.SAME for frame in frames], axis=0) > 0.5
+        frames = stratified_sample(range(len(self.instants)), 2 * _SAMPLES)
+        busy = np.mean([self.marks(frame) > BACKGROUND for frame in frames], axis=0) > 0.5
         return ndimage.binary_fill_holes(
             cv2.morphologyEx(busy.astype(np.uint8), cv2.MORPH_CLOSE, disc(7))
         )
@@ -103,7 +112,7 @@ class Footage:
         frame = int(np.abs(self.instants - time).argmin())
         return frame if abs(self.instants[frame] - time) <= max(self.interval, 1) / 2 else None
 
-    def light(self, frame: int, box: Box, scale: int) -> Picture:
+    def light(self, frame: int, box: Box, scale: int) -> Rgb:
         """How many times brighter than the plate's the tones of a frame's background are."""
         field = self._part(frame, 1)
         steps = np.array(field.shape[1::-1]) / self.shape[::-1]
@@ -111,7 +120,7 @@ class Footage:
         size, flags = (box.width // scale, box.height // scale), cv2.WARP_INVERSE_MAP + 1
         return cv2.warpAffine(field, warp, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
-    def picture(self, frame: int, box: Box, scale: int) -> Picture:
+    def picture(self, frame: int, box: Box, scale: int) -> Rgb:
         """The tones of a part of a frame, shrunk."""
         left, top = box.left // _TILE, box.top // _TILE
         right, bottom = (-(-(a + b) // _TILE) for a, b in zip(box[:2], box[2:], strict=True))
@@ -127,36 +136,34 @@ class Footage:
             interpolation=cv2.INTER_NEAREST_EXACT,
         )
         plate = shrunk_tones(box.of(self.first_plate), scale) * self.light(frame, box, scale)
-        return cv2.copyTo(own, (shrink(inner.of(kept), scale) == 255).astype(np.uint8), plate)
+        return cv2.copyTo(own, (downsample(inner.of(kept), scale) == 255).astype(np.uint8), plate)
 
-    def small(self, frame: int) -> Picture:
+    def small(self, frame: int) -> Rgb:
         return self.picture(frame, self.small_box, self.small_scale)
 
     def _plate(self, source: View, cameras: int) -> Image:
-        part = scattered(range(len(self.instants)), _SAMPLES)
+        part = stratified_sample(range(len(self.instants)), _SAMPLES)
         samples = [to_tones(resize(frame, self.small_shape)) for frame in source.frames(part)]
         masks = [self._small_mask(mask) for mask in source.object_masks(part) or ()]
         most = max(_CUT_PIXELS[0], _CUT_PIXELS[1] // cameras)
         total = np.zeros((*self.shape, 3), np.float32)
-        shares = plates.plate_shares(samples, masks, most)
+        shares = plate_weights(samples, masks, most)
         for frame, share in zip(source.frames(part), shares, strict=True):
             total += to_tones(frame) * resize(share, self.shape)[..., None]
         return to_codes(total)
 
-    def _small_mask(self, mask: np.ndarray) -> plates.Mask:
+    def _small_mask(self, mask: np.ndarray) -> Mask:
         return resize(mask * np.uint8(255), self.small_shape) > 63
 
-    def _masked(
-        self, marks: plates.Marks, frame: Image, mask: plates.Mask, light: Picture
-    ) -> tuple[plates.Marks, Image]:
+    def _masked(self, marks: Labels, frame: Image, mask: Mask, light: Rgb) -> tuple[Labels, Image]:
         """Shadows stay. Whatever else moves outside a user's mask gives way to the plate."""
-        other = plates.grown(marks == plates.CHANGED, 2) & ~plates.grown(mask, 2)
+        other = dilate(marks == FOREGROUND, 2) & ~dilate(mask, 2)
         plate = to_codes(to_tones(self.plate) * resize(light, self.shape))
         frame = np.where(resize(other.astype(np.uint8), self.shape)[..., None], plate, frame)
-        marks = np.where(mask, plates.CHANGED, (marks == plates.DIMMED) & ~other)
+        marks = np.where(mask, FOREGROUND, (marks == SHADOW) & ~other)
         return marks.astype(np.uint8), frame
 
-    def _keep(self, frame: Image, marks: plates.Marks, light: Picture) -> None:
+    def _keep(self, frame: Image, marks: Labels, light: Rgb) -> None:
         rows, columns = (-(-side // _TILE) for side in self.shape)
         whole = Box(0, 0, columns * _TILE, rows * _TILE)
         near = cv2.dilate(cv2.medianBlur(marks, 3), np.ones((25, 25), np.uint8)) * np.uint8(127)
@@ -178,8 +185,8 @@ class Footage:
         return part
 
 
-def shrunk_tones(image: Image, scale: int) -> Picture:
+def shrunk_tones(image: Image, scale: int) -> Rgb:
     """The last halving is in linear light, and those before it are quick."""
     if scale == 1:
         return to_tones(image)
-    return np.sqrt(shrink(cv2.LUT(shrink(image, scale // 2), TONES**2), 2))
+    return np.sqrt(downsample(cv2.LUT(downsample(image, scale // 2), TONES**2), 2))

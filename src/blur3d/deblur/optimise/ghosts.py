@@ -5,8 +5,7 @@ import warnings
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import distance, resize, soften
-from blur3d.background.plates import grown
+from blur3d.background.pixels import dilate, gaussian, max_difference, resize
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.coverage import glance
 from blur3d.deblur.optimise.footage import Box, Image, to_codes, to_tones
@@ -20,7 +19,7 @@ def mended_plate(context: FitContext, estimate: FitState, camera: int) -> Image:
     footage = context.footages[camera]
     if not footage.doubtful.any():
         return footage.plate
-    doubtful = grown(footage.doubtful, 4).astype(np.uint8)
+    doubtful = dilate(footage.doubtful, 4).astype(np.uint8)
     small = Box(*cv2.boundingRect(doubtful))
     box, count = Box(*(side * footage.small_scale for side in small)), len(footage.instants)
     samples, hidden, shape = [], np.ones(small[:1:-1], bool), box[:1:-1]
@@ -34,7 +33,7 @@ def mended_plate(context: FitContext, estimate: FitState, camera: int) -> Image:
         uncovered = np.nanmedian(samples, axis=0).astype(np.float32)
     old = to_tones(box.of(footage.plate))
     uncovered = np.where(np.isnan(uncovered), old, uncovered)
-    wrong = soften(distance(uncovered, old), footage.small_scale) > _WRONG_TONE
+    wrong = gaussian(max_difference(uncovered, old), footage.small_scale) > _WRONG_TONE
     part = to_codes(np.where(wrong[..., None], uncovered, old))
     never = resize((hidden & (small.of(doubtful) > 0)).astype(np.uint8), shape)
     plate = footage.plate.copy()

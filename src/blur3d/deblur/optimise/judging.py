@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from jaxtyping import Float
 
-from blur3d.background import plates
+from blur3d.background.foreground import FOREGROUND
+from blur3d.background.pixels import despeckle
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.coverage import Glance, glance
 from blur3d.deblur.optimise.footage import to_codes
@@ -38,7 +39,7 @@ def judged(context: FitContext, estimate: FitState) -> tuple[FitState, dict[int,
             left, change = (
                 _squares(frame, to_codes(each)) for each in (seen.fitted(background), background)
             )
-            moving = plates.solid(seen.marks == plates.CHANGED) | (seen.cover > 0.05)
+            moving = despeckle(seen.marks == FOREGROUND) | (seen.cover > 0.05)
             sums[camera] += left[moving].sum(), change[moving].sum(), 3 * moving.sum()
             shares.append(_shares(seen, estimate, present, left, change))
         for index, each in zip(present, np.array(shares).reshape(len(shares), -1).T, strict=False):

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from blur3d.background import plates
+from blur3d.background.foreground import FOREGROUND, SHADOW
 from blur3d.background.lighting import gain
-from blur3d.background.pixels import to_light
+from blur3d.background.pixels import despeckle, dilate, to_light
 from blur3d.deblur.model.light import Lamp, Shadows, shadow_instants
 from blur3d.deblur.model.picture import surface
 from blur3d.deblur.optimise.context import FitContext, FitState
@@ -129,12 +129,12 @@ class _Shade:
 
 def _drawn(glance: Glance, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Static points, with their light and what they lose of it, weighted against their odds."""
-    dimmed = plates.solid(glance.marks == plates.DIMMED)
-    chance = 1 + 100.0 * plates.grown(dimmed, 3).ravel()
+    dimmed = despeckle(glance.marks == SHADOW)
+    chance = 1 + 100.0 * dilate(dimmed, 3).ravel()
     drawn = rng.choice(len(chance), _PIXELS, p=chance / chance.sum())
     where = np.unravel_index(drawn, dimmed.shape)
     clear = (glance.cover[where] < 0.02) & (glance.disparity[where] > 0)
-    clear &= ~plates.grown(plates.solid(glance.marks == plates.CHANGED), 1)[where]
+    clear &= ~dilate(despeckle(glance.marks == FOREGROUND), 1)[where]
     frame, plate = glance.frame(), glance.plate()
     plate, frame = (plate * gain(plate, frame))[where], frame[where]
     scale = np.sqrt(clear * chance.mean() / chance[drawn])[:, None] / plate

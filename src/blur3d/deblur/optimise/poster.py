@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur3d.background import plates
+from blur3d.background.foreground import FOREGROUND
+from blur3d.background.pixels import despeckle
 from blur3d.deblur.model import kernel, losses
 from blur3d.deblur.model.animation import POSITION
 from blur3d.deblur.model.blur import Kernel
@@ -86,10 +87,10 @@ class PosterLosses:
         ends = body.position(body.rest.new_tensor([time - 0.5, time + 0.5])).detach().cpu().numpy()
         (pixel, depth), changed = (
             view.project(ends.mean(axis=0)),
-            footage.marks(frame) == plates.CHANGED,
+            footage.marks(frame) == FOREGROUND,
         )
         radius = (body.reach + np.linalg.norm(ends[1] - ends[0]) / 2) * view.camera.fx / abs(depth)
-        pixels = np.argwhere(plates.solid(changed))[:, ::-1]
+        pixels = np.argwhere(despeckle(changed))[:, ::-1]
         pixels = pixels[np.linalg.norm(pixels - pixel, axis=1) < 1.2 * radius]
         if not len(pixels) or pixels.min() == 0 or (pixels + 1 == (view.width, view.height)).any():
             return unknown

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.background.pixels import shrink
+from blur3d.background.pixels import downsample
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.filming import Takes
 from blur3d.deblur.model.movers import Movers
@@ -112,7 +112,7 @@ def _box(pixels: np.ndarray, room: float, view: Viewpoint, step: int) -> Box | N
 
 
 def _target(footage: Footage, frame: int, box: Box, scale: int) -> Target:
-    weights = shrink(box.of(footage.valid, cv2.BORDER_CONSTANT), scale)
+    weights = downsample(box.of(footage.valid, cv2.BORDER_CONSTANT), scale)
     recorded = np.dstack([to_codes(footage.picture(frame, box, scale)), weights * (weights > 254)])
     behind = shrunk_tones(box.of(footage.plate), scale) * footage.light(frame, box, scale)
     disparity = box.of(footage.disparity)[scale // 2 :: scale, scale // 2 :: scale]

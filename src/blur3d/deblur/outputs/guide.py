@@ -16,7 +16,7 @@ from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.storage import identity
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
-from blur3d.restore.guide import Opinion
+from blur3d.restore.guide import GuideLayers
 
 _TAPS, _KEYS = 32, 7
 _MAP_STEP_PX = 8
@@ -51,7 +51,7 @@ class SceneGuide:
     def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
         return SceneGuide, (self.folder, self.scene_identity, self.camera)
 
-    def opinion(self, number: int) -> Opinion | None:
+    def opinion(self, number: int) -> GuideLayers | None:
         scene, recording = self._scene, self._scene.recordings[self.camera]
         movers, index = scene.movers, scene.training_cameras.index(self.camera)
         if not (rows := np.flatnonzero(recording.numbers == number)).size:
@@ -76,7 +76,7 @@ class SceneGuide:
             )
         for layer in layers:
             layer[..., :3] *= recording.white
-        return Opinion(*(_read(layer, self._map).clip(min=0) for layer in layers))
+        return GuideLayers(*(_read(layer, self._map).clip(min=0) for layer in layers))
 
     def _explains(self, info: VideoInfo) -> bool:
         """Whether the fitted subjects are in the video, just where and when the scene has them.
@@ -93,7 +93,7 @@ class SceneGuide:
         own, bare, before, after, *aside = np.sum(errors, axis=0)
         return bool(_TIE * own <= min(bare, *aside) and own <= _TIE * min(before, after))
 
-    def _errors(self, info: VideoInfo, number: int, opinion: Opinion) -> list[float]:
+    def _errors(self, info: VideoInfo, number: int, opinion: GuideLayers) -> list[float]:
         """Over the subjects: the error as fitted, of the plate, and in other frames and places."""
         plate, blurred = opinion.plate, opinion.blurred
         cover, white = blurred[..., 3:].clip(0, 1), self._scene.recordings[self.camera].white

@@ -8,14 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from scipy.ndimage import binary_fill_holes
 
-from blur3d.background.montage import plate_weights
-from blur3d.background.pixels import Picture, disc, grey, to_tone
+from blur3d.background.montage import montage_weights
+from blur3d.background.pixels import Rgb, disc, grey, to_tone
+from blur3d.background.plate import stratified_sample
 from blur3d.colour import SRGB
 from blur3d.deblur.rig.reel import Reel
 from blur3d.deblur.rig.tracks import Track
 from blur3d.io.video import Frame
 from blur3d.restore.observation import Observation
-from blur3d.restore.plate import scattered
 
 _LONGEST_SIDE_PX = 480
 _MOST_RATE, _MOST_FRAMES = 32, 1200
@@ -54,8 +54,10 @@ class Figure:
         reel = replace(reel, numbers=reel.numbers[part], times=reel.times[part]).within(
             _LONGEST_SIDE_PX
         )
-        samples = list(map(_tones, reel.frames(scattered(range(len(reel.times)), _PLATE_SAMPLES))))
-        shares = zip(plate_weights(samples), samples, strict=True)
+        samples = list(
+            map(_tones, reel.frames(stratified_sample(range(len(reel.times)), _PLATE_SAMPLES)))
+        )
+        shares = zip(montage_weights(samples), samples, strict=True)
         plate = np.sum([share[..., None] * sample for share, sample in shares], axis=0)
         masks = {}
         for index, frame in enumerate(reel.frames()):
@@ -101,7 +103,7 @@ class Figure:
         return replace(self, downwards=down, landmarks=tuple(marks))
 
 
-def _tones(frame: Frame) -> Picture:
+def _tones(frame: Frame) -> Rgb:
     return cv2.LUT(frame, to_tone(SRGB.to_linear(np.arange(256, dtype=np.float32) / 255)))
 
 

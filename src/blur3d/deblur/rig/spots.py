@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float, Float32
 
+from blur3d.background.plate import stratified_sample
 from blur3d.deblur.rig.reel import Reel
 from blur3d.io.video import Frame
-from blur3d.restore.plate import scattered
 
 _SPAN_FRAMES = 400
 """A longer clip has a background for each span, since light changes."""
@@ -38,7 +38,7 @@ class Background:
 
     @classmethod
     def of(cls, reel: Reel, span: slice) -> "Background":
-        samples = list(reel.frames(scattered(range(span.start, span.stop), _SAMPLES)))
+        samples = list(reel.frames(stratified_sample(range(span.start, span.stop), _SAMPLES)))
         plate = np.sort(samples, axis=0, kind="stable")[len(samples) // 2]
         bare = cls(span, plate, np.ones(plate.shape[:2], np.float32))
         usual = np.median([bare.apart(frame) for frame in samples], axis=0)

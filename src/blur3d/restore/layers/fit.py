@@ -6,18 +6,18 @@ from functools import reduce
 
 import numpy as np
 
-from blur3d.background.pixels import length, over, shrink, soften
+from blur3d.background.pixels import downsample, gaussian, magnitude, over
 from blur3d.restore.layers import losses
 from blur3d.restore.layers.level import Level
-from blur3d.restore.layers.losses import Priors, add_priors, add_stiffness, compare, step_layer
+from blur3d.restore.layers.losses import LayerPriors, add_priors, add_stiffness, compare, step_layer
 from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY
-from blur3d.restore.layers.window import COARSEST, Window
+from blur3d.restore.layers.window import COARSEST, FrameWindow
 
 _REWEIGH_STEPS = 10
 
 
 @dataclass(frozen=True)
-class Fitting:
+class LayerConfig:
     """Lengths are in pixels of the window's unit, and colours in tones."""
 
     steps: Sequence[int] = (120, 50, 28, 16, 10)
@@ -61,22 +61,22 @@ class Fitting:
     motion_rate: float = 0.17
 
 
-def fit(window: Window, shutter: float, brightest: float, config: Fitting) -> Level:
+def fit(window: FrameWindow, shutter: float, brightest: float, config: LayerConfig) -> Level:
     """The level at unit scale. `shutter` is in frame intervals."""
     level = Level(window, shutter)
-    _Descent(level, brightest, config).run()
-    return refined(level, window.unit, brightest, config)
+    _LevelAdam(level, brightest, config).run()
+    return refine(level, window.unit, brightest, config)
 
 
-def refined(level: Level, scale: int, brightest: float, config: Fitting) -> Level:
+def refine(level: Level, scale: int, brightest: float, config: LayerConfig) -> Level:
     """Finer levels, down to `scale`."""
     while level.scale > scale:
         level = Level(level.window, level.shutter, level)
-        _Descent(level, brightest, config).run()
+        _LevelAdam(level, brightest, config).run()
     return level
 
 
-def _loss_of(frame: int, config: Fitting) -> tuple[float, float, float]:
+def _loss_of(frame: int, config: LayerConfig) -> tuple[float, float, float]:
     if frame:
         return config.other_knee, config.other_far, config.other_weight
     return config.own_knee, 0.0, 1.0
@@ -86,10 +86,10 @@ def _per_control(kinds: Sequence[float]) -> np.ndarray:
     return np.repeat(np.array(kinds, np.float32), [2, 2, 2, 2, 8])
 
 
-class _Descent:
+class _LevelAdam:
     """Adam on one level, which it changes in place."""
 
-    def __init__(self, level: Level, brightest: float, config: Fitting) -> None:
+    def __init__(self, level: Level, brightest: float, config: LayerConfig) -> None:
         self.level, self.brightest, self.config = level, brightest, config
         self.pixel = level.scale / level.window.unit
         self.smeared, self.d_layer = np.zeros((2, *level.shape), np.float32)
@@ -130,7 +130,7 @@ class _Descent:
             self.pixel, 1
         )
         colour = config.colour * doubt * (config.texture / self.texture) ** config.texture_power
-        priors = Priors(colour, config.matte * doubt, config.clear_cut * doubt**0.6)
+        priors = LayerPriors(colour, config.matte * doubt, config.clear_cut * doubt**0.6)
         add_priors(level.state, level.blocks, level.inside, priors, self.d_layer)
         rates = rate * config.tone_rate, rate * config.opacity_rate
         step_layer(
@@ -150,7 +150,7 @@ class _Descent:
         gradient += self.restraint * excess
         knee = config.stiffness_knee / self.pixel
         add_stiffness(motion.controls, self.links, self.stiffer, knee, gradient)
-        gradient = 0.3 * gradient + 0.7 * soften(gradient, 1)
+        gradient = 0.3 * gradient + 0.7 * gaussian(gradient, 1)
         if not config.departs:
             gradient[..., 2 * OWN_VELOCITY :] = 0
         self.mean += (1 - losses.MOMENTUM) * (gradient - self.mean)
@@ -161,13 +161,15 @@ class _Descent:
     def _weigh_nodes(self) -> None:
         motion, config, cell = self.level.motion, self.config, self.level.motion.cell
         opacity = self.level.state[:: cell // 4, :: cell // 4, 3]
-        mass = soften(np.pad(opacity, (0, 4), "edge"), 2)[::4, ::4]
+        mass = gaussian(np.pad(opacity, (0, 4), "edge"), 2)[::4, ::4]
         mass = mass[: len(motion.controls), : motion.controls.shape[1]] + config.clear_stiffness
         self.links = np.zeros((*mass.shape, 2), np.float32)
         self.links[:, :-1, 0] = np.minimum(mass[:, 1:], mass[:, :-1])
         self.links[:-1, :, 1] = np.minimum(mass[1:], mass[:-1])
         self.links *= config.stiffness * cell * self.pixel**config.coarse_power
-        slack = config.by_bend * length(motion[BEND]) + config.by_speed * length(motion[VELOCITY])
+        slack = config.by_bend * magnitude(motion[BEND]) + config.by_speed * magnitude(
+            motion[VELOCITY]
+        )
         slack = (1 + slack * self.pixel) ** 2
         area = mass[..., None] * cell**2 * self.pixel
         self.restraint = _per_control(config.restraint) * area / slack
@@ -182,7 +184,7 @@ class _Descent:
         for (tones, plate), basis in zip(level.pictures[1:], level.bases[1:], strict=True):
             self.smeared.fill(0)
             smeared = level.smear(level.paths(basis), out=self.smeared)
-            smeared, tones, plate = (shrink(p, coarse) for p in (smeared, tones, plate))
+            smeared, tones, plate = (downsample(p, coarse) for p in (smeared, tones, plate))
             covered = (smeared[..., 3] > 0.5) & (tones[..., 3] > 0.99)
             errors.append(np.abs(tones[covered][:, :3] - over(smeared[covered], plate[covered])))
         if len(error := np.concatenate(errors)):

@@ -10,15 +10,15 @@ import numpy as np
 from scipy import ndimage
 
 from blur3d.background.pixels import (
-    Picture,
     Plane,
+    Rgb,
     disc,
-    distance,
+    downsample,
+    gaussian,
     grey,
-    length,
+    magnitude,
+    max_difference,
     resize,
-    shrink,
-    soften,
 )
 from blur3d.restore.layers.level import Level
 from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
@@ -31,7 +31,7 @@ _STILL_TONE = 0.005
 _LONE = 0.3
 
 
-def changes(level: Level) -> tuple[Picture, Picture]:
+def changes(level: Level) -> tuple[Rgb, Rgb]:
     """What shortening the layer's exposure adds to the recording: wholly, and cautiously."""
     blurred, recorded = level.predicted(), level.pictures[0][0][..., 3:]
     keen, cautious = (
@@ -57,13 +57,15 @@ def cues(level: Level, network_power: Plane) -> Cues:
         return pooled(plane, _POOL_CELLS)
 
     def speed(nodes: np.ndarray) -> Plane:
-        return near(opacity * motion.per_pixel(length(nodes)[..., 0], level.shape)) / near(opacity)
+        return near(opacity * motion.per_pixel(magnitude(nodes)[..., 0], level.shape)) / near(
+            opacity
+        )
 
     opacity, tones = level.state[..., 3], level.pictures[0][0]
     own, streaked = np.ascontiguousarray(tones[..., :3]), _streaked(level)
     power = near(grey(np.mean(changes(level), axis=0) ** 2))
     left = near(grey(level.error(0) ** 2) * streaked) + 1e-6 * near(streaked)
-    errors, counted = level.others_errors(lambda error: grey(soften(error, 1.5) ** 2))
+    errors, counted = level.others_errors(lambda error: grey(gaussian(error, 1.5) ** 2))
     streak = speed(motion[VELOCITY] + motion[OWN_VELOCITY]) * level.shutter
     network = near(window.cut(resize(network_power, window.frames[0].moving.shape), level.scale))
     lone = near(window.lone(level.scale) * streaked) / (near(streaked) + 1e-4)
@@ -73,7 +75,7 @@ def cues(level: Level, network_power: Plane) -> Cues:
         "excess": np.log((power + 1e-6) / (network + 1e-6)) * (1 - lone),
         "swerve": np.log((speed(motion[BEND]) + 0.5) / (streak + 0.3)) * (1 - lone),
         "detail": np.log(
-            near(grey((own - soften(own, 1.5)) ** 2) * streaked) / near(streaked) + 1e-5
+            near(grey((own - gaussian(own, 1.5)) ** 2) * streaked) / near(streaked) + 1e-5
         ),
         "lone": lone,
     }
@@ -99,7 +101,7 @@ def _streaked(level: Level) -> Plane:
 
 
 def _nearby(plane: Plane) -> Plane:
-    return cv2.dilate(shrink(plane, CELL_PX), disc(1))
+    return cv2.dilate(downsample(plane, CELL_PX), disc(1))
 
 
 def _in_view(level: Level) -> Plane:
@@ -109,11 +111,11 @@ def _in_view(level: Level) -> Plane:
     left, top, width, height = cv2.boundingRect(recorded.astype(np.uint8))
     across = np.minimum(columns - left + 1, left + width - columns) / reach[..., 0]
     down = np.minimum(rows - top + 1, top + height - rows) / reach[..., 1]
-    return shrink(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, CELL_PX)
+    return downsample(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, CELL_PX)
 
 
 def _changing(level: Level) -> Plane:
     """Falls to 0 where the frames agree within their noise, whatever the plate says."""
     own, *others = (np.ascontiguousarray(tones[..., :3]) for tones, _ in level.pictures)
-    apart = soften(np.max([distance(own, other) for other in others], axis=0), 1.5)
+    apart = gaussian(np.max([max_difference(own, other) for other in others], axis=0), 1.5)
     return (_nearby(apart) / (2 * np.percentile(apart, 25) + _STILL_TONE) - 1).clip(0, 1)

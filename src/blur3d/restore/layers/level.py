@@ -5,11 +5,11 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, Rgba, disc, over, resize, shrink
+from blur3d.background.pixels import Plane, Rgb, Rgba, disc, downsample, over, resize
 from blur3d.restore.layers.losses import FAINTEST
-from blur3d.restore.layers.motion import Basis, Motion, basis
-from blur3d.restore.layers.smear import BLOCK, Paths, gather, new_scratch, smear
-from blur3d.restore.layers.window import COARSEST, Window
+from blur3d.restore.layers.motion import Basis, MotionGrid, basis
+from blur3d.restore.layers.smear import BLOCK, Paths, new_scratch, smear, smear_backward
+from blur3d.restore.layers.window import COARSEST, FrameWindow
 
 _CELL_PX = 8
 _KEPT_OPACITY = 0.03
@@ -18,14 +18,14 @@ _KEPT_OPACITY = 0.03
 class Level:
     """The window shrunk by `scale`. It starts from a coarser level, or from what moves."""
 
-    def __init__(self, window: Window, shutter: float, coarser: "Level | None" = None) -> None:
+    def __init__(self, window: FrameWindow, shutter: float, coarser: "Level | None" = None) -> None:
         self.window, self.shutter = window, shutter
         self.scale: int = coarser.scale // 2 if coarser else COARSEST * window.unit
         self.pictures = window.pictures(self.scale)
         self.shape = self.pictures[0][0].shape
         cell = max(_CELL_PX * window.unit // self.scale, BLOCK)
         motion = coarser.motion if coarser else window.first_motion(shutter)
-        self.motion: Motion = motion.on(self.shape, cell, self.scale)
+        self.motion: MotionGrid = motion.on(self.shape, cell, self.scale)
         others = enumerate(window.offsets[1:])
         self.bases = [basis(0, shutter), *(basis(offset, shutter, n) for n, offset in others)]
 
@@ -38,7 +38,7 @@ class Level:
         else:
             self.state = self.pictures[0][0].copy()
             self.state[..., 3] = window.cut(window.frames[0].moving, self.scale)
-        blocks = shrink(inside.astype(np.float32), BLOCK) > 0.1
+        blocks = downsample(inside.astype(np.float32), BLOCK) > 0.1
         blocks[[0, -1]] = blocks[:, [0, -1]] = False
         self.blocks = np.ascontiguousarray(np.argwhere(blocks) * BLOCK, np.int32)
         self.inside = blocks.repeat(BLOCK, 0).repeat(BLOCK, 1).astype(np.float32)
@@ -61,23 +61,23 @@ class Level:
         smear(values, self.blocks, paths, self.motion.cell, self._scratch, out)
         return out
 
-    def gather(self, paths: Paths, pull: Rgba, d_layer: Rgba) -> Paths:
+    def smear_backward(self, paths: Paths, pull: Rgba, d_layer: Rgba) -> Paths:
         """The adjoint of `smear`: adds to `d_layer`, and returns the gradient by the paths."""
         d_paths, cell = np.zeros_like(paths), self.motion.cell
-        gather(self.layer, self.blocks, paths, cell, self._scratch, pull, d_layer, d_paths)
+        smear_backward(self.layer, self.blocks, paths, cell, self._scratch, pull, d_layer, d_paths)
         return d_paths
 
-    def predicted(self, frame: int = 0, exposure: Basis | None = None) -> Picture:
+    def predicted(self, frame: int = 0, exposure: Basis | None = None) -> Rgb:
         """The tones of one of the window's frames, or of another exposure over its plate."""
         paths = self.paths(self.bases[frame] if exposure is None else exposure)
         return over(self.smear(paths), self.pictures[frame][1])
 
-    def error(self, frame: int) -> Picture:
+    def error(self, frame: int) -> Rgb:
         """What the layer leaves unexplained of one of the window's frames."""
         tones = self.pictures[frame][0]
         return (tones[..., :3] - self.predicted(frame)) * tones[..., 3:]
 
-    def others_errors(self, size: Callable[[Picture], Plane]) -> tuple[Plane, Plane]:
+    def others_errors(self, size: Callable[[Rgb], Plane]) -> tuple[Plane, Plane]:
         """The `size` of the error where each pixel lands in the neighbours, and in how many."""
         sums, pull = np.zeros((2, *self.shape), np.float32)
         for frame in range(1, len(self.bases)):

@@ -40,7 +40,7 @@ _swapped, _crossed = (shuffle(*(index ^ bit for index in range(16))) for bit in 
 _repeated = shuffle(*(index % 4 for index in range(16)))
 
 
-class Priors(NamedTuple):
+class LayerPriors(NamedTuple):
     colour: float
     """Total variation of the tones."""
     matte: float
@@ -97,7 +97,9 @@ def _flux(state: Rgba, inside: Plane, y: int, x: int, weights: Vector) -> tuple:
 
 
 @kernel
-def add_priors(state: Rgba, blocks: Blocks, inside: Plane, priors: Priors, d_layer: Rgba) -> None:
+def add_priors(
+    state: Rgba, blocks: Blocks, inside: Plane, priors: LayerPriors, d_layer: Rgba
+) -> None:
     """Turns the gradient by the premultiplied layer into that by `state`, and adds the priors'.
 
     `state` is tones and opacity. Outside the blocks it is clear, and its tones do not count.

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float32
 from numpy.lib.stride_tricks import sliding_window_view
 
-from blur3d.background.pixels import Picture, Plane, soften
+from blur3d.background.pixels import Plane, Rgb, gaussian
 from blur3d.compiling import cached
 
 Costs = Float32[np.ndarray, "nodes moves moves"]
@@ -42,11 +42,11 @@ F = np.float32
 _kernel = partial(cached, nogil=True, fastmath=True)
 
 
-class Glimpse(NamedTuple):
+class MatchFrame(NamedTuple):
     """A frame at the size at which it is matched."""
 
-    tones: Picture
-    plate: Picture
+    tones: Rgb
+    plate: Rgb
     moving: Plane
     """0 on the plate and 1 on the subject; negative outside the picture."""
 
@@ -58,7 +58,7 @@ def node_mass(moving: Plane) -> Plane:
     return cv2.sepFilter2D(padded, -1, tent, tent, borderType=cv2.BORDER_CONSTANT)[::CELL, ::CELL]
 
 
-def match(own: Glimpse, others: dict[float, Glimpse]) -> dict[float, Flow]:
+def match(own: MatchFrame, others: dict[float, MatchFrame]) -> dict[float, Flow]:
     """Each node's move to the frames at these times. It is zero where `node_mass` is.
 
     Left alone, a fast leg is matched to the other one, which stands still and looks alike. So in
@@ -98,11 +98,11 @@ def match(own: Glimpse, others: dict[float, Glimpse]) -> dict[float, Flow]:
             flows[time][active] = np.stack([steps[across], steps[down]], 1)
             crowd = -np.pad(other.moving.clip(min=0), (reach, reach + CELL))
             np.add.at(crowd, (rows + down, columns + across), mass[active])
-            prices[time] += F(_PRICE) * soften(crowd, CELL).clip(-1, 1)
+            prices[time] += F(_PRICE) * gaussian(crowd, CELL).clip(-1, 1)
     return flows
 
 
-def move_costs(own: Glimpse, other: Glimpse, index: np.ndarray, reach: int) -> Costs:
+def move_costs(own: MatchFrame, other: MatchFrame, index: np.ndarray, reach: int) -> Costs:
     """For each node that has an `index`, how unlike `other` its pixels are after each move."""
     planes = np.pad(np.dstack(other).transpose(2, 0, 1), [(0, 0), *[(reach, reach)] * 2], "edge")
     costs = np.zeros((index.max() + 1, 2 * reach + 1, 2 * reach + 1), F)

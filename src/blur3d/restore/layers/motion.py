@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Float32
 from scipy.ndimage import binary_dilation
 
-from blur3d.background.pixels import Plane, length, soften
+from blur3d.background.pixels import Plane, gaussian, magnitude
 from blur3d.restore.layers.smear import Paths
-from blur3d.restore.layers.streaks import Track
+from blur3d.restore.layers.streaks import StreakTrack
 
 Basis = Float32[np.ndarray, "16 8"]
 """`Motion.controls @ basis` are the `Paths` of one exposure."""
@@ -27,7 +27,7 @@ _BEND_UNIT = 4
 
 
 @dataclass(frozen=True)
-class Motion:
+class MotionGrid:
     controls: Float32[np.ndarray, "rows columns 16"]
     """In the pixels of a picture that is shrunk by `scale`."""
     cell: int
@@ -36,7 +36,7 @@ class Motion:
     @classmethod
     def through(
         cls, moves: dict[float, np.ndarray], mass: Plane, cell: int, scale: int
-    ) -> "Motion":
+    ) -> "MotionGrid":
         """The course that makes these moves at these times. Nodes without mass follow others."""
         powers = np.array([[time, time**2][: len(moves)] for time in moves])
         course = np.einsum("pt,tyxc->yxpc", np.linalg.inv(powers), list(moves.values()))
@@ -44,16 +44,16 @@ class Motion:
         for index in range(len(moves)):
             controls[..., index, :] = _filled(course[..., index, :], mass**2)
         velocity, bend = controls[..., VELOCITY, :], controls[..., BEND, :]
-        after, before = length(velocity + bend), length(velocity - bend)
+        after, before = magnitude(velocity + bend), magnitude(velocity - bend)
         # What starts or stops between two frames is slower in this one than the mean of its moves.
         controls[..., OWN_VELOCITY, :] = (
             -0.7 * velocity * ((after - before) / (after + before + 0.5)) ** 2
         )
         return cls(controls.reshape(*mass.shape, 16), cell, scale)
 
-    def along(self, track: Track, shutter: float, offsets: Sequence[float]) -> "Motion":
+    def along(self, track: StreakTrack, shutter: float, offsets: Sequence[float]) -> "MotionGrid":
         """With the departures that lay the exposures at these offsets along a track's streaks."""
-        own, motion = track[0], Motion(self.controls.copy(), self.cell, self.scale)
+        own, motion = track[0], MotionGrid(self.controls.copy(), self.cell, self.scale)
         near = binary_dilation(own.nodes, iterations=2)
         velocity, bend = (np.median(self[kind][own.nodes], axis=0) for kind in (VELOCITY, BEND))
         motion[OWN_BEND][near] = (own.bend / shutter**2 - bend) / _BEND_UNIT
@@ -65,12 +65,12 @@ class Motion:
     def __getitem__(self, control: int) -> Float32[np.ndarray, "rows columns 2"]:
         return self.controls[..., 2 * control : 2 * control + 2]
 
-    def on(self, shape: tuple[int, ...], cell: int, scale: int) -> "Motion":
+    def on(self, shape: tuple[int, ...], cell: int, scale: int) -> "MotionGrid":
         """The same motion on the nodes of another picture."""
         along = (np.arange((side - 1) // cell + 2) * cell for side in shape[1::-1])
         places = [((pixels + 0.5) * scale / self.scale - 0.5) / self.cell for pixels in along]
         controls = np.dstack([_sampled(self[control], *places) for control in range(8)])
-        return Motion(controls * np.float32(self.scale / scale), cell, scale)
+        return MotionGrid(controls * np.float32(self.scale / scale), cell, scale)
 
     def velocity(self, shape: tuple[int, ...]) -> Float32[np.ndarray, "height width 2"]:
         """Of each pixel in mid-exposure, in its picture's pixels an interval."""
@@ -114,5 +114,5 @@ def _sampled(nodes: np.ndarray, xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
 
 def _filled(values: np.ndarray, weights: Plane) -> np.ndarray:
     weighted = np.dstack([values * weights[..., None], weights])
-    sums = soften(weighted, 0.6) + 1e-2 * soften(weighted, 2) + 1e-4 * soften(weighted, 6)
+    sums = gaussian(weighted, 0.6) + 1e-2 * gaussian(weighted, 2) + 1e-4 * gaussian(weighted, 6)
     return sums[..., :2] / (sums[..., 2:] + 1e-20)

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, grey, length, shrink, soften
-from blur3d.restore.layers.fit import Fitting, fit
-from blur3d.restore.layers.window import Window
+from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, grey, magnitude
+from blur3d.restore.layers.fit import LayerConfig, fit
+from blur3d.restore.layers.window import FrameWindow
 from blur3d.threads import spread
 
 _TRIALS, _FINER = (0.25, 0.5, 0.75, 1.0), 0.125
@@ -25,10 +25,10 @@ _WORST = 0.15
 _OVERSHOOT = 1.06
 """On footage of known shutter, the least score lies this much too high."""
 _FAST_PX = 4
-_QUICK = Fitting(steps=(30, 30, 20), departs=False, misfit_power=0, clear_cut=5e-4)
+_QUICK = LayerConfig(steps=(30, 30, 20), departs=False, misfit_power=0, clear_cut=5e-4)
 
 
-def find_shutter(windows: Sequence[Window], brightest: float, threads: int = 1) -> float:
+def find_shutter(windows: Sequence[FrameWindow], brightest: float, threads: int = 1) -> float:
     """The exposure as a share of the frame interval, or 0 if the windows show no blur."""
 
     def scores(shutters: Sequence[float]) -> np.ndarray:
@@ -52,13 +52,13 @@ def find_shutter(windows: Sequence[Window], brightest: float, threads: int = 1) 
     return float(-slope / (2 * curve)) / _OVERSHOOT
 
 
-def _score(window: Window, brightest: float, shutter: float) -> float:
+def _score(window: FrameWindow, brightest: float, shutter: float) -> float:
     """The logarithm of misfit × softness, place by place, averaged over what moves fast."""
 
     def pooled(plane: Plane) -> Plane:
-        return soften(shrink(plane, 8), 2)
+        return gaussian(downsample(plane, 8), 2)
 
-    def size(error: Picture) -> Plane:
+    def size(error: Rgb) -> Plane:
         return np.sqrt(grey(error**2) + _QUICK.other_knee**2) - _QUICK.other_knee
 
     level = fit(window, shutter, brightest, _QUICK)
@@ -66,6 +66,6 @@ def _score(window: Window, brightest: float, shutter: float) -> float:
     opacity, moving = level.state[..., 3], window.cut(window.frames[0].moving, level.scale)
     misfit = pooled(own + _QUICK.other_weight * others) + 6e-4 * pooled(moving) + 1e-9
     softness = pooled(opacity * (1 - opacity) + 0.003 * moving) + 1e-9
-    speed = length(window.first_motion().on(level.shape, 8, level.scale).velocity(level.shape))
+    speed = magnitude(window.first_motion().on(level.shape, 8, level.scale).velocity(level.shape))
     weights = pooled(moving * np.minimum(speed[..., 0] / _FAST_PX, 1) ** 2) + 1e-9
     return float(np.average(np.log(misfit) + np.log(softness), weights=weights))

@@ -123,7 +123,7 @@ def smear(
 
 
 @kernel
-def gather(
+def smear_backward(
     layer: Rgba,
     blocks: Blocks,
     paths: Paths,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from blur3d.restore.layers.match import Glimpse, node_mass
+from blur3d.restore.layers.match import MatchFrame, node_mass
 
 _MOST_OVERLAP = 0.35
 """The share of a streak that the things which move in another frame may cover."""
@@ -37,7 +37,7 @@ class Streak:
     colour: np.ndarray
 
     @classmethod
-    def of(cls, inside: np.ndarray, frame: Glimpse) -> "Streak":
+    def of(cls, inside: np.ndarray, frame: MatchFrame) -> "Streak":
         pixels = np.argwhere(inside)[:, ::-1]
         centre, (normal, axis) = pixels.mean(axis=0), np.linalg.eigh(np.cov(pixels.T))[1].T
         along, across = (pixels - centre) @ axis, (pixels - centre) @ normal
@@ -64,18 +64,18 @@ class Streak:
         )
 
 
-Track = dict[float, Streak]
+StreakTrack = dict[float, Streak]
 """One thing's streaks by their frames' times. The own frame's is at 0."""
 
 
-def find_tracks(own: Glimpse, others: dict[float, Glimpse]) -> list[Track]:
+def track_streaks(own: MatchFrame, others: dict[float, MatchFrame]) -> list[StreakTrack]:
     """Each long streak of the own frame, with the nearest like one before and after it."""
     always = np.all([frame.moving > 0 for frame in (own, *others.values())], axis=0)
     bodies = ndimage.binary_dilation(ndimage.binary_opening(always), iterations=2)
     candidates = {time: _lone(other, [own], bodies) for time, other in others.items()}
     tracks = []
     for streak in _lone(own, list(others.values()), bodies):
-        track: Track = {}
+        track: StreakTrack = {}
         for time, offers in candidates.items():
             if offers := [each for each in offers if streak.goes_on_as(each)]:
                 nearest = min(offers, key=lambda each: np.sum((each.middle - streak.middle) ** 2))
@@ -87,7 +87,7 @@ def find_tracks(own: Glimpse, others: dict[float, Glimpse]) -> list[Track]:
     return tracks
 
 
-def _lone(own: Glimpse, others: list[Glimpse], bodies: np.ndarray) -> list[Streak]:
+def _lone(own: MatchFrame, others: list[MatchFrame], bodies: np.ndarray) -> list[Streak]:
     labels = ndimage.label(ndimage.binary_opening((own.moving > 0) & ~bodies, np.ones((3, 3))))[0]
     large = np.flatnonzero(np.bincount(labels.ravel())[1:] >= _LEAST_PX) + 1
     return [

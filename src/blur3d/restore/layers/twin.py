@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.background.pixels import DARKEST
-from blur3d.restore.layers.losses import COLOUR_KNEE, MATTE_KNEE, Priors
+from blur3d.restore.layers.losses import COLOUR_KNEE, MATTE_KNEE, LayerPriors
 from blur3d.restore.layers.smear import BLOCK, MOST_STRETCH, MOST_TAPS, STILL_PX, TAP_PX
 
 Rgba = Float[Tensor, "height width 4"]
@@ -71,7 +71,7 @@ def premultiplied(state: Rgba) -> Rgba:
     return torch.cat([state[..., :3] ** 2 * state[..., 3:], state[..., 3:]], -1)
 
 
-def prior(state: Rgba, inside: Float[Tensor, "height width"], priors: Priors) -> Tensor:
+def prior(state: Rgba, inside: Float[Tensor, "height width"], priors: LayerPriors) -> Tensor:
     here, own = state[:-1, :-1], inside[:-1, :-1]
     steps = (state[:-1, 1:] - here, inside[:-1, 1:]), (state[1:, :-1] - here, inside[1:, :-1])
     colour = sum((step[..., :3] ** 2).mean(-1) * own * other for step, other in steps)

@@ -8,10 +8,10 @@ from itertools import count
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, Rgba, disc, resize, shrink, soften
+from blur3d.background.pixels import Plane, Rgb, Rgba, disc, downsample, gaussian, resize
 from blur3d.restore.layers import match
-from blur3d.restore.layers.motion import Motion
-from blur3d.restore.layers.streaks import Track, find_tracks
+from blur3d.restore.layers.motion import MotionGrid
+from blur3d.restore.layers.streaks import StreakTrack, track_streaks
 from blur3d.restore.observation import Observation
 
 _GROW_PX, _CLOSE_PX = 7, 6
@@ -25,7 +25,7 @@ COARSEST = 4
 
 
 @dataclass(frozen=True)
-class Window:
+class FrameWindow:
     """A box in a frame and its neighbours. It may reach past the picture, as the subject does."""
 
     frames: Sequence[Observation]
@@ -37,7 +37,7 @@ class Window:
     """The power of two that shrinks what moves to the size at which it is mainly fitted."""
 
     @classmethod
-    def around(cls, frames: Sequence[Observation]) -> "Window | None":
+    def around(cls, frames: Sequence[Observation]) -> "FrameWindow | None":
         """None if nothing differs from the plate in the own frame, or it has no neighbour."""
         differing = [frame.differing for frame in frames]
         if len(frames) < 2 or not differing[0].any():
@@ -52,9 +52,9 @@ class Window:
         height, width = (-(-(side + 2 * margin) // step) * step for side in (height, width))
         return cls(frames, top - margin, left - margin, (height, width), unit)
 
-    def shrunk(self) -> "Window | None":
+    def shrunk(self) -> "FrameWindow | None":
         """The window of its frames at `unit` scale, which takes little memory."""
-        return Window.around([frame.shrunk(self.unit) for frame in self.frames])
+        return FrameWindow.around([frame.shrunk(self.unit) for frame in self.frames])
 
     @property
     def offsets(self) -> list[float]:
@@ -80,7 +80,7 @@ class Window:
         box = cv2.copyMakeBorder(
             picture[in_picture], rows.start, below, columns.start, beside, cv2.BORDER_REPLICATE
         )
-        return shrink(box, scale)
+        return downsample(box, scale)
 
     def pasted(self, box: np.ndarray, method: int = cv2.INTER_LINEAR) -> np.ndarray:
         """A whole picture from the box at any scale."""
@@ -102,7 +102,10 @@ class Window:
         """The frames' tones with `recorded`, and their plates' light."""
         recorded = self.recorded(scale)
         pairs = [
-            (np.sqrt(shrink(light, scale // self.finest)), shrink(plate, scale // self.finest))
+            (
+                np.sqrt(downsample(light, scale // self.finest)),
+                downsample(plate, scale // self.finest),
+            )
             for light, plate in self._lights
         ]
         for tones, _ in pairs:
@@ -111,9 +114,11 @@ class Window:
 
     @cached_property
     def _lights(self) -> list[tuple[Rgba, Rgba]]:
-        def light(tones: Picture) -> Rgba:
+        def light(tones: Rgb) -> Rgba:
             box = self.cut(tones)
-            return cv2.cvtColor(shrink(np.square(box, out=box), self.finest), cv2.COLOR_RGB2RGBA)
+            return cv2.cvtColor(
+                downsample(np.square(box, out=box), self.finest), cv2.COLOR_RGB2RGBA
+            )
 
         return [(light(frame.tones), light(frame.plate)) for frame in self.frames]
 
@@ -122,7 +127,7 @@ class Window:
         """Where the layer may lie, at `unit` scale."""
         return _support(self.cut(self.frames[0].differing), self.unit).astype(np.float32)
 
-    def first_motion(self, shutter: float = 0) -> Motion:
+    def first_motion(self, shutter: float = 0) -> MotionGrid:
         """With a shutter, the exposures of lone streaks lie along them."""
         motion, tracks = self._matched
         for track in tracks if shutter else ():
@@ -139,32 +144,32 @@ class Window:
         return resize(cv2.dilate(nodes, disc(2)), shape)
 
     @cached_property
-    def _matched(self) -> tuple[Motion, list[Track]]:
+    def _matched(self) -> tuple[MotionGrid, list[StreakTrack]]:
         """From the nearest frame on each side."""
         scale = COARSEST * self.unit
         while max(self.shape) > _MATCHED_SIDE * scale:
             scale *= 2
         recorded = self.recorded(scale) > 0
 
-        def glimpse(frame: Observation) -> match.Glimpse:
+        def match_frame(frame: Observation) -> match.MatchFrame:
             # Softened, or stripes would fit best a whole stripe off, where they fall on a pixel.
-            tones, plate = (soften(self.cut(p, scale), 0.6) for p in (frame.tones, frame.plate))
+            tones, plate = (gaussian(self.cut(p, scale), 0.6) for p in (frame.tones, frame.plate))
             moving = self.cut(frame.moving, scale)
             moving = np.where(recorded, moving * (moving > 0.02), np.float32(-1))
-            return match.Glimpse(tones, plate, moving)
+            return match.MatchFrame(tones, plate, moving)
 
         furthest_first = zip(self.offsets[:0:-1], self.frames[:0:-1], strict=True)
         sides = {offset > 0: (offset, frame) for offset, frame in furthest_first}
-        own = glimpse(self.frames[0])
-        others = {offset: glimpse(frame) for offset, frame in sides.values()}
+        own = match_frame(self.frames[0])
+        others = {offset: match_frame(frame) for offset, frame in sides.values()}
         moves = match.match(own, others)
-        tracks = find_tracks(own, others)
+        tracks = track_streaks(own, others)
         for track in tracks:
             for offset in track.keys() - {0}:
                 moves[offset][track[0].nodes] = track[offset].middle - track[0].middle
-        return Motion.through(moves, match.node_mass(own.moving), match.CELL, scale), tracks
+        return MotionGrid.through(moves, match.node_mass(own.moving), match.CELL, scale), tracks
 
 
 def _support(differing: np.ndarray, unit: int) -> np.ndarray:
-    small = (shrink(differing * np.uint8(255), unit) > 0).astype(np.uint8)
+    small = (downsample(differing * np.uint8(255), unit) > 0).astype(np.uint8)
     return cv2.erode(cv2.dilate(small, disc(_GROW_PX + _CLOSE_PX)), disc(_CLOSE_PX))

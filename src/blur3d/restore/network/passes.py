@@ -9,26 +9,26 @@ from jaxtyping import Float32
 
 from blur3d.background.lighting import gain
 from blur3d.background.pixels import (
-    Picture,
     Plane,
-    bounds,
+    Rgb,
+    bounding_box,
     disc,
-    distance,
+    gaussian,
     grey,
-    length,
+    magnitude,
+    max_difference,
     resample,
     resize,
-    soften,
 )
 from blur3d.restore.network import tiles
-from blur3d.restore.network.runtime import STRIDE, Runtime, Sighted
+from blur3d.restore.network.runtime import STRIDE, MotionFeatures, Runtime
 
 Flow = Float32[np.ndarray, "height width 8"]
 """Each pixel's (x, y) move to the frames before and after, and to its exposure's start and end."""
 
 
 @dataclass(frozen=True)
-class Passes:
+class PassConfig:
     """Lengths are in pixels of the frames that are given, and colours in tones."""
 
     probe_pixels: int = 40_000
@@ -54,67 +54,69 @@ class Passes:
     """A frame whose change is under this, even where it is largest, is sharp already."""
 
 
-HD = Passes(most_first_scale=0.54)
+HD = PassConfig(most_first_scale=0.54)
 """For frames that were shrunk already. It saves a quarter of the network's time, for 0.1 dB."""
 
 
 @dataclass(frozen=True)
-class Answer:
+class Prediction:
     """The network's, unchecked."""
 
-    recording: Picture
-    change: Picture
+    recording: Rgb
+    change: Rgb
     """The mean of the passes."""
     flow: Flow
 
 
-def answer(
-    runtime: Runtime, frames: Sequence[Picture], config: Passes, *, fast: bool = False
-) -> Answer:
+def predict(
+    runtime: Runtime, frames: Sequence[Rgb], config: PassConfig, *, fast: bool = False
+) -> Prediction:
     """For the second of three frames. With `fast`, the first pass is the only one.
 
     The second is finer, and sees the clip upside down and backwards, so it errs in other ways. It
     covers only what the first has changed, and a sharp frame is spared it.
     """
     own, frames = frames[1], [frame.clip(max=1) for frame in frames]
-    probe = _View(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
+    probe = _Triplet(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
     flow, apart = probe.flow(runtime.motion(probe.frames)), _apart(frames)
     moving = _moving(apart.max(axis=0), flow, config)
     if not moving.any():
-        return Answer(own, np.zeros_like(own), flow)
+        return Prediction(own, np.zeros_like(own), flow)
 
-    def passed(wanted: Plane, margin: int, scale: float, turned: bool = False) -> Picture:
+    def passed(wanted: Plane, margin: int, scale: float, turned: bool = False) -> Rgb:
         """It also improves the flow."""
-        box, change = bounds(wanted > 0, margin), np.zeros_like(own)
-        view = _View([frame[box] for frame in frames], scale, turned)
+        box, change = bounding_box(wanted > 0, margin), np.zeros_like(own)
+        view = _Triplet([frame[box] for frame in frames], scale, turned)
         change[box], flow[box] = _pass(runtime, view, wanted[box])
         return change
 
     scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * moving + 1e-12, config)
     first = passed(moving, config.margins_px[0], min(scale / config.step, config.most_first_scale))
-    power = soften(grey(first**2), 2)
-    if fast or not is_seen(power, config.sharp):
-        return Answer(own, first, flow)
+    power = gaussian(grey(first**2), 2)
+    if fast or not is_visible(power, config.sharp):
+        return Prediction(own, first, flow)
     changed = moving * _grown(power > config.faint**2)
     second = passed(changed, config.margins_px[1], scale, turned=True) if changed.any() else first
-    return Answer(own, (first + second) / 2, flow)
+    return Prediction(own, (first + second) / 2, flow)
 
 
-def is_seen(power: Plane, tone: float) -> bool:
+def is_visible(power: Plane, tone: float) -> bool:
     """Whether a change is over a tone in the places that hold most of its power."""
     return bool(np.sum(power**2) > tone**2 * power.sum())
 
 
-def _apart(frames: Sequence[Picture]) -> Float32[np.ndarray, "2 height width"]:
+def _apart(frames: Sequence[Rgb]) -> Float32[np.ndarray, "2 height width"]:
     """How far the frame is from each neighbour, flicker aside."""
     own = frames[1]
     others = (other * gain(other[::2, ::2], own[::2, ::2]) for other in frames[::2])
-    return np.stack([soften(distance(own, other), 1.5) for other in others])
+    return np.stack([gaussian(max_difference(own, other), 1.5) for other in others])
 
 
-def _moving(apart: Plane, flow: Flow, config: Passes) -> Plane:
+def _moving(apart: Plane, flow: Flow, config: PassConfig) -> Plane:
     """1 near what differs from a neighbour by more than noise. What moves is never noise."""
-    still = np.maximum(length(flow[..., :2]), length(flow[..., 2:4]))[..., 0] < config.still_px
+    still = (
+        np.maximum(magnitude(flow[..., :2]), magnitude(flow[..., 2:4]))[..., 0] < config.still_px
+    )
     usual = np.median(apart[still][::16]) if still.any() else 0
     return _grown(apart > still * min(config.noises * usual, config.most_noise) + 2 * config.faint)
 
@@ -125,9 +127,9 @@ def _grown(mask: np.ndarray) -> Plane:
     return cv2.blur(cv2.dilate(solid, disc(5)).astype(np.float32), (5, 5))
 
 
-def _scale(frame: Picture, flow: Flow, weights: Plane, config: Passes) -> float:
+def _scale(frame: Rgb, flow: Flow, weights: Plane, config: PassConfig) -> float:
     """Of the finer pass. Long streaks must come within reach, and fine detail needs room."""
-    streak = np.average(length(flow[..., 6:] - flow[..., 4:6])[..., 0], weights=weights)
+    streak = np.average(magnitude(flow[..., 6:] - flow[..., 4:6])[..., 0], weights=weights)
     shade, powers = grey(frame), []
     for _ in range(4):
         half = resize(shade, [side // 2 for side in shade.shape])
@@ -139,10 +141,10 @@ def _scale(frame: Picture, flow: Flow, weights: Plane, config: Passes) -> float:
     return float(min(finest, (config.full_streak_px / max(streak, 1)) ** 0.5))
 
 
-class _View:
+class _Triplet:
     """Three frames as the network sees them: scaled, perhaps turned, and padded."""
 
-    def __init__(self, frames: Sequence[Picture], scale: float, turned: bool = False) -> None:
+    def __init__(self, frames: Sequence[Rgb], scale: float, turned: bool = False) -> None:
         self.given = frames[1].shape[:2]
         self.shape = tuple(max(round(side * scale), 8) for side in self.given)
         self.way = -1 if turned else 1
@@ -156,21 +158,21 @@ class _View:
     def unpadded(self, picture: np.ndarray) -> np.ndarray:
         return picture[: self.shape[0], : self.shape[1]][:: self.way, :: self.way]
 
-    def flow(self, sighted: Sighted) -> Flow:
+    def flow(self, features: MotionFeatures) -> Flow:
         """Turning reverses every move, and time's order too."""
-        moves = sighted.flow.reshape(*sighted.flow.shape[:2], 2, 2, 2)[..., :: self.way, :]
+        moves = features.flow.reshape(*features.flow.shape[:2], 2, 2, 2)[..., :: self.way, :]
         moves = moves * (4 * self.way * np.divide(self.given, self.shape, dtype=np.float32)[::-1])
-        large = cv2.resize(moves.reshape(sighted.flow.shape), None, fx=4, fy=4)
+        large = cv2.resize(moves.reshape(features.flow.shape), None, fx=4, fy=4)
         return cv2.resize(self.unpadded(large), self.given[::-1])
 
 
-def _pass(runtime: Runtime, view: _View, wanted: Plane) -> tuple[Picture, Flow]:
-    sighted, shape = runtime.motion(view.frames), view.frames[1].shape
+def _pass(runtime: Runtime, view: _Triplet, wanted: Plane) -> tuple[Rgb, Flow]:
+    features, shape = runtime.motion(view.frames), view.frames[1].shape
     cells = resize(view.shown(wanted).clip(0, 1), [side // tiles.CELL for side in shape]) > 0.01
     change, weight = np.zeros(shape, np.float32), np.full(shape[:2], 1e-6, np.float32)
     for tile in tiles.cover(cells):
         feather = tiles.feather(tile)
-        change[tile] += feather[..., None] * runtime.change(view.frames, sighted, tile)
+        change[tile] += feather[..., None] * runtime.change(view.frames, features, tile)
         weight[tile] += feather
     change = resample(view.unpadded(change / weight[..., None]), view.given)
-    return change * wanted[..., None], view.flow(sighted)
+    return change * wanted[..., None], view.flow(features)

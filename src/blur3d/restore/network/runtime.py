@@ -18,7 +18,7 @@ from jaxtyping import Float32
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from blur3d.background.pixels import Box, Picture, warped
+from blur3d.background.pixels import Box, Rgb, warp
 from blur3d.errors import Blur3dError
 from blur3d.restore.network import CHANGE_UNIT, CONTRAST, SHOWN_CONTEXT, TAPS, WEIGHTS
 
@@ -36,7 +36,7 @@ _PROVIDERS = {
 _loading = Lock()
 
 
-class Sighted(NamedTuple):
+class MotionFeatures(NamedTuple):
     """What the motion stage finds, at a quarter of the frames' size."""
 
     flow: Float32[np.ndarray, "rows columns 8"]
@@ -57,19 +57,19 @@ class Runtime:
         """Refuses a device or weights that cannot be used."""
         self.motion([np.zeros((STRIDE, STRIDE, 3), np.float32)] * 3)
 
-    def motion(self, frames: Sequence[Picture]) -> Sighted:
+    def motion(self, frames: Sequence[Rgb]) -> MotionFeatures:
         """Of the second of three frames."""
         found = self._run("motion", np.stack([cv2.split(frame) for frame in frames]))
-        return Sighted(*(np.ascontiguousarray(maps[0].transpose(1, 2, 0)) for maps in found))
+        return MotionFeatures(*(np.ascontiguousarray(maps[0].transpose(1, 2, 0)) for maps in found))
 
-    def change(self, frames: Sequence[Picture], sighted: Sighted, tile: Box) -> Picture:
+    def change(self, frames: Sequence[Rgb], features: MotionFeatures, tile: Box) -> Rgb:
         """What makes that frame sharp, within a tile."""
         before, now, after = frames
         quarter = tuple(slice(side.start // 4, side.stop // 4) for side in tile)
-        flow, context = sighted.flow[quarter], sighted.context[quarter][..., :SHOWN_CONTEXT]
+        flow, context = features.flow[quarter], features.context[quarter][..., :SHOWN_CONTEXT]
         back, on, *ends = (_enlarged(4 * flow[..., n : n + 2], 4) for n in range(0, 8, 2))
-        others = [before[tile], after[tile], warped(before, back, tile), warped(after, on, tile)]
-        others += [warped(now, tap * end, tile) for end in ends for tap in TAPS]
+        others = [before[tile], after[tile], warp(before, back, tile), warp(after, on, tile)]
+        others += [warp(now, tap * end, tile) for end in ends for tap in TAPS]
         own = now[tile]
         pictures = [4 * own - 2, *(cv2.addWeighted(o, CONTRAST, own, -CONTRAST, 0) for o in others)]
         planes = [

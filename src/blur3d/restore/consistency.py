@@ -8,8 +8,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, Plane, grey, length, resize, soften, warped
-from blur3d.restore.network.passes import Answer, Flow
+from blur3d.background.pixels import Plane, Rgb, gaussian, grey, magnitude, resize, warp
+from blur3d.restore.network.passes import Flow, Prediction
 from blur3d.restore.shares import Cues, pooled, share
 
 MOST_GAIN = 1.3
@@ -24,13 +24,13 @@ _LOST_POWERS, _LOST_TONE = 2, 0.02
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Consistency:
     """All that bears on an answer. Cues are logarithms of power, but for `neighbours`."""
 
     cues: Cues
     bound: Plane
     """The most of the change that the forward model or the neighbours bear out, in cells."""
-    pull: Picture
+    pull: Rgb
     """Towards the neighbours' answers, which steadies the clip and averages their errors away."""
     power: Plane
     """Of the change, in cells."""
@@ -41,18 +41,20 @@ class Evidence:
 class _Neighbour(NamedTuple):
     """Another frame's answer, brought onto the own frame."""
 
-    apart: Picture
+    apart: Rgb
     """Its sharp picture less the own one."""
-    change: Picture
+    change: Rgb
 
 
-def checked(answer: Answer, found: Evidence) -> Picture:
+def gated_change(answer: Prediction, found: Consistency) -> Rgb:
     """The change that the evidence bears out."""
     gain = np.minimum(MOST_GAIN * share("network", found.cues), found.bound)
     return resize(gain, answer.change.shape)[..., None] * answer.change + found.pull
 
 
-def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evidence:
+def measure_consistency(
+    answer: Prediction, before: Prediction | None, after: Prediction | None
+) -> Consistency:
     def near(plane: Plane) -> Plane:
         return pooled(plane, _POOL_CELLS)
 
@@ -61,7 +63,7 @@ def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evi
     others = [_brought(other, moves, sharp) for other, moves in sides if other]
     own, change, energy = grey(answer.recording), grey(answer.change), grey(answer.change**2)
     power, grey_power = near(energy), near(change**2)
-    again, twice = exposed(np.dstack([own + change, own]), flow).transpose(2, 0, 1)
+    again, twice = reblur(np.dstack([own + change, own]), flow).transpose(2, 0, 1)
     vouched = [1 + near(grey(answer.change * other.apart)) / power for other in others]
     misfit = near((again - own) ** 2) / grey_power
     # A true change vanishes when it is blurred again, and a neighbour's answer shows it too.
@@ -72,31 +74,31 @@ def evidence(answer: Answer, before: Answer | None, after: Answer | None) -> Evi
         "overall": np.full_like(power, np.log(np.average(power, weights=power) + 1e-6)),
         "misfit": np.log(misfit + 0.02),
         "blur": np.log(near((twice - own) ** 2) / grey_power + 0.02),
-        "detail": np.log(near((own - soften(own, 1.5)) ** 2) / grey_power + 0.01),
+        "detail": np.log(near((own - gaussian(own, 1.5)) ** 2) / grey_power + 0.01),
         "neighbours": np.max(vouched, axis=0).clip(-1, 2),
     }
-    coarsely = np.min([near(soften(grey(other.apart), 1.5) ** 2) for other in others], axis=0)
+    coarsely = np.min([near(gaussian(grey(other.apart), 1.5) ** 2) for other in others], axis=0)
     lost = coarsely > _LOST_POWERS * power + _LOST_TONE**2
-    pull, doubt = np.zeros_like(sharp), soften(energy, 4) * (energy > 0)
+    pull, doubt = np.zeros_like(sharp), gaussian(energy, 4) * (energy > 0)
     for other in others:
         # An answer's error grows with its change, so the sharper frame counts for more.
-        mismatch = soften(grey(other.apart**2), 3)
-        theirs = soften(grey(other.change**2), 4) + _MISMATCH * mismatch + 1e-7
+        mismatch = gaussian(grey(other.apart**2), 3)
+        theirs = gaussian(grey(other.change**2), 4) + _MISMATCH * mismatch + 1e-7
         pull += np.minimum(_PULL * (doubt / (doubt + theirs)) ** 2, 0.5)[..., None] * other.apart
-    return Evidence(cues, bound, pull, power, lost.astype(np.float32))
+    return Consistency(cues, bound, pull, power, lost.astype(np.float32))
 
 
-def exposed(tones: np.ndarray, flow: Flow) -> np.ndarray:
+def reblur(tones: np.ndarray, flow: Flow) -> np.ndarray:
     """The forward model: the mean light along each pixel's parabola through its exposure."""
     start, end = flow[..., 4:6], flow[..., 6:]
     travel, bend, light = end - start, 2 * (end + start), tones**2
-    taps = int(np.clip(np.percentile(length(travel[::4, ::4]), 99.5) / 2, 3, _MOST_TAPS))
+    taps = int(np.clip(np.percentile(magnitude(travel[::4, ::4]), 99.5) / 2, 3, _MOST_TAPS))
     times: Sequence[float] = ((np.arange(taps) + 0.5) / taps - 0.5).tolist()
-    instants = (warped(light, cv2.addWeighted(travel, -t, bend, -t * t, 0)) for t in times)
+    instants = (warp(light, cv2.addWeighted(travel, -t, bend, -t * t, 0)) for t in times)
     return np.sqrt(reduce(cv2.add, instants) / taps)
 
 
-def _brought(other: Answer, moves: np.ndarray, sharp: Picture) -> _Neighbour:
-    theirs = warped(other.recording + other.change, moves, method=cv2.INTER_CUBIC)
+def _brought(other: Prediction, moves: np.ndarray, sharp: Rgb) -> _Neighbour:
+    theirs = warp(other.recording + other.change, moves, method=cv2.INTER_CUBIC)
     theirs *= np.median((sharp / theirs.clip(min=0.01))[::8, ::8], axis=(0, 1))  # Flicker stays.
-    return _Neighbour(theirs - sharp, warped(other.change, moves))
+    return _Neighbour(theirs - sharp, warp(other.change, moves))

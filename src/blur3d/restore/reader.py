@@ -7,7 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.background.pixels import Picture, bounds, grey, resize, survey_scale, to_light, to_tone
+from blur3d.background.pixels import (
+    Rgb,
+    bounding_box,
+    grey,
+    resize,
+    thumbnail_scale,
+    to_light,
+    to_tone,
+)
 from blur3d.compiling import kernel
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
@@ -21,7 +29,7 @@ _WORKING_PIXELS = 960 * 540
 
 
 @dataclass(frozen=True)
-class Footage:
+class VideoReader:
     info: VideoInfo
     white: float
     """The light that counts as 1. It follows dim or HDR footage, and so do all thresholds."""
@@ -29,7 +37,7 @@ class Footage:
     """Whether pictures are turned as a player shows them, or left as they are stored."""
 
     @classmethod
-    def open(cls, path: Path, fps: float | None = None, *, upright: bool = False) -> "Footage":
+    def open(cls, path: Path, fps: float | None = None, *, upright: bool = False) -> "VideoReader":
         info = probe_video(path.absolute(), fps)
         if info.width * info.height > MOST_PIXELS or min(info.width, info.height) < LEAST_SIDE_PX:
             raise Blur3dError(
@@ -52,7 +60,7 @@ class Footage:
         """Whether it is larger than the network's size."""
         return self.info.width * self.info.height > _WORKING_PIXELS
 
-    def working(self, tones: Picture) -> Picture:
+    def working(self, tones: Rgb) -> Rgb:
         """The frame at the network's size: 960×540 or less, or an eighth of a frame past 4 MP.
 
         Past that size, motion blur leaves little detail to win back for the time that it takes.
@@ -66,17 +74,17 @@ class Footage:
         """About the memory that one worker needs."""
         return 800_000_000 + 250 * self.info.width * self.info.height
 
-    def read(self, numbers: Sequence[int]) -> Iterator[Picture]:
+    def read(self, numbers: Sequence[int]) -> Iterator[Rgb]:
         return map(self.tones, read_stored(self.info, numbers))
 
-    def tones(self, frame: StoredFrame) -> Picture:
+    def tones(self, frame: StoredFrame) -> Rgb:
         tones = _looked_up(self._tones, frame.rgb(), 1)
         return self.info.display.to_shown(tones) if self.upright else tones
 
-    def thumbnails(self, numbers: Sequence[int]) -> Iterator[Picture]:
+    def thumbnails(self, numbers: Sequence[int]) -> Iterator[Rgb]:
         """Rough tones at the survey's scale, as they are stored."""
         size = self.info.display.stored_size
-        width, height = (max(side // survey_scale(size), LEAST_SIDE_PX) for side in size)
+        width, height = (max(side // thumbnail_scale(size), LEAST_SIDE_PX) for side in size)
         for frame in read_stored(self.info, numbers):
             small = frame.planes.reformat(width, height, "rgb24", interpolation="AREA", threads=1)
             yield self._tones[:: _STEPS // 255].take(np.asarray(small.to_ndarray(), int))
@@ -85,9 +93,9 @@ class Footage:
         """Linear light in the video's own primaries, with its white at 1."""
         return to_light(tones) * np.float32(self.white)
 
-    def coded_change(self, tones: Picture, change: Picture) -> Picture:
+    def coded_change(self, tones: Rgb, change: Rgb) -> Rgb:
         """What a change of tones comes to on the video's own curve, from 0 to 1."""
-        box, coded = bounds(grey(change) != 0), np.zeros(change.shape, np.float32)
+        box, coded = bounding_box(grey(change) != 0), np.zeros(change.shape, np.float32)
         coded[box] = _looked_up(self._codes, tones[box] + change[box], self.brightest)
         coded[box] -= _looked_up(self._codes, tones[box], self.brightest)
         return coded

@@ -8,21 +8,21 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from blur3d.background.pixels import Picture, grey
-from blur3d.background.registration import find_shift, same_scene, shifted
+from blur3d.background.pixels import Rgb, grey
+from blur3d.background.registration import register, same_scene, warp_affine
 from blur3d.errors import Blur3dError
 from blur3d.restore.clip import Clip
-from blur3d.restore.footage import Footage
 from blur3d.restore.layers.shutter import find_shutter
 from blur3d.restore.plate import clean_plate
-from blur3d.restore.shots import Exposure
+from blur3d.restore.reader import VideoReader
+from blur3d.restore.shots import DistinctFrame
 
 _SHUTTER_FRAMES = 3, 6
 
 
 @dataclass(frozen=True)
-class Survey:
-    plate: Picture | None = None
+class SpanEstimate:
+    plate: Rgb | None = None
     """None if the camera moves."""
     shutter: float = 0.0
     """The exposure in usual intervals between exposures. It is 0 where no blur shows."""
@@ -36,41 +36,41 @@ class Survey:
         return self.shutter * self.interval_s
 
 
-def survey(
-    footage: Footage,
-    exposures: Sequence[Exposure],
-    background: Picture | None = None,
+def estimate_span(
+    reader: VideoReader,
+    exposures: Sequence[DistinctFrame],
+    background: Rgb | None = None,
     threads: int = 1,
-) -> Survey:
-    plate = clean_plate(footage, range(exposures[0].frames.start, exposures[-1].frames.stop))
+) -> SpanEstimate:
+    plate = clean_plate(reader, range(exposures[0].frames.start, exposures[-1].frames.stop))
     if plate is None or len(exposures) < 3:
-        return Survey()
+        return SpanEstimate()
     if background is not None:
-        background = shifted(background, find_shift(background, plate))
+        background = warp_affine(background, register(background, plate))
         plate = background if same_scene(background, plate) else plate
-    clip = Clip(footage, exposures)
-    found = (clip.window(index, plate) for index in _liveliest(footage, exposures))
+    clip = Clip(reader, exposures)
+    found = (clip.window(index, plate) for index in _liveliest(reader, exposures))
     lively = [small for window in found if window and (small := window.shrunk())]
-    shutter = find_shutter(lively, footage.brightest, threads) if lively else 0.0
+    shutter = find_shutter(lively, reader.brightest, threads) if lively else 0.0
     copies = np.mean([len(each.frames) for each in exposures])
-    return Survey(plate, shutter, float(copies / footage.info.fps), plate is background)
+    return SpanEstimate(plate, shutter, float(copies / reader.info.fps), plate is background)
 
 
-def no_plate(footage: Footage, background: Path | None) -> Blur3dError:
+def no_plate(reader: VideoReader, background: Path | None) -> Blur3dError:
     if background:
         return Blur3dError(
-            f"the background does not show the scene of {footage.info.path} from a camera that "
+            f"the background does not show the scene of {reader.info.path} from a camera that "
             "stands still; take both from one tripod, or leave --background out"
         )
     return Blur3dError(
-        f"the background of {footage.info.path} does not hold still, so it has no layers and no "
+        f"the background of {reader.info.path} does not hold still, so it has no layers and no "
         "mattes; those need a tripod"
     )
 
 
-def _liveliest(footage: Footage, exposures: Sequence[Exposure]) -> list[int]:
+def _liveliest(reader: VideoReader, exposures: Sequence[DistinctFrame]) -> list[int]:
     """Those that differ much from both neighbours. The very fastest are hard to follow."""
-    thumbnails = footage.thumbnails([each.frames.start for each in exposures])
+    thumbnails = reader.thumbnails([each.frames.start for each in exposures])
     shades = (cv2.blur(shade / shade.mean(), (3, 3)) for shade in map(grey, thumbnails))
     changes = np.array([np.mean((np.abs(a - b) - 0.05).clip(min=0)) for a, b in pairwise(shades)])
     lively = np.minimum(changes[1:], changes[:-1])
