@@ -20,7 +20,7 @@ from blur3d.restore.clip import Clip
 from blur3d.restore.layers import twin
 from blur3d.restore.layers.fit import LayerConfig, fit
 from blur3d.restore.layers.losses import compare
-from blur3d.restore.network.definition import Network
+from blur3d.restore.network.definition import DeblurNet
 from blur3d.restore.plate import clean_plate
 from blur3d.restore.reader import VideoReader
 from blur3d.restore.shots import exposures
@@ -40,7 +40,7 @@ def kernels(video: Path) -> None:
         for paths, tones, behind in frames:
             smeared = level.smear(paths)
             compare(smeared, tones, behind, 0.025, 0.3, 1.0)
-            level.gather(paths, smeared, d_layer)
+            level.smear_backward(paths, smeared, d_layer)
 
     def plain() -> None:
         layer, blocks = torch.tensor(level.layer, requires_grad=True), torch.tensor(level.blocks)
@@ -78,7 +78,7 @@ def whole_network_s(frames: list[np.ndarray]) -> float:
     """One pass at full size, with no reading or writing."""
     tensors = [torch.tensor(frame).permute(2, 0, 1)[None] / 255 for frame in frames]
     padding = 0, -frames[0].shape[1] % 32, 0, -frames[0].shape[0] % 32
-    network, start = Network.load().to(memory_format=torch.channels_last), time.process_time()
+    network, start = DeblurNet.load().to(memory_format=torch.channels_last), time.process_time()
     network(*(torch.nn.functional.pad(tensor, padding) for tensor in tensors))
     return time.process_time() - start
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from blur3d.restore.network import WEIGHTS
-from blur3d.restore.network.definition import Network
+from blur3d.restore.network.definition import DeblurNet
 
 _OPSET = 18
 
@@ -19,7 +19,7 @@ _OPSET = 18
 class _Stage(nn.Module):
     """The weights keep the names that they have in the whole network."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: DeblurNet) -> None:
         super().__init__()
         self.encoder, self.motion, self.restorer = network.children()
 
@@ -37,7 +37,7 @@ class _Restorer(_Stage):
 
 
 def graphs() -> Iterator[tuple[str, onnx.ModelProto]]:
-    network = Network.load()
+    network = DeblurNet.load()
     stages = {
         "motion": (_Motion(network), torch.zeros(3, 3, 64, 96)),
         "restorer": (_Restorer(network), torch.zeros(1, 128, 32, 48)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,15 +13,15 @@ _ENCODED_KNEE = 0.04045
 _LINEAR_KNEE = _ENCODED_KNEE / 12.92
 
 
-def to_linear(encoded: Values) -> Values:
+def to_linear(encoded: Values, power: Callable = pow) -> Values:
     """Linear light from sRGB values in 0..1."""
-    curve = ((encoded.clip(min=_ENCODED_KNEE) + 0.055) / 1.055) ** 2.4
+    curve = power((encoded.clip(min=_ENCODED_KNEE) + 0.055) / 1.055, 2.4)
     return curve * (encoded > _ENCODED_KNEE) + encoded / 12.92 * (encoded <= _ENCODED_KNEE)
 
 
-def to_srgb(linear: Values) -> Values:
+def to_srgb(linear: Values, power: Callable = pow) -> Values:
     """sRGB values from linear light in 0..1."""
-    curve = 1.055 * linear.clip(min=_LINEAR_KNEE) ** (1 / 2.4) - 0.055
+    curve = 1.055 * power(linear.clip(min=_LINEAR_KNEE), 1 / 2.4) - 0.055
     return curve * (linear > _LINEAR_KNEE) + linear * 12.92 * (linear <= _LINEAR_KNEE)
 
 
@@ -45,8 +46,8 @@ class Curve:
     name: str
     peak: float
     """The light of the highest code. Diffuse white is 1 (ITU-R BT.2408)."""
-    _decode: _Formula = field(repr=False)
-    _encode: _Formula = field(repr=False)
+    _decode: _Formula = field(repr=False, compare=False)
+    _encode: _Formula = field(repr=False, compare=False)
 
     def to_linear(self, coded: np.ndarray) -> np.ndarray:
         return _in_blocks(self._decode, coded, 1)
@@ -66,14 +67,6 @@ def _in_blocks(formula: _Formula, values: np.ndarray, most: float) -> np.ndarray
 def _power(base: np.ndarray, exponent: float) -> np.ndarray:
     """NumPy has vector code for exp and log on more processors than for powers."""
     return np.exp(exponent * np.log(np.maximum(base, 1e-30)))
-
-
-def _srgb_decode(coded: np.ndarray) -> np.ndarray:
-    return np.where(coded > _ENCODED_KNEE, _power((coded + 0.055) / 1.055, 2.4), coded / 12.92)
-
-
-def _srgb_encode(light: np.ndarray) -> np.ndarray:
-    return np.where(light > _LINEAR_KNEE, 1.055 * _power(light, 1 / 2.4) - 0.055, light * 12.92)
 
 
 # ITU-R BT.2100. HLG's light is the scene's, in twelfths of the peak.
@@ -101,6 +94,6 @@ def _pq_encode(light: np.ndarray) -> np.ndarray:
     return _power((_C1 + _C2 * root) / (1 + _C3 * root), _M2)
 
 
-SRGB = Curve("sRGB", 1.0, _srgb_decode, _srgb_encode)
+SRGB = Curve("sRGB", 1.0, partial(to_linear, power=_power), partial(to_srgb, power=_power))
 HLG = Curve("HLG", 12 / _HLG_WHITE, _hlg_decode, _hlg_encode)
 PQ = Curve("PQ", _PQ_PEAK, _pq_decode, _pq_encode)

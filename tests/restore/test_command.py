@@ -58,7 +58,7 @@ def test_a_stopped_run_goes_on_and_redoes_only_what_is_missing(studio, monkeypat
     with pytest.raises(KeyboardInterrupt):
         restore("in.mp4", "out.mp4")
     assert not Path("out.mp4").exists()
-    for file in [*Path().rglob("part.nut"), *Path().rglob("*.npz")] if damaged else ():
+    for file in [*Path().rglob("part.nut"), *Path().rglob("*.npy")] if damaged else ():
         file.write_bytes(file.read_bytes()[:500])
     restore("in.mp4", "out.mp4")
     assert sorted(fitted) == sorted([0, 1, 2, 3] * (1 + damaged) + [4, 4, 5, 6, 7])

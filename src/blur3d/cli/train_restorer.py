@@ -40,12 +40,12 @@ def main(
     """
     from blur3d.restore.network import WEIGHTS
     from blur3d.restore.network.training.run import train
-    from blur3d.restore.network.training.settings import Settings
+    from blur3d.restore.network.training.settings import TrainingConfig
 
     if start and from_scratch:
         raise Blur3dError("give --start or --from-scratch, not both")
     usual_steps, usual_rate = (75_000, 6e-4) if from_scratch else (20_000, 2e-4)
-    settings = Settings(
+    settings = TrainingConfig(
         steps=usual_steps if steps is None else steps,
         rate=usual_rate if rate is None else rate,
         batch=batch,

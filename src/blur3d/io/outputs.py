@@ -13,8 +13,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from blur3d.errors import Blur3dError, print_error
-from blur3d.io.files import PARTIAL_PREFIX, sha256
-from blur3d.io.receipts import Receipt, beside, job_key
+from blur3d.io.files import PARTIAL_PREFIX
+from blur3d.io.receipts import Receipt, beside, fingerprint, job_key
 from blur3d.io.tree import check_not_input
 
 
@@ -220,7 +220,7 @@ class _Target:
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
         if marked:
-            files = {file: (d.stat().st_size, sha256(d)) for file, d in drafts.items()}
+            files = {file: fingerprint(draft) for file, draft in drafts.items()}
             Receipt(key, files).write(beside(self.path))
         else:
             beside(self.path).unlink(missing_ok=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from blur3d.errors import Blur3dError
 from blur3d.io.outputs import in_the_way, remove_partials
+from blur3d.io.receipts import Receipt
 from blur3d.io.tree import check_not_input
 from blur3d.jobs import manifest
 from blur3d.jobs.manifest import Header, Record
@@ -71,11 +72,8 @@ def still_holds(record: Record, root: Path, output: Path, recorded_ns: int) -> b
 
     Only files that were touched since the time of the record are read.
     """
-    for name, made in record["outputs"].items():
-        if not (file := output / name).is_file() or (now := file.stat()).st_size != made["bytes"]:
-            return False
-        if now.st_mtime_ns >= recorded_ns and manifest.content(file) != made:
-            return False
+    if not _receipt(record, output).holds(recorded_ns):
+        return False
     inputs = record["inputs"].items() if (root / record["name"]).exists() else ()
     return all(manifest.is_unchanged(file, recorded) for file, recorded in inputs)
 
@@ -112,7 +110,7 @@ def _clear(task: Task, names: Names, targets: Iterator[Path], output: Path) -> N
     recorded: set[Path] = set()
     with suppress(Blur3dError, FileNotFoundError):  # What a damaged manifest still tells.
         for record in manifest.read_records(output / manifest.NAME):
-            recorded.update(_untouched(record, output))
+            recorded.update(_receipt(record, output).untouched())
     inputs = chain((task.root / name for name in names()), named_paths(task.settings))
     check_not_input(chain(recorded, targets), inputs)
     for file in recorded:
@@ -122,13 +120,13 @@ def _clear(task: Task, names: Names, targets: Iterator[Path], output: Path) -> N
 def _remove_stale(record: Record, output: Path) -> None:
     """Outputs stay if they cannot be made again, or were edited."""
     if all(map(Path.exists, record["inputs"])):
-        for file in _untouched(record, output):
+        for file in _receipt(record, output).untouched():
             file.unlink()
 
 
-def _untouched(record: Record, output: Path) -> list[Path]:
-    files = {output / name: made for name, made in record["outputs"].items()}
-    return [f for f, made in files.items() if f.is_file() and manifest.content(f) == made]
+def _receipt(record: Record, output: Path) -> Receipt:
+    files = {output / name: (c["bytes"], c["sha256"]) for name, c in record["outputs"].items()}
+    return Receipt(record["name"], files)
 
 
 def _hash(name: str) -> int:

@@ -35,7 +35,7 @@ class Clip:
         self._runtime, self._fast = runtime or Runtime(), fast
         self._stream, self._next = read_stored(reader.info, []), len(exposures)
         self._stored: dict[int, StoredFrame] = {}
-        self._answers: dict[int, Prediction] = {}
+        self._predictions: dict[int, Prediction] = {}
         self._observations: dict[tuple[int, int], Observation] = {}
         self._working: dict[int, Rgb] = {}
         self._tones: dict[int, Rgb] = {}
@@ -47,25 +47,25 @@ class Clip:
         ]
 
     def tones(self, index: int) -> Rgb:
-        return _kept(self._tones, index, 3, lambda: self.reader.tones(self._frame(index)))
+        return _cached(self._tones, index, 3, lambda: self.reader.tones(self.frame(index)))
 
-    def predict(self, index: int) -> Prediction:
-        def work_out() -> Prediction:
+    def prediction(self, index: int) -> Prediction:
+        def compute() -> Prediction:
             before, after = (index if other is None else other for other in self.neighbours(index))
             frames = [self._small(each) for each in (before, index, after)]
             config = HD if self.reader.is_hd else PassConfig()
             return predict(self._runtime, frames, config, fast=self._fast)
 
-        return _kept(self._answers, index, 3, work_out)
+        return _cached(self._predictions, index, 3, compute)
 
     def observation(self, index: int, plate: Rgb) -> Observation:
-        def work_out() -> Observation:
+        def compute() -> Observation:
             return Observation.of(self.exposures[index].time, self.tones(index), plate)
 
-        return _kept(self._observations, (index, id(plate)), 3, work_out)
+        return _cached(self._observations, (index, id(plate)), 3, compute)
 
     def window(self, index: int, plate: Rgb) -> FrameWindow | None:
-        """With a neighbour on each side, or two on one at the end of a shot."""
+        """Joins a frame with a neighbour on each side, or with two on one at a shot's end."""
         nearest = sorted(self._in_shot(index, REACH), key=lambda other: abs(other - index))[:3]
         seen = {other: self.observation(other, plate) for other in sorted(nearest)}
         own, *others = (seen[other] for other in nearest)
@@ -79,24 +79,25 @@ class Clip:
         return [n for n in around if self.exposures[n].shot == self.exposures[index].shot]
 
     def _small(self, index: int) -> Rgb:
-        return _kept(self._working, index, 3, lambda: self.reader.working(self.tones(index)))
+        return _cached(self._working, index, 3, lambda: self.reader.working(self.tones(index)))
 
-    def _frame(self, index: int) -> StoredFrame:
+    def frame(self, index: int) -> StoredFrame:
+        """The first frame that shows an exposure."""
         if index not in self._stored and not self._next <= index <= self._next + 2 * REACH:
             self._next = max(index - REACH, 0)
             numbers = [each.frames.start for each in self.exposures[self._next :]]
             self._stream = read_stored(self.reader.info, numbers)
         while index not in self._stored:
             self._stored.pop(self._next, None)
-            _kept(self._stored, self._next, 4 * REACH, lambda: next(self._stream))
+            _cached(self._stored, self._next, 4 * REACH, lambda: next(self._stream))
             self._next += 1
         return self._stored[index]
 
 
-def _kept(store: dict, key: object, most: int, work_out: Callable[[], Value]) -> Value:
-    """From a store of the `most` values that were made last."""
+def _cached(store: dict, key: object, most: int, compute: Callable[[], Value]) -> Value:
+    """Looks a value up or computes it. The store keeps only the last `most`."""
     if key not in store:
         while len(store) >= most:
             del store[next(iter(store))]
-        store[key] = work_out()
+        store[key] = compute()
     return store[key]

@@ -1,4 +1,4 @@
-"""The check of the network's answer, by the forward model and by the frames before and after."""
+"""Checks the network's prediction for consistency: with its own reblurring, and over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ import cv2
 import numpy as np
 
 from blur3d.background.pixels import Plane, Rgb, gaussian, grey, magnitude, resize, warp
+from blur3d.restore.gates import Cues, gate, pooled
 from blur3d.restore.network.passes import Flow, Prediction
-from blur3d.restore.shares import Cues, pooled, share
 
 MOST_GAIN = 1.3
-"""The network errs on the soft side, so a change that is well borne out is made larger."""
+"""The network errs on the soft side, so a change that is consistent is made larger."""
 _PULL, _MISMATCH = 1.8, 3
-"""How strongly a neighbour's answer pulls, and how soon it stops where the two do not match."""
+"""How strongly a neighbour's result pulls, and how soon it stops where the two do not match."""
 _LEEWAY = 2
 _POOL_CELLS = 3
 _MOST_TAPS = 12
@@ -25,13 +25,13 @@ _LOST_POWERS, _LOST_TONE = 2, 0.02
 
 @dataclass(frozen=True)
 class Consistency:
-    """All that bears on an answer. Cues are logarithms of power, but for `neighbours`."""
+    """How far a prediction can be believed. Cues are logarithms of power, but for `neighbours`."""
 
     cues: Cues
     bound: Plane
-    """The most of the change that the forward model or the neighbours bear out, in cells."""
+    """The largest gain that reblurring or the neighbours support, in cells."""
     pull: Rgb
-    """Towards the neighbours' answers, which steadies the clip and averages their errors away."""
+    """Towards the neighbours' results, which steadies the clip and averages their errors away."""
     power: Plane
     """Of the change, in cells."""
     lost: Plane
@@ -39,35 +39,39 @@ class Consistency:
 
 
 class _Neighbour(NamedTuple):
-    """Another frame's answer, brought onto the own frame."""
+    """Another frame's result, warped onto the own frame."""
 
     apart: Rgb
     """Its sharp picture less the own one."""
     change: Rgb
 
 
-def gated_change(answer: Prediction, found: Consistency) -> Rgb:
-    """The change that the evidence bears out."""
-    gain = np.minimum(MOST_GAIN * share("network", found.cues), found.bound)
-    return resize(gain, answer.change.shape)[..., None] * answer.change + found.pull
+def gated_change(prediction: Prediction, found: Consistency) -> Rgb:
+    """min(MOST_GAIN · gate, bound) · change + pull."""
+    gain = np.minimum(MOST_GAIN * gate("network", found.cues), found.bound)
+    return resize(gain, prediction.change.shape)[..., None] * prediction.change + found.pull
 
 
 def measure_consistency(
-    answer: Prediction, before: Prediction | None, after: Prediction | None
+    prediction: Prediction, before: Prediction | None, after: Prediction | None
 ) -> Consistency:
     def near(plane: Plane) -> Plane:
         return pooled(plane, _POOL_CELLS)
 
-    sharp, flow = answer.recording + answer.change, answer.flow
+    sharp, flow = prediction.recording + prediction.change, prediction.flow
     sides = (before, flow[..., :2]), (after, flow[..., 2:4])
-    others = [_brought(other, moves, sharp) for other, moves in sides if other]
-    own, change, energy = grey(answer.recording), grey(answer.change), grey(answer.change**2)
+    others = [_warped(other, moves, sharp) for other, moves in sides if other]
+    own, change, energy = (
+        grey(prediction.recording),
+        grey(prediction.change),
+        grey(prediction.change**2),
+    )
     power, grey_power = near(energy), near(change**2)
     again, twice = reblur(np.dstack([own + change, own]), flow).transpose(2, 0, 1)
-    vouched = [1 + near(grey(answer.change * other.apart)) / power for other in others]
+    agreement = [1 + near(grey(prediction.change * other.apart)) / power for other in others]
     misfit = near((again - own) ** 2) / grey_power
-    # A true change vanishes when it is blurred again, and a neighbour's answer shows it too.
-    shown = np.min([near(grey((answer.change + other.apart) ** 2)) for other in others], axis=0)
+    # A true change vanishes when it is blurred again, and a neighbour's result shows it too.
+    shown = np.min([near(grey((prediction.change + other.apart) ** 2)) for other in others], axis=0)
     bound = _LEEWAY * np.maximum(1 - np.sqrt(misfit), np.sqrt(shown / power))
     cues = {
         "size": np.log(power + 1e-6),
@@ -75,16 +79,18 @@ def measure_consistency(
         "misfit": np.log(misfit + 0.02),
         "blur": np.log(near((twice - own) ** 2) / grey_power + 0.02),
         "detail": np.log(near((own - gaussian(own, 1.5)) ** 2) / grey_power + 0.01),
-        "neighbours": np.max(vouched, axis=0).clip(-1, 2),
+        "neighbours": np.max(agreement, axis=0).clip(-1, 2),
     }
     coarsely = np.min([near(gaussian(grey(other.apart), 1.5) ** 2) for other in others], axis=0)
     lost = coarsely > _LOST_POWERS * power + _LOST_TONE**2
-    pull, doubt = np.zeros_like(sharp), gaussian(energy, 4) * (energy > 0)
+    pull, variance = np.zeros_like(sharp), gaussian(energy, 4) * (energy > 0)
     for other in others:
-        # An answer's error grows with its change, so the sharper frame counts for more.
+        # A result's error grows with its change, so the sharper frame counts for more.
         mismatch = gaussian(grey(other.apart**2), 3)
         theirs = gaussian(grey(other.change**2), 4) + _MISMATCH * mismatch + 1e-7
-        pull += np.minimum(_PULL * (doubt / (doubt + theirs)) ** 2, 0.5)[..., None] * other.apart
+        pull += (
+            np.minimum(_PULL * (variance / (variance + theirs)) ** 2, 0.5)[..., None] * other.apart
+        )
     return Consistency(cues, bound, pull, power, lost.astype(np.float32))
 
 
@@ -98,7 +104,7 @@ def reblur(tones: np.ndarray, flow: Flow) -> np.ndarray:
     return np.sqrt(reduce(cv2.add, instants) / taps)
 
 
-def _brought(other: Prediction, moves: np.ndarray, sharp: Rgb) -> _Neighbour:
+def _warped(other: Prediction, moves: np.ndarray, sharp: Rgb) -> _Neighbour:
     theirs = warp(other.recording + other.change, moves, method=cv2.INTER_CUBIC)
     theirs *= np.median((sharp / theirs.clip(min=0.01))[::8, ::8], axis=(0, 1))  # Flicker stays.
     return _Neighbour(theirs - sharp, warp(other.change, moves))

@@ -1,4 +1,4 @@
-"""A second opinion on a frame, from a model that other cameras have seen too."""
+"""Guiding a frame by the renders of a 3D fit, which other cameras have constrained too."""
 
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -40,13 +40,13 @@ class Guide(Protocol):
         """What it reads, which no output may replace."""
 
     def opinion(self, number: int) -> GuideLayers | None:
-        """On a frame of the video, if it has one."""
+        """Renders a frame of the video, if the fit covers it."""
 
 
 def guided(recorded: Rgb, restored: Rgb, opinion: GuideLayers, reader: VideoReader) -> Rgb:
-    """The restored tones, drawn towards the opinion where that explains the recording well.
+    """Blends the restored tones with the guide's, where its blur explains the recording well.
 
-    The two err in different ways, so even a good opinion gets only a share.
+    The two err in different ways, so even a good guide gets only a share.
     """
     plate, blurred, sharp = (reader.info.display.to_stored(np.copy(each)) for each in opinion)
     frame, own = (resize(each, plate.shape) for each in (recorded, restored - recorded))

@@ -40,14 +40,15 @@ class OutputOptions:
 
 
 def instants(
-    clip: Clip, stretch: Stretch, survey: SpanEstimate, options: OutputOptions, last: int
+    clip: Clip, stretch: Stretch, span: SpanEstimate, options: OutputOptions, last: int
 ) -> Iterator[Instant]:
     """`last` is the result's last frame, which no instant follows."""
     info, exposures, slow = clip.reader.info, clip.exposures, options.slow
-    sources, later = read_stored(info, stretch.frames), None
+    firsts, later = {exposure.frames.start for exposure in exposures}, None
+    repeats = read_stored(info, [number for number in stretch.frames if number not in firsts])
 
     def result(index: int) -> Restored:
-        own = restored(clip, index, survey, layered=options.mattes or slow > 1)
+        own = restored(clip, index, span, layered=options.mattes or slow > 1)
         if options.guide and (opinion := options.guide.opinion(exposures[index].frames.start)):
             own.change = guided(own.recording, own.tones, opinion, clip.reader) - own.recording
         return own
@@ -60,7 +61,8 @@ def instants(
             later = result(index + 1)
             between = Between(own, later, exposures[index + 1].time - exposure.time)
         for number in numbers:
-            source, report = next(sources), _report(clip, index, number, own, survey)
+            source = clip.frame(index) if number in firsts else next(repeats)
+            report = _report(clip, index, number, own, span)
             for step in range(slow if number < last else 1):
                 time = float(np.interp(number + step / slow, *_clock(clip, number, number + 1)))
                 change, opacity = own.change, matte(own) if options.mattes else None
@@ -75,9 +77,7 @@ def _clock(clip: Clip, *numbers: int) -> tuple[tuple[int, ...], np.ndarray]:
     return numbers, clip.reader.info.times.take(numbers, mode="clip")
 
 
-def _report(
-    clip: Clip, index: int, number: int, own: Restored, survey: SpanEstimate
-) -> FrameReport:
+def _report(clip: Clip, index: int, number: int, own: Restored, span: SpanEstimate) -> FrameReport:
     exposure, has_plate = clip.exposures[index], own.plate is not None
     repeat, cut = number > exposure.frames.start, index > 0 and clip.neighbours(index)[0] is None
     return FrameReport(
@@ -85,7 +85,7 @@ def _report(
         change=0.0 if own.change is None else 255 * cv2.norm(own.change) / own.change.size**0.5,
         streak_px=own.streak_px,
         blurred=own.blurred,
-        exposure_s=survey.exposure_s * has_plate,
+        exposure_s=span.exposure_s * has_plate,
         has_plate=has_plate,
         repeat=repeat,
         cut=cut and not repeat,

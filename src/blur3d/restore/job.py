@@ -1,13 +1,10 @@
 """The pieces of work on one video. Each leaves files, so that a killed run goes on from them."""
 
-import json
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from io import BytesIO
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -15,19 +12,20 @@ from blur3d.background.pixels import Rgb
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
 from blur3d.io import images
-from blur3d.io.files import sha256, write_bytes, write_json
+from blur3d.io.files import write_bytes
+from blur3d.io.receipts import run_once
 from blur3d.io.video import write_part
-from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
 from blur3d.restore.instants import Instant, OutputOptions, instants
 from blur3d.restore.network.runtime import Runtime
 from blur3d.restore.plan import Span, Stretch
+from blur3d.restore.plate import read_background
 from blur3d.restore.reader import VideoReader
 from blur3d.restore.report import FrameReport
 from blur3d.restore.shots import Scan, scan
 from blur3d.restore.span import SpanEstimate, estimate_span
 
-PART, FRAMES, MATTES, _NOTE = "part.nut", "frames", "mattes", "note.json"
+PART, FRAMES, MATTES, _PLATE = "part.nut", "frames", "mattes", "plate.npy"
 _TALLY = "tally"
 """It has a byte for each frame that is done."""
 
@@ -49,41 +47,47 @@ class RestoreJob:
     def folder(self, stretch: Stretch) -> Path:
         return self._path(f"frames-{stretch.frames.start}")
 
-    def scanned(self, block: range) -> Scan:
-        path = self._path(f"block-{block.start}.json")
-        with suppress(OSError, ValueError, TypeError):
-            return Scan(**json.loads(path.read_bytes()))
-        write_json(path, asdict(found := scan(self.reader, block, follow=not self.fast)))
-        return found
+    def scan(self, block: range) -> Scan:
+        def step() -> dict:
+            return asdict(scan(self.reader, block, follow=not self.fast))
 
-    def surveyed(self, span: Span, threads: int = 1) -> SpanEstimate:
+        return Scan(**run_once(self._path(f"block-{block.start}"), step))
+
+    def estimate(self, span: Span, threads: int = 1) -> SpanEstimate:
         if not span:
             return SpanEstimate()
-        path = self._path(f"span-{span[0].frames.start}.npz")
-        with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
-            return SpanEstimate(**{k: v if v.ndim else v.item() for k, v in stored.items()})
-        background = read_background(self.background, self.reader) if self.background else None
-        found, content = estimate_span(self.reader, span, background, threads), BytesIO()
-        np.savez(content, **{k: v for k, v in vars(found).items() if v is not None})
-        write_bytes(path, content.getbuffer())
-        return found
+        file = self._path(f"span-{span[0].frames.start}") / _PLATE
 
-    def has_plate(self, span: Span, threads: int) -> bool:
-        """Surveys a span. With a background, only that counts as a plate."""
-        found = self.surveyed(span, threads)
-        return found.from_background if self.background else found.plate is not None
+        def step() -> dict:
+            background = read_background(self.background, self.reader) if self.background else None
+            found = estimate_span(self.reader, span, background, threads)
+            if found.plate is not None:
+                np.save(content := BytesIO(), found.plate)
+                write_bytes(file, content.getbuffer())
+            return vars(found) | {"plate": None}
+
+        found = SpanEstimate(**run_once(file.parent, step))
+        return replace(found, plate=np.load(file)) if file.exists() else found
+
+    def has_wanted_plate(self, span: Span, threads: int) -> bool:
+        """Estimates a span, and sends only this back from the worker."""
+        return self.estimate(span, threads).has_wanted_plate
 
     def restore(self, stretch: Stretch, threads: int = 1) -> list[FrameReport]:
-        """Fills the stretch's folder, unless it is whole already."""
+        rows = run_once(self.folder(stretch), lambda: self._write(stretch, threads))
+        return [FrameReport(**row) for row in rows]
+
+    def frames_done(self, stretch: Stretch) -> int:
+        """Counts them from the stretch's folder, since another machine may be filling it."""
+        with suppress(OSError):
+            return (self.folder(stretch) / _TALLY).stat().st_size
+        return 0
+
+    def _write(self, stretch: Stretch, threads: int) -> list[dict]:
+        """Fills the stretch's folder, and returns its frames' reports."""
         folder = self.folder(stretch)
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            stored = json.loads((folder / _NOTE).read_bytes())
-            if stored["files"] == _digests(folder):
-                return [FrameReport(**row) for row in stored["frames"]]
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
         rows: list[FrameReport] = []
-        drawn = self._drawn(stretch, threads, rows)
+        drawn = self._instants(stretch, threads, rows)
         if self.video:
             changes = ((each.frame, self._coded_change(each), each.time_s) for each in drawn)
             write_part(folder / PART, self.reader.info, changes, self.video, slow=self.options.slow)
@@ -92,18 +96,13 @@ class RestoreJob:
                 images.write_image(
                     folder / FRAMES / self._name(each), self._pixels(each), self._like(each)
                 )
-        write_json(folder / _NOTE, {"frames": [*map(asdict, rows)], "files": _digests(folder)})
-        return rows
+        return [*map(asdict, rows)]
 
-    def frames_done(self, stretch: Stretch) -> int:
-        """By whichever machine works on it."""
-        with suppress(OSError):
-            return (self.folder(stretch) / _TALLY).stat().st_size
-        return 0
-
-    def _drawn(self, stretch: Stretch, threads: int, rows: list[FrameReport]) -> Iterator[Instant]:
+    def _instants(
+        self, stretch: Stretch, threads: int, rows: list[FrameReport]
+    ) -> Iterator[Instant]:
         """Also writes the mattes, and adds to the rows."""
-        runtime, found = replace(self.runtime, threads=threads), self.surveyed(stretch.span)
+        runtime, found = replace(self.runtime, threads=threads), self.estimate(stretch.span)
         clip = Clip(self.reader, stretch.exposures, runtime, fast=self.fast)
         for each in instants(clip, stretch, found, self.options, self.frames[-1]):
             if self.options.mattes and each.matte is not None:
@@ -150,8 +149,3 @@ class RestoreJob:
         return info.display.to_shown(
             np.rint(SRGB.from_linear(light) * np.iinfo(kind).max).astype(kind)
         )
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    files = (file for file in folder.rglob("*.*") if file.name != _NOTE)
-    return {file.relative_to(folder).as_posix(): sha256(file) for file in files}

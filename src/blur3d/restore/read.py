@@ -10,10 +10,10 @@ from jaxtyping import Float32
 
 from blur3d.background.pixels import Plane, Rgb
 from blur3d.restore import plan
-from blur3d.restore.background import read_background
 from blur3d.restore.clip import Clip
 from blur3d.restore.layers.motion import VELOCITY
 from blur3d.restore.network.runtime import Runtime
+from blur3d.restore.plate import read_background
 from blur3d.restore.reader import VideoReader
 from blur3d.restore.restored import Restored, restored
 from blur3d.restore.shots import scan
@@ -60,16 +60,15 @@ def read_layers(
     stretches = plan.stretches(info, wanted, scans)
 
     @lru_cache(1)
-    def surveyed(span: plan.Span) -> SpanEstimate:
+    def estimate(span: plan.Span) -> SpanEstimate:
         return estimate_span(reader, span, given, cores()) if span else SpanEstimate()
 
-    surveys = (surveyed(stretch.span) for stretch in stretches)
-    if not any(each.from_background if path else each.plate is not None for each in surveys):
+    if not any(estimate(stretch.span).has_wanted_plate for stretch in stretches):
         raise no_plate(reader, path)
     for stretch in stretches:
         clip, found = (
             Clip(reader, stretch.exposures, Runtime(threads=cores())),
-            surveyed(stretch.span),
+            estimate(stretch.span),
         )
         for index, exposure in enumerate(stretch.exposures):
             if numbers := [n for n in exposure.frames if n in stretch.frames and n in wanted]:

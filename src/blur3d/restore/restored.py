@@ -8,11 +8,11 @@ import numpy as np
 from blur3d.background.pixels import Plane, Rgb, gaussian, grey, magnitude, resample, resize
 from blur3d.restore.clip import Clip
 from blur3d.restore.consistency import Consistency, gated_change, measure_consistency
+from blur3d.restore.gates import gate
 from blur3d.restore.layers import join
 from blur3d.restore.layers.fit import LayerConfig, fit, refine
 from blur3d.restore.layers.level import Level
 from blur3d.restore.network.passes import Flow, PassConfig, Prediction, is_visible
-from blur3d.restore.shares import share
 from blur3d.restore.span import SpanEstimate
 
 _STREAKED_TONE, _MOSTLY = 0.025, 0.6
@@ -43,20 +43,22 @@ class Restored:
         return self.recording if self.change is None else self.recording + self.change
 
 
-def restored(clip: Clip, index: int, survey: SpanEstimate, *, layered: bool = False) -> Restored:
+def restored(clip: Clip, index: int, span: SpanEstimate, *, layered: bool = False) -> Restored:
     """With `layered`, a layer is fitted even if it will change nothing, as mattes need."""
-    answer, found = judged(clip, index)
-    result, lost = Restored(clip.tones(index), answer.flow), np.zeros((1, 1), np.float32)
+    prediction, found = checked_prediction(clip, index)
+    result, lost = Restored(clip.tones(index), prediction.flow), np.zeros((1, 1), np.float32)
     if found:
-        change, lost = gated_change(answer, found), found.lost
+        change, lost = gated_change(prediction, found), found.lost
         if is_visible(power := gaussian(grey(change**2), 2), PassConfig.sharp):
             result.change = resample(change, result.recording.shape)
-            result.streak_px = _network_streak_px(answer, power) * len(result.change) / len(change)
-    plate, brightest = survey.plate, clip.reader.brightest
+            result.streak_px = (
+                _network_streak_px(prediction, power) * len(result.change) / len(change)
+            )
+    plate, brightest = span.plate, clip.reader.brightest
     if plate is not None and (frame := clip.observation(index, plate)).has_plate:
-        result.plate, blurred = frame.plate, survey.shutter and result.change is not None
+        result.plate, blurred = frame.plate, span.shutter and result.change is not None
         if (blurred or layered) and (window := clip.window(index, plate)):
-            level = fit(window, survey.shutter, brightest, LayerConfig())
+            level = fit(window, span.shutter, brightest, LayerConfig())
             result.level = refine(level, window.finest, brightest, LayerConfig())
             if blurred and found:
                 lost = lost * (1 - _join(result, level, found))
@@ -65,14 +67,16 @@ def restored(clip: Clip, index: int, survey: SpanEstimate, *, layered: bool = Fa
     return result
 
 
-def judged(clip: Clip, index: int) -> tuple[Prediction, Consistency | None]:
-    """The network's answer, and what bears on it unless it finds the frame sharp or still."""
+def checked_prediction(clip: Clip, index: int) -> tuple[Prediction, Consistency | None]:
+    """The network's prediction, and its consistency unless it finds the frame sharp or still."""
     indices = clip.neighbours(index)
     indices.insert(1, index)
-    before, answer, after = (None if each is None else clip.answer(each) for each in indices)
-    assert answer
-    changed = is_visible(gaussian(grey(answer.change**2), 2), PassConfig.sharp)
-    return answer, measure_consistency(answer, before, after) if changed else None
+    before, prediction, after = (
+        None if each is None else clip.prediction(each) for each in indices
+    )
+    assert prediction
+    changed = is_visible(gaussian(grey(prediction.change**2), 2), PassConfig.sharp)
+    return prediction, measure_consistency(prediction, before, after) if changed else None
 
 
 def _join(result: Restored, level: Level, found: Consistency) -> Plane:
@@ -81,17 +85,17 @@ def _join(result: Restored, level: Level, found: Consistency) -> Plane:
     assert result.change is not None
     cues, window = join.cues(level, found.power), level.window
     result.trust = trust = join.trust(level, cues)
-    keen, cautious = join.changes(result.level)
-    keenness, own = (resize(s, keen.shape)[..., None] for s in (share("keenness", cues), trust))
-    change = own * (cautious + keenness * (keen - cautious))
+    whole, cautious = result.level.changes
+    sharpness, own = (resize(s, whole.shape)[..., None] for s in (gate("sharpness", cues), trust))
+    change = own * (cautious + sharpness * (whole - cautious))
     result.change[window.places[0]] *= 1 - window.in_picture(trust)[..., None]
     result.change[window.places[0]] += window.in_picture(change, cv2.INTER_CUBIC)
     result.streak_px = max(result.streak_px, _layer_streak_px(level, trust))
     return resize(window.pasted(trust), found.power.shape)
 
 
-def _network_streak_px(answer: Prediction, power: Plane) -> float:
-    flow = answer.flow[power > PassConfig.sharp**2]
+def _network_streak_px(prediction: Prediction, power: Plane) -> float:
+    flow = prediction.flow[power > PassConfig.sharp**2]
     return float(np.percentile(magnitude(flow[:, 6:] - flow[:, 4:6]), 99))
 
 

@@ -86,7 +86,9 @@ def restore(
     outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
     inputs = [*info.files, *filter(None, (empty, among, own_weights))]
     inputs += [guide.folder] if guide else []
-    settings = "restore", info.content, repr((wanted, options, fast)), empty, own_weights or WEIGHTS
+    # Stored receipts hold a digest of this very text.
+    asked = f"({wanted}, Drawing(slow={slow}, mattes={options.mattes}, guide={guide!r}), {fast})"
+    settings = "restore", info.content, asked, empty, own_weights or WEIGHTS
     with (
         guard(*outputs.values(), inputs=inputs, job=settings, overwrite=overwrite) as writing,
         nullcontext(pool) if pool else open_pool() as pool,
@@ -126,7 +128,7 @@ def _check_options(
     if frames.step not in (None, 1):
         raise Blur3dError("--frames is START:STOP here, with no step")
     if fast and (options.mattes or background):
-        raise Blur3dError("--mattes and --background need the layers; leave --fast out")
+        raise Blur3dError("--mattes and --background do not work with --fast; leave it out")
     if background and not background.is_file():
         raise Blur3dError(f"the background {background} is no file; name a picture or a clip")
     if table and Path(table).suffix.lower() != ".csv":
@@ -137,11 +139,11 @@ def _check_options(
 
 def _run(job: RestoreJob, drafts: dict[str, Path], pool: Pool, show: bool) -> Report:
     try:
-        stretches = _planned(job, pool, show)
+        stretches = _plan(job, pool, show)
     except Blur3dError:
         shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
         raise
-    rows = _restored(job, stretches, pool, show)
+    rows = _restore_stretches(job, stretches, pool, show)
     folders = [job.folder(stretch) for stretch in stretches]
     remarks = _assemble(job, folders, drafts, any(row.change for row in rows))
     if job.options.mattes and (black := sum(not row.has_plate for row in rows)):
@@ -149,8 +151,8 @@ def _run(job: RestoreJob, drafts: dict[str, Path], pool: Pool, show: bool) -> Re
     return Report.of(rows, remarks)
 
 
-def _planned(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
-    """Scans and surveys the clip, and refuses what cannot be done."""
+def _plan(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
+    """Scans the clip and estimates its plates, and refuses what cannot be done."""
     info = job.reader.info
 
     def done(title: str, work: Callable[[Any], Any], pieces: Sequence[Sized]) -> Iterator[Any]:
@@ -160,20 +162,26 @@ def _planned(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
                 advance(len(piece))
 
     pool.executor.submit(job.runtime.check).result()
-    scans = list(done("Scanning", job.scanned, plan.blocks(info, job.frames)))
+    scans = list(done("Scanning", job.scan, plan.blocks(info, job.frames)))
     stretches = plan.stretches(info, job.frames, scans)
     spans = list({each.span[0]: each.span for each in stretches if each.span}.values())
-    plates = list(done("Surveying", partial(job.has_plate, threads=_spare(pool, spans)), spans))
+    plates = list(
+        done(
+            "Finding the background of",
+            partial(job.has_wanted_plate, threads=_threads_each(pool, spans)),
+            spans,
+        )
+    )
     if (job.background or job.options.mattes) and not any(plates):
         raise no_plate(job.reader, job.background)
     return stretches
 
 
-def _restored(
+def _restore_stretches(
     job: RestoreJob, stretches: list[plan.Stretch], pool: Pool, show: bool
 ) -> list[FrameReport]:
     rows: list[FrameReport] = []
-    work, shown = partial(job.restore, threads=_spare(pool, stretches)), 0
+    work, shown = partial(job.restore, threads=_threads_each(pool, stretches)), 0
     with progress(f"Restoring {job.reader.info.path.name}", len(job.frames), show=show) as advance:
         for index, (_, future) in enumerate(
             pool.in_order(work, stretches, job.reader.bytes_at_work)
@@ -188,7 +196,7 @@ def _restored(
     return rows
 
 
-def _spare(pool: Pool, pieces: Sized) -> int:
+def _threads_each(pool: Pool, pieces: Sized) -> int:
     """The threads for each piece, since cores that get none can help those that do."""
     return min(max(pool.capacity() // max(len(pieces), 1), 1), cores())
 
@@ -196,7 +204,7 @@ def _spare(pool: Pool, pieces: Sized) -> int:
 def _assemble(
     job: RestoreJob, folders: list[Path], drafts: dict[str, Path], changed: bool
 ) -> list[str]:
-    """Returns what the closing line says of it."""
+    """Joins the stretches into the outputs, and returns remarks for the closing line."""
     info, slow, copied = job.reader.info, job.options.slow, False
     frames = None if len(job.frames) == info.frame_count else job.frames
     if job.video and (changed or slow > 1):

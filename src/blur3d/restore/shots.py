@@ -36,7 +36,7 @@ class Scan:
 
 class DistinctFrame(NamedTuple):
     frames: range
-    """All that show it."""
+    """The frame and its repeats."""
     time: float
     """In usual intervals between exposures."""
     shot: int
@@ -106,7 +106,7 @@ def _unlike(before: Rgb, after: Rgb) -> float:
 
 
 def _repeats(pairs: dict[int, _Pair]) -> set[int]:
-    """Short runs of frames that barely differ, between frames that do.
+    """Finds short runs of frames that barely differ, between frames that do.
 
     One at the clip's end may be a rest, so it counts only if there are others as long.
     """

@@ -28,8 +28,8 @@ class SpanEstimate:
     """The exposure in usual intervals between exposures. It is 0 where no blur shows."""
     interval_s: float = 0.0
     """Between exposures. It is longer than that between frames if some are repeats."""
-    from_background: bool = False
-    """Whether the plate is the user's."""
+    has_wanted_plate: bool = False
+    """Whether it has a plate: the user's own, where one was given."""
 
     @property
     def exposure_s(self) -> float:
@@ -53,7 +53,8 @@ def estimate_span(
     lively = [small for window in found if window and (small := window.shrunk())]
     shutter = find_shutter(lively, reader.brightest, threads) if lively else 0.0
     copies = np.mean([len(each.frames) for each in exposures])
-    return SpanEstimate(plate, shutter, float(copies / reader.info.fps), plate is background)
+    wanted = background is None or plate is background
+    return SpanEstimate(plate, shutter, float(copies / reader.info.fps), wanted)
 
 
 def no_plate(reader: VideoReader, background: Path | None) -> Blur3dError:
@@ -63,13 +64,13 @@ def no_plate(reader: VideoReader, background: Path | None) -> Blur3dError:
             "stands still; take both from one tripod, or leave --background out"
         )
     return Blur3dError(
-        f"the background of {reader.info.path} does not hold still, so it has no layers and no "
-        "mattes; those need a tripod"
+        f"the camera of {reader.info.path} does not hold still, so what moves cannot be cut out; "
+        "film from a tripod"
     )
 
 
 def _liveliest(reader: VideoReader, exposures: Sequence[DistinctFrame]) -> list[int]:
-    """Those that differ much from both neighbours. The very fastest are hard to follow."""
+    """Picks exposures that differ much from both neighbours. The fastest are hard to follow."""
     thumbnails = reader.thumbnails([each.frames.start for each in exposures])
     shades = (cv2.blur(shade / shade.mean(), (3, 3)) for shade in map(grey, thumbnails))
     changes = np.array([np.mean((np.abs(a - b) - 0.05).clip(min=0)) for a, b in pairwise(shades)])

@@ -10,7 +10,8 @@ import numpy as np
 
 from blur3d.errors import Blur3dError
 from blur3d.io.outputs import guard, in_the_way, locked
-from blur3d.io.receipts import Receipt, beside
+from blur3d.io.receipts import Receipt, beside, damaged, read_record, write_record
+from blur3d.robustness.claims import claim, portable
 from blur3d.robustness.datasets import open_dataset
 from blur3d.robustness.datasets.pairs import Pair, find_pairs
 from blur3d.robustness.datasets.survey import digest_of, evenly, survey
@@ -19,7 +20,6 @@ from blur3d.robustness.metrics import Scores
 from blur3d.robustness.predictor import Predictor
 from blur3d.robustness.presets import Preset
 from blur3d.robustness.recipes import Recipe
-from blur3d.robustness.records import claim, portable, read_record, write_record
 from blur3d.robustness.report import write_report
 from blur3d.robustness.results import Results, write_tables
 from blur3d.robustness.settings import (
@@ -183,7 +183,7 @@ def _scores(
                 rows = {key: np.array(each, float) for key, each in stored["images"].items()}
                 return {key: Scores(task, each) for key, each in rows.items()}
         except (KeyError, TypeError, ValueError, AttributeError):
-            raise in_the_way(path, "is damaged") from None
+            raise damaged(path) from None
     scores = score(Predictor(model, machine.device), sets, pairs, f"Scoring {name}", machine.show)
     images = {key: value.rows.tolist() for key, value in scores.items()}
     write_record(path, {"inputs": inputs, "images": images})

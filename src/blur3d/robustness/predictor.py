@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from torch.nn import functional
 
+from blur3d.devices import choose_device
 from blur3d.robustness.checkpoint import Checkpoint
 from blur3d.robustness.datasets.base import Depth, Labels, Rgb
 from blur3d.robustness.resizing import resized, scaled_size
 from blur3d.robustness.training.examples import as_tensor
-from blur3d.robustness.training.processes import choose_device
 
 
 class Predictor:

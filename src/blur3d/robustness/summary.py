@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from blur3d.io.receipts import read_record, write_record
 from blur3d.robustness.metrics import HEADLINE, LOWER_IS_BETTER
-from blur3d.robustness.records import read_record, write_record
 from blur3d.robustness.results import Results, write_csv
 from blur3d.robustness.settings import REAL
 

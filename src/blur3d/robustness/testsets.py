@@ -13,10 +13,10 @@ from blur3d.errors import Blur3dError
 from blur3d.io.files import sha256
 from blur3d.io.images import write_image
 from blur3d.io.receipts import job_key
+from blur3d.robustness.claims import claim
 from blur3d.robustness.datasets.base import Frame, Rgb, read_rgb
 from blur3d.robustness.datasets.survey import Survey
 from blur3d.robustness.depths import Depths
-from blur3d.robustness.records import claim
 from blur3d.robustness.seeds import named_rng
 from blur3d.robustness.settings import DEFAULT_MACHINE, Blur, Machine
 from blur3d.robustness.transforms import set_transform

@@ -45,11 +45,11 @@ def whole(runtime, frames):
 @pytest.mark.parametrize("size", [(96, 128), (160, 64)])
 def test_the_runtime_is_the_definition(size):
     torch = pytest.importorskip("torch")
-    from blur3d.restore.network.definition import Network
+    from blur3d.restore.network.definition import DeblurNet
 
     frames, _ = panned(9, 7, size)
     with torch.no_grad():
-        sharp, flows = Network.load()(*(torch.tensor(f).permute(2, 0, 1)[None] for f in frames))
+        sharp, flows = DeblurNet.load()(*(torch.tensor(f).permute(2, 0, 1)[None] for f in frames))
     change, flow = whole(Runtime(), frames)
     np.testing.assert_allclose(flow, flows[-1][0].permute(1, 2, 0), atol=1e-3)
     # OpenCV 4 samples at 32nds of a pixel.

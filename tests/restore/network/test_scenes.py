@@ -7,17 +7,17 @@ import torch
 from skimage import data as samples
 
 from blur3d.colour import to_linear, to_srgb
-from blur3d.restore.network.definition import Network
-from blur3d.restore.network.training.scenes import Dice, SceneConfig, draw_scene, render
+from blur3d.restore.network.definition import DeblurNet
+from blur3d.restore.network.training.scenes import Sampler, SceneConfig, draw_scene, render
 from blur3d.restore.network.training.scenes.codec import CodecConfig, draw_codec
+from blur3d.restore.network.training.scenes.compositor import Compositor
+from blur3d.restore.network.training.scenes.degradation import Degradation
 from blur3d.restore.network.training.scenes.exposure import Response, Shutter
-from blur3d.restore.network.training.scenes.recording import Recording
-from blur3d.restore.network.training.scenes.stage import Stage
 from blur3d.synth.noise import Noise
 
 SIZE = 96
 USUAL = SceneConfig()
-PERFECT = Recording((1, 1, 1), Noise(0, 0), 0, 0, None, 65535)
+PERFECT = Degradation((1, 1, 1), Noise(0, 0), 0, 0, None, 65535)
 
 
 def as_photograph(pixels):
@@ -43,7 +43,7 @@ def moving(config=USUAL, **changes):
 
 def drawn(seed, config, exposure=0.8):
     """With sharp neighbours and a perfect camera."""
-    scene = draw_scene(Dice(seed), config, len(CLOUDS))
+    scene = draw_scene(Sampler(seed), config, len(CLOUDS))
     shutter = Shutter({-1: 0, 0: exposure, 1: 0})
     return replace(scene, shutter=shutter, response=Response(), recording=PERFECT)
 
@@ -69,8 +69,10 @@ def levels_off(found, wanted):
 def test_the_flows_lead_to_the_neighbours_and_to_the_ends_of_the_exposure(seed):
     scene = drawn(seed, replace(moving(erratic_share=seed % 2), cut_outs=0))
     before, _, after, sharp, moves = filmed(scene)
-    stage = Stage(scene, CLOUDS, SIZE)
-    ends = (to_srgb(stage.mean(0, np.array([t]))[:3]).permute(1, 2, 0).numpy() for t in (-0.4, 0.4))
+    compositor = Compositor(scene, CLOUDS, SIZE)
+    ends = (
+        to_srgb(compositor.mean(0, np.array([t]))[:3]).permute(1, 2, 0).numpy() for t in (-0.4, 0.4)
+    )
     for picture, move in zip((before, after, *ends), moves, strict=True):
         error = np.nanmean(levels_off(fetched(picture, move), sharp))
         assert error < min(0.8, np.nanmean(levels_off(fetched(picture, 0 * move), sharp)) / 3)
@@ -118,7 +120,7 @@ def test_a_clipped_lamp_holds_more_light_and_comes_back_white():
 
 
 def test_grain_stays_in_what_is_sharp_and_goes_with_the_blur():
-    grainy = replace(PERFECT, noise=Noise(seed=0), codec=draw_codec(Dice(0), CodecConfig(), 3))
+    grainy = replace(PERFECT, noise=Noise(seed=0), codec=draw_codec(Sampler(0), CodecConfig(), 3))
     config = replace(moving(speed=(50, 60)), cut_outs=0)
     for scene in drawn(0, config, exposure=0), drawn(0, moving(still_share=1)):
         _, now, _, sharp, _ = filmed(replace(scene, recording=grainy))
@@ -131,7 +133,7 @@ def test_grain_stays_in_what_is_sharp_and_goes_with_the_blur():
 def test_the_codec_loses_as_much_as_its_step_says():
     grey = torch.rand(3, 1, 32, 32, generator=torch.manual_seed(0)).expand(-1, 3, -1, -1)
     for step in 1, 10:
-        codec = draw_codec(Dice(0), CodecConfig((step, step), unevenness=0, slope=(0, 0)), 3)
+        codec = draw_codec(Sampler(0), CodecConfig((step, step), unevenness=0, slope=(0, 0)), 3)
         # Errors that lie evenly between −1/3 and 2/3 of a step have a third of it as their RMS.
         assert 255 * (codec.apply(grey) - grey).std().item() == pytest.approx(step / 3, rel=0.05)
 
@@ -146,7 +148,7 @@ def test_a_missing_neighbour_is_the_frame_itself_or_a_foreign_one_and_has_no_flo
 
 
 def test_the_hard_cases_have_their_shares():
-    scenes = [draw_scene(Dice(seed), USUAL, 9) for seed in range(300)]
+    scenes = [draw_scene(Sampler(seed), USUAL, 9) for seed in range(300)]
     streaks = np.array(
         [max(each.motion.streak(0, s.shutter.exposures[0]) for each in s.layers) for s in scenes]
     )
@@ -158,7 +160,7 @@ def test_the_hard_cases_have_their_shares():
 
 def test_any_scene_is_in_range_and_depends_on_its_seed_alone():
     def clips(seeds):
-        return render([draw_scene(Dice(seed), USUAL, 2) for seed in seeds], CLOUDS, 64)
+        return render([draw_scene(Sampler(seed), USUAL, 2) for seed in seeds], CLOUDS, 64)
 
     many = clips(range(30))
     assert all(0 <= pictures.min() <= pictures.max() <= 1 for pictures in many[:4])
@@ -172,7 +174,7 @@ def test_scenes_are_rendered_wholly_on_the_photographs_device(monkeypatch):
     generator = torch.Generator()
     monkeypatch.setattr(torch, "Generator", lambda device: generator)
     config = replace(USUAL, recording=replace(USUAL.recording, coded_share=1))
-    clips = render([draw_scene(Dice(0), config, 1)], [CLOUDS[0].to("meta")], 64)
+    clips = render([draw_scene(Sampler(0), config, 1)], [CLOUDS[0].to("meta")], 64)
     assert all(each.is_meta for each in clips)
 
 
@@ -182,7 +184,7 @@ def test_the_shipped_weights_restore_these_scenes_and_find_their_flows():
     shutter = Shutter({-1: 0.8, 0: 0.8, 1: 0.8})
     scenes = [replace(drawn(seed, moving(erratic_share=0)), shutter=shutter) for seed in range(3)]
     clips = render(scenes, photographs, 128)
-    sharp, flows = Network.load()(*clips[:3])
+    sharp, flows = DeblurNet.load()(*clips[:3])
     assert (sharp - clips.sharp).square().mean() < 0.6 * (clips.now - clips.sharp).square().mean()
     for found, true in zip(flows[-1].split(2, 1), clips.flow.split(2, 1), strict=True):
         # Another sign, order or unit would show in the slope. No flow at all would miss by 1.

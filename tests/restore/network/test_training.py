@@ -10,16 +10,16 @@ from skimage import data as samples
 
 from blur3d import Blur3dError
 from blur3d.restore.network import WEIGHTS, definition
-from blur3d.restore.network.definition import Network
+from blur3d.restore.network.definition import DeblurNet
 from blur3d.restore.network.training import photographs, run, storage
-from blur3d.restore.network.training.loss import error_db, loss_of, squared_misses
-from blur3d.restore.network.training.optimiser import Optimiser
-from blur3d.restore.network.training.scenes import Dice, SceneConfig, draw_scene, render
+from blur3d.restore.network.training.loss import error_db, loss_of, squared_endpoint_errors
+from blur3d.restore.network.training.optimiser import MuonAdam
+from blur3d.restore.network.training.scenes import Sampler, SceneConfig, draw_scene, render
 from blur3d.restore.network.training.scores import score
-from blur3d.restore.network.training.settings import Lesson, Settings, lesson_at
+from blur3d.restore.network.training.settings import StepSchedule, TrainingConfig, schedule_at
 
 CPU = torch.device("cpu")
-BRIEF = Settings(steps=4, batch=1, size=64, rate=1e-3, seed=0, held_out=1)
+BRIEF = TrainingConfig(steps=4, batch=1, size=64, rate=1e-3, seed=0, held_out=1)
 BRIEFLY = "train-restorer photos -o out.safetensors --steps 1 --batch 1 --size 64 --held-out 2"
 
 
@@ -48,13 +48,13 @@ def trained(name, settings=BRIEF, **options):
 def watch_steps(monkeypatch, kill_at=None):
     steps = []
 
-    def lesson(step, *rest):
+    def schedule(step, *rest):
         if step == kill_at:
             raise KeyboardInterrupt
         steps.append(step)
-        return lesson_at(step, *rest)
+        return schedule_at(step, *rest)
 
-    monkeypatch.setattr(run, "lesson_at", lesson)
+    monkeypatch.setattr(run, "lesson_at", schedule)
     monkeypatch.setattr(run, "SAVE_EVERY_S", 0)
     return steps
 
@@ -70,13 +70,13 @@ def killed(monkeypatch, name, step):
 @pytest.mark.slow
 def test_the_loss_falls_first_of_the_motion_alone_and_then_of_the_picture(photos):
     pictures = photographs.load(sorted(photos.iterdir()), CPU)
-    clips = render([draw_scene(Dice(3), SceneConfig(), len(pictures))], pictures, 64)
+    clips = render([draw_scene(Sampler(3), SceneConfig(), len(pictures))], pictures, 64)
     torch.manual_seed(0)
-    optimiser = Optimiser(network := Network())
+    optimiser = MuonAdam(network := DeblurNet())
 
-    def losses(lesson, steps):
+    def losses(schedule, steps):
         for _ in range(steps):
-            loss = loss_of(network, clips, lesson)
+            loss = loss_of(network, clips, schedule)
             assert optimiser.step(loss, 1e-3)
             yield loss.item()
 
@@ -85,10 +85,10 @@ def test_the_loss_falls_first_of_the_motion_alone_and_then_of_the_picture(photos
         return {not torch.equal(values, first[f"{part}.{name}"]) for name, values in now.items()}
 
     first = {name: values.clone() for name, values in network.state_dict().items()}
-    motion = list(losses(Lesson(restoring=False, pace=1), 6))
+    motion = list(losses(StepSchedule(restoring=False, pace=1), 6))
     assert motion[-1] < 0.8 * motion[0]
     assert (changed("encoder"), changed("motion"), changed("restorer")) == ({True}, {True}, {False})
-    both = list(losses(Lesson(restoring=True, pace=1, taught=1), 8))
+    both = list(losses(StepSchedule(restoring=True, pace=1, taught=1), 8))
     assert both[-1] < both[0] - 0.5
     restored, _ = network(*clips[:3])
     assert error_db(restored, clips.sharp, 0) < error_db(clips.now, clips.sharp, 0) - 0.5
@@ -99,12 +99,12 @@ def test_flows_of_every_level_are_compared_in_the_frames_pixels():
     true = torch.tensor([6.0, 8] * 4).view(1, 8, 1, 1).expand(1, 8, 16, 16)
     for side in 2, 4, 8, 16:
         right = true[..., :side, :side] * side / 16
-        assert squared_misses(right, true).max() == 0
-        assert squared_misses(0 * right, true).unique().tolist() == [40**2]
+        assert squared_endpoint_errors(right, true).max() == 0
+        assert squared_endpoint_errors(0 * right, true).unique().tolist() == [40**2]
 
 
 def test_a_run_from_scratch_has_two_phases_and_stops_teaching():
-    restoring, pace, taught = np.array([lesson_at(s, 7500, True) for s in range(7500)]).T
+    restoring, pace, taught = np.array([schedule_at(s, 7500, True) for s in range(7500)]).T
     assert restoring.tolist() == [0] * 2000 + [1] * 5500
     for phase in pace[:2000], pace[2000:]:
         assert 0 < max(phase[0], phase[-1]) <= 0.01 < 0.95 <= phase.max() <= 1
@@ -144,14 +144,14 @@ def test_a_loss_that_is_not_finite_stops_the_run(small_network):
 def test_the_command_goes_on_from_the_shipped_weights(command):
     assert command(*BRIEFLY.split(), "--rate", "1e-5")[0] == 0
     path = Path("out.safetensors")
-    shipped, written = load_file(WEIGHTS), Network.load(path).state_dict()
+    shipped, written = load_file(WEIGHTS), DeblurNet.load(path).state_dict()
     assert 0 < max((written[name] - shipped[name]).abs().max() for name in shipped) < 1e-3
     assert {values.dtype for values in load_file(path).values()} == {torch.float16}
     notes = storage.read_notes(path)
     assert notes["after"] == pytest.approx(notes["before"], abs=0.05)
     held_out = photographs.load([Path("photos/0.jpg")], CPU)
     assert notes["before"] == asdict(
-        score(Network.load(), held_out, replace(BRIEF, held_out=2), False)
+        score(DeblurNet.load(), held_out, replace(BRIEF, held_out=2), False)
     )
 
 
@@ -214,9 +214,9 @@ def test_held_out_photographs_are_never_trained_on(count, held):
 
 def test_many_photographs_take_turns_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(photographs, "load", lambda files, device: files)
-    shelf = photographs.Shelf(range(1300), 0, CPU)
+    shelf = photographs.PhotoPool(range(1300), 0, CPU)
     turns = [set(shelf.at(step)) for step in (0, 499, 500, 1000)]
     assert [len(turn) for turn in turns] == [512] * 4
     assert turns[0] == turns[1]
     assert set().union(*turns) == set(range(1300))
-    assert set(photographs.Shelf(range(1300), 0, CPU).at(1000)) == turns[3]
+    assert set(photographs.PhotoPool(range(1300), 0, CPU).at(1000)) == turns[3]

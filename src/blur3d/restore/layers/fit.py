@@ -62,14 +62,14 @@ class LayerConfig:
 
 
 def fit(window: FrameWindow, shutter: float, brightest: float, config: LayerConfig) -> Level:
-    """The level at unit scale. `shutter` is in frame intervals."""
+    """Fits the levels down to unit scale, and returns the last. `shutter` is in frame intervals."""
     level = Level(window, shutter)
     _LevelAdam(level, brightest, config).run()
     return refine(level, window.unit, brightest, config)
 
 
 def refine(level: Level, scale: int, brightest: float, config: LayerConfig) -> Level:
-    """Finer levels, down to `scale`."""
+    """Fits finer levels, down to `scale`."""
     while level.scale > scale:
         level = Level(level.window, level.shutter, level)
         _LevelAdam(level, brightest, config).run()
@@ -107,30 +107,34 @@ class _LevelAdam:
             if step % _REWEIGH_STEPS == 0:
                 self._weigh_nodes()
             if step % (2 * _REWEIGH_STEPS) == _REWEIGH_STEPS // 2:
-                self._measure()
+                self._measure_misfit()
             unbiased = np.sqrt(1 - losses.MEMORY ** (step + 1)) / (
                 1 - losses.MOMENTUM ** (step + 1)
             )
             rate = float(unbiased * min(1, 0.2 + 1.6 * (1 - step / steps)))
-            d_controls = reduce(np.add, map(self._pull_of, range(len(self.level.bases))))
+            d_controls = reduce(np.add, map(self._data_gradient, range(len(self.level.bases))))
             self._step_layer(rate)
             self._step_motion(rate, d_controls)
 
-    def _pull_of(self, frame: int) -> np.ndarray:
+    def _data_gradient(self, frame: int) -> np.ndarray:
         level, basis = self.level, self.level.bases[frame]
         paths = level.paths(basis)
         self.smeared.fill(0)
         level.smear(paths, out=self.smeared)
         compare(self.smeared, *level.pictures[frame], *_loss_of(frame, self.config))
-        return level.gather(paths, self.smeared, self.d_layer) @ basis.T
+        return level.smear_backward(paths, self.smeared, self.d_layer) @ basis.T
 
     def _step_layer(self, rate: float) -> None:
         level, config = self.level, self.config
-        doubt = ((level.misfit or config.misfit) / config.misfit) ** config.misfit_power / max(
-            self.pixel, 1
+        prior_scale = (
+            (level.misfit or config.misfit) / config.misfit
+        ) ** config.misfit_power / max(self.pixel, 1)
+        colour = (
+            config.colour * prior_scale * (config.texture / self.texture) ** config.texture_power
         )
-        colour = config.colour * doubt * (config.texture / self.texture) ** config.texture_power
-        priors = LayerPriors(colour, config.matte * doubt, config.clear_cut * doubt**0.6)
+        priors = LayerPriors(
+            colour, config.matte * prior_scale, config.clear_cut * prior_scale**0.6
+        )
         add_priors(level.state, level.blocks, level.inside, priors, self.d_layer)
         rates = rate * config.tone_rate, rate * config.opacity_rate
         step_layer(
@@ -174,8 +178,8 @@ class _LevelAdam:
         area = mass[..., None] * cell**2 * self.pixel
         self.restraint = _per_control(config.restraint) * area / slack
 
-    def _measure(self) -> None:
-        """The neighbours' error on the subject, and the mean step between its tones.
+    def _measure_misfit(self) -> None:
+        """Measures the neighbours' error on the subject, and the mean step between its tones.
 
         The error is taken at the coarsest size, so that detail not yet resolved does not count.
         """

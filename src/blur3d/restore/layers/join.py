@@ -1,8 +1,8 @@
 """Where the fitted layer takes over from the network.
 
 The layer knows the plate and the physics, and the network knows pictures, so they err in different
-ways. Two shares follow from the cues: the *trust* in the layer, and the *keenness* with which its
-exposure is shortened. A doubtful edge is best drawn a little soft.
+ways. Two gates follow from the cues: the *trust* in the layer, and the *sharpness*, which is how
+far its exposure is shortened. An uncertain edge is best drawn a little soft.
 """
 
 import cv2
@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from blur3d.background.pixels import (
     Plane,
-    Rgb,
+    bounding_box,
     disc,
     downsample,
     gaussian,
@@ -20,29 +20,17 @@ from blur3d.background.pixels import (
     max_difference,
     resize,
 )
+from blur3d.restore.gates import CELL_PX, Cues, gate, pooled
 from blur3d.restore.layers.level import Level
-from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY, basis
-from blur3d.restore.shares import CELL_PX, Cues, pooled, share
+from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY
 
 _POOL_CELLS = 6
-_CAUTIOUS = 0.4
-"""The part of the exposure that stays where keenness is 0."""
 _STILL_TONE = 0.005
 _LONE = 0.3
 
 
-def changes(level: Level) -> tuple[Rgb, Rgb]:
-    """What shortening the layer's exposure adds to the recording: wholly, and cautiously."""
-    blurred, recorded = level.predicted(), level.pictures[0][0][..., 3:]
-    keen, cautious = (
-        (level.predicted(0, basis(0, level.shutter, part=part)) - blurred) * recorded
-        for part in (0, _CAUTIOUS)
-    )
-    return keen, cautious
-
-
 def cues(level: Level, network_power: Plane) -> Cues:
-    """Of a level at unit scale, given the power of the network's change in the whole frame.
+    """Computes the gates' inputs at unit scale, given the power of the network's whole change.
 
     misfit: the neighbours' error on this part of the layer.
     evidence: the change against what the own frame leaves unexplained.
@@ -62,10 +50,10 @@ def cues(level: Level, network_power: Plane) -> Cues:
         )
 
     opacity, tones = level.state[..., 3], level.pictures[0][0]
-    own, streaked = np.ascontiguousarray(tones[..., :3]), _streaked(level)
-    power = near(grey(np.mean(changes(level), axis=0) ** 2))
+    own, streaked = np.ascontiguousarray(tones[..., :3]), level.swept
+    power = near(grey(np.mean(level.changes, axis=0) ** 2))
     left = near(grey(level.error(0) ** 2) * streaked) + 1e-6 * near(streaked)
-    errors, counted = level.others_errors(lambda error: grey(gaussian(error, 1.5) ** 2))
+    errors, counted = level.neighbour_errors(lambda error: grey(gaussian(error, 1.5) ** 2))
     streak = speed(motion[VELOCITY] + motion[OWN_VELOCITY]) * level.shutter
     network = near(window.cut(resize(network_power, window.frames[0].moving.shape), level.scale))
     lone = near(window.lone(level.scale) * streaked) / (near(streaked) + 1e-4)
@@ -82,22 +70,16 @@ def cues(level: Level, network_power: Plane) -> Cues:
 
 
 def trust(level: Level, cues: Cues) -> Plane:
-    """A lone streak is trusted as a whole, or its thing would come back with a faint tail."""
-    shares, (labels, count) = share("layers", cues), ndimage.label(cues["lone"] > _LONE)
+    """Gates the layer. A lone streak is gated as a whole, or it would keep a faint tail."""
+    shares, (labels, count) = gate("layers", cues), ndimage.label(cues["lone"] > _LONE)
     for label in range(1, count + 1):
         shares[labels == label] = shares[labels == label].max()
     return shares * reach(level)
 
 
 def reach(level: Level) -> Plane:
-    """The cells in which the layer has anything to say."""
-    return _in_view(level) * _changing(level) * _nearby(_streaked(level))
-
-
-def _streaked(level: Level) -> Plane:
-    """1 where the layer passes during the exposure."""
-    cover = level.smear(level.paths(level.bases[0]))[..., 3]
-    return np.minimum(16 * cover, 1) * level.pictures[0][0][..., 3]
+    """1 in the cells that the layer may change: swept by it, in view, and not still."""
+    return _in_view(level) * _changing(level) * _nearby(level.swept)
 
 
 def _nearby(plane: Plane) -> Plane:
@@ -108,9 +90,9 @@ def _in_view(level: Level) -> Plane:
     """Falls to 0 where a streak leaves the picture, since nothing there holds the layer."""
     reach = np.abs(level.motion.velocity(level.shape)) * level.shutter * 0.75 + 1e-3
     recorded, (rows, columns) = level.pictures[0][0][..., 3], np.indices(level.shape[:2])
-    left, top, width, height = cv2.boundingRect(recorded.astype(np.uint8))
-    across = np.minimum(columns - left + 1, left + width - columns) / reach[..., 0]
-    down = np.minimum(rows - top + 1, top + height - rows) / reach[..., 1]
+    ys, xs = bounding_box(recorded > 0)
+    across = np.minimum(columns - xs.start + 1, xs.stop - columns) / reach[..., 0]
+    down = np.minimum(rows - ys.start + 1, ys.stop - rows) / reach[..., 1]
     return downsample(np.minimum(across, down).clip(0, 1).astype(np.float32) ** 2, CELL_PX)
 
 

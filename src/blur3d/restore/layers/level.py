@@ -1,6 +1,7 @@
 """A layer and its motion at one size, and the pictures that they predict."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from blur3d.restore.layers.window import COARSEST, FrameWindow
 
 _CELL_PX = 8
 _KEPT_OPACITY = 0.03
+_CAUTIOUS = 0.4
+"""The part of the exposure that a cautious change leaves."""
 
 
 class Level:
@@ -61,10 +64,10 @@ class Level:
         smear(values, self.blocks, paths, self.motion.cell, self._scratch, out)
         return out
 
-    def smear_backward(self, paths: Paths, pull: Rgba, d_layer: Rgba) -> Paths:
+    def smear_backward(self, paths: Paths, d_out: Rgba, d_layer: Rgba) -> Paths:
         """The adjoint of `smear`: adds to `d_layer`, and returns the gradient by the paths."""
         d_paths, cell = np.zeros_like(paths), self.motion.cell
-        smear_backward(self.layer, self.blocks, paths, cell, self._scratch, pull, d_layer, d_paths)
+        smear_backward(self.layer, self.blocks, paths, cell, self._scratch, d_out, d_layer, d_paths)
         return d_paths
 
     def predicted(self, frame: int = 0, exposure: Basis | None = None) -> Rgb:
@@ -77,10 +80,26 @@ class Level:
         tones = self.pictures[frame][0]
         return (tones[..., :3] - self.predicted(frame)) * tones[..., 3:]
 
-    def others_errors(self, size: Callable[[Rgb], Plane]) -> tuple[Plane, Plane]:
+    def neighbour_errors(self, size: Callable[[Rgb], Plane]) -> tuple[Plane, Plane]:
         """The `size` of the error where each pixel lands in the neighbours, and in how many."""
-        sums, pull = np.zeros((2, *self.shape), np.float32)
+        sums, d_out = np.zeros((2, *self.shape), np.float32)
         for frame in range(1, len(self.bases)):
-            pull[..., 0], pull[..., 1] = size(self.error(frame)), self.pictures[frame][0][..., 3]
-            self.gather(self.paths(self.bases[frame]), pull, sums)
+            d_out[..., 0], d_out[..., 1] = size(self.error(frame)), self.pictures[frame][0][..., 3]
+            self.smear_backward(self.paths(self.bases[frame]), d_out, sums)
         return sums[..., 0], sums[..., 1]
+
+    @cached_property
+    def swept(self) -> Plane:
+        """1 where the layer passes during the exposure. Read it only after the fit."""
+        cover = self.smear(self.paths(self.bases[0]))[..., 3]
+        return np.minimum(16 * cover, 1) * self.pictures[0][0][..., 3]
+
+    @cached_property
+    def changes(self) -> tuple[Rgb, Rgb]:
+        """What shortening the fitted exposure adds to the recording: wholly, and cautiously."""
+        blurred, recorded = self.predicted(), self.pictures[0][0][..., 3:]
+        whole, cautious = (
+            (self.predicted(0, basis(0, self.shutter, part=part)) - blurred) * recorded
+            for part in (0, _CAUTIOUS)
+        )
+        return whole, cautious

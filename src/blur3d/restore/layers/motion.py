@@ -2,7 +2,7 @@
 
 Time counts in frame intervals from the middle of the frame's own exposure. A *course*,
 velocity·t + bend·t², takes each node to where the neighbouring frames show it. Real motion is
-jerkier, so each exposure may also depart from the course, as far as its own streak bears out.
+jerkier, so each exposure may also depart from the course, as far as its own streak shows.
 """
 
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class MotionGrid:
         return cls(controls.reshape(*mass.shape, 16), cell, scale)
 
     def along(self, track: StreakTrack, shutter: float, offsets: Sequence[float]) -> "MotionGrid":
-        """With the departures that lay the exposures at these offsets along a track's streaks."""
+        """Sets the departures that lay the exposures at these offsets along a track's streaks."""
         own, motion = track[0], MotionGrid(self.controls.copy(), self.cell, self.scale)
         near = binary_dilation(own.nodes, iterations=2)
         velocity, bend = (np.median(self[kind][own.nodes], axis=0) for kind in (VELOCITY, BEND))

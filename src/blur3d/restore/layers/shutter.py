@@ -62,7 +62,7 @@ def _score(window: FrameWindow, brightest: float, shutter: float) -> float:
         return np.sqrt(grey(error**2) + _QUICK.other_knee**2) - _QUICK.other_knee
 
     level = fit(window, shutter, brightest, _QUICK)
-    own, others = size(level.error(0)) * level.inside, level.others_errors(size)[0]
+    own, others = size(level.error(0)) * level.inside, level.neighbour_errors(size)[0]
     opacity, moving = level.state[..., 3], window.cut(window.frames[0].moving, level.scale)
     misfit = pooled(own + _QUICK.other_weight * others) + 6e-4 * pooled(moving) + 1e-9
     softness = pooled(opacity * (1 - opacity) + 0.003 * moving) + 1e-9

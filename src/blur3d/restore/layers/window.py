@@ -29,7 +29,7 @@ class FrameWindow:
     """A box in a frame and its neighbours. It may reach past the picture, as the subject does."""
 
     frames: Sequence[Observation]
-    """The own one first, then the nearest."""
+    """The frame to restore, and then its neighbours, nearest first."""
     top: int
     left: int
     shape: tuple[int, int]
@@ -128,7 +128,7 @@ class FrameWindow:
         return _support(self.cut(self.frames[0].differing), self.unit).astype(np.float32)
 
     def first_motion(self, shutter: float = 0) -> MotionGrid:
-        """With a shutter, the exposures of lone streaks lie along them."""
+        """The matched motion. With a shutter, lone streaks give their own exposures' paths."""
         motion, tracks = self._matched
         for track in tracks if shutter else ():
             motion = motion.along(track, shutter, self.offsets)
@@ -145,7 +145,7 @@ class FrameWindow:
 
     @cached_property
     def _matched(self) -> tuple[MotionGrid, list[StreakTrack]]:
-        """From the nearest frame on each side."""
+        """Matches the nearest frame on each side, and tracks the lone streaks."""
         scale = COARSEST * self.unit
         while max(self.shape) > _MATCHED_SIDE * scale:
             scale *= 2

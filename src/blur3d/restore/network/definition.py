@@ -75,7 +75,7 @@ def _convs(*widths: int, stride: int = 1) -> nn.Sequential:
     return layers
 
 
-class Encoder(nn.Module):
+class FeaturePyramid(nn.Module):
     """One frame's features at 1/4, 1/8, 1/16 and 1/32 of its size."""
 
     def __init__(self) -> None:
@@ -113,7 +113,7 @@ class FlowLevel(nn.Module):
         return flow + step.float(), context
 
 
-class Motion(nn.Module):
+class FlowEstimator(nn.Module):
     """The flow at each level of three frames' pyramids, coarsest first, and its last context."""
 
     def __init__(self) -> None:
@@ -198,13 +198,13 @@ class Restorer(nn.Module):
         return CHANGE_UNIT * functional.pixel_shuffle(change, 2).float()
 
 
-class Network(nn.Module):
+class DeblurNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.encoder, self.motion, self.restorer = Encoder(), Motion(), Restorer()
+        self.encoder, self.motion, self.restorer = FeaturePyramid(), FlowEstimator(), Restorer()
 
     @classmethod
-    def load(cls, path: Path = WEIGHTS) -> "Network":
+    def load(cls, path: Path = WEIGHTS) -> "DeblurNet":
         network = cls()
         network.load_state_dict(load_file(path))
         return network

@@ -60,7 +60,7 @@ HD = PassConfig(most_first_scale=0.54)
 
 @dataclass(frozen=True)
 class Prediction:
-    """The network's, unchecked."""
+    """The network's output for a frame, before its consistency is checked."""
 
     recording: Rgb
     change: Rgb
@@ -71,32 +71,34 @@ class Prediction:
 def predict(
     runtime: Runtime, frames: Sequence[Rgb], config: PassConfig, *, fast: bool = False
 ) -> Prediction:
-    """For the second of three frames. With `fast`, the first pass is the only one.
+    """Restores the second of three frames. With `fast`, the first pass is the only one.
 
     The second is finer, and sees the clip upside down and backwards, so it errs in other ways. It
     covers only what the first has changed, and a sharp frame is spared it.
     """
     own, frames = frames[1], [frame.clip(max=1) for frame in frames]
     probe = _Triplet(frames, min((config.probe_pixels / own[..., 0].size) ** 0.5, 1))
-    flow, apart = probe.flow(runtime.motion(probe.frames)), _apart(frames)
+    flow, apart = probe.flow(runtime.motion(probe.frames)), _frame_differences(frames)
     moving = _moving(apart.max(axis=0), flow, config)
     if not moving.any():
         return Prediction(own, np.zeros_like(own), flow)
 
-    def passed(wanted: Plane, margin: int, scale: float, turned: bool = False) -> Rgb:
-        """It also improves the flow."""
+    def run_pass(wanted: Plane, margin: int, scale: float, turned: bool = False) -> Rgb:
+        """Runs a pass over what is wanted, and writes its flow into `flow`."""
         box, change = bounding_box(wanted > 0, margin), np.zeros_like(own)
         view = _Triplet([frame[box] for frame in frames], scale, turned)
         change[box], flow[box] = _pass(runtime, view, wanted[box])
         return change
 
     scale = _scale(frames[1], flow, apart.min(axis=0) ** 2 * moving + 1e-12, config)
-    first = passed(moving, config.margins_px[0], min(scale / config.step, config.most_first_scale))
+    first = run_pass(
+        moving, config.margins_px[0], min(scale / config.step, config.most_first_scale)
+    )
     power = gaussian(grey(first**2), 2)
     if fast or not is_visible(power, config.sharp):
         return Prediction(own, first, flow)
-    changed = moving * _grown(power > config.faint**2)
-    second = passed(changed, config.margins_px[1], scale, turned=True) if changed.any() else first
+    changed = moving * _soft_dilate(power > config.faint**2)
+    second = run_pass(changed, config.margins_px[1], scale, turned=True) if changed.any() else first
     return Prediction(own, (first + second) / 2, flow)
 
 
@@ -105,7 +107,7 @@ def is_visible(power: Plane, tone: float) -> bool:
     return bool(np.sum(power**2) > tone**2 * power.sum())
 
 
-def _apart(frames: Sequence[Rgb]) -> Float32[np.ndarray, "2 height width"]:
+def _frame_differences(frames: Sequence[Rgb]) -> Float32[np.ndarray, "2 height width"]:
     """How far the frame is from each neighbour, flicker aside."""
     own = frames[1]
     others = (other * gain(other[::2, ::2], own[::2, ::2]) for other in frames[::2])
@@ -118,17 +120,19 @@ def _moving(apart: Plane, flow: Flow, config: PassConfig) -> Plane:
         np.maximum(magnitude(flow[..., :2]), magnitude(flow[..., 2:4]))[..., 0] < config.still_px
     )
     usual = np.median(apart[still][::16]) if still.any() else 0
-    return _grown(apart > still * min(config.noises * usual, config.most_noise) + 2 * config.faint)
+    return _soft_dilate(
+        apart > still * min(config.noises * usual, config.most_noise) + 2 * config.faint
+    )
 
 
-def _grown(mask: np.ndarray) -> Plane:
-    """Without specks, with a rim of some pixels, and soft."""
+def _soft_dilate(mask: np.ndarray) -> Plane:
+    """Removes specks from a mask, dilates it and feathers its edge."""
     solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, disc(1))
     return cv2.blur(cv2.dilate(solid, disc(5)).astype(np.float32), (5, 5))
 
 
 def _scale(frame: Rgb, flow: Flow, weights: Plane, config: PassConfig) -> float:
-    """Of the finer pass. Long streaks must come within reach, and fine detail needs room."""
+    """Chooses the finer pass's scale: small for long streaks, and large for fine detail."""
     streak = np.average(magnitude(flow[..., 6:] - flow[..., 4:6])[..., 0], weights=weights)
     shade, powers = grey(frame), []
     for _ in range(4):
@@ -159,7 +163,7 @@ class _Triplet:
         return picture[: self.shape[0], : self.shape[1]][:: self.way, :: self.way]
 
     def flow(self, features: MotionFeatures) -> Flow:
-        """Turning reverses every move, and time's order too."""
+        """Brings the flow to the given size. Turning reverses every move, and time's order."""
         moves = features.flow.reshape(*features.flow.shape[:2], 2, 2, 2)[..., :: self.way, :]
         moves = moves * (4 * self.way * np.divide(self.given, self.shape, dtype=np.float32)[::-1])
         large = cv2.resize(moves.reshape(features.flow.shape), None, fx=4, fy=4)

@@ -51,19 +51,19 @@ class Runtime:
     """None for the shipped ones, wherever they lie on a worker."""
     device: Device = "cpu"
     threads: int = 1
-    """For each call."""
+    """How many each call may use."""
 
     def check(self) -> None:
         """Refuses a device or weights that cannot be used."""
         self.motion([np.zeros((STRIDE, STRIDE, 3), np.float32)] * 3)
 
     def motion(self, frames: Sequence[Rgb]) -> MotionFeatures:
-        """Of the second of three frames."""
+        """Estimates the motion of the second of three frames."""
         found = self._run("motion", np.stack([cv2.split(frame) for frame in frames]))
         return MotionFeatures(*(np.ascontiguousarray(maps[0].transpose(1, 2, 0)) for maps in found))
 
     def change(self, frames: Sequence[Rgb], features: MotionFeatures, tile: Box) -> Rgb:
-        """What makes that frame sharp, within a tile."""
+        """Predicts the change that makes that frame sharp, within a tile."""
         before, now, after = frames
         quarter = tuple(slice(side.start // 4, side.stop // 4) for side in tile)
         flow, context = features.flow[quarter], features.context[quarter][..., :SHOWN_CONTEXT]

@@ -18,10 +18,10 @@ from blur3d.errors import Blur3dError
 from blur3d.io.outputs import locked
 from blur3d.progress import progress
 from blur3d.robustness.checkpoint import MODEL, STATE, Checkpoint, save
+from blur3d.robustness.claims import claim, portable
 from blur3d.robustness.datasets.survey import Survey, digest_of
 from blur3d.robustness.networks import MonoDepth, Net, build
 from blur3d.robustness.recipes import Recipe
-from blur3d.robustness.records import claim, portable
 from blur3d.robustness.settings import DEFAULT_MACHINE, Job, Machine
 from blur3d.robustness.training.examples import Examples
 from blur3d.robustness.training.objectives import DepthLoss, SegmentationLoss

@@ -9,7 +9,7 @@ from datetime import timedelta
 import torch
 from torch import distributed, nn
 
-from blur3d.errors import Blur3dError
+from blur3d.devices import choose_device
 
 _PATIENCE = timedelta(hours=12)  # The others wait while the first process estimates depth.
 
@@ -42,16 +42,6 @@ class Processes:
         if self.count > 1:
             distributed.all_reduce(total)
         return total.item() / self.count
-
-
-def choose_device(name: str | None) -> torch.device:
-    """The named device; by default a GPU where there is one."""
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError) as error:
-        raise Blur3dError(f"cannot use the device {name}: {error!s:.200}") from None
-    return device
 
 
 @contextmanager

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from blur3d.restore.network.definition import Network
+from blur3d.restore.network.definition import DeblurNet
 
 _ADAMW_RATE = 0.7
 """As a share of Muon's."""
 _LONGEST_GRADIENT = 3.0
 
 
-class Optimiser:
+class MuonAdam:
     """It lays the network out channels last, where a kernel is a matrix in the same memory."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: DeblurNet) -> None:
         self.network = network.to(memory_format=torch.channels_last)
         self._kernels: list[Tensor] = []
         others: list[Tensor] = []

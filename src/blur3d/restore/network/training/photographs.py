@@ -69,7 +69,7 @@ def load(files: Sequence[Path], device: torch.device) -> list[Photograph]:
     return [torch.tensor(pixels, device=device).permute(2, 0, 1) for pixels in spread(_read, files)]
 
 
-class Shelf:
+class PhotoPool:
     """The photographs that each step may use. More than it holds take turns."""
 
     def __init__(self, files: Sequence[Path], seed: int, device: torch.device) -> None:

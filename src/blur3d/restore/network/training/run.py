@@ -7,17 +7,18 @@ from pathlib import Path
 import msgspec
 import torch
 
+from blur3d.devices import choose_device
 from blur3d.errors import Blur3dError
 from blur3d.io.files import sha256
 from blur3d.io.outputs import guard
 from blur3d.progress import progress
-from blur3d.restore.network.definition import Network
+from blur3d.restore.network.definition import DeblurNet
 from blur3d.restore.network.training import photographs, storage
 from blur3d.restore.network.training.loss import loss_of
-from blur3d.restore.network.training.optimiser import Optimiser
-from blur3d.restore.network.training.scenes import Dice, draw_scene, render
-from blur3d.restore.network.training.scores import Score, score
-from blur3d.restore.network.training.settings import Settings, lesson_at
+from blur3d.restore.network.training.optimiser import MuonAdam
+from blur3d.restore.network.training.scenes import Sampler, draw_scene, render
+from blur3d.restore.network.training.scores import ValidationScore, score
+from blur3d.restore.network.training.settings import TrainingConfig, schedule_at
 
 SAVE_EVERY_S = 60
 
@@ -28,8 +29,8 @@ _HARMLESS_LOSS_DB = 0.1
 class Outcome:
     """The scores on the held-out scenes."""
 
-    before: Score
-    after: Score
+    before: ValidationScore
+    after: ValidationScore
 
     @property
     def worse(self) -> bool:
@@ -39,7 +40,7 @@ class Outcome:
 def train(
     folder: Path,
     output: Path,
-    settings: Settings,
+    settings: TrainingConfig,
     start: Path | None,
     *,
     device: str | None = None,
@@ -51,7 +52,7 @@ def train(
     A step's scenes depend on the seed and the step alone, so a killed run goes on as if it had
     never stopped, on any device. A finished one is left alone.
     """
-    where, files = _device(device), photographs.find_photographs(folder)
+    where, files = choose_device(device, cuda_only=True), photographs.find_photographs(folder)
     network = (storage.read_network(start) if start else _untrained(settings.seed)).to(where)
     made_from = {"settings": asdict(settings), "start_sha256": start and sha256(start)}
     inputs = [*files, start] if start else files
@@ -63,11 +64,11 @@ def train(
         held_out = photographs.load(for_scoring, where)
         before = score(network, held_out, settings, show)
 
-        optimiser, checkpoint = Optimiser(network), writing.work / "checkpoint.safetensors"
+        optimiser, checkpoint = MuonAdam(network), writing.work / "checkpoint.safetensors"
         done = storage.resume(checkpoint, optimiser) if checkpoint.exists() else 0
         if done is None and not overwrite:
             raise Blur3dError(f"{checkpoint} is damaged; add --overwrite to start again")
-        shelf = photographs.Shelf(for_training, settings.seed, where)
+        shelf = photographs.PhotoPool(for_training, settings.seed, where)
         try:
             _fit(optimiser, shelf, settings, start is None, done or 0, checkpoint, show)
         except torch.OutOfMemoryError:
@@ -80,9 +81,9 @@ def train(
 
 
 def _fit(
-    optimiser: Optimiser,
-    shelf: photographs.Shelf,
-    settings: Settings,
+    optimiser: MuonAdam,
+    shelf: photographs.PhotoPool,
+    settings: TrainingConfig,
     from_scratch: bool,
     done: int,
     checkpoint: Path,
@@ -95,31 +96,23 @@ def _fit(
     ):
         advance(done)
         for step in range(done, settings.steps):
-            pictures, dice = shelf.at(step), Dice(settings.seed, step)
+            pictures, sampler = shelf.at(step), Sampler(settings.seed, step)
             scenes = [
-                draw_scene(dice, settings.scenes, len(pictures)) for _ in range(settings.batch)
+                draw_scene(sampler, settings.scenes, len(pictures)) for _ in range(settings.batch)
             ]
-            lesson = lesson_at(step, settings.steps, from_scratch)
-            loss = loss_of(optimiser.network, render(scenes, pictures, settings.size), lesson)
-            if not optimiser.step(loss, settings.rate * lesson.pace):
+            schedule = schedule_at(step, settings.steps, from_scratch)
+            loss = loss_of(optimiser.network, render(scenes, pictures, settings.size), schedule)
+            if not optimiser.step(loss, settings.rate * schedule.pace):
                 raise Blur3dError(f"the loss is not finite at step {step + 1}; lower --rate")
             advance(
-                note=f"{'loss' if lesson.restoring else 'motion alone, loss'} {loss.item():.2f}"
+                note=f"{'loss' if schedule.restoring else 'motion alone, loss'} {loss.item():.2f}"
             )
             if time.monotonic() - saved_s >= SAVE_EVERY_S:
                 storage.write_checkpoint(checkpoint, optimiser, step + 1)
                 saved_s = time.monotonic()
 
 
-def _untrained(seed: int) -> Network:
+def _untrained(seed: int) -> DeblurNet:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return Network()
-
-
-def _device(name: str | None) -> torch.device:
-    cards = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    known = ["cuda", *cards, "cpu"] if cards else ["cpu"]
-    if name and name not in known:
-        raise Blur3dError(f"PyTorch has no device {name} here; --device can be {', '.join(known)}")
-    return torch.device(name or known[0])
+        return DeblurNet()

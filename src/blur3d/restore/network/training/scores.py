@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import torch
 
 from blur3d.progress import progress
-from blur3d.restore.network.definition import Network
-from blur3d.restore.network.training.loss import error_db, squared_misses
-from blur3d.restore.network.training.scenes import Dice, draw_scene, render
+from blur3d.restore.network.definition import DeblurNet
+from blur3d.restore.network.training.loss import error_db, squared_endpoint_errors
+from blur3d.restore.network.training.scenes import Sampler, draw_scene, render
 from blur3d.restore.network.training.scenes.textures import Photograph
-from blur3d.restore.network.training.settings import Settings
+from blur3d.restore.network.training.settings import TrainingConfig
 
 _FLOOR = 3e-5
 """45 dB. Without it, any change to a sharp frame would be an endless loss."""
 
 
 @dataclass(frozen=True)
-class Score:
+class ValidationScore:
     gain_db: float
     """The mean over the scenes of what the PSNR gains over the recording's."""
     worst_gain_db: float
@@ -33,19 +33,19 @@ class Score:
 
 @torch.no_grad()
 def score(
-    network: Network, photographs: Sequence[Photograph], settings: Settings, show: bool
-) -> Score:
+    network: DeblurNet, photographs: Sequence[Photograph], settings: TrainingConfig, show: bool
+) -> ValidationScore:
     """In float32. The scenes are the same for any seed."""
     gains, misses = torch.zeros(2, settings.held_out)
     with progress("Scoring held-out scenes", settings.held_out, show=show) as advance:
         for number in range(settings.held_out):
-            scene = draw_scene(Dice(number), settings.scenes, len(photographs))
+            scene = draw_scene(Sampler(number), settings.scenes, len(photographs))
             clips = render([scene], photographs, settings.size)
             sharp, flows = network(clips.before, clips.now, clips.after)
             before, after = (
                 error_db(f, clips.sharp, _FLOOR) for f in (clips.now, sharp.clip(0, 1))
             )
             gains[number] = (before - after).item()
-            misses[number] = squared_misses(flows[-1], clips.flow).sqrt().mean().item()
+            misses[number] = squared_endpoint_errors(flows[-1], clips.flow).sqrt().mean().item()
             advance()
-    return Score(gains.mean().item(), gains.min().item(), misses.mean().item())
+    return ValidationScore(gains.mean().item(), gains.min().item(), misses.mean().item())

@@ -15,7 +15,7 @@ _TEACHING = 1 / 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingConfig:
     """`blur3d train-restorer --help` explains them."""
 
     steps: int
@@ -36,7 +36,7 @@ class Settings:
             raise Blur3dError(f"--rate is a number over 0, such as 3e-4, not {self.rate}")
 
 
-class Lesson(NamedTuple):
+class StepSchedule(NamedTuple):
     restoring: bool
     """Whether the restorer learns too."""
     pace: float
@@ -45,7 +45,7 @@ class Lesson(NamedTuple):
     """The share of the clips whose restorer is given the true flow."""
 
 
-def lesson_at(step: int, steps: int, from_scratch: bool) -> Lesson:
+def schedule_at(step: int, steps: int, from_scratch: bool) -> StepSchedule:
     """Steps count from 0. In each phase the rate warms up, and then falls evenly towards 0.
 
     >>> [lesson_at(step, 4, from_scratch=True).restoring for step in range(4)]
@@ -55,11 +55,11 @@ def lesson_at(step: int, steps: int, from_scratch: bool) -> Lesson:
     """
     motion_steps = round(_MOTION_FIRST * steps) if from_scratch else 0
     if step < motion_steps:
-        return Lesson(False, _pace(step, motion_steps))
+        return StepSchedule(False, _warmup_decay(step, motion_steps))
     step, steps = step - motion_steps, steps - motion_steps
     taught = from_scratch * max(0, 1 - step / steps / _TEACHING) / 2
-    return Lesson(True, _pace(step, steps), taught)
+    return StepSchedule(True, _warmup_decay(step, steps), taught)
 
 
-def _pace(step: int, steps: int) -> float:
+def _warmup_decay(step: int, steps: int) -> float:
     return min((step + 1) / min(_WARM_UP_STEPS, steps / 2), 1 - step / steps)

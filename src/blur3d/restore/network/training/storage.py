@@ -11,17 +11,17 @@ from torch import Tensor
 
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_bytes
-from blur3d.restore.network.definition import Network
-from blur3d.restore.network.training.optimiser import Optimiser
+from blur3d.restore.network.definition import DeblurNet
+from blur3d.restore.network.training.optimiser import MuonAdam
 
 FORMAT = 1
 
 _KEY = "blur3d.restorer"
 
 
-def read_network(path: Path) -> Network:
+def read_network(path: Path) -> DeblurNet:
     try:
-        network = Network.load(path)
+        network = DeblurNet.load(path)
     except (OSError, SafetensorError, RuntimeError):
         cause = "holds no weights of the restoring network" if path.is_file() else "is no file"
         raise Blur3dError(f"{path} {cause}; give one that `blur3d train-restorer` wrote") from None
@@ -30,7 +30,7 @@ def read_network(path: Path) -> Network:
     return network
 
 
-def write_weights(path: Path, network: Network, notes: dict[str, Any]) -> None:
+def write_weights(path: Path, network: DeblurNet, notes: dict[str, Any]) -> None:
     """In float16, as they are shipped."""
     _write(path, _plain({name: w.half() for name, w in network.state_dict().items()}), notes)
 
@@ -40,13 +40,13 @@ def read_notes(path: Path) -> dict[str, Any]:
         return json.loads((file.metadata() or {})[_KEY])
 
 
-def write_checkpoint(path: Path, optimiser: Optimiser, steps: int) -> None:
+def write_checkpoint(path: Path, optimiser: MuonAdam, steps: int) -> None:
     """The optimiser and its network, after so many steps."""
     tensors = _plain(optimiser.network.state_dict() | optimiser.tensors())
     _write(path, tensors, {"steps": steps, "checksum": _checksum(tensors, steps)})
 
 
-def resume(path: Path, optimiser: Optimiser) -> int | None:
+def resume(path: Path, optimiser: MuonAdam) -> int | None:
     """Restores the optimiser and its network and returns the steps done, unless it is damaged."""
     try:
         notes, tensors = read_notes(path), load_file(path)

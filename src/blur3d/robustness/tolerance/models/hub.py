@@ -14,12 +14,12 @@ import torch
 import transformers
 from PIL import Image
 
+from blur3d.devices import choose_device
 from blur3d.errors import Blur3dError
 from blur3d.robustness.datasets.base import Rgb
 from blur3d.robustness.tolerance.models.base import LEAST_SCORE, Model, foreign
 from blur3d.robustness.tolerance.outputs import Size
 from blur3d.robustness.tolerance.settings import TaskName
-from blur3d.robustness.training.processes import choose_device
 
 _HEADS: dict[str, TaskName] = {
     "ObjectDetection": "detection",

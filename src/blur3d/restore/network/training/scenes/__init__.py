@@ -5,8 +5,8 @@ that holds the photographs. Times are in frames from the middle of the middle ex
 in the pixels of a scene that is `SIDE` across, from its centre, whatever size it is rendered at.
 """
 
-from blur3d.restore.network.training.scenes.dice import Dice
 from blur3d.restore.network.training.scenes.rendering import Clips, render
-from blur3d.restore.network.training.scenes.scene import Scene, SceneConfig, draw_scene
+from blur3d.restore.network.training.scenes.sampler import Sampler
+from blur3d.restore.network.training.scenes.scene import SceneConfig, TrainingScene, draw_scene
 
-__all__ = ["Clips", "Dice", "Scene", "SceneConfig", "draw_scene", "render"]
+__all__ = ["Clips", "Sampler", "SceneConfig", "TrainingScene", "draw_scene", "render"]

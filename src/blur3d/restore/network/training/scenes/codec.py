@@ -9,7 +9,7 @@ from scipy.fft import dct
 from torch import Tensor
 from torch.nn import functional
 
-from blur3d.restore.network.training.scenes.dice import Dice, Span
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span
 
 Frames = Float[Tensor, "frames channels height width"]
 
@@ -59,13 +59,15 @@ class Codec:
         return planes.roll((-self.origin[0], -self.origin[1]), (2, 3))
 
 
-def draw_codec(dice: Dice, config: CodecConfig, frames: int) -> Codec:
-    table = np.where(_FREQUENCIES > 0, 1 + dice.uniform(*config.slope) * _FREQUENCIES, _MEAN_STEP)
-    qualities = 1 + config.unevenness * dice.rng.uniform(-1, 1, (frames, 1))
+def draw_codec(sampler: Sampler, config: CodecConfig, frames: int) -> Codec:
+    table = np.where(
+        _FREQUENCIES > 0, 1 + sampler.uniform(*config.slope) * _FREQUENCIES, _MEAN_STEP
+    )
+    qualities = 1 + config.unevenness * sampler.rng.uniform(-1, 1, (frames, 1))
     return Codec(
-        steps=dice.log_uniform(*config.step) / 255 * qualities * table,
-        origin=(dice.index(_BLOCK), dice.index(_BLOCK)),
-        chroma_filter="bilinear" if dice.chance(0.5) else "nearest",
+        steps=sampler.log_uniform(*config.step) / 255 * qualities * table,
+        origin=(sampler.index(_BLOCK), sampler.index(_BLOCK)),
+        chroma_filter="bilinear" if sampler.chance(0.5) else "nearest",
     )
 
 

@@ -8,8 +8,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.colour import to_linear, to_srgb
-from blur3d.restore.network.training.scenes.dice import Dice, Span
 from blur3d.restore.network.training.scenes.motion import Times
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span
 
 Colours = Float[Tensor, "3 height width"]
 
@@ -85,18 +85,22 @@ def spaced(count: int) -> Times:
     return (np.arange(count) + 0.5) / count - 0.5
 
 
-def draw_shutter(dice: Dice, config: ExposureConfig) -> Shutter:
-    exposure = 1 if dice.chance(config.full_share) else dice.uniform(*config.shutter)
-    exposure *= not dice.chance(config.sharp_share)
+def draw_shutter(sampler: Sampler, config: ExposureConfig) -> Shutter:
+    exposure = 1 if sampler.chance(config.full_share) else sampler.uniform(*config.shutter)
+    exposure *= not sampler.chance(config.sharp_share)
     exposures = dict.fromkeys(FRAMES, exposure)
     for frame in FRAMES:
-        if dice.chance(config.brief_share):
-            exposures[frame] *= max(0, dice.uniform(-0.25, 0.5))
-    if dice.chance(config.blended_share):
-        return Shutter(exposures, int(dice.rng.choice(config.copies)), dice.uniform(0.05, 1))
+        if sampler.chance(config.brief_share):
+            exposures[frame] *= max(0, sampler.uniform(-0.25, 0.5))
+    if sampler.chance(config.blended_share):
+        return Shutter(exposures, int(sampler.rng.choice(config.copies)), sampler.uniform(0.05, 1))
     return Shutter(exposures)
 
 
-def draw_response(dice: Dice, config: ExposureConfig) -> Response:
-    power = dice.uniform(*config.flat_power if dice.chance(config.flat_share) else config.power)
-    return Response(power, dice.log_uniform(*config.lamp_light) * dice.chance(config.lamp_share))
+def draw_response(sampler: Sampler, config: ExposureConfig) -> Response:
+    power = sampler.uniform(
+        *config.flat_power if sampler.chance(config.flat_share) else config.power
+    )
+    return Response(
+        power, sampler.log_uniform(*config.lamp_light) * sampler.chance(config.lamp_share)
+    )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.restore.network.training.scenes.dice import Dice, Span, Vector
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span, Vector
 
 SIDE = 256
 
@@ -24,7 +24,7 @@ _STEEPEST_DEFORMATION, _STEEPEST_BEND = 0.2, 0.12
 
 
 @dataclass(frozen=True)
-class CourseConfig:
+class AffineMotionConfig:
     """How a camera or a thing moves. Its other motions are in proportion to its speed."""
 
     still_share: float
@@ -49,10 +49,10 @@ class CourseConfig:
 
 @dataclass(frozen=True)
 class MotionConfig:
-    camera: CourseConfig = CourseConfig(
+    camera: AffineMotionConfig = AffineMotionConfig(
         0.35, (2, 56), fast_share=0.04, fast_speed=(56, 120), tremor=2.3, turn=0.0005, bend=0.2
     )
-    things: CourseConfig = CourseConfig(
+    things: AffineMotionConfig = AffineMotionConfig(
         0.15, (2.5, 72), fast_share=0.08, fast_speed=(80, 200), tremor=1.1, turn=0.004, bend=0.6
     )
     stabilised_share: float = 0.2
@@ -66,7 +66,7 @@ class MotionConfig:
 
 
 @dataclass(frozen=True)
-class Course:
+class AffineMotion:
     """An affine motion: a path, and a deformation about a pivot."""
 
     speed: float
@@ -110,8 +110,8 @@ class Bend:
 
 
 @dataclass(frozen=True)
-class Camera:
-    course: Course
+class CameraMotion:
+    course: AffineMotion
     stabilised: float
     """The share of its move from frame to frame that is taken out."""
 
@@ -121,11 +121,11 @@ class Camera:
 
 
 @dataclass(frozen=True)
-class Motion:
+class LayerMotion:
     """All that moves one layer."""
 
-    own: Course
-    camera: Camera
+    own: AffineMotion
+    camera: CameraMotion
     parallax: float
     bend: Bend
 
@@ -141,52 +141,58 @@ class Motion:
         return float(np.linalg.norm(np.linalg.norm(steps, axis=2).sum(0) * _LARGEST_TERMS))
 
 
-def draw_camera(dice: Dice, config: MotionConfig) -> Camera:
-    stabilised = dice.uniform(0.4, 1) * dice.chance(config.stabilised_share)
-    return Camera(_draw_course(dice, config.camera, np.zeros(2)), stabilised)
+def draw_camera(sampler: Sampler, config: MotionConfig) -> CameraMotion:
+    stabilised = sampler.uniform(0.4, 1) * sampler.chance(config.stabilised_share)
+    return CameraMotion(_draw_affine(sampler, config.camera, np.zeros(2)), stabilised)
 
 
-def draw_motion(dice: Dice, config: MotionConfig, camera: Camera, pivot: Vector | None) -> Motion:
+def draw_motion(
+    sampler: Sampler, config: MotionConfig, camera: CameraMotion, pivot: Vector | None
+) -> LayerMotion:
     """Of a thing that turns about `pivot`, or without one of the backdrop."""
     if pivot is None:
-        own, parallax = _draw_course(dice, config.things, np.zeros(2), still=True), 1.0
+        own, parallax = _draw_affine(sampler, config.things, np.zeros(2), still=True), 1.0
     else:
-        own = _draw_course(dice, config.things, pivot)
-        parallax = dice.uniform(*config.parallax) if dice.chance(config.parallax_share) else 1
-        parallax *= not dice.chance(config.followed_share)
+        own = _draw_affine(sampler, config.things, pivot)
+        parallax = sampler.uniform(*config.parallax) if sampler.chance(config.parallax_share) else 1
+        parallax *= not sampler.chance(config.followed_share)
     bending = config.things.bend * own.speed + config.camera.bend * camera.course.speed
-    return Motion(own, camera, parallax, _draw_bend(dice, config.bend_wavelength, bending))
+    return LayerMotion(own, camera, parallax, _draw_bend(sampler, config.bend_wavelength, bending))
 
 
-def _draw_course(dice: Dice, config: CourseConfig, pivot: Vector, still: bool = False) -> Course:
-    speed = dice.log_uniform(*config.fast_speed if dice.chance(config.fast_share) else config.speed)
-    speed *= not (still or dice.chance(config.still_share))
-    erratic = dice.chance(config.erratic_share)
-    tremor = dice.uniform(0.5, 1) if erratic else dice.mostly_small(1)
-    rates = dice.rng.normal(size=4) * (1, 0.4, 0.25, 0.25) * dice.uniform(0, 2) * config.turn
+def _draw_affine(
+    sampler: Sampler, config: AffineMotionConfig, pivot: Vector, still: bool = False
+) -> AffineMotion:
+    speed = sampler.log_uniform(
+        *config.fast_speed if sampler.chance(config.fast_share) else config.speed
+    )
+    speed *= not (still or sampler.chance(config.still_share))
+    erratic = sampler.chance(config.erratic_share)
+    tremor = sampler.uniform(0.5, 1) if erratic else sampler.mostly_small(1)
+    rates = sampler.rng.normal(size=4) * (1, 0.4, 0.25, 0.25) * sampler.uniform(0, 2) * config.turn
     turn, zoom, stretch, shear = speed * rates
     deformation = np.array([[zoom + stretch, shear + turn], [shear - turn, zoom - stretch]])
-    return Course(
+    return AffineMotion(
         speed=speed,
-        velocity=dice.vector(speed),
-        acceleration=dice.vector(speed * dice.mostly_small(config.acceleration)),
-        tremor=dice.vector(speed * tremor * config.tremor),
-        tremor_rate=dice.uniform(*config.erratic_tremor_rate if erratic else config.tremor_rate),
-        tremor_phase=dice.angle(),
-        knock=dice.vector(speed * dice.uniform(0.5, 2) * erratic),
-        knock_time=dice.uniform(-1, 1),
+        velocity=sampler.vector(speed),
+        acceleration=sampler.vector(speed * sampler.mostly_small(config.acceleration)),
+        tremor=sampler.vector(speed * tremor * config.tremor),
+        tremor_rate=sampler.uniform(*config.erratic_tremor_rate if erratic else config.tremor_rate),
+        tremor_phase=sampler.angle(),
+        knock=sampler.vector(speed * sampler.uniform(0.5, 2) * erratic),
+        knock_time=sampler.uniform(-1, 1),
         deformation=deformation / max(1, np.linalg.norm(deformation, 2) / _STEEPEST_DEFORMATION),
-        easing=dice.uniform(-0.3, 0.3),
+        easing=sampler.uniform(-0.3, 0.3),
         pivot=pivot,
     )
 
 
-def _draw_bend(dice: Dice, wavelength: Span, most_speed: float) -> Bend:
-    wave_numbers = [math.tau / dice.log_uniform(*wavelength) for _ in range(2)]
-    speeds = [min(dice.mostly_small(most_speed), _STEEPEST_BEND / k) for k in wave_numbers]
+def _draw_bend(sampler: Sampler, wavelength: Span, most_speed: float) -> Bend:
+    wave_numbers = [math.tau / sampler.log_uniform(*wavelength) for _ in range(2)]
+    speeds = [min(sampler.mostly_small(most_speed), _STEEPEST_BEND / k) for k in wave_numbers]
     return Bend(
-        wave_vectors=np.stack([dice.vector(k) for k in wave_numbers], 1),
-        phases=np.array([dice.angle() for _ in wave_numbers]),
-        velocities=np.stack([dice.vector(speed) for speed in speeds]),
-        easing=dice.uniform(-0.4, 0.4),
+        wave_vectors=np.stack([sampler.vector(k) for k in wave_numbers], 1),
+        phases=np.array([sampler.angle() for _ in wave_numbers]),
+        velocities=np.stack([sampler.vector(speed) for speed in speeds]),
+        easing=sampler.uniform(-0.4, 0.4),
     )

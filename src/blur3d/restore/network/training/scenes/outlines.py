@@ -8,8 +8,8 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn import functional
 
-from blur3d.restore.network.training.scenes.dice import Dice, Span
 from blur3d.restore.network.training.scenes.motion import SIDE
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span
 
 CANVAS = 7 * SIDE // 4
 """The side of the square that a layer is painted on. Beyond it, the layer is mirrored."""
@@ -56,36 +56,36 @@ class Outline:
         return (0.5 - outside * len(points) / CANVAS / self.softness).clip(0, 1)
 
 
-def draw_outline(dice: Dice, config: OutlineConfig) -> Outline:
-    radius = dice.log_uniform(*config.radius)
-    if dice.chance(config.ball_share):
+def draw_outline(sampler: Sampler, config: OutlineConfig) -> Outline:
+    radius = sampler.log_uniform(*config.radius)
+    if sampler.chance(config.ball_share):
         starts, ends, radii = np.zeros((1, 2)), np.zeros((1, 2)), np.full((1, 2), radius)
-    elif dice.chance(config.slab_share):
-        starts, ends, radii = _draw_slab(dice)
+    elif sampler.chance(config.slab_share):
+        starts, ends, radii = _draw_slab(sampler)
     else:
-        starts, ends, radii = _draw_limbs(dice, config, radius)
-    roughness = dice.rng.normal(size=(_ROUGHNESS_CELLS, _ROUGHNESS_CELLS))
-    roughness *= radius * dice.mostly_small(config.roughness)
-    return Outline(starts, ends, radii, roughness, dice.uniform(*config.softness))
+        starts, ends, radii = _draw_limbs(sampler, config, radius)
+    roughness = sampler.rng.normal(size=(_ROUGHNESS_CELLS, _ROUGHNESS_CELLS))
+    roughness *= radius * sampler.mostly_small(config.roughness)
+    return Outline(starts, ends, radii, roughness, sampler.uniform(*config.softness))
 
 
-def _draw_slab(dice: Dice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _draw_slab(sampler: Sampler) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A bone so long and thick that one of its edges is all that shows."""
-    across = dice.vector(1)
-    middle = across * (CANVAS + dice.uniform(0.1, 0.45) * SIDE)
+    across = sampler.vector(1)
+    middle = across * (CANVAS + sampler.uniform(0.1, 0.45) * SIDE)
     along = across[::-1] * (-CANVAS, CANVAS)
     return (middle - along)[None], (middle + along)[None], np.full((1, 2), CANVAS)
 
 
 def _draw_limbs(
-    dice: Dice, config: OutlineConfig, radius: float
+    sampler: Sampler, config: OutlineConfig, radius: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    joint, bones = dice.rng.uniform(-SIDE / 4, SIDE / 4, 2), []
+    joint, bones = sampler.rng.uniform(-SIDE / 4, SIDE / 4, 2), []
     for _ in range(config.bones):
-        end = joint + dice.vector(dice.uniform(*config.bone_length))
-        thickness = radius * dice.uniform(0.5, 1.3)
-        bones.append((joint, end, (thickness, thickness * dice.uniform(0.5, 1))))
-        if not dice.chance(config.branch_share):
+        end = joint + sampler.vector(sampler.uniform(*config.bone_length))
+        thickness = radius * sampler.uniform(0.5, 1.3)
+        bones.append((joint, end, (thickness, thickness * sampler.uniform(0.5, 1))))
+        if not sampler.chance(config.branch_share):
             joint = end.clip(-SIDE / 2, SIDE / 2)
     starts, ends, radii = np.array(bones).swapaxes(0, 1)
     return starts, ends, radii

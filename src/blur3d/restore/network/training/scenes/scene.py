@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from blur3d.restore.network.training.scenes.dice import Dice, Span, Vector
+from blur3d.restore.network.training.scenes.degradation import (
+    Degradation,
+    DegradationConfig,
+    draw_degradation,
+)
 from blur3d.restore.network.training.scenes.exposure import (
     ExposureConfig,
     Response,
@@ -12,18 +16,14 @@ from blur3d.restore.network.training.scenes.exposure import (
 )
 from blur3d.restore.network.training.scenes.motion import (
     SIDE,
-    Camera,
-    Motion,
+    CameraMotion,
+    LayerMotion,
     MotionConfig,
     draw_camera,
     draw_motion,
 )
 from blur3d.restore.network.training.scenes.outlines import Outline, OutlineConfig, draw_outline
-from blur3d.restore.network.training.scenes.recording import (
-    Recording,
-    RecordingConfig,
-    draw_recording,
-)
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span, Vector
 from blur3d.restore.network.training.scenes.textures import Texture, TextureConfig, draw_texture
 
 
@@ -47,7 +47,7 @@ class SceneConfig:
     textures: TextureConfig = field(default_factory=TextureConfig)
     motion: MotionConfig = field(default_factory=MotionConfig)
     exposure: ExposureConfig = field(default_factory=ExposureConfig)
-    recording: RecordingConfig = field(default_factory=RecordingConfig)
+    recording: DegradationConfig = field(default_factory=DegradationConfig)
 
 
 @dataclass(frozen=True)
@@ -58,60 +58,64 @@ class Layer:
     opacity: float
     centre: Vector
     angle: float
-    motion: Motion
+    motion: LayerMotion
 
 
 @dataclass(frozen=True)
-class Scene:
+class TrainingScene:
     layers: tuple[Layer, ...]
     """From the backdrop to the front."""
     shutter: Shutter
     response: Response
-    recording: Recording
+    recording: Degradation
     missing: tuple[int, ...]
     """Which of the frames −1 and 1 were not filmed."""
-    foreign: "Scene | None" = None
+    foreign: "TrainingScene | None" = None
     """What they show, if not the middle frame."""
 
 
-def draw_scene(dice: Dice, config: SceneConfig, photographs: int) -> Scene:
+def draw_scene(sampler: Sampler, config: SceneConfig, photographs: int) -> TrainingScene:
     """`photographs` is how many there are to choose from."""
-    camera = draw_camera(dice, config.motion)
-    brightness = dice.uniform(*config.dark_brightness) if dice.chance(config.dark_share) else 1
-    cut_outs = sum(not dice.chance(config.absent_share) for _ in range(config.cut_outs))
-    scene = Scene(
+    camera = draw_camera(sampler, config.motion)
+    brightness = (
+        sampler.uniform(*config.dark_brightness) if sampler.chance(config.dark_share) else 1
+    )
+    cut_outs = sum(not sampler.chance(config.absent_share) for _ in range(config.cut_outs))
+    scene = TrainingScene(
         layers=tuple(
-            _draw_layer(dice, config, photographs, camera, brightness, cut_out=number > 0)
+            _draw_layer(sampler, config, photographs, camera, brightness, cut_out=number > 0)
             for number in range(1 + cut_outs)
         ),
-        shutter=draw_shutter(dice, config.exposure),
-        response=draw_response(dice, config.exposure),
-        recording=draw_recording(dice, config.recording),
-        missing=tuple(frame for frame in (-1, 1) if dice.chance(config.missing_share)),
+        shutter=draw_shutter(sampler, config.exposure),
+        response=draw_response(sampler, config.exposure),
+        recording=draw_degradation(sampler, config.recording),
+        missing=tuple(frame for frame in (-1, 1) if sampler.chance(config.missing_share)),
     )
-    if scene.missing and dice.chance(config.foreign_share):
-        foreign = draw_scene(dice, replace(config, missing_share=0), photographs)
+    if scene.missing and sampler.chance(config.foreign_share):
+        foreign = draw_scene(sampler, replace(config, missing_share=0), photographs)
         return replace(scene, foreign=foreign)
     return scene
 
 
 def _draw_layer(
-    dice: Dice,
+    sampler: Sampler,
     config: SceneConfig,
     photographs: int,
-    camera: Camera,
+    camera: CameraMotion,
     brightness: float,
     cut_out: bool,
 ) -> Layer:
-    shadow = cut_out and dice.chance(config.shadow_share)
-    centre = dice.rng.uniform(-SIDE, SIDE, 2) * (0.3 if cut_out else 0.06)
+    shadow = cut_out and sampler.chance(config.shadow_share)
+    centre = sampler.rng.uniform(-SIDE, SIDE, 2) * (0.3 if cut_out else 0.06)
     return Layer(
         texture=draw_texture(
-            dice, config.textures, photographs, brightness * (not shadow), cut_out
+            sampler, config.textures, photographs, brightness * (not shadow), cut_out
         ),
-        outline=draw_outline(dice, config.outlines) if cut_out else None,
-        opacity=dice.uniform(*config.shadow_opacity) if shadow else 1,
+        outline=draw_outline(sampler, config.outlines) if cut_out else None,
+        opacity=sampler.uniform(*config.shadow_opacity) if shadow else 1,
         centre=centre,
-        angle=dice.rng.normal(0, 0.03) if dice.chance(config.upright_share) else dice.angle(),
-        motion=draw_motion(dice, config.motion, camera, centre if cut_out else None),
+        angle=sampler.rng.normal(0, 0.03)
+        if sampler.chance(config.upright_share)
+        else sampler.angle(),
+        motion=draw_motion(sampler, config.motion, camera, centre if cut_out else None),
     )

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from blur3d.restore.network.training.scenes.dice import Dice, Span, Vector
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span, Vector
 
 Photograph = UInt8[Tensor, "3 rows columns"]
 
@@ -59,22 +59,22 @@ class Texture:
 
 
 def draw_texture(
-    dice: Dice, config: TextureConfig, photographs: int, brightness: float, cut_out: bool
+    sampler: Sampler, config: TextureConfig, photographs: int, brightness: float, cut_out: bool
 ) -> Texture:
-    enlarged = dice.chance(config.enlarged_share)
-    step = dice.log_uniform(*config.enlarged_step if enlarged else config.step)
-    plain = cut_out and dice.chance(config.plain_share)
-    contrast = dice.uniform(*config.plain_contrast if plain else config.contrast)
-    saturation = dice.uniform(*config.saturation)
-    channels = np.roll(np.eye(3), dice.chance(config.recoloured_share), 0)
-    gains = contrast * dice.rng.uniform(0.92, 1.08, (3, 1))
-    ground = dice.rng.normal(dice.uniform(0, 1), 0.15, 3).clip(0, 1)
+    enlarged = sampler.chance(config.enlarged_share)
+    step = sampler.log_uniform(*config.enlarged_step if enlarged else config.step)
+    plain = cut_out and sampler.chance(config.plain_share)
+    contrast = sampler.uniform(*config.plain_contrast if plain else config.contrast)
+    saturation = sampler.uniform(*config.saturation)
+    channels = np.roll(np.eye(3), sampler.chance(config.recoloured_share), 0)
+    gains = contrast * sampler.rng.uniform(0.92, 1.08, (3, 1))
+    ground = sampler.rng.normal(sampler.uniform(0, 1), 0.15, 3).clip(0, 1)
     return Texture(
-        photograph=dice.index(photographs),
-        centre=dice.rng.uniform(-0.6, 0.6, 2),
-        steps=step * dice.rng.choice([-1, 1], 2),
-        sharpening=dice.uniform(*config.sharpening),
-        sharpening_sigma=dice.uniform(*config.sharpening_sigma),
+        photograph=sampler.index(photographs),
+        centre=sampler.rng.uniform(-0.6, 0.6, 2),
+        steps=step * sampler.rng.choice([-1, 1], 2),
+        sharpening=sampler.uniform(*config.sharpening),
+        sharpening_sigma=sampler.uniform(*config.sharpening_sigma),
         mixing=brightness * gains * (saturation * channels + (1 - saturation) / 3),
         lift=brightness * max(0, 1 - contrast) * ground,
     )

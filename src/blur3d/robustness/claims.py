@@ -8,16 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from blur3d.errors import Blur3dError
-from blur3d.io.files import relative, write_json
+from blur3d.io.files import relative
 from blur3d.io.outputs import in_the_way, remove_partials
-from blur3d.io.receipts import job_key
+from blur3d.io.receipts import is_record, read_record, write_record
 from blur3d.io.tree import MARK, check_not_input, walk
-from blur3d.text import read_json
 
-VERSION = 1
 SETTINGS = "settings.json"
-
-_KEY = "blur3d.robustness"
 
 
 def claim(
@@ -38,7 +34,8 @@ def claim(
     path, settings = folder / SETTINGS, portable(settings, folder)
     files = list(walk(folder, outputs=True)) if folder.exists() else []
     has_work = any(_is_work(name) and name.partition("/")[0] != adopt for name in files)
-    if _is_foreign(path) or (has_work and not path.exists()):
+    is_ours = (folder / MARK).exists() or is_record(path) if path.exists() else not has_work
+    if not is_ours:
         raise Blur3dError(f"{folder} already holds other files; give a new or empty folder")
     try:
         change = _change(portable(read_record(path), folder), settings) if path.exists() else None
@@ -68,22 +65,6 @@ def portable(value: Any, folder: Path) -> Any:
     return json.loads(json.dumps(value))
 
 
-def write_record(path: Path, content: dict[str, Any]) -> None:
-    write_json(path, {_KEY: VERSION, **content, "check": job_key(content)})
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    stored = read_json(path)
-    version = stored.pop(_KEY, None) if isinstance(stored, dict) else None
-    if not isinstance(version, int):
-        raise in_the_way(path, "is damaged, or was written by something else")
-    if version > VERSION:
-        raise Blur3dError(f"{path} has format version {version}; upgrade blur3d to read it")
-    if stored.pop("check", None) not in (None, job_key(stored)):
-        raise in_the_way(path, "is damaged")
-    return stored
-
-
 def _change(stored: dict[str, Any], settings: dict[str, Any]) -> str | None:
     """The first setting that differs, in words."""
     old, new = _flat(stored), _flat(settings)
@@ -91,13 +72,6 @@ def _change(stored: dict[str, Any], settings: dict[str, Any]) -> str | None:
     return next(
         (f"{key} ({old.get(key)!s:.40}, now {new.get(key)!s:.40})" for key in changed), None
     )
-
-
-def _is_foreign(path: Path) -> bool:
-    """Another program's settings are no record of ours, so nothing beside them may go."""
-    if not path.exists() or (path.parent / MARK).exists():
-        return False
-    return _KEY.encode() not in path.read_bytes()
 
 
 def _is_work(name: str) -> bool:

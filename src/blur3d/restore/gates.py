@@ -1,6 +1,6 @@
-"""How much of a change to use, place by place: a logistic function of a few named cues.
+"""Gates: how much of a change to use in each cell, as sigmoid(Σ weight · cue + constant).
 
-The weights are in shares.json, which benchmarks/restore_shares.py fits to sharp truth.
+The weights are in gates.json, which benchmarks/restore_gates.py fits to sharp truth.
 """
 
 import json
@@ -13,13 +13,13 @@ from blur3d.background.pixels import Plane, downsample, gaussian
 
 Cues = dict[str, Plane]
 
-FILE = Path(__file__).with_name("shares.json")
+FILE = Path(__file__).with_name("gates.json")
 WEIGHTS: dict[str, dict[str, float]] = json.loads(FILE.read_bytes())
 CELL_PX = 4
 """Cues have one value for each square of this side."""
 
 
-def share(name: str, cues: Cues) -> Plane:
+def gate(name: str, cues: Cues) -> Plane:
     weights = WEIGHTS[name]
     terms = [weights[cue] * cues[cue] for cue in weights if cue != "constant"]
     return expit(np.sum(terms, axis=0) + np.float32(weights["constant"]))

@@ -12,7 +12,7 @@ from torch.nn import functional
 from blur3d.restore.network.training.scenes.exposure import spaced
 from blur3d.restore.network.training.scenes.motion import SIDE, Times
 from blur3d.restore.network.training.scenes.outlines import CANVAS
-from blur3d.restore.network.training.scenes.scene import Layer, Scene
+from blur3d.restore.network.training.scenes.scene import Layer, TrainingScene
 from blur3d.restore.network.training.scenes.textures import Photograph
 
 Seen = Float[Tensor, "4 size size"]
@@ -26,8 +26,8 @@ _CPU_SAMPLES, _GPU_SAMPLES = 2**19, 2**24
 """How many are taken at once: a CPU wants them in its cache, and a GPU wants few calls."""
 
 
-class Stage:
-    def __init__(self, scene: Scene, photographs: Sequence[Photograph], size: int) -> None:
+class Compositor:
+    def __init__(self, scene: TrainingScene, photographs: Sequence[Photograph], size: int) -> None:
         self.scene, self.size, self.device = scene, size, photographs[0].device
         self._canvases = torch.stack([self._painted(each, photographs) for each in scene.layers])
         bends = [layer.motion.bend for layer in scene.layers]

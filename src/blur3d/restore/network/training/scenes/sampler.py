@@ -10,7 +10,7 @@ Span = tuple[float, float]
 Vector = Float[np.ndarray, "2"]
 
 
-class Dice:
+class Sampler:
     """The same key gives the same numbers."""
 
     def __init__(self, *key: int) -> None:

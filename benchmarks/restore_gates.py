@@ -1,6 +1,6 @@
-"""Fits the weights in src/blur3d/restore/shares.json to sharp truth, on the tuning clips alone.
+"""Fits the weights in src/blur3d/restore/gates.json to sharp truth, on the tuning clips alone.
 
-    python benchmarks/restore_shares.py --work WORK
+    python benchmarks/restore_gates.py --work WORK
 
 In each cell the result is a weighted sum of four changes, so its squared error follows from their
 products with each other and with the truth. Those are gathered once, and kept in WORK.
@@ -19,12 +19,12 @@ from blur3d.background.pixels import gaussian, grey, resize, to_tone, warp
 from blur3d.colour import SRGB
 from blur3d.io.video import read_video, write_video
 from blur3d.restore import clip as clips
-from blur3d.restore import plan, shares
+from blur3d.restore import gates, plan
 from blur3d.restore.consistency import MOST_GAIN
 from blur3d.restore.layers import join
 from blur3d.restore.layers.fit import LayerConfig, fit, refine
 from blur3d.restore.reader import VideoReader
-from blur3d.restore.restored import judged
+from blur3d.restore.restored import checked_prediction
 from blur3d.restore.shots import scan
 from blur3d.restore.span import SpanEstimate, estimate_span
 from blur3d.restore.synthetic import Swing, to_codes
@@ -105,13 +105,13 @@ def gather(name: str, numbers: range, data: Path, work: Path) -> dict[str, np.nd
 
 
 def frame_lesson(run: clips.Clip, index: int, found: SpanEstimate) -> tuple[list, dict] | None:
-    answer, evidence = judged(run, index)
+    answer, evidence = checked_prediction(run, index)
     if evidence is None:
         return None
     changes = [answer.change, evidence.pull]
     cues = {f"network/{cue}": plane for cue, plane in evidence.cues.items()}
     cues["bound"] = evidence.bound
-    names = {"reach", *shares.WEIGHTS["layers"], *shares.WEIGHTS["keenness"]} - {"constant"}
+    names = {"reach", *gates.WEIGHTS["layers"], *gates.WEIGHTS["sharpness"]} - {"constant"}
     cues |= {f"layers/{cue}": 0 * evidence.power for cue in names}
     if not (found.shutter and (window := run.window(index, found.plate))):
         return [*changes, 0 * answer.change, 0 * answer.change], cues
@@ -119,7 +119,7 @@ def frame_lesson(run: clips.Clip, index: int, found: SpanEstimate) -> tuple[list
     finest = refine(level, window.finest, run.reader.brightest, LayerConfig())
     for cue, plane in (join.cues(level, evidence.power) | {"reach": join.reach(level)}).items():
         cues[f"layers/{cue}"] = resize(window.pasted(plane), evidence.power.shape)
-    return [*changes, *(window.pasted(c, cv2.INTER_CUBIC) for c in join.changes(finest))], cues
+    return [*changes, *(window.pasted(c, cv2.INTER_CUBIC) for c in finest.changes)], cues
 
 
 def target(source: Clip, sharp, recording, change, reader: VideoReader, data: Path) -> tuple:
@@ -136,7 +136,7 @@ def target(source: Clip, sharp, recording, change, reader: VideoReader, data: Pa
 
 def sampled(stack: np.ndarray, cues: dict, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Cells are drawn by the size of their changes, and weighted so as to stand for all."""
-    (rows, columns), side = next(iter(cues.values())).shape, shares.CELL_PX
+    (rows, columns), side = next(iter(cues.values())).shape, gates.CELL_PX
     cells = stack[: rows * side, : columns * side].reshape(rows, side, columns, -1, 5)
     cells = cells.swapaxes(1, 2).reshape(rows * columns, -1, 5)
     products = cells.swapaxes(1, 2) @ cells / stack[..., 0].size
@@ -150,19 +150,19 @@ def sampled(stack: np.ndarray, cues: dict, rng: np.random.Generator) -> dict[str
 
 
 def errors(lesson: dict[str, torch.Tensor], weights: dict) -> torch.Tensor:
-    """Each frame's, after restoring. It is `check.checked` and `restored._join`, cell by cell."""
+    """Each frame's, after restoring. It is `gated_change` and `restored._join` by cell."""
 
-    def share(name: str, source: str) -> torch.Tensor:
+    def gate(name: str, source: str) -> torch.Tensor:
         cues = (cue for cue in weights[name] if cue != "constant")
         terms = (weights[name][cue] * lesson[f"{source}/{cue}"] for cue in cues)
         return torch.sigmoid(sum(terms) + weights[name]["constant"])
 
-    trust, keenness = (
-        share("layers", "layers") * lesson["layers/reach"],
-        share("keenness", "layers"),
+    trust, sharpness = (
+        gate("layers", "layers") * lesson["layers/reach"],
+        gate("sharpness", "layers"),
     )
-    gain = (1 - trust) * torch.minimum(MOST_GAIN * share("network", "network"), lesson["bound"])
-    parts = gain, 1 - trust, trust * keenness, trust * (1 - keenness)
+    gain = (1 - trust) * torch.minimum(MOST_GAIN * gate("network", "network"), lesson["bound"])
+    parts = gain, 1 - trust, trust * sharpness, trust * (1 - sharpness)
     mix, products = torch.stack(parts, 1), lesson["products"]
     more = torch.einsum("ci,cij,cj->c", mix, products[:, :4, :4], mix)
     more = more - 2 * (mix * products[:, :4, 4]).sum(1)
@@ -198,7 +198,7 @@ def main(work: Path, data: Path = Path("../shared/data")) -> None:
             lessons[name] = count, {k: v if k == "frame" else v.double() for k, v in stored.items()}
     weights = {
         name: {cue: torch.tensor(w).double().requires_grad_() for cue, w in group.items()}
-        for name, group in shares.WEIGHTS.items()
+        for name, group in gates.WEIGHTS.items()
     }
     flat = [weight for group in weights.values() for weight in group.values()]
     optimiser = torch.optim.LBFGS(flat, max_iter=60, line_search_fn="strong_wolfe")
@@ -211,7 +211,7 @@ def main(work: Path, data: Path = Path("../shared/data")) -> None:
     optimiser.step(step)
     cost(lessons, weights, show=True)
     rounded = {n: {k: round(w.item(), 2) for k, w in group.items()} for n, group in weights.items()}
-    shares.FILE.write_text(json.dumps(rounded, indent=2) + "\n")
+    gates.FILE.write_text(json.dumps(rounded, indent=2) + "\n")
 
 
 if __name__ == "__main__":

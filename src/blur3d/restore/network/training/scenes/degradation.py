@@ -7,8 +7,8 @@ import numpy as np
 from torch.nn import functional
 
 from blur3d.restore.network.training.scenes.codec import Codec, CodecConfig, Frames, draw_codec
-from blur3d.restore.network.training.scenes.dice import Dice, Span
 from blur3d.restore.network.training.scenes.exposure import FRAMES
+from blur3d.restore.network.training.scenes.sampler import Sampler, Span
 from blur3d.synth.noise import Noise
 
 _CLUMP_GAIN = 2.5
@@ -16,7 +16,7 @@ _CLUMP_GAIN = 2.5
 
 
 @dataclass(frozen=True)
-class RecordingConfig:
+class DegradationConfig:
     flicker_share: float = 0.3
     flicker: float = 0.015
     """The standard deviation of a neighbour's gain."""
@@ -30,7 +30,7 @@ class RecordingConfig:
 
 
 @dataclass(frozen=True)
-class Recording:
+class Degradation:
     gains: tuple[float, ...]
     noise: Noise
     grey_noise: float
@@ -49,16 +49,16 @@ class Recording:
         return (frames.clip(0, 1) * self.white).round() / self.white
 
 
-def draw_recording(dice: Dice, config: RecordingConfig) -> Recording:
-    flicker = config.flicker * dice.chance(config.flicker_share)
-    shot = dice.log_uniform(*config.shot_noise)
-    read = math.sqrt(shot) * dice.uniform(*config.read_noise)
-    coded = dice.chance(config.coded_share)
-    return Recording(
-        gains=tuple(dice.rng.normal(1, flicker * np.abs(FRAMES)).tolist()),
-        noise=Noise(shot, read, seed=dice.index(2**63)),
-        grey_noise=dice.uniform(0, 1),
-        clumped_noise=dice.uniform(0, 1),
-        codec=draw_codec(dice, config.codec, len(FRAMES)) if coded else None,
-        white=1023 if dice.chance(config.ten_bit_share) else 255,
+def draw_degradation(sampler: Sampler, config: DegradationConfig) -> Degradation:
+    flicker = config.flicker * sampler.chance(config.flicker_share)
+    shot = sampler.log_uniform(*config.shot_noise)
+    read = math.sqrt(shot) * sampler.uniform(*config.read_noise)
+    coded = sampler.chance(config.coded_share)
+    return Degradation(
+        gains=tuple(sampler.rng.normal(1, flicker * np.abs(FRAMES)).tolist()),
+        noise=Noise(shot, read, seed=sampler.index(2**63)),
+        grey_noise=sampler.uniform(0, 1),
+        clumped_noise=sampler.uniform(0, 1),
+        codec=draw_codec(sampler, config.codec, len(FRAMES)) if coded else None,
+        white=1023 if sampler.chance(config.ten_bit_share) else 255,
     )
