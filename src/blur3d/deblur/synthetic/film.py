@@ -11,7 +11,7 @@ from blur3d.colour import to_srgb
 from blur3d.deblur.synthetic.actors import Mover, movers, screen
 from blur3d.deblur.synthetic.solids import Solid
 from blur3d.deblur.synthetic.stage import Stage, poses, room
-from blur3d.deblur.synthetic.trace import Shot
+from blur3d.deblur.synthetic.trace import RayBundle
 from blur3d.io.files import write_bytes, write_text
 from blur3d.io.images import write_image
 from blur3d.io.outputs import Folder, guard
@@ -60,14 +60,14 @@ def _film(folder: Path, stage: Stage, show: bool) -> None:
 class Film:
     """One camera, with a ray through every subpixel."""
 
-    shots: list[Shot]
+    shots: list[RayBundle]
     shape: tuple[int, int]
 
     @classmethod
     def of(cls, stage: Stage, pose: Float[np.ndarray, "4 4"], solids: list[Solid]) -> "Film":
         pixels = np.indices((stage.height, stage.width))[::-1].reshape(2, -1).T
         rays = (stage.camera.rays(pixels + offset) @ pose[:3, :3].T for offset in _SUBPIXELS)
-        return cls([Shot(pose[:3, 3], ray, solids) for ray in rays], (stage.height, stage.width))
+        return cls([RayBundle(pose[:3, 3], ray, solids) for ray in rays], (stage.height, stage.width))
 
     def expose(self, instants: list[list[Solid]]) -> tuple[Frame, Bool[np.ndarray, "height width"]]:
         """The mean in linear light of the objects' instants, and the pixels that they touch."""

@@ -14,7 +14,7 @@ from blur3d.colour import to_srgb
 from blur3d.deblur.synthetic.solids import Solid, Vectors
 from blur3d.deblur.synthetic.stage import Stage, looking_at, room
 from blur3d.deblur.synthetic.throws import Throw, Triple
-from blur3d.deblur.synthetic.trace import Shot
+from blur3d.deblur.synthetic.trace import RayBundle
 from blur3d.geometry.camera import Camera
 from blur3d.io.video import Frame, write_video
 
@@ -90,7 +90,7 @@ def _frames(
 ) -> Iterator[Frame]:
     width, height = phone.size
     pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
-    shots = [Shot(np.array(phone.eye), phone.rays(pixels + shift), solids) for shift in (-0.2, 0.2)]
+    shots = [RayBundle(np.array(phone.eye), phone.rays(pixels + shift), solids) for shift in (-0.2, 0.2)]
     plate = np.mean([shot.background for shot in shots], axis=0)
     rays, empty = phone.rays(pixels), 255 * to_srgb(plate.clip(0, 1))
     grain = random.normal(0, _NOISE, 2 * empty.size).astype(np.float32)
@@ -128,20 +128,22 @@ def _exposed(
     """The mean light over instants, each seen through another point of the pixel."""
     if not len(pixels):
         return plate
-    shape = len(pixels), _INSTANTS
-    instants = times[:, None] + phone.exposure_s * ((np.arange(_INSTANTS) + 0.5) / _INSTANTS - 0.5)
+    phases = phone.exposure_s * ((np.arange(_INSTANTS) + 0.5) / _INSTANTS - 0.5)
+    row_times, rows = np.unique(times, return_inverse=True)
+    instants = row_times[:, None] + phases
     within = (np.arange(_INSTANTS)[:, None] * (0.7549, 0.5698) + random.random(2)) % 1 - 0.5
-    rays = phone.rays((pixels[:, None] + within).reshape(-1, 2)).reshape(*shape, 3)
+    corners = np.stack([phone.rays(pixels + shift) for shift in np.eye(3, 2, -1)], axis=1)
+    rays = np.c_[1 - within.sum(1), within] @ corners  # A lens is linear within a pixel.
+    rays /= np.sqrt(np.einsum("pik,pik->pi", rays, rays))[..., None]
     offsets = throw.positions(instants) - phone.eye
-    along = np.vecdot(rays, offsets)
-    inside = throw.radius**2 - np.vecdot(offsets, offsets) + along**2
-    hit = (inside > 0) & (along < depths[:, None])
-    normals = (
-        rays[hit] * (along[hit] - np.sqrt(inside[hit]))[:, None] - offsets[hit]
-    ) / throw.radius
-    on_ball = Rotation.from_rotvec(-instants[hit][:, None] * _SPIN).apply(normals)
-    light = np.repeat(plate[:, None], _INSTANTS, axis=1)
-    light[hit] = np.where(on_ball.prod(1, keepdims=True) > 0, *throw.colours) * (
-        0.75 + 0.25 * normals[:, 2:]
-    )
-    return light.mean(axis=1)
+    along = np.einsum("pik,pik->pi", rays, offsets[rows])
+    inside = (throw.radius**2 - np.vecdot(offsets, offsets))[rows] + along**2
+    pixel, instant = hit = np.nonzero((inside > 0) & (along < depths[:, None]))
+    reach, when = along[hit] - np.sqrt(inside[hit]), (rows[pixel], instant)
+    normals = (rays[hit] * reach[:, None] - offsets[when]) / throw.radius
+    spins = Rotation.from_rotvec(-instants[..., None] * _SPIN).as_matrix()
+    x, y, z = np.einsum("nij,nj->in", spins[when], normals)
+    shade, second = 0.75 + 0.25 * normals[:, 2], x * y * z <= 0
+    panels = np.bincount(2 * pixel + second, shade, 2 * len(pixels)).reshape(-1, 2)
+    missed = _INSTANTS - np.bincount(pixel, minlength=len(pixels))
+    return (panels @ throw.colours + missed[:, None] * plate) / _INSTANTS

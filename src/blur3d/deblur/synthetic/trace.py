@@ -21,7 +21,7 @@ class Hits:
     sun: Vectors
 
 
-class Shot:
+class RayBundle:
     """Rays from one eye. The room is traced once; only rays near an object are traced again."""
 
     def __init__(self, eye: Vector, directions: Vectors, room: list[Solid]) -> None:
