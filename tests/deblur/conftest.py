@@ -92,8 +92,9 @@ def filmed_scene(busy_scene, tmp_path_factory):
 
     Its frames are blue, and say their number in green. cam02 starts two frames early.
     """
-    from blur3d.deblur.capture.lens import Distortion, Lens
+    from blur3d.deblur.capture.lens import Lens
     from blur3d.deblur.scene.recording import Recording
+    from blur3d.geometry.distortion import Distortion
     from blur3d.io.images import write_image
 
     capture, recordings = tmp_path_factory.mktemp("project") / "capture", {}

@@ -89,7 +89,7 @@ def test_the_priors(seed):
     priors, given = losses.LayerPriors(0.3, 0.2, 0.1), double(state)
     through = (twin.premultiplied(given) * torch.tensor(pull)).sum()
     (through + twin.prior(given, torch.tensor(inside), priors)).backward()
-    losses.add_priors(state, blocks, inside, priors, pull)
+    losses.add_prior_gradient(state, blocks, inside, priors, pull)
     np.testing.assert_allclose(pull[inside > 0], given.grad[inside > 0], atol=1e-4)
 
 

@@ -2,17 +2,12 @@
 
 from itertools import product
 
-import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blur3d.background.lighting import relight
-from blur3d.background.montage import montage_weights
-from blur3d.background.pixels import gaussian, to_tone
-from blur3d.background.plate import stratified_sample
-from blur3d.background.registration import displacement_px, register, warp_affine
+from blur3d.background.pixels import to_tone
 from blur3d.restore.layers import match
 from blur3d.restore.layers.motion import MotionGrid, basis
 from blur3d.restore.layers.smear import new_scratch, smear
@@ -123,56 +118,12 @@ def test_beliefs_are_the_plain_messages(seed):
     np.testing.assert_allclose(match.beliefs(costs, links, stiffness), plain, atol=1e-4)
 
 
-def test_the_plate_is_clean_where_the_subject_stays_for_most_of_the_clip():
-    random, frames = np.random.default_rng(0), []
-    for x in [10, 130, *(70 + random.integers(-4, 5, 14))]:
-        frame = WALL + random.normal(0, 0.003, WALL.shape).astype(np.float32)
-        frames.append(
-            cv2.circle(frame, (int(x), 60 + int(random.integers(-3, 4))), 22, (0.8, 0.4, 0.3), -1)
-        )
-    assert np.abs(np.median(frames, axis=0) - WALL).max() > 0.2
-    plate = sum(
-        frame * weight[..., None]
-        for frame, weight in zip(frames, montage_weights(frames), strict=True)
-    )
-    assert np.abs(plate - WALL).max() < 0.03
-
-
-@given(st.floats(-2, 2), st.floats(-2, 2), st.floats(-0.3, 0.3), st.floats(0.8, 1.2))
-def test_tremor_is_found_under_flicker_and_beside_a_subject(x, y, degrees, gain):
-    true = cv2.getRotationMatrix2D((80, 60), degrees, 1) + np.array([[0, 0, x], [0, 0, y]])
-    frame = warp_affine(to_tone(Swing(0.5).sharp(5)[0]), true) * np.float32(gain)
-    assert displacement_px(register(WALL, frame) - true + np.eye(2, 3), WALL.shape) < 0.15
-
-
-def test_a_subject_before_a_plain_wall_is_no_tremor():
-    frames = np.full((2, 120, 160, 3), 0.5, np.float32)
-    frames[0, 30:90, 40:90] = frames[1, 32:92, 45:95] = WALL[:60, :50]
-    np.testing.assert_array_equal(register(*frames), np.eye(2, 3))
-
-
-def test_relighting_follows_flicker_and_a_soft_shadow_but_not_the_subject():
-    shade = 1 - 0.25 * gaussian(cv2.circle(np.zeros((120, 160), "f"), (100, 70), 30, 1, -1), 14)
-    lit = WALL * shade[..., None] * np.float32([1.1, 1.0, 0.95])
-    frame = cv2.circle(lit.copy(), (40, 40), 12, (0.9, 0.3, 0.2), -1)
-    assert np.abs(relight(WALL, frame) - lit).max() < 0.04 < np.abs(WALL - lit).max() / 3
-
-
 @given(st.integers(1, 2000), st.integers(1, 300))
 def test_parts_cover_the_frames_once_and_evenly(count, most):
     pieces = parts(range(5, 5 + count), most)
     assert [number for piece in pieces for number in piece] == list(range(5, 5 + count))
     assert max(map(len, pieces)) <= most
     assert max(map(len, pieces)) == pytest.approx(min(map(len, pieces)), abs=1)
-
-
-@pytest.mark.parametrize("period", [5, 10, 20, 40])
-def test_a_plates_samples_catch_a_repeated_motion_in_many_poses(period):
-    frames = stratified_sample(range(240), 24)
-    assert frames == sorted(set(frames))
-    assert len(frames) == 24
-    assert len({frame % period for frame in frames}) >= min(period, 24) / 2
-    assert stratified_sample(range(3, 20), 24) == list(range(3, 20))
 
 
 def test_a_repeated_motion_stays_out_of_the_plate(studio):

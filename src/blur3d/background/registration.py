@@ -28,6 +28,8 @@ _NEGLIGIBLE_PX = 0.1
 _LEAST_AGREEMENT = 0.35
 _CELLS = 6
 """On each side of the grid over which drift is judged."""
+_PATCH_PX, _SAME_PATCH = 15, 0.9
+"""A corner is found again if the patches around it have this correlation."""
 
 
 def register(reference: Rgb, picture: Rgb) -> Affine:
@@ -51,7 +53,7 @@ def register(reference: Rgb, picture: Rgb) -> Affine:
 def drift_px(frames: Sequence[Rgb]) -> float | None:
     """The largest displacement from the middle frame that nearly all of the picture shares.
 
-    Each cell of a grid gives the least displacement of the corners that track there and back, so
+    Each cell of a grid gives the least displacement of the corners that are found again, so
     neither a large subject nor a change of light passes for motion. None if too few cells tell.
     """
     pictures, drifts = [*map(_contrast, frames)], []
@@ -60,7 +62,7 @@ def drift_px(frames: Sequence[Rgb]) -> float | None:
     cells = (corners * _CELLS // reference.shape[::-1]) @ (1, _CELLS)
     for picture in pictures if len(corners) else ():
         moved = _track(reference, picture, corners)
-        found = np.linalg.norm(_track(picture, reference, moved) - corners, axis=1) < _INLIER_PX
+        found = np.vecdot(_patches(reference, corners), _patches(picture, moved)) > _SAME_PATCH
         distances = np.linalg.norm(moved - corners, axis=1)
         least = [distances[found & (cells == cell)].min() for cell in set(cells[found])]
         if len(least) >= _CELLS**2 / 3:
@@ -106,6 +108,14 @@ def _contrast(picture: Rgb) -> np.ndarray:
 def _corners(picture: np.ndarray) -> Points:
     corners = cv2.goodFeaturesToTrack(picture, _CORNERS, 0.02, max(picture.shape) / 40)
     return np.empty((0, 2), np.float32) if corners is None else corners[:, 0]
+
+
+def _patches(picture: np.ndarray, points: Points) -> Float[np.ndarray, "corners pixels"]:
+    """The patches around these points, as unit vectors without their mean."""
+    inside = points.clip(0, np.array(picture.shape[::-1]) - 1).tolist()
+    patches = np.array([cv2.getRectSubPix(picture, (_PATCH_PX,) * 2, at).ravel() for at in inside])
+    patches = patches - patches.mean(axis=1, keepdims=True)
+    return patches / np.linalg.norm(patches, axis=1, keepdims=True).clip(min=1)
 
 
 def _track(before: np.ndarray, after: np.ndarray, points: Points) -> Points:

@@ -71,3 +71,9 @@ class Camera:
         """The points at z = 1 that pixels (x, y) see."""
         xy = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
         return np.concatenate([xy, np.ones_like(xy[..., :1])], axis=-1)
+
+
+def upright_from_stored(orientation: int) -> np.ndarray:
+    """The 2×2 matrix by which an EXIF orientation moves (x, y) about the picture's middle."""
+    signs = np.diag([-1 if orientation in flips else 1 for flips in ((2, 3, 6, 7), (3, 4, 7, 8))])
+    return signs[:, ::-1] if orientation > 4 else signs

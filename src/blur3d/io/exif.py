@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
-from blur3d.geometry.camera import Camera
+from blur3d.geometry.camera import Camera, upright_from_stored
 
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _KEPT_AT_TOP = (
@@ -39,12 +39,6 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
     if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
     return np.ascontiguousarray(pixels)
-
-
-def upright_from_stored(orientation: int) -> np.ndarray:
-    """The 2×2 matrix by which `upright` moves (x, y) about the picture's middle."""
-    signs = np.diag([-1 if orientation in flips else 1 for flips in ((2, 3, 6, 7), (3, 4, 7, 8))])
-    return signs[:, ::-1] if orientation > 4 else signs
 
 
 def upright_camera(camera: Camera, width: float, height: float, orientation: int) -> Camera:

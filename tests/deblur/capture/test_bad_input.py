@@ -170,7 +170,6 @@ def test_a_gap_in_time(studio):
 
 
 def test_colmap_of_other_images(studio):
-    pytest.importorskip("pycolmap")
     studio.videos()
     studio.names = ("IMG_1", "IMG_2", "IMG_3")
     studio.colmap()
@@ -179,7 +178,6 @@ def test_colmap_of_other_images(studio):
 
 @pytest.mark.parametrize("name", ["cameras.txt", "images.txt"])
 def test_damaged_colmap(studio, name):
-    pytest.importorskip("pycolmap")
     studio.videos()
     (studio.colmap() / name).write_text("1 nonsense\n\n")
     assert "sparse" in refusal(studio)

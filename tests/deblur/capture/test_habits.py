@@ -6,17 +6,13 @@ import unicodedata
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.capture.lens import NERFSTUDIO, Distortion
 from blur3d.errors import Blur3dError
+from blur3d.geometry.distortion import Distortion
 from blur3d.io.outputs import guard
-
-pytest.importorskip("pycolmap")
 
 POSES = {
     "colmap": lambda studio, pattern: studio.colmap(pattern),
@@ -137,13 +133,6 @@ def test_nerfstudios_k4_multiplies_the_eighth_power(studio, listed):
     studio.transforms(**{"distortion_params": [0, 0, 0, 0.05, 0, 0]} if listed else {"k4": 0.05})
     bent = load_capture(studio.root).views[0].lens.distortion.apply(np.array([[0.5, 0, 1]]))
     assert bent[0] == pytest.approx([0.5 * (1 + 0.05 * 0.5**8), 0])
-
-
-@given(st.tuples(*[st.floats(-0.2, 0.2)] * 5), st.floats(-1, 1), st.floats(-1, 1))
-def test_nerfstudios_other_terms_are_opencvs(terms, x, y):
-    (k1, k2, k3, p1, p2), ray = terms, np.array([[x, y, 1]])
-    opencv = Distortion("FULL_OPENCV", (k1, k2, p1, p2, k3, 0, 0, 0)).apply(ray)
-    assert Distortion(NERFSTUDIO, (k1, k2, k3, 0, p1, p2)).apply(ray) == pytest.approx(opencv)
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ import pytest
 from blur3d.deblur import fit
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import read_rig
-from blur3d.deblur.capture.rig import Timing
 from blur3d.deblur.capture.rig_toml import as_toml
 from blur3d.deblur.rig.known import Known
 from blur3d.deblur.rig.sources import Sources
 from blur3d.errors import Blur3dError
+from blur3d.io.calibration.labs import Timing
 from blur3d.io.video.display import Display
 
 MATRIX = [[70.0, 0.0, 30.0], [0.0, 71.0, 25.0], [0.0, 0.0, 1.0]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from blur3d.deblur.capture.clips import ImageClip
-from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.rig import Known
 from blur3d.deblur.rig.adjust import Estimate
 from blur3d.deblur.rig.bundle import PLACE, Sightings, in_camera, row_of
@@ -19,6 +19,7 @@ from blur3d.deblur.rig.tracks import Track
 from blur3d.deblur.rig.uncertainty import Candidate, Uncertainty
 from blur3d.deblur.synthetic import PHONES
 from blur3d.errors import Blur3dError
+from blur3d.geometry.distortion import Distortion
 
 TRUE = np.array([row_of(phone.world_from_camera) for phone in PHONES])
 BEND = Distortion("FULL_OPENCV", (-0.1, *[0.0] * 7))

@@ -14,7 +14,7 @@ from blur3d.io.video import Frame, VideoInfo, probe_video, read_stored
 
 SAME_RATE = 0.02
 """Lets 29.97 stand beside 30."""
-_MOST_BEATS_A_FRAME = 2
+_MOST_TICKS_A_FRAME = 2
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class VideoClip:
 
     path: Path
     numbers: tuple[int, ...] | None = field(default=None, repr=False)
-    """For each beat of the clock, the video's frame that stands for it."""
+    """For each tick of the clock, the video's frame that stands for it."""
     rate: float | None = None
-    """The clock's beats a second."""
+    """The clock's ticks a second."""
     white: float = 1.0
     """The light that is read as 255, where the video is HDR."""
     logged: tuple[float, ...] | None = field(default=None, repr=False)
@@ -65,21 +65,21 @@ class VideoClip:
         return self.info.frame_count if self.numbers is None else len(self.numbers)
 
     def paced(self, rate: float, white: float = 1.0) -> "VideoClip":
-        """At each of `rate` beats a second, the frame nearest in time; of two, the earlier."""
-        beats = self.times * rate
-        count = round(beats[-1]) + 1
-        if count > _MOST_BEATS_A_FRAME * len(beats):
+        """Resamples to `rate` frames a second: the nearest in time, and of two the earlier."""
+        ticks = self.times * rate
+        count = round(ticks[-1]) + 1
+        if count > _MOST_TICKS_A_FRAME * len(ticks):
             raise Blur3dError(
-                f"{self.path} has only {len(beats)} frames in the time of {count}; "
+                f"{self.path} has only {len(ticks)} frames in the time of {count}; "
                 "cut out its pauses, or record at a steady frame rate"
             )
-        nearest = np.searchsorted((beats[:-1] + beats[1:]) / 2, np.arange(count) - 1e-6)
+        nearest = np.searchsorted((ticks[:-1] + ticks[1:]) / 2, np.arange(count) - 1e-6)
         clip = replace(self, numbers=tuple(nearest.tolist()), rate=rate, white=white)
         vars(clip)["info"] = self.info
         return clip
 
     def lags(self, frames: range) -> Float[np.ndarray, " frames"]:
-        """How many beats after its own each frame was recorded."""
+        """How many ticks late each frame was recorded."""
         if self.rate is None:
             return np.zeros(len(frames))
         return self.times[self._picked(frames)] * self.rate - frames

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
-from blur3d.deblur.capture.names import CAMERA_NAME, clip_name, folded
+from blur3d.deblur.capture.names import CAMERA_NAME, casefold, clip_name
 from blur3d.errors import Blur3dError
 from blur3d.io.images import IMAGE_SUFFIXES
 from blur3d.io.tree import is_output
@@ -44,7 +44,7 @@ def find_clips(root: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
 
 
 def clips_in(folder: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
-    """Earlier outputs are strays, and so are other names where some look like cam07."""
+    """Finds a folder's clips, less earlier outputs, and other names if some are like cam07."""
     runs, videos = _runs_of_frames(folder), defaultdict(list)
     for file in filter(is_video, entries_in(folder)):
         videos[file.stem].append(file)
@@ -55,7 +55,7 @@ def clips_in(folder: Path, listed: Collection[str] = ()) -> dict[str, Clip]:
     likely = [name for name in likely if CAMERA_NAME.search(name)] or likely
     cameras = {*likely, *_owners(listed, names)}
     return {
-        name: _video(videos[name]) if name in videos else run(runs[name])
+        name: _video(videos[name]) if name in videos else numbered_clip(runs[name])
         for name in names
         if name in cameras
     }
@@ -74,7 +74,7 @@ def may_be_photographs(clips: dict[str, Clip]) -> bool:
     return flat and not any(map(CAMERA_NAME.search, clips))
 
 
-def run(files: list[Path]) -> ImageClip:
+def numbered_clip(files: list[Path]) -> ImageClip:
     """Numbered frames in order."""
     numbers = [int(found[-1]) for file in files if (found := re.findall(r"\d+", file.stem))]
     steps = [after - before for before, after in pairwise(numbers)]
@@ -117,8 +117,8 @@ def _videos_in_folders(folder: Path, runs: dict[str, list[Path]]) -> dict[str, l
     found = {
         child.name: _without_outputs(videos)
         for child in entries_in(folder)
-        if not _NOT_CAMERAS.fullmatch(folded(child.name))
-        and "calib" not in folded(child.name)
+        if not _NOT_CAMERAS.fullmatch(casefold(child.name))
+        and "calib" not in casefold(child.name)
         and sum(not file.name.startswith("reprojection") for file in runs.get(child.name, ())) < 2
         and (videos := list(filter(is_video, entries_in(child))))
     }
@@ -129,7 +129,7 @@ def _runs_of_frames(folder: Path) -> dict[str, list[Path]]:
     """cam03/0001.png, cam03/images/0001.png, frame0001/cam03.png or cam03_0001.png."""
     runs: dict[str, list[Path]] = defaultdict(list)
     for child in entries_in(folder):
-        if child.is_dir() and not _NOT_CAMERAS.fullmatch(folded(child.name)):
+        if child.is_dir() and not _NOT_CAMERAS.fullmatch(casefold(child.name)):
             files = next(filter(None, map(images_in, (*subfolders(child, "images"), child))), [])
             by_camera = child.name.isdigit() and all(CAMERA_NAME.fullmatch(f.stem) for f in files)
             instant = by_camera or _INSTANT.fullmatch(child.name)
@@ -139,7 +139,7 @@ def _runs_of_frames(folder: Path) -> dict[str, list[Path]]:
 
 
 def _flat_runs(files: list[Path]) -> dict[str, list[Path]]:
-    """Names other than cam03 must all come with the same numbers: left_1.png, right_1.png, …"""
+    """Groups files by camera: cam03_1.png, or left_1.png if all have the same numbers."""
     runs, numbers = defaultdict(list), defaultdict(list)
     for file in files:
         if (name := CAMERA_NAME.search(file.stem)) and name[0] != file.stem:
@@ -155,8 +155,8 @@ def _flat_runs(files: list[Path]) -> dict[str, list[Path]]:
 
 
 def subfolders(folder: Path, pattern: str) -> list[Path]:
-    found = (entry for entry in entries_in(folder) if re.fullmatch(pattern, folded(entry.name)))
-    return sorted(filter(Path.is_dir, found), key=lambda child: natural_key(folded(child.name)))
+    found = (entry for entry in entries_in(folder) if re.fullmatch(pattern, casefold(entry.name)))
+    return sorted(filter(Path.is_dir, found), key=lambda child: natural_key(casefold(child.name)))
 
 
 def entries_in(folder: Path) -> list[Path]:

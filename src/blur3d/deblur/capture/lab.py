@@ -6,15 +6,19 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from blur3d.deblur.capture import anipose
+import numpy as np
+
 from blur3d.deblur.capture.clips import SAME_RATE, Clip, VideoClip
 from blur3d.deblur.capture.discover import clips_in, entries_in, subfolders
-from blur3d.deblur.capture.lab_files import LabFile, Stated, read_lab_file
-from blur3d.deblur.capture.names import folded
+from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.names import casefold
 from blur3d.deblur.capture.pairing import pair
-from blur3d.deblur.capture.rig import Rig, Timing, listing
+from blur3d.deblur.capture.rig import PosedClip, Rig, listing
 from blur3d.deblur.capture.timestamps import with_timestamps
+from blur3d.deblur.capture.upright import turned_by_tag
 from blur3d.errors import Blur3dError
+from blur3d.io.calibration.anipose import AniposeProject
+from blur3d.io.calibration.labs import LabCamera, LabFile, Timing, read_lab_file
 from blur3d.io.receipts import job_key
 from blur3d.io.video.folder import natural_key
 from blur3d.text import read_text
@@ -27,7 +31,7 @@ OWN_NAME = "rig.toml"
 """A calibration of this name is read before any other."""
 
 
-class Unposed(Blur3dError):
+class NoPoses(Blur3dError):
     """The folder holds no poses, though it may hold lenses."""
 
 
@@ -38,11 +42,11 @@ def find_calibration(root: Path, without: Collection[Path] = ()) -> Path | None:
     """
     here = root.resolve()
     above = [here.parent / "calibration"]
-    if re.fullmatch(_CLIPS, folded(here.name)):
+    if re.fullmatch(_CLIPS, casefold(here.name)):
         above = [here.parent, *above, here.parent.parent / "calibration"]
-    elif folded(here.parent.name) in ("recordings", "calibration"):
+    elif casefold(here.parent.name) in ("recordings", "calibration"):
         above = [here.parent.parent]
-    if project := anipose.Project.around(here):
+    if project := AniposeProject.around(here):
         above += [up / "calibration" for up in here.parents if up.is_relative_to(project.root)]
     readable = (folder for folder in above if os.access(folder, os.R_OK | os.X_OK))
     for folder in root, *subfolders(root, _CALIBRATION), *readable:
@@ -67,7 +71,7 @@ def is_project(folder: Path) -> bool:
 def project_of(file: Path) -> Path:
     """The folder whose clips a calibration is for."""
     folder = file.parent
-    inside = file.suffix.lower() not in (".npy", ".json") and folded(folder.name) == "calibration"
+    inside = file.suffix.lower() not in (".npy", ".json") and casefold(folder.name) == "calibration"
     return folder.parent if inside else folder
 
 
@@ -84,10 +88,10 @@ def find_take(root: Path, names: tuple[str, ...] = ()) -> dict[str, Clip]:
 
 
 def read_lab(root: Path, file: Path, take: Path | None = None) -> Rig:
-    """`take` is one video of the recording, in a folder that holds several."""
+    """Reads a lab's project. `take` is one video of the recording, if there are several."""
     stated = read_lab_file(file)
     if all(camera.world_from_camera is None for camera in stated.cameras):
-        raise Unposed(f"{file} has lenses but no camera poses; find them with `blur3d calibrate`")
+        raise NoPoses(f"{file} has lenses but no camera poses; find them with `blur3d calibrate`")
     clips = find_take(root, tuple(camera.name for camera in stated.cameras))
     rig = lab_rig(stated, file, clips, take)
     if not file.resolve().is_relative_to(root.resolve()):
@@ -103,15 +107,29 @@ def lab_rig(stated: LabFile, file: Path, clips: dict[str, Clip], take: Path | No
         if camera is None or camera.world_from_camera is None:
             rig.unregistered.append(name)
             continue
-        rig.cameras.append(replace(camera.posed(name, clip), timing=_timing(camera, clip, rig)))
+        rig.cameras.append(
+            replace(with_clip(camera, name, clip), timing=_timing(camera, clip, rig))
+        )
     if rig.foreign_clocks:
         rig.notes.append(f"the clocks in {file} are those of other clips, and are not used")
     rig.cameras = with_timestamps(rig.cameras)
     return rig
 
 
-def _timing(camera: Stated, clip: Clip, rig: Rig) -> Timing:
-    """A start serves one recording. A rate serves all whose clips state the same as that one."""
+def with_clip(camera: LabCamera, name: str, clip: Clip) -> PosedClip:
+    """Joins a camera and its clip. A file that states no size is for the clip's."""
+    stated, corner = camera.calibration, camera.corner or (0.0, 0.0)
+    width, height = map(round, clip.size if camera.corner else stated.size or clip.size)
+    if not stated.size:
+        stated.for_image(width, height)
+    lens = Lens(stated.camera.cropped(*corner), width, height, stated.distortion)
+    pose = np.eye(4) if camera.world_from_camera is None else camera.world_from_camera
+    posed = PosedClip(name, clip, lens, pose, corner=corner)
+    return turned_by_tag(posed) if camera.as_stored else replace(posed, alias=camera.name)
+
+
+def _timing(camera: LabCamera, clip: Clip, rig: Rig) -> Timing:
+    """Keeps a stored start only for its own clip, and a stored rate for clips of that rate."""
     if camera.clip_bytes in (None, clip_bytes(clip)) and (
         camera.clip_digest is None or camera.clip_digest == clip_digest(clip)
     ):
@@ -151,13 +169,13 @@ def _places(root: Path) -> Iterator[list[Path]]:
 
 
 def _videos_first(folder: Path) -> tuple[bool, list[str | int]]:
-    return "videos" not in folded(folder.name), natural_key(folder.name)
+    return "videos" not in casefold(folder.name), natural_key(folder.name)
 
 
 def _calibrations_in(folder: Path, without: Collection[Path] = ()) -> list[Path]:
-    """Of the first kind that is there. The tools keep converted copies beside their originals."""
+    """Lists the calibrations of the first kind there: tools keep converted copies beside."""
     there = (file for file in entries_in(folder) if file.suffix.lower() in _SUFFIXES)
-    files = {folded(f.name): f for f in there if f.is_file() and f.resolve() not in without}
+    files = {casefold(f.name): f for f in there if f.is_file() and f.resolve() not in without}
     if first := [files[name] for name in (OWN_NAME, _CALISCOPE) if name in files]:
         return first[:1]
     tomls = [file for name, file in files.items() if name.endswith(".toml") and _has_lenses(file)]

@@ -1,6 +1,6 @@
-"""Calibrations as files state them, and the way from a lens's image to a pinhole's."""
+"""A camera with its image size and distortion, and the undistortion of its images."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -8,46 +8,14 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from blur3d.errors import Blur3dError
-from blur3d.extras import needs
 from blur3d.geometry.camera import Camera
-from blur3d.io.calibration import check_lens
-from blur3d.io.exif import upright_camera, upright_from_stored
+from blur3d.geometry.distortion import Distortion
+from blur3d.io.calibration import Calibration, check_lens
+from blur3d.io.exif import upright_camera
 
 _ROUNDING_PX = 2
 """How far a resized side may be from its exact length: encoders round sides to even numbers."""
 _NEARLY = 0.01
-
-NERFSTUDIO = "NERFSTUDIO"
-"""k1 to k4, p1 and p2. Its k4 multiplies r⁸, where OpenCV's divides by r²."""
-
-
-@dataclass(frozen=True)
-class Distortion:
-    """NERFSTUDIO or a model of COLMAP, and its parameters after the focal length and centre."""
-
-    model: str
-    coefficients: tuple[float, ...]
-    orientation: int = field(default=1, repr=False)
-    """The EXIF orientation that lies between the calibrated pixels and the ones that are read."""
-
-    def apply(self, rays: Float[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 2"]:
-        """Where the lens puts these rays on the plane z = 1."""
-        turn = upright_from_stored(self.orientation)
-        return self._bend(rays[:, :2] / rays[:, 2:] @ turn) @ turn.T
-
-    def _bend(self, points: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
-        if self.model == NERFSTUDIO:
-            *radial, p1, p2 = self.coefficients
-            squared = np.square(points).sum(axis=1, keepdims=True)
-            gain = np.polyval([*radial[::-1], 1], squared) + 2 * points @ [[p2], [p1]]
-            return points * gain + squared * (p2, p1)
-        with needs("deblur"):
-            import pycolmap
-
-        unit = pycolmap.Camera(model=self.model, width=1, height=1)
-        focals = len(unit.focal_length_idxs())
-        unit.params = [*[1.0] * focals, 0.0, 0.0, *self.coefficients]
-        return np.asarray(unit.img_from_cam(np.c_[points, np.ones(len(points))]))
 
 
 @dataclass(frozen=True)
@@ -59,6 +27,13 @@ class Lens:
     height: int
     distortion: Distortion | None = None
 
+    @classmethod
+    def of(cls, calibration: Calibration) -> "Lens":
+        """From a calibration that states its size."""
+        assert calibration.size
+        width, height = map(round, calibration.size)
+        return cls(calibration.camera, width, height, calibration.distortion)
+
     def resized(self, width: int, height: int) -> "Lens":
         camera = self.camera.scaled(width / self.width, height / self.height)
         return Lens(camera, width, height, self.distortion)
@@ -67,11 +42,11 @@ class Lens:
         """The lens of pictures that were turned by their EXIF orientation after calibration."""
         camera = upright_camera(self.camera, self.width, self.height, orientation)
         size = (self.height, self.width) if orientation > 4 else (self.width, self.height)
-        bend = self.distortion and replace(self.distortion, orientation=orientation)
-        return Lens(camera, *size, bend)
+        distortion = self.distortion and replace(self.distortion, orientation=orientation)
+        return Lens(camera, *size, distortion)
 
     def fitted(self, width: int, height: int, source: Path) -> "Lens":
-        """The lens for images that were resized after calibration. A crop is refused."""
+        """Scales the lens to images that were resized after calibration. A crop is refused."""
         if self._same_shape(width, height):
             return self.resized(width, height)
         cause = "turned" if self._same_shape(height, width) else "cropped or stretched"
@@ -104,7 +79,7 @@ class Lens:
         return misfit <= _ROUNDING_PX
 
     def sources(self) -> Float[np.ndarray, "height width 2"] | None:
-        """For each pixel of the pinhole `camera`, where the lens recorded it; None if in place."""
+        """Maps each pixel of the pinhole `camera` to where the lens recorded it, if elsewhere."""
         if self.distortion is None:
             return None
         camera = self.camera
@@ -114,13 +89,9 @@ class Lens:
         return np.nan_to_num(sources, nan=-2).reshape(pixels.shape).astype(np.float32)
 
     def straightened(self, recorded: Float[np.ndarray, "n 2"]) -> Float[np.ndarray, "n 2"]:
-        """The points on the plane z = 1 that the lens recorded at these pixels."""
-        rays = self.camera.rays(recorded)
-        bent = rays[:, :2].copy()
-        if self.distortion:
-            for _ in range(20):
-                rays[:, :2] += bent - self.distortion.apply(rays)
-        return rays[:, :2]
+        """Undistorts recorded pixels to points on the plane z = 1."""
+        points = self.camera.rays(recorded)[:, :2]
+        return self.distortion.invert(points) if self.distortion else points
 
     def covered(self) -> Bool[np.ndarray, "height width"]:
         """The pinhole's pixels that the lens recorded."""

@@ -5,11 +5,11 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from blur3d.deblur.capture.discover import photo_folders
-from blur3d.deblur.capture.names import folded
+from blur3d.deblur.capture.names import casefold
 from blur3d.io.images import IMAGE_SUFFIXES
 
 
-class Finder:
+class FileIndex:
     """Lists each folder once, however many files are asked for."""
 
     def __init__(self, root: Path) -> None:
@@ -29,14 +29,14 @@ class Finder:
     def _spellings(self, folder: Path, tail: Path) -> Iterator[Path]:
         """What differs from `tail` only in case, in the encoding of accents, or in image format."""
         for part in tail.parts[:-1]:
-            folder = self._index(folder).get(folded(part), folder / part)
-        index, name = self._index(folder), folded(tail.name)
-        stem = folded(tail.stem) if tail.suffix.lower() in IMAGE_SUFFIXES else name
+            folder = self._index(folder).get(casefold(part), folder / part)
+        index, name = self._index(folder), casefold(tail.name)
+        stem = casefold(tail.stem) if tail.suffix.lower() in IMAGE_SUFFIXES else name
         names = (name, *(stem + suffix for suffix in sorted(IMAGE_SUFFIXES)))
         return (index[name] for name in names if name in index)
 
     def _index(self, folder: Path) -> dict[str, Path]:
         if folder not in self._indices:
             entries = sorted(folder.iterdir()) if folder.is_dir() else ()
-            self._indices[folder] = {folded(entry.name): entry for entry in entries}
+            self._indices[folder] = {casefold(entry.name): entry for entry in entries}
         return self._indices[folder]

@@ -10,9 +10,10 @@ from jaxtyping import Float
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.discover import find_clips, find_photographs, may_be_photographs
 from blur3d.deblur.capture.lens import Lens
-from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, rigid
+from blur3d.deblur.capture.rig import PosedClip, Rig, listing
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.io.calibration.poses import check_count, rigid
 
 
 def read_llff(root: Path, file: Path) -> Rig:
@@ -46,7 +47,7 @@ def _read_rows(file: Path) -> Float[np.ndarray, "cameras columns"]:
     return np.array(rows, float)
 
 
-def _posed(name: str, clip: Clip, row: Float[np.ndarray, " columns"], file: Path) -> Posed:
+def _posed(name: str, clip: Clip, row: Float[np.ndarray, " columns"], file: Path) -> PosedClip:
     where = f"the pose of {name} in {file}"
     down, right, back, position, (height, width, focal) = row[:15].reshape(3, 5).T
     pose = rigid(np.column_stack([right, down, -back]), position, where)
@@ -55,6 +56,6 @@ def _posed(name: str, clip: Clip, row: Float[np.ndarray, " columns"], file: Path
     width, height = round(width), round(height)
     near, far = row[15:].tolist() or (0, 0)
     bounds = (near, far) if 0 < near < far < np.inf else None
-    return Posed(
+    return PosedClip(
         name, clip, Lens(Camera.centred(width, height, focal), width, height), pose, bounds
     )

@@ -12,7 +12,7 @@ from blur3d.deblur.capture.colmap import find_model, read_colmap
 from blur3d.deblur.capture.discover import clips_in, images_in, is_video
 from blur3d.deblur.capture.lab import (
     OWN_NAME,
-    Unposed,
+    NoPoses,
     find_calibration,
     is_project,
     project_of,
@@ -21,12 +21,13 @@ from blur3d.deblur.capture.lab import (
 from blur3d.deblur.capture.llff import read_llff
 from blur3d.deblur.capture.masks import paced_like
 from blur3d.deblur.capture.names import same_name
-from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing, twins
-from blur3d.deblur.capture.timing import Selection, select_frames
+from blur3d.deblur.capture.rig import PosedClip, Rig, coincident_cameras, listing
+from blur3d.deblur.capture.timing import FrameSelection, select_frames
 from blur3d.deblur.capture.transforms import find_transforms, read_transforms
 from blur3d.deblur.capture.upright import reframed, upright
 from blur3d.deblur.capture.views import Capture, View
 from blur3d.errors import Blur3dError
+from blur3d.io.calibration.poses import check_count
 
 MAX_PIXELS = 40_000_000
 MIN_SIDE_PX = 16
@@ -75,7 +76,7 @@ def build_capture(
         _view(posed, selection, scale, object_masks.get(posed.name), valid_masks.get(posed.name))
         for posed, selection in zip(rig.cameras, selections, strict=True)
     )
-    if pairs := twins({view.name: view.world_from_camera for view in views}):
+    if pairs := coincident_cameras({view.name: view.world_from_camera for view in views}):
         rig.notes.append(f"these have the same pose: {listing(list(map(' and '.join, pairs)))}")
     if rig.unregistered:
         rig.notes.append(f"left out for want of a pose: {listing(rig.unregistered)}")
@@ -141,7 +142,7 @@ def _read_poses(path: Path, file: Path | None, without: Collection[Path]) -> tup
         return root, read_lab(root, file, take)
     if take:
         raise Blur3dError(f"{path} is one file; name the folder with all the videos")
-    raise Unposed(
+    raise NoPoses(
         f"{path} has no camera poses; add the rig's calibration, or find it with `blur3d calibrate`"
     )
 
@@ -165,14 +166,14 @@ def _check_cameras(rig: Rig) -> None:
 
 
 def _by_camera(rig: Rig, found: dict[str, Item]) -> dict[str, Item]:
-    """A name that is exactly one camera's is no other's."""
+    """Matches names to the rig's cameras. An exact name wins over a like one."""
     names = [posed.name for posed in rig.cameras]
     owners = {name: same_name(name, names) for name in sorted(found, key=names.__contains__)}
     return {camera: found[name] for name, camera in owners.items() if camera}
 
 
 def _object_masks(
-    rig: Rig, root: Path, folder: Path | None, selections: list[Selection]
+    rig: Rig, root: Path, folder: Path | None, selections: list[FrameSelection]
 ) -> dict[str, Clip]:
     if folder is None:
         folder = root / "masks"
@@ -198,7 +199,11 @@ def _object_masks(
 
 
 def _view(
-    posed: Posed, selection: Selection, scale: float, masks: Clip | None, valid: Path | None
+    posed: PosedClip,
+    selection: FrameSelection,
+    scale: float,
+    masks: Clip | None,
+    valid: Path | None,
 ) -> View:
     check_numbering(posed.clip)
     check_numbering(masks)

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 CAMERA_NAME = re.compile(r"cam(?:era)?[ _-]?\d+", re.IGNORECASE)
 
 
-def folded(name: str) -> str:
+def casefold(name: str) -> str:
     """As Windows and macOS compare names: without case, and with accents composed."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -50,4 +50,4 @@ def last_number_key(name: str) -> tuple[float, str]:
 
 @lru_cache(maxsize=4096)
 def _words(name: str) -> list[str]:
-    return [word.lstrip("0") for word in re.findall(r"\d+|[^\d\s_.-]+", folded(name))]
+    return [word.lstrip("0") for word in re.findall(r"\d+|[^\d\s_.-]+", casefold(name))]

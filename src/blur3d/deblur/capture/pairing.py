@@ -5,10 +5,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from blur3d.deblur.capture.clips import Clip
-from blur3d.deblur.capture.lab_files import LabFile, Stated
-from blur3d.deblur.capture.names import folded, last_number_key, same_name
+from blur3d.deblur.capture.names import casefold, last_number_key, same_name
 from blur3d.deblur.capture.rig import listing
 from blur3d.errors import Blur3dError
+from blur3d.io.calibration.labs import LabCamera, LabFile
 
 _PLACE_IN_RIG = re.compile(r"(?:miqus|oqus|arqus)_\d+(?=_\d)|\.idx-\d+")
 """Qualisys and FreeMoCap put a second number into a video's name, beside the camera's own."""
@@ -16,8 +16,8 @@ _PLACE_IN_RIG = re.compile(r"(?:miqus|oqus|arqus)_\d+(?=_\d)|\.idx-\d+")
 
 def pair(
     stated: LabFile, clips: dict[str, Clip], file: Path, take: Path | None, notes: list[str]
-) -> tuple[dict[str, Stated], dict[str, Clip]]:
-    """Each clip's camera by name or else, as the tools themselves do, by order; and the clips."""
+) -> tuple[dict[str, LabCamera], dict[str, Clip]]:
+    """Pairs clips with cameras by name, or else by order. Also returns the recording's clips."""
     cameras = {camera.name: camera for camera in stated.cameras}
     takes = _takes_as_found(stated, list(clips), take) or _takes(stated.names, list(clips))
     if len(takes) > 1:
@@ -44,7 +44,7 @@ def pair(
 
 
 def _takes_as_found(stated: LabFile, clips: list[str], take: Path | None) -> list[dict[str, str]]:
-    """By the names of the clips that our own file was made from, where those are not the lab's."""
+    """Groups clips by the names that a rig.toml keeps of its own, if those are not the lab's."""
     if not any(camera.clip for camera in stated.cameras):
         return []
     names = {camera.clip or camera.name: camera.name for camera in stated.cameras}
@@ -53,7 +53,7 @@ def _takes_as_found(stated: LabFile, clips: list[str], take: Path | None) -> lis
 
 
 def _in_order(stated: LabFile, clips: list[str], named: int) -> dict[str, str]:
-    """Empty unless there is a camera for each clip, and the `named` pairs do not contradict it."""
+    """Pairs by order, if there is a camera for each clip and the `named` pairs agree."""
     if stated.layout in ("Pose2Sim", "Qualisys"):
         clips = sorted(clips, key=last_number_key)
     for names in stated.filming or [stated.names]:
@@ -72,10 +72,10 @@ def _takes(names: list[str], clips: list[str]) -> list[dict[str, str]]:
         takes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         for name in names:
             pattern = re.compile(
-                rf"(?:(?<![^\W_])|(?<=cam)|(?<=camera))0*{spell(folded(name))}(?![^\W_])"
+                rf"(?:(?<![^\W_])|(?<=cam)|(?<=camera))0*{spell(casefold(name))}(?![^\W_])"
             )
             for clip in clips:
-                for found in pattern.finditer(text := _PLACE_IN_RIG.sub("", folded(clip))):
+                for found in pattern.finditer(text := _PLACE_IN_RIG.sub("", casefold(clip))):
                     takes[text[: found.start()], text[found.end() :]][clip] = name
         most = max(map(len, takes.values()), default=0)
         if most > 1:
@@ -92,6 +92,6 @@ def _ending(name: str) -> str:
 
 
 def _counts_up(names: list[str]) -> bool:
-    """One side may count from 0 and the other from 1."""
+    """Whether the names' last numbers count up from 0 or from 1."""
     numbers = [int(found[-1]) for name in names if (found := re.findall(r"\d+", name))]
     return numbers in (list(range(len(names))), list(range(1, len(names) + 1)))

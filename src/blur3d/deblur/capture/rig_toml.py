@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from blur3d.deblur.capture.lab import clip_bytes, clip_digest, clip_fps
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.names import last_number_key
-from blur3d.deblur.capture.rig import Posed, Rig
-from blur3d.io.exif import upright_from_stored
+from blur3d.deblur.capture.rig import PosedClip, Rig
+from blur3d.geometry.camera import upright_from_stored
 
 
 def as_toml(rig: Rig, **metadata: str) -> str:
@@ -42,7 +42,7 @@ def metadata_of(text: str) -> dict[str, Any]:
         return {}
 
 
-def _table(posed: Posed) -> dict[str, Any]:
+def _table(posed: PosedClip) -> dict[str, Any]:
     lens = posed.lens.fitted(*posed.clip.size, posed.clip.path)
     camera_from_world = np.linalg.inv(posed.world_from_camera)
     coefficients, fisheye = _opencv(lens)
@@ -66,14 +66,18 @@ def _table(posed: Posed) -> dict[str, Any]:
 
 def _opencv(lens: Lens) -> tuple[list[float], bool]:
     """OpenCV's coefficients, and whether of its fisheye. Other models are fitted with its five."""
-    bend = lens.distortion
-    if bend is None:
+    distortion = lens.distortion
+    if distortion is None:
         return [0.0] * 5, False
-    given = list(bend.coefficients)
-    if bend.model == "OPENCV_FISHEYE":
+    given = list(distortion.coefficients)
+    if distortion.model == "OPENCV_FISHEYE":
         return given, True
-    if bend.model == "FULL_OPENCV":  # Only (p2, p1) has a direction, and turns with the picture.
-        given[3], given[2] = (upright_from_stored(bend.orientation) @ (given[3], given[2])).tolist()
+    if (
+        distortion.model == "FULL_OPENCV"
+    ):  # Only (p2, p1) has a direction, and turns with the picture.
+        given[3], given[2] = (
+            upright_from_stored(distortion.orientation) @ (given[3], given[2])
+        ).tolist()
         return given if any(given[5:]) else given[:5], False
     grid = np.meshgrid(np.linspace(0, lens.width, 20), np.linspace(0, lens.height, 20))
     rays = lens.camera.rays(np.reshape(grid, (2, -1)).T)
@@ -86,5 +90,5 @@ def _opencv(lens: Lens) -> tuple[list[float], bool]:
         [r + 2 * x * x, 2 * x * y],
         flat * r**3,
     )
-    shifts = (bend.apply(rays).T - flat).ravel()
+    shifts = (distortion.apply(rays).T - flat).ravel()
     return np.linalg.lstsq(np.reshape(terms, (5, -1)).T, shifts)[0].tolist(), False

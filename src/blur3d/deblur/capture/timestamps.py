@@ -10,7 +10,7 @@ import numpy as np
 
 from blur3d.deblur.capture.clips import VideoClip
 from blur3d.deblur.capture.discover import entries_in
-from blur3d.deblur.capture.rig import Posed
+from blur3d.deblur.capture.rig import PosedClip
 from blur3d.errors import Blur3dError
 from blur3d.text.tables import number, read_table
 
@@ -18,7 +18,7 @@ _FILES = "timestamps.csv", "frame_timestamps.csv", "frame_time_history.csv"
 _CAMERA_COLUMNS, _TIME_COLUMN = ("camid", "port"), "frametime"
 
 
-def with_timestamps(cameras: list[Posed]) -> list[Posed]:
+def with_timestamps(cameras: list[PosedClip]) -> list[PosedClip]:
     """The cameras with the times of the log that lies beside their videos, if there is one."""
     videos = [posed.clip for posed in cameras if isinstance(posed.clip, VideoClip)]
     beside = (file for video in videos[:1] for file in entries_in(video.path.parent))

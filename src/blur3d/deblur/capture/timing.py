@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.deblur.capture.clips import SAME_RATE, VideoClip
-from blur3d.deblur.capture.rig import Posed, Rig, listing
+from blur3d.deblur.capture.rig import PosedClip, Rig, listing
 from blur3d.errors import Blur3dError
 from blur3d.io.video import parse_frames, read_stored
 
@@ -20,7 +20,7 @@ _RAGGED_FRAMES = 2
 
 
 @dataclass(frozen=True)
-class Selection:
+class FrameSelection:
     """One clip's part of the scene. Scene time counts the first clip's selected frames."""
 
     numbers: range
@@ -32,7 +32,7 @@ class Selection:
 
 def select_frames(
     rig: Rig, frames: slice | str | None, fps: float | None
-) -> tuple[list[Selection], float]:
+) -> tuple[list[FrameSelection], float]:
     """Each camera's frames, and the scene frames a second. Cameras without any leave the rig."""
     check_rate(fps)
     part = parse_frames(frames) if isinstance(frames, str) else frames or slice(None)
@@ -135,17 +135,17 @@ def _overlap(rig: Rig, part: slice, starts: np.ndarray, rates: np.ndarray) -> ra
 
 
 def _selection(
-    posed: Posed, selected: range, start: float, interval: float, rate: float
-) -> Selection:
+    posed: PosedClip, selected: range, start: float, interval: float, rate: float
+) -> FrameSelection:
     """The frames within half a frame of `selected`. Times are in frames of the first clip."""
     low, high = (np.array([selected[0] - 0.5, selected[-1] + 0.5]) - start) / interval
     numbers = range(max(math.ceil(low), 0), min(math.ceil(high), len(posed.clip)), selected.step)
     times = start + (np.array(numbers) + posed.clip.lags(numbers)) * interval
     step = selected.step
-    return Selection(numbers, (times - selected[0]) / step, interval / step, rate / step)
+    return FrameSelection(numbers, (times - selected[0]) / step, interval / step, rate / step)
 
 
-def _without_absent(rig: Rig, selections: list[Selection]) -> list[Selection]:
+def _without_absent(rig: Rig, selections: list[FrameSelection]) -> list[FrameSelection]:
     for posed, selection in zip(list(rig.cameras), selections, strict=True):
         far = np.flatnonzero(np.abs(posed.clip.lags(selection.numbers)) > 0.75)
         if missed := [str(selection.numbers[index]) for index in far]:
@@ -170,7 +170,7 @@ def _pace(rig: Rig) -> None:
             rig.cameras[index] = replace(posed, clip=clip.paced(rate, white))
 
 
-def _rate(posed: Posed) -> float | None:
+def _rate(posed: PosedClip) -> float | None:
     """A paced clip's frames in a second of the real world."""
     clip, stated = posed.clip, posed.timing.fps
     if not (isinstance(clip, VideoClip) and clip.rate):

@@ -1,4 +1,4 @@
-"""transforms.json, as nerfstudio, instant-ngp and D-NeRF write it."""
+"""The layout of a capture with a transforms.json: which of its frames belong to which clip."""
 
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
@@ -6,13 +6,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
-from blur3d.deblur.capture.discover import find_clips, find_photographs, is_video, run
-from blur3d.deblur.capture.listed import Finder
+from blur3d.deblur.capture.discover import find_clips, find_photographs, is_video, numbered_clip
+from blur3d.deblur.capture.lens import Lens
+from blur3d.deblur.capture.listed import FileIndex
 from blur3d.deblur.capture.names import CAMERA_NAME, clip_name
-from blur3d.deblur.capture.rig import Posed, Rig, check_count, listing
-from blur3d.deblur.capture.transforms_entry import Entry, read_entries
+from blur3d.deblur.capture.rig import PosedClip, Rig, listing
 from blur3d.deblur.capture.upright import stored_size
 from blur3d.errors import Blur3dError
+from blur3d.io.calibration.nerfstudio import NerfstudioFrame, read_frames
+from blur3d.io.calibration.poses import check_count
 from blur3d.io.video.folder import natural_key
 from blur3d.text import read_json
 
@@ -29,8 +31,8 @@ def find_transforms(root: Path) -> list[Path]:
 
 def read_transforms(root: Path, files: list[Path]) -> Rig:
     """Entries of one pose are one camera. A lone entry may stand for a whole clip."""
-    find = Finder(root)
-    entries = {entry.listed: entry for file in files for entry in read_entries(find, file)}
+    find = FileIndex(root)
+    entries = {entry.listed: entry for file in files for entry in read_frames(file)}
     by_pose = defaultdict(list)
     for entry in sorted(entries.values(), key=lambda entry: natural_key(entry.listed)):
         by_pose[entry.world_from_camera.astype(np.float32).round(6).tobytes()].append(entry)
@@ -45,8 +47,8 @@ def read_transforms(root: Path, files: list[Path]) -> Rig:
     return rig
 
 
-def _hold_out(rig: Rig, groups: list[list[Entry]], tests: set[str]) -> None:
-    """A fit leaves out whole cameras, not single frames."""
+def _hold_out(rig: Rig, groups: list[list[NerfstudioFrame]], tests: set[str]) -> None:
+    """Holds out the cameras all of whose frames are test images."""
     by_pose = {
         entry.world_from_camera.tobytes(): share
         for group in groups
@@ -84,7 +86,7 @@ def _plain(listed: str) -> str:
 
 
 def _add_lone_entries(
-    rig: Rig, root: Path, find: Finder, entries: list[Entry], times: list[float]
+    rig: Rig, root: Path, find: FileIndex, entries: list[NerfstudioFrame], times: list[float]
 ) -> None:
     if len(times) > 1:
         raise Blur3dError(
@@ -103,11 +105,11 @@ def _add_lone_entries(
         name = stem if unique else Path(entry.listed).with_suffix("").as_posix()
         file = find(entry.listed)
         if file and is_video(file):
-            rig.cameras.append(_posed(name, VideoClip(file), [entry]))
+            rig.cameras.append(_posed(name, VideoClip(file), [entry], find))
         elif owner:
-            rig.cameras.append(_posed(owner, clips[owner], [entry]))
+            rig.cameras.append(_posed(owner, clips[owner], [entry], find))
         elif file and not clips:
-            rig.cameras.append(_posed(name, ImageClip((file,)), [entry]))
+            rig.cameras.append(_posed(name, ImageClip((file,)), [entry], find))
         else:
             missing.append(entry.listed)
     posed = {*stems, *owners, *(camera.clip.path.stem for camera in rig.cameras)}
@@ -115,7 +117,9 @@ def _add_lone_entries(
     _note_missing(rig, missing)
 
 
-def _add_runs(rig: Rig, find: Finder, groups: list[list[Entry]], times: list[float]) -> None:
+def _add_runs(
+    rig: Rig, find: FileIndex, groups: list[list[NerfstudioFrame]], times: list[float]
+) -> None:
     check_count(len(groups), rig.source)
     missing = []
     for name, group in zip(_names(groups), groups, strict=True):
@@ -130,15 +134,15 @@ def _add_runs(rig: Rig, find: Finder, groups: list[list[Entry]], times: list[flo
                 f"{rig.source} lists {group[found.index(None)].listed}, which is missing from the "
                 "middle or start of a clip; restore it"
             )
-        clip = ImageClip(tuple(files)) if times else run(files)
-        rig.cameras.append(_posed(name, clip, group))
+        clip = ImageClip(tuple(files)) if times else numbered_clip(files)
+        rig.cameras.append(_posed(name, clip, group, find))
     _note_missing(rig, missing)
     if times:
         interval = _interval(rig, groups)
         rig.fps = rig.fps or _rate(rig, interval, times)
 
 
-def _interval(rig: Rig, groups: list[list[Entry]]) -> float:
+def _interval(rig: Rig, groups: list[list[NerfstudioFrame]]) -> float:
     """The time from frame to frame, which all cameras keep from one start."""
     clocks = [np.array([entry.time or 0 for entry in group]) for group in groups]
     interval = float(np.median(np.concatenate([np.diff(clock) for clock in clocks])))
@@ -156,7 +160,7 @@ def _interval(rig: Rig, groups: list[list[Entry]]) -> float:
 
 
 def _rate(rig: Rig, interval: float, times: list[float]) -> float | None:
-    """Times are seconds, unless they count frames or run from 0 to 1."""
+    """The frame rate, if the times are seconds: they may count frames, or run from 0 to 1."""
     if interval >= 1 or np.allclose([times[0], times[-1]], [0, 1]):
         return None
     rig.notes.append(
@@ -165,7 +169,7 @@ def _rate(rig: Rig, interval: float, times: list[float]) -> float | None:
     return 1 / interval
 
 
-def _names(groups: list[list[Entry]]) -> list[str]:
+def _names(groups: list[list[NerfstudioFrame]]) -> list[str]:
     """cam07 from the paths, else each run's folder, else its files' prefix, else a number."""
     paths = [[Path(entry.listed) for entry in group] for group in groups]
     schemes = (
@@ -177,12 +181,20 @@ def _names(groups: list[list[Entry]]) -> list[str]:
     return next(names for names in schemes if all(names) and len(set(names)) == len(names))
 
 
-def _posed(name: str, clip: Clip, entries: list[Entry]) -> Posed:
+def _posed(name: str, clip: Clip, entries: list[NerfstudioFrame], find: FileIndex) -> PosedClip:
     first = entries[0]
-    masks = tuple(dict.fromkeys(entry.mask for entry in entries if entry.mask))
-    return Posed(
-        name, clip, first.lens(*stored_size(clip)), first.world_from_camera, first.bounds, masks
-    )
+    masks = tuple(dict.fromkeys(filter(None, (_mask(entry, find) for entry in entries))))
+    lens = Lens.of(first.calibration(*stored_size(clip)))
+    return PosedClip(name, clip, lens, first.world_from_camera, first.bounds, masks)
+
+
+def _mask(entry: NerfstudioFrame, find: FileIndex) -> Path | None:
+    if not (listed := entry.settings.get("mask_path")):
+        return None
+    mask, image = find(str(listed)), find(entry.listed)
+    if image and mask in (None, image):
+        raise Blur3dError(f"{entry.source} lists the mask {listed}, which is missing; restore it")
+    return mask
 
 
 def _note_missing(rig: Rig, missing: list[str]) -> None:

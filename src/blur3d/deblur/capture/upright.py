@@ -6,8 +6,9 @@ from fractions import Fraction
 import numpy as np
 
 from blur3d.deblur.capture.clips import Clip, ImageClip, VideoClip
-from blur3d.deblur.capture.rig import Posed
+from blur3d.deblur.capture.rig import PosedClip
 from blur3d.errors import Blur3dError
+from blur3d.geometry.camera import upright_from_stored
 from blur3d.io import exif
 from blur3d.io.images import read_orientation
 
@@ -20,15 +21,15 @@ def stored_size(clip: Clip) -> tuple[int, int]:
     return (height, width) if _orientation(clip) > 4 else (width, height)
 
 
-def upright(posed: Posed) -> Posed:
+def upright(posed: PosedClip) -> PosedClip:
     """The same camera, turned or stretched as its pictures are when they are read."""
     if isinstance(posed.clip, VideoClip):
         return _stretched(posed, posed.clip)
     return _turned(posed, _orientation(posed.clip))
 
 
-def turned_by_tag(posed: Posed) -> Posed:
-    """For a calibration of a video's stored pixels, which a player turns by the video's tag."""
+def turned_by_tag(posed: PosedClip) -> PosedClip:
+    """Turns a calibration of a video's stored pixels as a player turns them by their tag."""
     if not isinstance(posed.clip, VideoClip):
         return posed
     stored = np.arange(6, dtype=np.uint8).reshape(2, 3)
@@ -38,8 +39,8 @@ def turned_by_tag(posed: Posed) -> Posed:
     return _turned(posed, orientation)
 
 
-def _turned(posed: Posed, orientation: int) -> Posed:
-    """By one of EXIF's eight orientations."""
+def _turned(posed: PosedClip, orientation: int) -> PosedClip:
+    """Turns a camera by one of EXIF's eight orientations."""
     lens = posed.lens
     if orientation == 1:
         return posed
@@ -47,7 +48,7 @@ def _turned(posed: Posed, orientation: int) -> Posed:
     if orientation > 4 and (lens.width - lens.height) * (width - height) > 0:
         return posed  # Its shape shows that it was calibrated upright.
     turn = np.eye(4)
-    turn[:2, :2] = exif.upright_from_stored(orientation)
+    turn[:2, :2] = upright_from_stored(orientation)
     if np.linalg.det(turn) < 0:
         raise Blur3dError(
             f"{posed.clip.path} is mirrored by its orientation tag, but was posed as it is "
@@ -63,8 +64,8 @@ def _turned(posed: Posed, orientation: int) -> Posed:
     return replace(posed, lens=lens.upright(orientation), world_from_camera=pose)
 
 
-def _stretched(posed: Posed, video: VideoClip) -> Posed:
-    """For pixels that are not square, if the lens's shape shows that it was calibrated on them."""
+def _stretched(posed: PosedClip, video: VideoClip) -> PosedClip:
+    """Stretches a lens whose shape shows that it was calibrated on pixels that are not square."""
     display, lens = video.info.display, posed.lens
     width, height = replace(display, pixel_aspect=Fraction(1)).shown_size
     if display.pixel_aspect == 1 or abs(lens.width * height / (lens.height * width) - 1) > 0.01:
@@ -72,8 +73,8 @@ def _stretched(posed: Posed, video: VideoClip) -> Posed:
     return replace(posed, lens=lens.resized(*display.shown_size))
 
 
-def reframed(posed: Posed, notes: list[str]) -> Posed:
-    """For a clip that is under 1% off its calibration's shape, as 1080 is off 1088."""
+def reframed(posed: PosedClip, notes: list[str]) -> PosedClip:
+    """Pads or crops a lens whose shape is under 1% off its clip's, as 1088 is off 1080."""
     lens, (width, height) = posed.lens, posed.clip.size
     if not lens.nearly_fits(width, height):
         return posed

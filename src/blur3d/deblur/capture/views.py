@@ -11,9 +11,10 @@ from jaxtyping import Bool, Float
 from blur3d.deblur.capture.clips import Clip
 from blur3d.deblur.capture.lens import Lens, Rectifier
 from blur3d.deblur.capture.masks import Mask, read_object_masks, read_valid
-from blur3d.deblur.capture.rig import Unit, listing
+from blur3d.deblur.capture.rig import listing
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.io.calibration.labs import Unit
 from blur3d.io.video import Frame
 
 

@@ -14,7 +14,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.capture.rig import twins
+from blur3d.deblur.capture.rig import coincident_cameras
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
@@ -222,7 +222,7 @@ def _check_size(capture: Capture, training: Sequence[View]) -> None:
     if len(np.unique(positions, axis=0)) < 2:
         raise Blur3dError(f"{capture.path} has fewer than two cameras left to fit; hold out fewer")
     if capture.frame_count > 1 and (
-        pairs := twins({v.name: v.world_from_camera for v in training})
+        pairs := coincident_cameras({v.name: v.world_from_camera for v in training})
     ):
         raise Blur3dError(
             f"in {capture.path}, {' and '.join(pairs[0])} have the same pose, so they would count "

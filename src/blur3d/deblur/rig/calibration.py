@@ -9,10 +9,9 @@ from threadpoolctl import threadpool_limits
 
 from blur3d.deblur.capture import Capture
 from blur3d.deblur.capture.lab import lab_rig
-from blur3d.deblur.capture.lab_files import parse_toml
-from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.load import build_capture
-from blur3d.deblur.capture.rig import Posed, Rig, Timing
+from blur3d.deblur.capture.rig import PosedClip, Rig
 from blur3d.deblur.capture.rig_toml import as_toml, metadata_of
 from blur3d.deblur.capture.timing import one_length, one_rate, starts_known
 from blur3d.deblur.rig.adjust import READOUT_SPREAD_S, USUAL_READOUT_S, Estimate
@@ -25,6 +24,8 @@ from blur3d.deblur.rig.solve import Solution, Undetermined, solve
 from blur3d.deblur.rig.sources import Sources
 from blur3d.deblur.rig.survey import Survey
 from blur3d.errors import Blur3dError
+from blur3d.geometry.distortion import Distortion
+from blur3d.io.calibration.labs import Timing, parse_toml
 from blur3d.io.files import write_text
 from blur3d.io.outputs import guard
 from blur3d.progress import progress
@@ -186,8 +187,8 @@ def _pose(rig: Rig, reels: list[Reel], solution: Solution, scale: Scale) -> None
 
 
 def _posed(
-    posed: Posed, lens: Lens, row: np.ndarray, turn: Rotation, origin: np.ndarray, unit: float
-) -> Posed:
+    posed: PosedClip, lens: Lens, row: np.ndarray, turn: Rotation, origin: np.ndarray, unit: float
+) -> PosedClip:
     pose, zoom = pose_of(row), np.exp(row[ZOOM])
     pose[:3] = turn.as_matrix() @ pose[:3]
     pose[:3, 3] = (pose[:3, 3] - origin) / unit

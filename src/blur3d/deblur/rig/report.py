@@ -1,6 +1,6 @@
 """A rig that was found, in words."""
 
-from blur3d.deblur.capture.rig import Posed, Rig
+from blur3d.deblur.capture.rig import PosedClip, Rig
 from blur3d.text.columns import aligned
 
 
@@ -11,7 +11,7 @@ def describe(rig: Rig) -> str:
     return "\n".join([*aligned([header, *map(_row, rig.cameras)]), "", *notes])
 
 
-def _row(posed: Posed) -> tuple[str, ...]:
+def _row(posed: PosedClip) -> tuple[str, ...]:
     timing = posed.timing
     return (
         posed.name,

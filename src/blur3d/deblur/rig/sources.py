@@ -6,16 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.deblur.capture import anipose
 from blur3d.deblur.capture.clips import Clip, VideoClip
 from blur3d.deblur.capture.discover import entries_in
-from blur3d.deblur.capture.lab import Unposed, find_calibration, find_take
-from blur3d.deblur.capture.lab_files import read_lab_file
+from blur3d.deblur.capture.lab import NoPoses, find_calibration, find_take, with_clip
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.load import check_numbering, read_rig
 from blur3d.deblur.capture.names import same_name
 from blur3d.deblur.capture.pairing import pair
-from blur3d.deblur.capture.rig import Posed, Rig
+from blur3d.deblur.capture.rig import PosedClip, Rig
 from blur3d.deblur.capture.rig_toml import metadata_of
 from blur3d.deblur.capture.timestamps import with_timestamps
 from blur3d.deblur.capture.timing import check_rate
@@ -27,6 +25,8 @@ from blur3d.deblur.rig.stated_lens import stated_focal_px
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.io.calibration import read_calibration
+from blur3d.io.calibration.anipose import AniposeProject
+from blur3d.io.calibration.labs import read_lab_file
 from blur3d.io.receipts import job_key
 from blur3d.text import read_text
 
@@ -56,7 +56,7 @@ class Sources:
         while not intrinsics:
             try:
                 root, found = read_rig(path, rig, without)
-            except Unposed:
+            except NoPoses:
                 intrinsics = rig or (find_calibration(path, without) if path.is_dir() else path)
                 break
             again = known.has_length or (output and not found.foreign_clocks)
@@ -152,23 +152,25 @@ def _is_result(file: Path) -> bool:
     )
 
 
-def _guessed(folder: Path, clips: dict[str, Clip]) -> Iterator[Posed]:
+def _guessed(folder: Path, clips: dict[str, Clip]) -> Iterator[PosedClip]:
     """With a usual lens. In an Anipose project, they have its names and its offsets."""
-    project = anipose.Project.around(folder)
+    project = AniposeProject.around(folder)
     aliases, corners = (project.names(list(clips)), project.offsets) if project else ({}, {})
     for name, clip in clips.items():
         lens, alias = Lens(Camera.from_fov(*clip.size), *clip.size), aliases.get(name, "")
-        yield Posed(name, clip, lens, np.eye(4), alias=alias, corner=corners.get(alias, (0, 0)))
+        yield PosedClip(name, clip, lens, np.eye(4), alias=alias, corner=corners.get(alias, (0, 0)))
 
 
-def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[str, Posed], bool]:
+def _lenses(
+    file: Path, clips: dict[str, Clip], notes: list[str]
+) -> tuple[dict[str, PosedClip], bool]:
     """The cameras whose lenses it gives, and whether it states their distortion."""
     if not file.exists():
         raise Blur3dError(f"{file} does not exist; name the calibration of the lenses")
     notes.append(f"the lenses are those of {file}")
     if file.name.lower().endswith(_LAB_FILES):
         owners, _ = pair(read_lab_file(file), clips, file, None, notes)
-        return {name: camera.posed(name, clips[name]) for name, camera in owners.items()}, True
+        return {name: with_clip(camera, name, clips[name]) for name, camera in owners.items()}, True
     files = dict.fromkeys(clips, file)
     if file.is_dir():
         others = (
@@ -186,5 +188,5 @@ def _lenses(file: Path, clips: dict[str, Clip], notes: list[str]) -> tuple[dict[
             lens = Lens(stated.for_image(*size).camera, *size)
         except Blur3dError as error:
             raise Blur3dError(f"{own} does not fit {clips[name].path}: {error}") from None
-        lenses[name] = Posed(name, clips[name], lens, np.eye(4))
+        lenses[name] = PosedClip(name, clips[name], lens, np.eye(4))
     return lenses, False

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blur3d.deblur.capture.lens import Distortion, Lens
+from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
@@ -24,6 +24,7 @@ from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.soundness import check_body
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import Distortion
 
 Record = dict[str, Any]
 Tensors = dict[str, Tensor]

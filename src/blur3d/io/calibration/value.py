@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import PurePath
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import Distortion
 
 _WIDEST_DEG = 75
 """From the axis to an edge. The widest lenses that keep lines straight reach about 65°."""
@@ -36,6 +37,8 @@ class Calibration:
     baseline: float | None = None
     """Of the stereo pair, in metres."""
     disparity_offset: float = 0.0
+    distortion: Distortion | None = field(default=None, compare=False)
+    """From the files of COLMAP, nerfstudio and motion labs. Two calibrations are equal without."""
 
     def __post_init__(self) -> None:
         numbers = (*(self.size or ()), self.baseline or 1)
@@ -68,7 +71,7 @@ class Calibration:
 
 
 def check_camera(camera: Camera, width: int, height: int) -> None:
-    """For numbers that do not state the size that they are for."""
+    """Refuses what is no camera of this image, for numbers that do not state their size."""
     check_lens(camera, width, height)
     if not (-0.5 <= camera.cx <= width and -0.5 <= camera.cy <= height):
         raise Blur3dError(
@@ -94,7 +97,7 @@ def check_lens(camera: Camera, width: int, height: int) -> None:
 
 
 def camera_of(matrix: ArrayLike) -> Camera:
-    """From K, by rows or by columns, or from a 3×4 or 4×4 matrix that starts with it."""
+    """Reads K, by rows or by columns, or a 3×4 or 4×4 matrix that starts with it."""
     numbers = np.array(matrix, float).ravel()
     if numbers.size not in (9, 12, 16):
         raise ValueError(f"a camera matrix has 9, 12 or 16 numbers, not {numbers.size}")

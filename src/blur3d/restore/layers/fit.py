@@ -9,7 +9,13 @@ import numpy as np
 from blur3d.background.pixels import downsample, gaussian, magnitude, over
 from blur3d.restore.layers import losses
 from blur3d.restore.layers.level import Level
-from blur3d.restore.layers.losses import LayerPriors, add_priors, add_stiffness, compare, step_layer
+from blur3d.restore.layers.losses import (
+    LayerPriors,
+    add_prior_gradient,
+    add_stiffness,
+    compare,
+    step_layer,
+)
 from blur3d.restore.layers.motion import BEND, OWN_VELOCITY, VELOCITY
 from blur3d.restore.layers.window import COARSEST, FrameWindow
 
@@ -135,7 +141,7 @@ class _LevelAdam:
         priors = LayerPriors(
             colour, config.matte * prior_scale, config.clear_cut * prior_scale**0.6
         )
-        add_priors(level.state, level.blocks, level.inside, priors, self.d_layer)
+        add_prior_gradient(level.state, level.blocks, level.inside, priors, self.d_layer)
         rates = rate * config.tone_rate, rate * config.opacity_rate
         step_layer(
             level.state,

@@ -97,7 +97,7 @@ def _flux(state: Rgba, inside: Plane, y: int, x: int, weights: Vector) -> tuple:
 
 
 @kernel
-def add_priors(
+def add_prior_gradient(
     state: Rgba, blocks: Blocks, inside: Plane, priors: LayerPriors, d_layer: Rgba
 ) -> None:
     """Turns the gradient by the premultiplied layer into that by `state`, and adds the priors'.

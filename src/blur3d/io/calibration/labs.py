@@ -5,23 +5,20 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 from xml.etree import ElementTree
 
 import numpy as np
 from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.capture import anipose
-from blur3d.deblur.capture.clips import Clip
-from blur3d.deblur.capture.lens import Distortion, Lens
-from blur3d.deblur.capture.rig import Posed, Timing, Unit, check_count, rigid
-from blur3d.deblur.capture.upright import turned_by_tag
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.io.calibration import Calibration
-from blur3d.io.calibration.read import parse_yaml, reading
-from blur3d.io.calibration.value import camera_of
+from blur3d.geometry.distortion import Distortion
+from blur3d.io.calibration.anipose import AniposeProject
+from blur3d.io.calibration.parsing import parse_yaml, reading
+from blur3d.io.calibration.poses import check_count, rigid
+from blur3d.io.calibration.value import Calibration, camera_of
 from blur3d.io.video.folder import natural_key
 from blur3d.text import read_text
 
@@ -29,14 +26,29 @@ _QUALISYS_SUBPIXELS = 64
 _LONGEST_READOUT_S = 1.0
 _CALISCOPE_EXPORT = "camera_array_aniposelib.toml"
 
+Unit = Literal["m", "mm", ""]
+"""Empty where the format does not say, or the scale is arbitrary."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a calibration tells of one camera's clock. Times are in seconds."""
+
+    start_s: float | None = None
+    """The mid-exposure of the first frame's middle row, on a clock that all cameras share."""
+    fps: float | None = None
+    """The rate of recording, where the clip states none or another."""
+    exposure_s: float | None = None
+    readout_s: float = 0.0
+    """From the first stored row to the last."""
+
 
 @dataclass(frozen=True, eq=False)
-class Stated:
+class LabCamera:
     """One camera as a file states it."""
 
     name: str
     calibration: Calibration
-    distortion: Distortion | None
     world_from_camera: Float[np.ndarray, "4 4"] | None
     timing: Timing = field(default_factory=Timing)
     clip_bytes: int | None = None
@@ -52,23 +64,12 @@ class Stated:
     as_stored: bool = False
     """As in Caliscope, which ignores a video's rotation tag, and exports the clips' names."""
 
-    def posed(self, name: str, clip: Clip) -> Posed:
-        """With a clip of its own. A file that states no size is for the clip's."""
-        stated, corner = self.calibration, self.corner or (0.0, 0.0)
-        width, height = map(round, clip.size if self.corner else stated.size or clip.size)
-        if not stated.size:
-            stated.for_image(width, height)
-        lens = Lens(stated.camera.cropped(*corner), width, height, self.distortion)
-        pose = np.eye(4) if self.world_from_camera is None else self.world_from_camera
-        posed = Posed(name, clip, lens, pose, corner=corner)
-        return turned_by_tag(posed) if self.as_stored else replace(posed, alias=self.name)
-
 
 @dataclass(frozen=True)
 class LabFile:
     layout: str
     unit: Unit
-    cameras: list[Stated]
+    cameras: list[LabCamera]
     names: list[str]
     """In the tool's own order, with the cameras that have no lens or are to be ignored."""
     scale_error: float = 0.0
@@ -96,7 +97,7 @@ def read_lab_file(file: Path) -> LabFile:
 
 def _toml(file: Path) -> LabFile:
     stated = parse_toml(read_text(file), file)
-    if stated.layout == "Anipose" and (project := anipose.Project.around(file.parent)):
+    if stated.layout == "Anipose" and (project := AniposeProject.around(file.parent)):
         cameras = [replace(c, corner=project.offsets.get(c.name)) for c in stated.cameras]
         return replace(stated, cameras=cameras)
     return stated
@@ -145,10 +146,10 @@ def _maker(
     return "Anipose", ""
 
 
-def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
+def _table(name: str, table: Mapping[str, Any], file: Path) -> LabCamera:
     width, height = _numbers(table["size"], f"the size of {name}", 2)
-    calibration = Calibration(camera_of(table["matrix"]), (width, height))
     distortion = _distortion(table["distortions"], name, fisheye=table.get("fisheye") is True)
+    calibration = Calibration(camera_of(table["matrix"]), (width, height), distortion=distortion)
     pose = None
     if any(table.get(key, "null") != "null" for key in ("rotation", "translation")):
         pose = _pose(table["rotation"], table["translation"], name, file)
@@ -163,7 +164,7 @@ def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
         raise ValueError(f"the readout_s of {name} is {times['readout_s']:g}; give it in seconds")
     clip = table.get("clip_bytes"), str(table.get("clip", ""))
     clip_fps = times.pop("clip_fps", None)
-    camera = Stated(name, calibration, distortion, pose, Timing(**times), *clip)
+    camera = LabCamera(name, calibration, pose, Timing(**times), *clip)
     camera = replace(camera, clip_digest=table.get("clip_digest"), clip_fps=clip_fps)
     if "offset" not in table:
         return camera
@@ -172,7 +173,7 @@ def _table(name: str, table: Mapping[str, Any], file: Path) -> Stated:
 
 
 def _easymocap(file: Path) -> LabFile:
-    """intri.yml, and the extri.yml beside it."""
+    """Reads intri.yml, and the extri.yml beside it."""
     fields: dict[str, Any] = {}
     for stem in "extri", "intri":
         if (part := file.with_stem(stem)).is_file():
@@ -181,14 +182,17 @@ def _easymocap(file: Path) -> LabFile:
     if not fields:
         raise ValueError("it is empty, or not EasyMocap's intri.yml or extri.yml")
 
-    def stated(name: str) -> Stated:
+    def stated(name: str) -> LabCamera:
         def data(key: str) -> Any:
             return fields[f"{key}_{name}"]["data"]
 
         size = float(fields.get(f"W_{name}", -1)), float(fields.get(f"H_{name}", -1))
-        calibration = Calibration(camera_of(data("K")), size if min(size) > 0 else None)
-        bends = (data(key) for key in ("dist", "D") if f"{key}_{name}" in fields)
-        camera = Stated(name, calibration, _distortion(next(bends, [0] * 5), name), None)
+        terms = (data(key) for key in ("dist", "D") if f"{key}_{name}" in fields)
+        distortion = _distortion(next(terms, [0] * 5), name)
+        calibration = Calibration(
+            camera_of(data("K")), size if min(size) > 0 else None, distortion=distortion
+        )
+        camera = LabCamera(name, calibration, None)
         if not any(f"{key}_{name}" in fields for key in ("R", "Rot", "T")):
             return camera
         rotation = data("R") if f"R_{name}" in fields else data("Rot")
@@ -199,7 +203,7 @@ def _easymocap(file: Path) -> LabFile:
 
 
 def _qualisys(file: Path) -> LabFile:
-    """Its cameras by rising serial. A Hybrid films either video or markers."""
+    """Reads its cameras by rising serial. A Hybrid films either video or markers."""
     found = ElementTree.fromstring(read_text(file).strip()).findall("cameras/camera")
     found.sort(key=lambda camera: natural_key(camera.attrib["serial"]))
 
@@ -216,7 +220,7 @@ def _qualisys(file: Path) -> LabFile:
     return LabFile("Qualisys", "mm", cameras, names, filming=(names, fewer))
 
 
-def _qualisys_camera(camera: ElementTree.Element, file: Path) -> Stated:
+def _qualisys_camera(camera: ElementTree.Element, file: Path) -> LabCamera:
     name, parts = camera.attrib["serial"], {part.tag: part.attrib for part in camera}
 
     def numbers(tag: str, keys: str) -> np.ndarray:
@@ -226,7 +230,7 @@ def _qualisys_camera(camera: ElementTree.Element, file: Path) -> Stated:
     left, top, right, bottom = numbers("fov_video", "left top right bottom")
     pinhole = numbers("intrinsic", "focalLengthU focalLengthV centerPointU centerPointV")
     lens = Camera(*pinhole / _QUALISYS_SUBPIXELS).cropped(left, top)
-    bend = numbers(
+    terms = numbers(
         "intrinsic",
         "radialDistortion1 radialDistortion2 tangentalDistortion1 tangentalDistortion2 "
         "radialDistortion3",
@@ -235,11 +239,11 @@ def _qualisys_camera(camera: ElementTree.Element, file: Path) -> Stated:
     where = f"the pose of {name} in {file}"
     pose = rigid(turn.T * (1, -1, -1), numbers("transform", "x y z"), where)
     size = right - left + 1, bottom - top + 1
-    return Stated(name, Calibration(lens, size), _distortion(bend, name), pose)
+    return LabCamera(name, Calibration(lens, size, distortion=_distortion(terms, name)), pose)
 
 
 def _pose(rotation: Any, translation: Any, name: str, file: Path) -> Float[np.ndarray, "4 4"]:
-    """From x_camera = R·X + t, with R as a matrix or a Rodrigues vector."""
+    """Inverts x_camera = R·X + t, with R as a matrix or a Rodrigues vector."""
     turn = _numbers(rotation, f"the rotation of {name}", 3, 9)
     matrix = Rotation.from_rotvec(turn).as_matrix() if len(turn) == 3 else turn.reshape(3, 3)
     shift = _numbers(translation, f"the translation of {name}", 3)

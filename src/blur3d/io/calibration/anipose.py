@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blur3d.errors import Blur3dError
-from blur3d.io.calibration.read import reading
+from blur3d.io.calibration.parsing import reading
 from blur3d.text import read_text
 
 _DEEPEST = 4
@@ -15,7 +15,7 @@ _DEEPEST = 4
 
 
 @dataclass(frozen=True)
-class Project:
+class AniposeProject:
     root: Path
     cam_regex: re.Pattern[str]
     """Its first group finds the camera's name in a video's."""
@@ -23,7 +23,7 @@ class Project:
     """For cameras that film only a part of the calibrated picture, that part's left and top."""
 
     @classmethod
-    def around(cls, folder: Path) -> "Project | None":
+    def around(cls, folder: Path) -> "AniposeProject | None":
         here = folder.resolve()
         for file in (root / "config.toml" for root in (here, *here.parents[:_DEEPEST])):
             if os.access(file, os.R_OK) and file.is_file() and b"cam_regex" in file.read_bytes():

@@ -1,20 +1,25 @@
-"""One entry of a transforms.json's `frames`, with the settings that it inherits from the top."""
+"""transforms.json, as nerfstudio, instant-ngp and D-NeRF write it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.deblur.capture.lens import NERFSTUDIO, Distortion, Lens
-from blur3d.deblur.capture.listed import Finder
-from blur3d.deblur.capture.rig import rigid
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import NERFSTUDIO, Distortion
+from blur3d.io.calibration.poses import rigid
+from blur3d.io.calibration.value import Calibration
 from blur3d.text import read_json
 
+INTRINSICS = {"fl_x", "fl_y", "camera_angle_x", "camera_angle_y", "cx", "cy", "w", "h"}
+INTRINSICS |= {"camera_model", "is_fisheye"}
+"""The keys that tell one frame's camera from another's."""
 _OPENCV_FROM_OPENGL = (1, -1, -1)
 _PERSPECTIVE = ("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "FULL_OPENCV")
 _OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0", "ftheta_p1")
@@ -22,12 +27,29 @@ _OTHER_LENSES = ("latlong", "equirectangular", "orthographic", "ftheta_p0", "fth
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
-    listed: str
-    world_from_camera: Float[np.ndarray, "4 4"]
-    mask: Path | None
-    settings: dict[str, Any]
+class NerfstudioFrame:
+    """One of the `frames`, with the settings that it inherits from the top of the file."""
+
+    settings: Mapping[str, Any]
     source: Path
+
+    @property
+    def listed(self) -> str:
+        """Its image's path, as the file has it."""
+        return str(self.settings.get("file_path") or "its camera").replace("\\", "/")
+
+    @cached_property
+    def world_from_camera(self) -> Float[np.ndarray, "4 4"]:
+        where = f"the transform_matrix of {self.listed} in {self.source}"
+        try:
+            matrix = np.array(self.settings["transform_matrix"], float).reshape(-1, 4)
+        except (KeyError, TypeError, ValueError):
+            matrix = np.empty((0, 4))
+        if len(matrix) not in (3, 4):
+            raise Blur3dError(f"{where} is missing or malformed; it needs 4 rows of 4 numbers")
+        if not np.allclose(matrix[3:], (0, 0, 0, 1), atol=1e-4):
+            raise Blur3dError(f"{where} does not end in the row 0 0 0 1; is it transposed?")
+        return rigid(matrix[:3, :3] * _OPENCV_FROM_OPENGL, matrix[:3, 3], where)
 
     @property
     def time(self) -> float | None:
@@ -42,8 +64,8 @@ class Entry:
         near, far = self._number("near"), self._number("far")
         return (near, far) if near and far and 0 < near < far else None
 
-    def lens(self, image_width: int, image_height: int) -> Lens:
-        """The calibration, which is for the image's own size if it states none."""
+    def calibration(self, image_width: float, image_height: float) -> Calibration:
+        """It is for the image's size if it states none. Its first pixel's centre is (0.5, 0.5)."""
         width, height = self._positive("w") or image_width, self._positive("h") or image_height
         fx, fy = self._focal("x", width), self._focal("y", height)
         if not (focal := fx or fy):
@@ -53,7 +75,7 @@ class Entry:
         cx, cy = self._number("cx"), self._number("cy")
         cx, cy = width / 2 if cx is None else cx, height / 2 if cy is None else cy
         camera = Camera(fx or focal, fy or focal, cx - 0.5, cy - 0.5)
-        return Lens(camera, round(width), round(height), self._distortion())
+        return Calibration(camera, (width, height), distortion=self._distortion())
 
     def _focal(self, axis: str, side: float) -> float | None:
         angle = self._positive(f"camera_angle_{axis}")
@@ -79,8 +101,8 @@ class Entry:
             return Distortion("OPENCV_FISHEYE", (k1, k2, k3, k4))
         if model not in _PERSPECTIVE:
             raise Blur3dError(
-                f"{self.source} has camera_model {model!r}; convert the images to OPENCV or "
-                "OPENCV_FISHEYE"
+                f"{self.source} has camera_model {model!r}; convert the images to "
+                "perspective or fisheye ones"
             )
         if k4 and not (k5 or k6 or model == "FULL_OPENCV"):
             return Distortion(NERFSTUDIO, (k1, k2, k3, k4, p1, p2))
@@ -105,31 +127,12 @@ class Entry:
         raise Blur3dError(f"{self.source} has {key} {value!r} for {self.listed}; make it a number")
 
 
-def read_entries(find: Finder, file: Path) -> list[Entry]:
+def read_frames(file: Path) -> list[NerfstudioFrame]:
     document = read_json(file)
     frames = document.get("frames") if isinstance(document, dict) else None
     if not (isinstance(frames, list) and frames and all(isinstance(f, dict) for f in frames)):
         raise Blur3dError(f'{file} has no list of "frames"; export it as nerfstudio does')
-    return [_entry(find, file, index, document | frame) for index, frame in enumerate(frames)]
-
-
-def _entry(find: Finder, file: Path, index: int, settings: dict[str, Any]) -> Entry:
-    listed = settings.get("file_path")
-    if not (isinstance(listed, str) and Path(listed).name):
-        raise Blur3dError(f'frame {index} of {file} has no "file_path"; name its image there')
-    where = f"the transform_matrix of {listed} in {file}"
-    try:
-        matrix = np.array(settings["transform_matrix"], float).reshape(-1, 4)
-    except (KeyError, TypeError, ValueError):
-        matrix = np.empty((0, 4))
-    if len(matrix) not in (3, 4):
-        raise Blur3dError(f"{where} is missing or malformed; it needs 4 rows of 4 numbers")
-    if not np.allclose(matrix[3:], (0, 0, 0, 1), atol=1e-4):
-        raise Blur3dError(f"{where} does not end in the row 0 0 0 1; is it transposed?")
-    pose = rigid(matrix[:3, :3] * _OPENCV_FROM_OPENGL, matrix[:3, 3], where)
-    mask = None
-    if listed_mask := settings.get("mask_path"):
-        mask, image = find(str(listed_mask)), find(listed)
-        if image and mask in (None, image):
-            raise Blur3dError(f"{file} lists the mask {listed_mask}, which is missing; restore it")
-    return Entry(listed.replace("\\", "/"), pose, mask, settings, file)
+    for index, frame in enumerate(frames):
+        if not (isinstance(listed := frame.get("file_path"), str) and Path(listed).name):
+            raise Blur3dError(f'frame {index} of {file} has no "file_path"; name its image there')
+    return [NerfstudioFrame(document | frame, file) for frame in frames]

@@ -1,0 +1,39 @@
+import cv2
+import numpy as np
+import pytest
+
+from blur3d.background.pixels import to_tone
+from blur3d.background.plate import blend, plate_weights, stratified_sample
+from blur3d.restore.synthetic import Swing
+
+WALL = to_tone(Swing(0.5).wall)
+
+
+def test_the_plate_is_clean_where_the_subject_stays_for_most_of_the_clip():
+    random, frames = np.random.default_rng(0), []
+    for x in [10, 130, *(70 + random.integers(-4, 5, 14))]:
+        frame = WALL + random.normal(0, 0.003, WALL.shape).astype(np.float32)
+        frames.append(
+            cv2.circle(frame, (int(x), 60 + int(random.integers(-3, 4))), 22, (0.8, 0.4, 0.3), -1)
+        )
+    assert np.abs(np.median(frames, axis=0) - WALL).max() > 0.2
+    assert np.abs(blend(frames, plate_weights(frames)) - WALL).max() < 0.03
+
+
+@pytest.mark.parametrize("period", [5, 10, 20, 40])
+def test_a_plates_samples_catch_a_repeated_motion_in_many_poses(period):
+    frames = stratified_sample(range(240), 24)
+    assert frames == sorted(set(frames))
+    assert len(frames) == 24
+    assert len({frame % period for frame in frames}) >= min(period, 24) / 2
+    assert stratified_sample(range(3, 20), 24) == list(range(3, 20))
+
+
+def test_a_ball_too_small_for_the_thumbnails_leaves_no_ghost():
+    wall = cv2.resize(WALL, None, fx=4, fy=4)
+    frames = [cv2.circle(wall.copy(), (40 + 45 * n, 200), 2, (1, 1, 1), -1) for n in range(12)]
+    weights = plate_weights(
+        [cv2.resize(f, (160, 120), interpolation=cv2.INTER_AREA) for f in frames]
+    )
+    assert np.abs(np.mean(frames, axis=0) - wall).max() > 0.03
+    assert np.abs(blend(frames, weights) - wall).max() < 0.005
