@@ -37,3 +37,18 @@ def test_a_ball_too_small_for_the_thumbnails_leaves_no_ghost():
     )
     assert np.abs(np.mean(frames, axis=0) - wall).max() > 0.03
     assert np.abs(blend(frames, weights) - wall).max() < 0.005
+
+
+def test_a_ball_that_rests_for_most_of_the_clip_is_no_background():
+    frames = [WALL.copy() for _ in range(24)]
+    for frame in frames[:20]:
+        cv2.circle(frame, (70, 50), 7, (0.9, 0.3, 0.2), -1)
+    assert np.abs(blend(frames, plate_weights(frames)) - WALL).max() < 0.03
+
+
+def test_a_plain_subject_that_pauses_before_blinds_is_no_background():
+    blinds = WALL + np.float32(0.15) * (np.arange(120) // 2 % 2).astype(np.float32)[:, None, None]
+    frames = [blinds.copy() for _ in range(24)]
+    for frame, x in zip(frames[8:11], (55, 70, 85), strict=True):
+        cv2.circle(frame, (x, 60), 24, (0.9, 0.4, 0.2), -1)
+    assert np.abs(blend(frames, plate_weights(frames)) - blinds).max() < 0.03

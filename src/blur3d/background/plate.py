@@ -108,7 +108,8 @@ def _without_resting_objects(samples: Sequence[Rgb], weights: Weights, threshold
     """Takes out a thing that lies still for most of the clip, and so passes for background.
 
     Where three samples running hold a second picture, the true background is the one with the
-    weaker edge around that place.
+    weaker edge around that place. The two must agree around it, or the second is a piece of a
+    subject that paused.
     """
     plate = blend(samples, weights)
     changed = np.array([max_difference(sample, plate) > threshold for sample in samples])
@@ -126,7 +127,11 @@ def _without_resting_objects(samples: Sequence[Rgb], weights: Weights, threshold
             cv2.morphologyEx(each, cv2.MORPH_GRADIENT, disc(1))[rim].sum()
             for each in (other, plate)
         )
-        if np.divide(*edges) < _WEAKER_EDGE:
+        around = dilate(place, 4) & ~dilate(place, 2)
+        is_whole = (
+            np.count_nonzero(max_difference(other, plate)[around] > threshold) < around.sum() / 2
+        )
+        if is_whole and np.divide(*edges) < _WEAKER_EDGE:
             weights = np.where(dilate(place, 2), own, weights).astype(np.float32)
     return weights
 

@@ -128,7 +128,7 @@ def _check_options(
     if frames.step not in (None, 1):
         raise Blur3dError("--frames is START:STOP here, with no step")
     if fast and (options.mattes or background):
-        raise Blur3dError("--mattes and --background do not work with --fast; leave it out")
+        raise Blur3dError("--mattes and --background need the full method; leave --fast out")
     if background and not background.is_file():
         raise Blur3dError(f"the background {background} is no file; name a picture or a clip")
     if table and Path(table).suffix.lower() != ".csv":

@@ -107,7 +107,7 @@ def test_tiles_leave_no_seam(monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"turned": True}])
 def test_every_view_gives_the_flow_in_the_frames_own_axes(options):
     frames, _ = panned(10, 7)
-    view = passes._Input3(frames, 0.8, **options)
+    view = passes._Triplet(frames, 0.8, **options)
     flow = np.median(view.flow(Runtime().motion(view.frames)), axis=(0, 1))
     np.testing.assert_allclose(flow[:4], [-10, 0, 10, 0], atol=0.7)
     np.testing.assert_allclose(flow[4:], [-3.5, 0, 3.5, 0], atol=1.5)

@@ -54,7 +54,7 @@ def watch_steps(monkeypatch, kill_at=None):
         steps.append(step)
         return schedule_at(step, *rest)
 
-    monkeypatch.setattr(run, "lesson_at", schedule)
+    monkeypatch.setattr(run, "schedule_at", schedule)
     monkeypatch.setattr(run, "SAVE_EVERY_S", 0)
     return steps
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from blur3d.restore.network.training.scenes.exposure import spaced
 from blur3d.restore.network.training.scenes.motion import SIDE, Times
 from blur3d.restore.network.training.scenes.outlines import CANVAS
-from blur3d.restore.network.training.scenes.scene import Layer, TrainingScene
+from blur3d.restore.network.training.scenes.scene import SceneLayer, TrainingScene
 from blur3d.restore.network.training.scenes.textures import Photograph
 
 Seen = Float[Tensor, "4 size size"]
@@ -75,7 +75,7 @@ class Compositor:
         return seen.mT.unflatten(2, (side, side))
 
     def _painted(
-        self, layer: Layer, photographs: Sequence[Photograph]
+        self, layer: SceneLayer, photographs: Sequence[Photograph]
     ) -> Float[Tensor, "5 side side"]:
         """What `Seen` holds, times the opacity, and the opacity."""
         side = self.size * CANVAS // SIDE
@@ -95,7 +95,7 @@ class Compositor:
         grid = (weights.mT.flatten(1, 2) @ terms.mT).unflatten(1, (len(offsets), 2)).mT
         return functional.grid_sample(self._canvases, grid, "bilinear", "reflection", False)
 
-    def _streak(self, layer: Layer, frame: int, exposure: float) -> float:
+    def _streak(self, layer: SceneLayer, frame: int, exposure: float) -> float:
         return layer.motion.streak(frame, exposure) * self.size / SIDE
 
     def _waves(self, points: Points) -> Float[Tensor, "layers points waves"]:
@@ -110,7 +110,9 @@ class Compositor:
         return torch.tensor(np.array(values), dtype=torch.float32, device=self.device)
 
 
-def _on_canvas(layer: Layer, frame: int, offsets: Times) -> Float[np.ndarray, "instants terms 2"]:
+def _on_canvas(
+    layer: SceneLayer, frame: int, offsets: Times
+) -> Float[np.ndarray, "instants terms 2"]:
     """The weights of the motion's terms that give a point's place on the canvas, from −1 to 1."""
     unmoved = np.vstack([np.eye(2), -layer.centre, np.zeros((2, 2))])
     cos, sin = math.cos(layer.angle), math.sin(layer.angle)

@@ -51,7 +51,7 @@ class SceneConfig:
 
 
 @dataclass(frozen=True)
-class Layer:
+class SceneLayer:
     texture: Texture
     outline: Outline | None
     """The backdrop has none."""
@@ -63,7 +63,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class TrainingScene:
-    layers: tuple[Layer, ...]
+    layers: tuple[SceneLayer, ...]
     """From the backdrop to the front."""
     shutter: Shutter
     response: Response
@@ -104,10 +104,10 @@ def _draw_layer(
     camera: CameraMotion,
     brightness: float,
     cut_out: bool,
-) -> Layer:
+) -> SceneLayer:
     shadow = cut_out and sampler.chance(config.shadow_share)
     centre = sampler.rng.uniform(-SIDE, SIDE, 2) * (0.3 if cut_out else 0.06)
-    return Layer(
+    return SceneLayer(
         texture=draw_texture(
             sampler, config.textures, photographs, brightness * (not shadow), cut_out
         ),
