@@ -20,30 +20,42 @@ class Running:
     """Replace other results, rather than resume or refuse; never an input."""
 
 
-def run(source: Path, output: Path, settings: Estimate, running: Running) -> int:
-    from blur3d.jobs.run import make_task, run_file, run_folder
+def run(
+    source: Path, output: Path, settings: Estimate, running: Running, flow: Path | None = None
+) -> int:
+    from blur3d.jobs.run import make_task, run_file, run_flow, run_folder
     from blur3d.pool import open_pool
 
     task = make_task(source, settings)
     if running.scheduler and not source.is_dir():
         raise Blur3dError(f"--scheduler shares out a folder, and {source} is one file")
+    if flow and (flow.is_file() or flow.resolve() == output.resolve()):
+        raise Blur3dError(f"--write-flow names a folder of its own, not {flow}")
     with open_pool(running.workers, running.scheduler) as pool:
         if source.is_dir():
             report = run_folder(task, output, pool, running.overwrite)
         else:
             report = run_file(task, source.name, output, running.workers, running.overwrite)
+        flows = run_flow(report, source, flow, pool, running.overwrite) if flow else None
     counts = {
         "done before": report.finished_before,
         "failed": report.failed,
         "other files left out": report.ignored,
     }
     print(f"{report.done} done", *(f"{n} {what}" for what, n in counts.items() if n), sep=", ")
-    if report.example and "camera_from" in report.example:
-        print(f"Intrinsics of {report.example['name']}: {report.example['camera_from']}")
-    if report.example and "move" in report.example:
-        print(f"Motion of {report.example['name']}: {_in_words(report.example, settings)}")
+    if report.example:
+        print_facts(report.example["name"], report.example, settings)
     print(f"Manifest: {report.manifest}")
-    return int(report.failed > 0)
+    if flows:
+        print(f"Flow: {flow}" + f", {flows.failed} failed" * bool(flows.failed))
+    return int(report.failed > 0 or bool(flows and flows.failed))
+
+
+def print_facts(name: str, facts: dict[str, Any], settings: Estimate) -> None:
+    if "camera_from" in facts:
+        print(f"Intrinsics of {name}: {facts['camera_from']}")
+    if "move" in facts:
+        print(f"Motion of {name}: {_in_words(facts, settings)}")
 
 
 def _in_words(record: dict[str, Any], settings: Estimate) -> str:

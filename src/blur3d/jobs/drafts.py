@@ -66,12 +66,7 @@ def drafting(folder: Path) -> Iterator[None]:
 def make_record(task: Task, name: str, files: dict[str, Path], threads: int) -> Record:
     """Does one input, writing each named output to its file, and describes all that it touched."""
     inputs, facts = task.run(name, list(files.values()), threads)
-    return {
-        "name": name,
-        **facts,
-        "inputs": {file: manifest.stamp(file) for file in inputs},
-        "outputs": {output: manifest.content(file) for output, file in files.items()},
-    }
+    return manifest.record(name, facts, inputs, files)
 
 
 def make_draft(task: Task, name: str, folder: Path, outputs: Sequence[str], threads: int) -> Draft:

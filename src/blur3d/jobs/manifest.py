@@ -63,6 +63,18 @@ def beside(output: Path) -> Path:
     return output.with_name(f"{output.name}.{NAME}")
 
 
+def record(
+    name: str, facts: dict[str, Any], inputs: Iterable[Path], outputs: dict[str, Path]
+) -> Record:
+    """An input's line. `outputs` are the files that will have those names."""
+    return {
+        "name": name,
+        **facts,
+        "inputs": {file: stamp(file) for file in inputs},
+        "outputs": {output: content(file) for output, file in outputs.items()},
+    }
+
+
 def content(file: Path) -> dict[str, Any]:
     """How an output is recorded."""
     return {"bytes": file.stat().st_size, "sha256": sha256(file)}

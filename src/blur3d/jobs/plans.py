@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,14 @@ Facts = dict[str, Any]
 
 DEFAULT_STREAK = 0.02
 """A share of the picture's longer side: plain to see at any size."""
+
+
+class Place(NamedTuple):
+    """Where a picture stands among those that share one draw. A lone image is its own clip."""
+
+    clip: str
+    number: int = 0
+    time_s: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -165,18 +173,31 @@ def motion_of(settings: Shaking, longer_side: int = 0) -> Motion:
     )
 
 
-def plan(root: Path, name: str, settings: Shaking, shot: sources.Shot, level: str = "L2") -> Plan:
+def draw(settings: Shaking, place: Place, level: str = "L2") -> tuple[Shake, Noise | None]:
     """A file's draw depends on the run's seed and its own relative path, and on nothing else."""
-    digest = hashlib.sha256(os.fsencode(f"{settings.seed}/{name}")).digest()
+    digest = hashlib.sha256(os.fsencode(f"{settings.seed}/{place.clip}")).digest()
     anxiety = settings.anxiety or list(ANXIETIES)[int.from_bytes(digest[6:12]) % len(ANXIETIES)]
-    shake, method = Shake(level, anxiety, int.from_bytes(digest[:6])), method_of(settings)
-    noise = Noise(*settings.noise, seed=shake.noise_seed) if settings.noise else None
+    shake = Shake(level, anxiety, int.from_bytes(digest[:6]))
+    return shake, settings.noise and Noise(*settings.noise, seed=shake.noise_seed + place.number)
+
+
+def plan(
+    root: Path,
+    name: str,
+    settings: Shaking,
+    shot: sources.Shot,
+    level: str = "L2",
+    place: Place | None = None,
+) -> Plan:
+    """`place` is that of a clip's frame."""
+    place = place or Place(name)
+    (shake, noise), method = draw(settings, place, level), method_of(settings)
     depth = shot.depth.values if shot.depth else None
     made = Plan(
         shot, shot.camera, STILL, depth, noise, settings.lamps, method == "level", {}, shot.files
     )
     if method == "motion":
-        made = _by_motion(made, settings, np.random.default_rng(shake.seed))
+        made = _by_motion(made, settings, np.random.default_rng(shake.seed), place)
     elif method == "trajectory":
         made = replace(made, path=measured(settings))
     elif method == "level":
@@ -193,7 +214,7 @@ def plan(root: Path, name: str, settings: Shaking, shot: sources.Shot, level: st
     return replace(made, facts=facts, files=(*made.files, *logs))
 
 
-def _by_motion(made: Plan, settings: Shaking, rng: np.random.Generator) -> Plan:
+def _by_motion(made: Plan, settings: Shaking, rng: np.random.Generator, place: Place) -> Plan:
     height, width = made.shot.picture.pixels.shape[:2]
     motion, camera, facts = motion_of(settings, max(height, width)), made.camera, {}
     move = motion.draw(rng)
@@ -201,14 +222,14 @@ def _by_motion(made: Plan, settings: Shaking, rng: np.random.Generator) -> Plan:
         camera = motion.camera(move, width, height)
         fov = np.degrees(2 * np.arctan(max(height, width) / 2 / camera.fx))
         facts["camera_from"] = f"an assumed view of {fov:.0f}°"
-    whole = motion.path(move, camera, (height, width))
+    whole = motion.path(move, camera, (height, width), place.time_s)
     path, depth = fitted(whole, made.depth)
     return replace(
         made,
         camera=camera,
         path=path,
         depth=depth,
-        noise=motion.noise_of(move),
+        noise=motion.noise_of(move, place.number),
         facts=facts | {"move": asdict(move), "travel_left_out": whole.travels and depth is None},
         files=(*made.files, *map(Path, filter(None, [motion.log]))),
     )

@@ -13,7 +13,7 @@ from blur3d.jobs.drafts import Draft, drafting, make_draft, make_record, naming
 from blur3d.jobs.manifest import Header, Record
 from blur3d.jobs.settings import Estimate, Shaking
 from blur3d.jobs.sources import anchored, named_paths
-from blur3d.jobs.tasks import TASKS, Task
+from blur3d.jobs.tasks import TASKS, FlowTask, Task
 from blur3d.pool import Pool
 from blur3d.progress import progress
 from blur3d.threads import cores
@@ -42,7 +42,7 @@ def make_task(source: Path, settings: Estimate) -> Task:
     """The task that these settings describe, for a file or a folder."""
     if not source.exists():
         raise Blur3dError(f"{source} does not exist")
-    (kind,) = (task for task, own in TASKS.values() if type(settings) is own)
+    kind = next(task for task, own in TASKS.values() if type(settings) is own)
     settings = anchored(settings)
     if isinstance(settings, Shaking):
         settings = plans.with_depth(settings)
@@ -96,6 +96,17 @@ def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) ->
         left = (name for name in names() if not is_finished(name))
         _work(header, left, total - report.finished_before, pool, report, overwrite)
     return report
+
+
+def run_flow(
+    blurred: Report, source: Path, output: Path, pool: Pool, overwrite: bool = False
+) -> Report:
+    """Writes the flow of a finished `BlurTask`'s images into a folder, as a job of its own."""
+    made = manifest.read_header(blurred.manifest).task
+    task = FlowTask(made.root, made.settings, made.first_format)
+    if source.is_dir():
+        return run_folder(task, output, pool, overwrite)
+    return run_file(task, source.name, output / task.outputs(source.name)[0], 1, overwrite)
 
 
 def _check_made(task: Task, name: str, output: Path) -> None:

@@ -79,7 +79,7 @@ class Moving:
     camera's, RDF, or as the log states."""
     at: float | None = None
     """The exposure's middle, in seconds on the log's own clock. With --imu, it is drawn if not
-    given."""
+    given. For a clip it is the first frame's."""
     lamps: bool = True
     """Let clipped lamps leave bright trails. The paper's levels never do."""
 
@@ -124,6 +124,18 @@ class Blurring(Shaking):
     the exposure."""
     flow: str | None = None
     """In place of those two: each pixel's own travel in pixels, as .flo, .npy or KITTI's PNG."""
+
+
+@dataclass(frozen=True)
+class ClipBlurring(Blurring):
+    """The settings of `blur3d blur` for a video, or for numbered frames as one clip."""
+
+    shutter: float | None = None
+    """Blur a clip by its own motion, over this share of a frame: 0.5 is a 180° shutter."""
+    fps: float | None = None
+    """The rate of a folder of frames (30 if not given), or of a stream that has none."""
+    frames: str = ":"
+    """The part of a clip to write, as START:STOP."""
 
 
 @dataclass(frozen=True)

@@ -46,16 +46,28 @@ class Shot:
 
 
 def read_shot(root: Path, name: str, scene: Scene, first_format: int = FORMAT) -> Shot:
-    picture = read_image(root / name)
+    return shot_of(read_image(root / name), root, name, scene, first_format)
+
+
+def shot_of(
+    picture: Picture,
+    root: Path,
+    name: str,
+    scene: Scene,
+    first_format: int = FORMAT,
+    video: tuple[Path, int] | None = None,
+) -> Shot:
+    """`video` is the file and its orientation, for a frame that has a name but no file itself."""
+    file = video[0] if video else root / name
     height, width = picture.pixels.shape[:2]
     depth_file, camera_file = _files_of(root, name, scene)
-    calibration = read_calibration(camera_file, root / name) if camera_file else None
+    calibration = read_calibration(camera_file, file) if camera_file else None
 
     if scene.camera and (given := _numbers(scene.camera)):
         check_camera(given, width, height)
         camera, source = given, "the numbers given"
     elif camera_file and calibration:
-        calibration = _upright(calibration, root / name, width, height)
+        calibration = _upright(calibration, video[1] if video else file, width, height)
         try:
             camera, source = calibration.for_image(width, height).camera, camera_file.name
         except Blur3dError as error:
@@ -77,7 +89,7 @@ def read_shot(root: Path, name: str, scene: Scene, first_format: int = FORMAT) -
     keep_file = Path(scene.keep) if scene.keep else None
     keep = _fitted(_read_keep(scene, first_format), keep_file, height, width) if keep_file else None
     weights = model_files(scene) if scene.depth == "model" else []
-    files = filter(None, (root / name, depth_file, camera_file, keep_file, *weights))
+    files = filter(None, (file, depth_file, camera_file, keep_file, *weights))
     linear = picture.linear if first_format > 3 else picture.pixels.dtype.kind == "f"
     linear = scene.transfer == "linear" if scene.transfer else linear
     return Shot(picture, depth, camera, source, keep, tuple(dict.fromkeys(files)), linear)
@@ -172,11 +184,14 @@ def _files_of(root: Path, name: str, scene: Scene) -> tuple[Path | None, Path | 
     return depth, None
 
 
-def _upright(calibration: Calibration, image: Path, width: int, height: int) -> Calibration:
-    """COLMAP and others calibrate the stored pixels of a photograph that EXIF turns on its side."""
+def _upright(calibration: Calibration, image: Path | int, width: int, height: int) -> Calibration:
+    """COLMAP and others calibrate the stored pixels of a photograph that EXIF turns on its side.
+
+    `image` is its file, or its orientation.
+    """
     if not calibration.size or (calibration.size[0] - calibration.size[1]) * (width - height) >= 0:
         return calibration
-    if (orientation := read_orientation(image)) < 5:
+    if (orientation := read_orientation(image) if isinstance(image, Path) else image) < 5:
         return calibration
     camera = upright_camera(calibration.camera, *calibration.size, orientation)
     return Calibration(camera, calibration.size[::-1])

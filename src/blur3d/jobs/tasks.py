@@ -13,10 +13,20 @@ from blur3d.io.depth import write_depth
 from blur3d.io.files import atomic
 from blur3d.io.images import IMAGE_SUFFIXES, format_of, read_image, write_image
 from blur3d.jobs import plans, sources
+from blur3d.jobs.flows import write_flow
 from blur3d.jobs.followers import Followers
 from blur3d.jobs.layout import is_photograph, matches
 from blur3d.jobs.plans import Facts, Plan
-from blur3d.jobs.settings import FORMAT, Blurring, Copying, Estimate, Shaking, method_of
+from blur3d.jobs.settings import (
+    FORMAT,
+    Blurring,
+    ClipBlurring,
+    Copying,
+    Estimate,
+    Shaking,
+    given,
+    method_of,
+)
 from blur3d.synth.warp import Warp
 
 
@@ -92,8 +102,8 @@ class BlurTask(_ShakingTask):
     def takes(self, name: str) -> bool:
         file, own = self.root / name, self.settings
         maps = {own.depth: sources.DEPTH_WORDS, own.instances: "instances", own.flow: "flow"}
-        for given, words in ((Path(given), words) for given, words in maps.items() if given):
-            if file.stem.endswith(words) if given == self.root else file.is_relative_to(given):  # type: ignore[arg-type]
+        for path, words in ((Path(path), words) for path, words in maps.items() if path):
+            if file.stem.endswith(words) if path == self.root else file.is_relative_to(path):  # type: ignore[arg-type]
                 return False
         return super().takes(name) and str(file) != own.keep
 
@@ -104,10 +114,58 @@ class BlurTask(_ShakingTask):
         format_of(target)
 
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
-        shot = self._shot(name)
-        plan = plans.plan(self.root, name, self.settings, shot, self.settings.level or "L2")
-        self._write(plan, targets[0], threads)
+        self._write(plan := self._plan(name), targets[0], threads)
         return list(plan.files), plan.facts
+
+    def _plan(self, name: str) -> Plan:
+        level = self.settings.level or "L2"
+        return plans.plan(self.root, name, self.settings, self._shot(name), level)
+
+
+class FlowTask(BlurTask):
+    """The motion field of each image that a `BlurTask` with these settings makes."""
+
+    command = "blur --write-flow"
+
+    def outputs(self, name: str) -> list[str]:
+        return [f"{name}.flo"]  # a.jpg and a.png must not share one.
+
+    def check_output(self, target: Path) -> None: ...
+
+    def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
+        write_flow(targets[0], (plan := self._plan(name)).warp().flow)
+        return list(plan.files), plan.facts
+
+
+class ClipTask(_ShakingTask):
+    """One video, or one folder of frames. `blur3d.jobs.clips` does it, a stretch at a time."""
+
+    settings: ClipBlurring
+    command = "blur --clip"
+
+    def check(self) -> None:
+        own = self.settings
+        if own.shutter is not None:
+            for option in given(own, *vars(own)):
+                if option not in ("shutter", "fps", "frames", "noise", "seed", "transfer", "exif"):
+                    raise Blur3dError(
+                        "--shutter blurs by the clip's own motion; "
+                        f"leave --{option.replace('_', '-')} out"
+                    )
+        elif method_of(own) in ("level", "trajectory"):
+            raise Blur3dError(
+                "a level, a trajectory or --depth alone describes one exposure; for a clip give "
+                "--platform, --streak, --turn, --imu or --shutter"
+            )
+        super().check()
+
+    def outputs(self, name: str) -> list[str]:
+        return [name]
+
+    def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
+        from blur3d.jobs.clips.run import make_again
+
+        return make_again(self, name, targets, threads)
 
 
 class CopyTask(_ShakingTask):
@@ -160,6 +218,8 @@ class CopyTask(_ShakingTask):
 
 TASKS: dict[str, tuple[type[Task], type[Estimate]]] = {
     "blur": (BlurTask, Blurring),
+    FlowTask.command: (FlowTask, Blurring),
+    ClipTask.command: (ClipTask, ClipBlurring),
     "depth": (DepthTask, Estimate),
     "testsets": (CopyTask, Copying),
 }

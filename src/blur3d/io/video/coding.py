@@ -158,6 +158,31 @@ class Coding:
             plane[:] = np.rint(plane + step).clip(0, 2**self.bit_depth - 1)
         return result
 
+    def replaced(self, frame: av.VideoFrame, rgb: Picture) -> av.VideoFrame:
+        """A copy of a planar frame that shows other coded RGB, but for changes under half a code.
+
+        `changed` keeps all that `rgb` misses, such as values above white. Under a blur, that would
+        stay as a sharp trace.
+        """
+        result, rgb = self.changed(frame, None), rgb.clip(0, 1)
+        apart = cv2.absdiff(rgb, self.rgb(frame)) > 0.5 / (2**self.bit_depth - 1)
+        differs = (apart[..., 0] | apart[..., 1] | apart[..., 2]).astype(np.float32)
+        codes = cv2.split(cv2.transform(rgb, self._codes_from_rgb[:3]))
+        for plane, code in zip(self._planes(result), codes, strict=False):
+            new = np.rint(self._sited(code, plane.shape)).clip(0, 2**self.bit_depth - 1)
+            np.copyto(plane, new, "unsafe", where=self._sited(differs, plane.shape) > 0)
+        return result
+
+    def _sited(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """A plane at the size of halved chroma, sampled where that stands among the pixels."""
+        if values.shape == shape:
+            return values
+        on, between = np.array([1, 2, 1]) / 4, np.array([0, 1, 1]) / 2
+        across = between if self.siting == "center" else on
+        down = np.ones(1) if self.chroma == "422" else on if self.siting == "topleft" else between
+        smooth = cv2.sepFilter2D(values, -1, across, down, borderType=cv2.BORDER_REPLICATE)
+        return smooth[:: 1 if self.chroma == "422" else 2, ::2]
+
     def _siting(self, frame: av.VideoFrame) -> str:
         """PyAV hides this tag but obeys it, so ramps in a frame's corner show where chroma lies."""
         corner = self._converted(frame, "yuv420p", (16, 16))

@@ -61,6 +61,8 @@ def created(
     options = dict(options or {})
     if muxer in ("mp4", "mov"):
         options["movflags"] = "+faststart" + options.get("movflags", "")
+    if muxer in ("matroska", "webm"):
+        options["fflags"] = "+bitexact"  # Its random identifiers would make each run's file differ.
     try:
         # An absolute path, so that FFmpeg takes no "name:" in it for a protocol.
         with av.open(str(path.absolute()), "w", muxer, container_options=options) as container:

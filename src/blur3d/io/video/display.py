@@ -30,6 +30,12 @@ class Display:
         swapped, across, down = self._axes
         return (across, 0) if swapped else (0, down)
 
+    @property
+    def orientation(self) -> int:
+        """The turn, by EXIF's number for it."""
+        swapped, *signs = self._axes
+        return 1 + 4 * swapped + [[1, 1], [-1, 1], [-1, -1], [1, -1]].index(signs)
+
     def to_shown(self, stored: np.ndarray) -> np.ndarray:
         swapped, across, down = self._axes
         picture = _resized(stored, self._stretched_size)

@@ -1,5 +1,7 @@
 """Telling videos and folders of frames from other files."""
 
+from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -41,6 +43,17 @@ def is_frame_folder(path: Path) -> bool:
     if not (path.is_dir() and frame_files(path)):
         return False
     return not any(is_video(path / name) for name in walk(path))
+
+
+def own_names(names: Sequence[str]) -> dict[str, str]:
+    """What each video's results are named after: its path, less its ending unless two share that.
+
+    >>> own_names(["a.mts", "a.mp4", "b/c.mov"])
+    {'a.mts': 'a.mts', 'a.mp4': 'a.mp4', 'b/c.mov': 'b/c'}
+    """
+    stems = {name: Path(name).with_suffix("").as_posix() for name in names}
+    counts = Counter(stems.values())
+    return {name: name if counts[stem] > 1 else stem for name, stem in stems.items()}
 
 
 def find_videos(source: Path, output: Path) -> list[str]:

@@ -1,0 +1,117 @@
+"""The pieces of work on one clip. Each leaves files, so that a killed run goes on from them."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from blur3d.io.receipts import run_once
+from blur3d.io.video import Copy, read_stored
+from blur3d.jobs.clips import frames, tracks
+from blur3d.jobs.drafts import naming
+from blur3d.jobs.flows import write_flow
+from blur3d.jobs.plans import Facts
+from blur3d.jobs.tasks import ClipTask
+from blur3d.pool import Pool
+from blur3d.progress import progress
+from blur3d.restore import plan
+from blur3d.restore.reader import VideoReader
+from blur3d.restore.shots import DistinctFrame, Scan, scan
+from blur3d.synth.warp import Warp
+
+FLOW = "flow"
+_STRETCH_FRAMES = 30
+_BYTES, _BYTES_A_PIXEL = 200_000_000, 350
+"""About the memory that one worker needs."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    frames: range
+    around: tuple[DistinctFrame, ...] = ()
+    """For the clip's own motion: the stretch's distinct frames, and those around them."""
+    boxes: dict[int, tracks.Rows] = field(default_factory=dict)
+    """By frame."""
+
+
+@dataclass(frozen=True)
+class ClipJob:
+    """All that a worker needs. Its paths are absolute."""
+
+    task: ClipTask
+    name: str
+    copy: Copy
+    flow: bool = False
+
+    def facts(self) -> Facts:
+        """For the manifest. It also refuses a log or a folder that ends before the clip does."""
+        if self.task.settings.shutter:
+            return {}
+        ends = read_stored(self.copy.info, [self.copy.frames[0], self.copy.frames[-1]])
+        with naming(self.copy.info.path, {}):
+            first, _ = (frames.plan_of(self.task, self.name, self.copy, end).facts for end in ends)
+        return first
+
+    def stretches(self, pool: Pool, show: bool) -> list[Stretch]:
+        """The same whatever the workers. The clip's own motion needs its cuts and repeats first."""
+        info, wanted = self.copy.info, self.copy.frames
+        if not self.task.settings.shutter:
+            return [Stretch(part) for part in plan.parts(wanted, _STRETCH_FRAMES)]
+        work = partial(self._scan, VideoReader.open(info.path, self.task.settings.fps))
+        blocks, scans = plan.blocks(info, wanted), []
+        with progress(f"Scanning {info.path.name}", sum(map(len, blocks)), show=show) as advance:
+            for block, future in pool.in_order(work, blocks):
+                scans.append(future.result())
+                advance(len(block))
+        return [Stretch(s.frames, s.exposures) for s in plan.stretches(info, wanted, scans)]
+
+    def run(self, stretches: list[Stretch], pool: Pool, show: bool) -> tracks.Rows:
+        """Fills the stretches' folders, and returns their moved boxes."""
+        memory = _BYTES + _BYTES_A_PIXEL * self.copy.info.width * self.copy.info.height
+        results = self.copy.results(self._blur, stretches, pool, memory, "Blurring", show)
+        return [row for moved in results for row in moved]
+
+    def _scan(self, reader: VideoReader, block: range) -> Scan:
+        def step() -> dict:
+            return asdict(scan(reader, block, follow=False))
+
+        return Scan(**run_once(self.copy.path(f"block-{block.start}"), step))
+
+    def _blur(self, stretch: Stretch, threads: int) -> tracks.Rows:
+        with naming(self.copy.info.path, {}):
+            return run_once(self.copy.folder(stretch), lambda: self._write(stretch, threads))
+
+    def _write(self, stretch: Stretch, threads: int) -> tracks.Rows:
+        copy, moved = self.copy, tracks.Rows()
+        blurred = self._labelled(stretch, threads, moved)
+        if copy.video:
+            shown = (
+                replace(frame, planes=copy.info.coding.replaced(frame.planes, rgb))
+                for frame, rgb, _ in blurred
+            )
+            copy.write_part(stretch, ((frame, None, frame.time) for frame in shown))
+        else:
+            for frame, rgb, _ in blurred:
+                light = copy.info.curve.to_linear(rgb)
+                copy.write_picture(stretch, light, frame.number, exif=self.task.settings.exif)
+        return moved
+
+    def _labelled(
+        self, stretch: Stretch, threads: int, moved: tracks.Rows
+    ) -> Iterator[frames.Blurred]:
+        """Also writes the flow, and adds to the moved boxes."""
+        task, copy = self.task, self.copy
+        if task.settings.shutter:
+            made = frames.by_shutter(task, self.name, copy, stretch.frames, stretch.around, threads)
+        else:
+            made = frames.by_camera(task, self.name, copy, stretch.frames, threads)
+        for done, each in enumerate(made, start=1):
+            number = each.frame.number
+            if self.flow:
+                write_flow(copy.folder(stretch) / FLOW / f"{copy.stem(number)}.flo", each.warp.flow)
+            if number in stretch.boxes and isinstance(each.warp, Warp):
+                rows, boxes = zip(*stretch.boxes[number], strict=True)
+                moved += zip(rows, tracks.moved(np.array(boxes), each.warp).tolist(), strict=True)
+            yield each
+            copy.tally(stretch, done)
