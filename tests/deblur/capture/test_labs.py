@@ -13,7 +13,7 @@ from blur3d.deblur.capture import load_capture
 from blur3d.deblur.capture.load import read_rig
 from blur3d.deblur.capture.rig_toml import as_toml
 from blur3d.deblur.rig.known import Known
-from blur3d.deblur.rig.sources import Sources
+from blur3d.deblur.rig.sources import RigSources
 from blur3d.errors import Blur3dError
 from blur3d.io.calibration.labs import Timing
 from blur3d.io.video.display import Display
@@ -227,11 +227,11 @@ def test_anipose_finds_its_cameras_in_our_file(studio):
     assert [table["name"] for table in written(read_rig(studio.root)[1])] == list("ABC")
     (studio.root / "calibration/calibration.toml").unlink()
     (studio.root / "config.toml").write_text("[triangulation]\ncam_regex = '-cam([A-Z])'")
-    assert [table["name"] for table in written(Sources.of(studio.root, Known()).rig)] == list("ABC")
+    assert [table["name"] for table in written(RigSources.of(studio.root, Known()).rig)] == list("ABC")
     studio.names = ("run-camA", "run-camB", "run-camC")
     studio.videos(folder="videos-raw")
     with pytest.raises(Blur3dError, match="several recordings"):
-        Sources.of(studio.root, Known())
+        RigSources.of(studio.root, Known())
 
 
 def test_anipose_may_film_a_part_of_what_it_calibrated(studio):

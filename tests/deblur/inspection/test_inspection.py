@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from blur3d.background.pixels import srgb_to_tone
+from blur3d.background.registration import drift_px
 from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.inspection import describe, inspect_capture
-from blur3d.deblur.rig.drift import drift_px
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.io.images import read_image
 from blur3d.io.video import read_video, write_video
@@ -75,11 +76,11 @@ def test_the_wrong_axes_are_blamed_on_the_whole_rig(clean):
 
 
 def test_flicker_and_a_large_object_are_no_drift(clean):
-    grey = next(read_video(clean / "cam00.mp4"))[..., 1].copy()
-    covered = grey.copy()
-    covered[20:130, :110] = grey[20:130, 9:119]
-    assert drift_px([covered, grey, (0.6 * grey).astype(np.uint8)]) < 0.3
-    assert drift_px([np.roll(grey, 12, 1), grey]) == pytest.approx(12, abs=0.3)
+    tones = srgb_to_tone(next(read_video(clean / "cam00.mp4")))
+    covered = tones.copy()
+    covered[20:130, :110] = tones[20:130, 9:119]
+    assert drift_px([covered, tones, 0.6 * tones]) < 0.3
+    assert drift_px([np.roll(tones, 12, 1), tones]) == pytest.approx(12, abs=0.3)
 
 
 def test_the_command_names_moving_and_blank_cameras(folder, tmp_path, monkeypatch, capsys):

@@ -5,20 +5,15 @@ import shutil
 import tomllib
 from dataclasses import replace
 
-import av
 import cv2
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
 from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
-from blur3d.deblur.capture.clips import VideoClip
-from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture, small_paths
-from blur3d.deblur.rig.adjust import Estimate
-from blur3d.deblur.rig.bundle import BEND, ZOOM, Sightings
-from blur3d.deblur.rig.sound import loudness_rises, sound_offset
-from blur3d.deblur.rig.sources import Sources
+from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture
 from blur3d.deblur.synthetic import PHONES, Phone, Throw, film_throws
 from blur3d.errors import Blur3dError
 
@@ -144,89 +139,6 @@ def test_a_rig_keeps_its_rate_for_a_later_take_in_slow_motion(rig, tmp_path):
     assert tomllib.loads(found)["cam_1"]["start_s"] == pytest.approx(-0.0935, abs=0.003)
 
 
-@pytest.mark.slow
-def test_a_ball_of_4_px_with_streaks_of_60_has_a_path_and_a_speed(tmp_path):
-    throw = Throw(
-        (-2.4, 0, 1), (17, 0, 2), 0.017, walls=(9, 9), colours=((0.02,) * 3,) * 2, duration_s=0.5
-    )
-    eyes = (-1.2, -4, 1.5), (1.5, -4, 0.8)
-    phones = [
-        replace(
-            phone,
-            eye=eye,
-            size=(640, 200),
-            fps=30,
-            start_s=start,
-            duration_s=0.4,
-            exposure_s=0.03,
-            readout_s=0,
-            k1=0,
-        )
-        for phone, eye, start in zip(PHONES, eyes, (0.02, 0.02), strict=False)
-    ]
-    film_throws(tmp_path, [throw], phones, plain=True)
-    frames = [
-        {
-            "file_path": f"{p.name}.mp4",
-            "transform_matrix": (p.world_from_camera * (1, -1, -1, 1)).tolist(),
-            "fl_x": p.camera.fx,
-        }
-        for p in phones
-    ]
-    (tmp_path / "transforms.json").write_text(json.dumps({"frames": frames}))
-    assert not small_paths(load_capture(tmp_path), radius_px=1)
-    (path,) = small_paths(load_capture(tmp_path), radius_px=10)
-    times = 0.02 + path.instants / 30
-    assert len(times) >= 5
-    assert np.median(np.linalg.norm(path.positions - throw.positions(times), axis=1)) < 0.02
-    speeds = np.linalg.norm(
-        np.polyfit(times, np.c_[path.positions, throw.positions(times)], 1)[0].reshape(2, 3), axis=1
-    )
-    assert speeds[0] == pytest.approx(speeds[1], rel=0.01)
-
-
-def box(name, *parts):
-    return (8 + len(content := b"".join(parts))).to_bytes(4) + name + content
-
-
-@pytest.mark.parametrize(("kind", "value", "mm"), [(1, b"77", 77), (21, b"M", 77), (1, b"x", 0)])
-def test_the_lens_in_a_tracks_metadata_is_evidence(videos, tmp_path, kind, value, mm):
-    folder, prefix = shutil.copytree(videos, tmp_path / "videos"), b"com.apple.quicktime.camera."
-    names = (box(b"mdta", prefix + key) for key in (b"lens_model", b"focal_length.35mm_equivalent"))
-    keys = box(b"keys", (2).to_bytes(8), *names)
-    items = box(b"ilst", box((2).to_bytes(4), box(b"data", kind.to_bytes(4), bytes(4), value)))
-    clip = (folder / "b.mp4").read_bytes()
-    (folder / "b.mp4").write_bytes(clip + box(b"udta", box(b"trak", box(b"meta", keys, items))))
-    sources = Sources.of(folder, Known())
-    estimate = Estimate(*sources.unknowns(), Sightings.join([]), [0, 1, 2])
-    table = replace(estimate, stated_zooms=sources.stated_zooms()).table()
-    focals = sources.rig.cameras[1].lens.camera.fx * np.exp(table.mean[:, ZOOM])
-    assert focals[1] == pytest.approx(mm * 367.2 / 43.27 or focals[0], rel=1e-3)
-    assert (table.spread[:, ZOOM] < 0.2).tolist() == [False, bool(mm), False]
-
-
-def test_sound_tells_the_offset(tmp_path):
-    random = np.random.default_rng(0)
-    claps = np.zeros(8 * 16000)
-    for start in random.integers(0, 7 * 16000, 6):
-        claps[start : start + 400] += random.normal(0, 0.3, 400)
-    rises = []
-    for name, start in ("a", 0), ("b", 37000):
-        with av.open(tmp_path / f"{name}.mp4", "w") as container:
-            video, audio = (
-                container.add_stream("mpeg4", 30),
-                container.add_stream("aac", 16000, layout="mono"),
-            )
-            container.mux(video.encode(av.VideoFrame(640, 480, "yuv420p")) + video.encode())
-            samples = claps[start:][:80000] + random.normal(0, 0.01, 80000)
-            frame = av.AudioFrame.from_ndarray(np.float32([samples]), "fltp", "mono")
-            frame.sample_rate, frame.pts = 16000, 0
-            container.mux(audio.encode(frame) + audio.encode())
-        rises.append(loudness_rises(VideoClip(tmp_path / f"{name}.mp4")))
-    assert sound_offset(*rises) == pytest.approx(37000 / 16000, abs=0.01)
-    assert sound_offset(rises[0], random.normal(size=1000)) is None
-
-
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -245,23 +157,6 @@ def test_bad_options_are_refused_in_one_line(videos, tmp_path, capsys, options, 
     assert cause in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ["lab", "one for all", "folder"])
-def test_given_lenses_are_held(videos, tmp_path, kind):
-    folder, known = shutil.copytree(videos, tmp_path / "videos"), Known()
-    if kind == "lab":
-        lens = "size = [640, 360]\nmatrix = [[500, 0, 321.5], [0, 500, 179.5], [0, 0, 1]]\n"
-        tables = (f"[{name}]\n{lens}distortions = [-0.1, 0, 0, 0]\n" for name in "abc")
-        (folder / "lenses.toml").write_text("".join(tables))
-    else:
-        (tmp_path / "a.json").write_text('{"fx": 250, "fy": 250, "cx": 160.5, "cy": 89.5}')
-        known = Known(intrinsics=tmp_path if kind == "folder" else tmp_path / "a.json")
-    sources = Sources.of(folder, known)
-    (reels, _), (_, free) = sources.reels(None), sources.unknowns()
-    assert (reels[0].lens.camera.fx, reels[0].lens.camera.cx) == (250, 160.5)
-    assert free[:, ZOOM].tolist() == [False, kind == "folder", kind == "folder"]
-    assert free[:, BEND].any() == (kind != "lab")
-
-
 @pytest.mark.slow
 def test_a_real_person_gives_poses_and_clocks_with_no_ball(data, tmp_path):
     balance = data / "footage" / "balance"
@@ -269,9 +164,13 @@ def test_a_real_person_gives_poses_and_clocks_with_no_ball(data, tmp_path):
     truth.sort(key=lambda frame: frame["file_path"])
     for frame in truth:
         shutil.copy(balance / frame["file_path"], tmp_path)
-    cameras = calibrate(tmp_path, tmp_path / "rig.toml").cameras
+    rig = calibrate(tmp_path, tmp_path / "rig.toml")
+    cameras = rig.cameras
     poses = [np.array(frame["transform_matrix"]) * (1, -1, -1, 1) for frame in truth]
     assert degrees_off([posed.world_from_camera for posed in cameras], poses).max() < 1.5
     for posed, frame in zip(cameras, truth, strict=True):
         assert posed.lens.camera.fx == pytest.approx(frame["fl_x"], rel=0.03)
         assert posed.timing.start_s == pytest.approx(0, abs=0.005)
+    centres = np.array([[posed.world_from_camera for posed in cameras], poses])[..., :3, 3]
+    found, true = (pdist(own) / pdist(own)[0] for own in centres)
+    assert np.abs(found / true - 1).max() < 2 * rig.scale_error < 0.06

@@ -1,13 +1,13 @@
 from dataclasses import replace
 
-import cv2
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from blur3d.background.pixels import srgb_to_tone
+from blur3d.background.registration import drift_px
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.rig import refine_on_plates
-from blur3d.deblur.rig.drift import drift_px
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.deblur.viewpoint import Viewpoint
 
@@ -63,4 +63,4 @@ def test_a_sparse_real_rig_stays(data):
 
 def test_a_subject_that_fills_a_webcam_is_no_drift(data):
     view = load_capture(data / "footage/board", "::4", 0.6).view("cam_1")
-    assert drift_px([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in view.frames()]) < 0.3
+    assert drift_px([srgb_to_tone(frame) for frame in view.frames()]) < 0.3

@@ -8,60 +8,62 @@ import pytest
 from blur3d.deblur.capture.clips import ImageClip
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.rig import Known
-from blur3d.deblur.rig.adjust import Estimate
-from blur3d.deblur.rig.bundle import PLACE, Sightings, in_camera, row_of
-from blur3d.deblur.rig.gravity import Gravity
-from blur3d.deblur.rig.reel import Reel
-from blur3d.deblur.rig.scale import find_scale
-from blur3d.deblur.rig.solve import Solution
-from blur3d.deblur.rig.things import Thing
-from blur3d.deblur.rig.tracks import Track
-from blur3d.deblur.rig.uncertainty import Candidate, Uncertainty
+from blur3d.deblur.rig.adjust.association import MultiViewTrack
+from blur3d.deblur.rig.adjust.flights import Thrown
+from blur3d.deblur.rig.adjust.uncertainty import Posterior, RigState
+from blur3d.deblur.rig.cameras import (
+    CENTRE,
+    parameters_of,
+    to_camera,
+)
+from blur3d.deblur.rig.detect.stream import Stream
+from blur3d.deblur.rig.detect.tracks import Track2D
+from blur3d.deblur.rig.scale import find_unit
+from blur3d.deblur.rig.solve import RigSolution
 from blur3d.deblur.synthetic import PHONES
 from blur3d.errors import Blur3dError
 from blur3d.geometry.distortion import Distortion
 
-TRUE = np.array([row_of(phone.world_from_camera) for phone in PHONES])
+TRUE = np.array([parameters_of(phone.world_from_camera) for phone in PHONES])
 BEND = Distortion("FULL_OPENCV", (-0.1, *[0.0] * 7))
-REELS = [
-    Reel(p.name, ImageClip((Path(),)), Lens(p.camera, *p.size, BEND), range(9), np.arange(9) / 30)
+STREAMS = [
+    Stream(p.name, ImageClip((Path(),)), Lens(p.camera, *p.size, BEND), range(9), np.arange(9) / 30)
     for p in PHONES
 ]
-APART = np.linalg.norm(TRUE[0, PLACE] - TRUE[1, PLACE])
+APART = np.linalg.norm(TRUE[0, CENTRE] - TRUE[1, CENTRE])
 
 
 def ball(radius=0.1):
     places, tracks = np.linspace((-0.3, 0, 0.8), (0.3, 0.1, 1), 9), []
-    for camera, reel in enumerate(REELS):
-        local, lens = in_camera(TRUE[camera], places), reel.lens.camera
+    for camera, stream in enumerate(STREAMS):
+        local, lens = to_camera(TRUE[camera], places), stream.lens.camera
         seen = lens.project(local), np.tile(np.eye(2), (9, 1, 1)), radius * lens.fx / local[:, 2]
-        tracks.append(Track(camera, reel, np.arange(9), *seen))
-    return Thing(tuple(tracks))
+        tracks.append(Track2D(camera, stream, np.arange(9), *seen))
+    return MultiViewTrack(tuple(tracks))
 
 
 def clicks(*points):
-    for row, reel in zip(TRUE, REELS, strict=True):
-        rays = np.c_[BEND.apply(in_camera(row, np.array(points))), [1, 1]]
-        yield f"{reel.name}.mp4:{','.join(map(str, reel.lens.camera.project(rays).ravel()))}"
+    for row, stream in zip(TRUE, STREAMS, strict=True):
+        rays = np.c_[BEND.apply(to_camera(row, np.array(points))), [1, 1]]
+        yield f"{stream.name}.mp4:{','.join(map(str, stream.lens.camera.project(rays).ravel()))}"
 
 
 def falling(radius=0.1, slowed=1, drag=0.0, floor=0.0):
     """In a rig of half its size. `drag` is per metre, and `floor` its true height."""
     down = np.array([0, 0, -9.81 * (1 - 8 * drag * radius) / 2 / slowed**2])
     lowest = None if floor is None else np.array([0, 0, (floor + radius) / 2])
-    return Gravity(down, 3, (ball(radius),), 2 * drag + 1e-9, 1e-4, lowest)
+    return down, Thrown(3, (ball(radius),), 2 * drag + 1e-9, 1e-4, lowest)
 
 
 def scale(known, gravity=None, error=0.01):
     """`error` is that of gravity, as a share."""
-    rows, notes, covariance = TRUE.copy(), [], np.zeros((36, 36))
-    rows[:, PLACE] /= 2
-    down = gravity.vector if gravity else np.zeros(3)
+    cameras, notes, covariance = TRUE.copy(), [], np.zeros((36, 36))
+    cameras[:, CENTRE] /= 2
+    down, thrown = gravity or (np.zeros(3), None)
     covariance[2, 2] = (error * down[2]) ** 2
-    estimate = Estimate(rows, rows == rows, Sightings.join([]), [0, 1, 2], covariance[3:, 3:])
-    unsure = Uncertainty(Candidate(rows, down), covariance, [], ball().sightings(rows))
-    solution = Solution(estimate, unsure, "", [ball()], gravity)
-    return find_scale(known, solution, REELS, notes), " ".join(notes)
+    posterior = Posterior(RigState(cameras, down), covariance, ball().observations(cameras))
+    solution = RigSolution(posterior, "", [ball()], thrown)
+    return find_unit(known, solution, STREAMS, notes), " ".join(notes)
 
 
 @pytest.mark.parametrize(

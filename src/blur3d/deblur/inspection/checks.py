@@ -3,21 +3,21 @@
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from blur3d.background.pixels import srgb_to_tone, thumbnail, thumbnail_scale
+from blur3d.background.registration import drift_px
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.rig.drift import drift_px
-from blur3d.deblur.rig.matches import LONGEST_SIDE_PX, Features, shrunk
-from blur3d.deblur.rig.witnesses import TOLERANCE_PX, Witnesses
-from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.deblur.rig.detect.features import CONFIG, Features
+from blur3d.deblur.rig.reprojection import ReprojectionCheck, likely_pairs
 from blur3d.progress import progress
 from blur3d.threads import spread
 
 _PAIRS = 300
 """Small rigs compare all their pairs, which also finds cameras whose videos were swapped."""
 _MOST_FRAMES = 24
+"""Of a clip, in which drift is sought."""
 
 
 @dataclass(frozen=True)
@@ -53,41 +53,36 @@ def inspect_capture(capture: Capture, *, show: bool = False) -> Inspection:
     """Checks that each camera stands still, and that its pose fits what the others see."""
     with progress("Reading", len(capture.views), show=show) as advance:
 
-        def survey(view: View) -> tuple[Viewpoint, Features, float | None]:
-            surveyed = _survey(view)
+        def read(view: View) -> tuple[Features, float | None]:
+            found = _read(view)
             advance()
-            return surveyed
+            return found
 
-        views, features, drifts = zip(*spread(survey, capture.views), strict=True)
-    witnesses = Witnesses(views, features)
-    pairs = witnesses.pairs(_PAIRS)
+        features, drifts = zip(*spread(read, capture.views), strict=True)
+    poses = [view.world_from_camera for view in capture.views]
+    pairs = likely_pairs(poses, _PAIRS)
     with progress("Matching", len(pairs), show=show) as advance:
-        for pair in pairs:
-            witnesses.compare(*pair)
-            advance()
-    cameras = tuple(map(_check, capture.views, witnesses.misfits_px(), drifts))
-    sound = {index for index, check in enumerate(cameras) if not (check.misposed or check.moving)}
-    return Inspection(capture, cameras, *witnesses.cloud(sound))
+        matched = ReprojectionCheck.of(poses, features, pairs, advance)
+    cameras = tuple(map(_check, capture.views, features, matched.misfits_px(), drifts))
+    sound = np.array([not (check.misposed or check.moving) for check in cameras])
+    return Inspection(capture, cameras, *matched.cloud(sound))
 
 
-def _survey(view: View) -> tuple[Viewpoint, Features, float | None]:
+def _read(view: View) -> tuple[Features, float | None]:
+    """The middle frame's features, and the drift over the clip."""
     count = len(view.frame_numbers)
     step = math.ceil(count / _MOST_FRAMES)
-    sampled = view.frames(slice((count - 1) % step, None, step))
-    frames = [shrunk(frame) for frame in sampled]
-    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
-    middle = frames[len(frames) // 2]
-    viewpoint = Viewpoint(view.camera, view.world_from_camera, view.width, view.height)
-    drift = drift_px(greys) if count > 1 else None
-    return viewpoint.resized(*middle.shape[1::-1]), Features.of(middle), drift
+    numbers, tones = range((count - 1) % step, count, step), []
+    for index, frame in enumerate(view.frames(slice(numbers.start, None, step))):
+        tones.append(srgb_to_tone(thumbnail(frame)))
+        if index == len(numbers) // 2:
+            features = Features.of(frame, view.camera)
+    drift = drift_px(tones) if count > 1 else None
+    return features, drift and drift * thumbnail_scale((view.height, view.width))
 
 
-def _check(view: View, misfit: float | None, drift: float | None) -> CameraCheck:
-    scale = _shrinkage(view)
-    return CameraCheck(
-        view.name, misfit and misfit * scale, drift and drift * scale, TOLERANCE_PX * scale
-    )
-
-
-def _shrinkage(view: View) -> float:
-    return max(1, max(view.width, view.height) / LONGEST_SIDE_PX)
+def _check(
+    view: View, features: Features, misfit: float | None, drift: float | None
+) -> CameraCheck:
+    scale = view.camera.fx / features.focal_px
+    return CameraCheck(view.name, misfit and misfit * scale, drift, CONFIG.tolerance_px * scale)

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 
+from blur3d.background.pixels import srgb_to_tone, thumbnail
+from blur3d.background.registration import drift_px
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.optimise.shots import probes
 from blur3d.deblur.outputs.motion_summary import describe_motion
-from blur3d.deblur.rig.drift import drift_px
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
@@ -19,7 +19,7 @@ from blur3d.errors import Blur3dError
 MOST_UNEXPLAINED = 0.4
 """Of the change in the usual camera. Past this, a fit has failed."""
 _NOTABLE_DELAY, _NOTABLE_GAIN, _NOTABLE_MISFIT = 0.2, 0.1, 0.15
-_DRIFT_SIDE_PX, _DRIFT_FRAMES = 800, 9
+_DRIFT_FRAMES = 9
 
 
 def sentences(scene: Scene, capture: Capture) -> Iterator[str]:
@@ -78,13 +78,8 @@ def _subject(scene: Scene) -> np.ndarray:
 
 
 def _moves(view: View) -> bool:
-    shrink = min(_DRIFT_SIDE_PX / max(view.width, view.height), 1)
     frames = view.frames(slice(None, None, len(view.instants) // _DRIFT_FRAMES + 1))
-    greys = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames)
-    small = [
-        cv2.resize(grey, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA) for grey in greys
-    ]
-    return (drift_px(small) or 0) > 1
+    return (drift_px([srgb_to_tone(thumbnail(frame)) for frame in frames]) or 0) > 1
 
 
 def refuse_junk(scene: Scene, folder: Path | None) -> None:

@@ -21,18 +21,25 @@ _BALLS = {
     "a basketball": (0.24, 0.61),
 }
 """Metres across, and kilograms."""
-_SIZE_SPREAD = 0.02
-"""Between balls of one kind, as a share."""
-_DRAG_COEFFICIENT, _DRAG_COEFFICIENT_SPREAD = 0.5, 0.25
-"""Of a thrown sphere, and how far balls differ from it, as a share."""
-_DRAGS = np.geomspace(3e-4, 0.2, 1000)
-"""From a cricket ball's to a balloon's, as `Ball.drag`."""
-_TELLING_DRAG = 1e-3
-"""A larger error of it cannot tell a tennis ball from a basketball at half speed."""
-_HEIGHTS_M = 0.7, 2.4
-"""Of cameras on tripods. The range is under fourfold, so that half speed leaves it."""
-_SLOWINGS = 2, 2.5, 4, 5, 8, 10
-"""Those of slow motion: 48 to 240 frames a second, played at 24 or 30."""
+
+
+@dataclass(frozen=True)
+class CueConfig:
+    size_sigma: float = 0.02
+    """Between balls of one kind, as a share."""
+    drag_coefficient: float = 0.5
+    """Of a thrown sphere."""
+    drag_sigma: float = 0.25
+    """How far balls differ from that, as a share."""
+    telling_drag: float = 1e-3
+    """A larger error of `Ball.drag` cannot tell a tennis ball from a basketball at half speed."""
+    heights_m: tuple[float, float] = (0.7, 2.4)
+    """Of cameras on tripods. The range is under fourfold, so that half speed leaves it."""
+    slowings: tuple[float, ...] = (2, 2.5, 4, 5, 8, 10)
+    """Those of slow motion: 48 to 240 frames a second, played at 24 or 30."""
+
+
+CONFIG = CueConfig()
 
 
 @dataclass(frozen=True)
@@ -54,26 +61,31 @@ class Ball:
         the air that it carries along. Buoyancy takes 3r / 2 of gravity, and `drag` is 3r·Cd / 4.
         Slow throws show little drag, so the result is averaged over all balls by their evidence.
         """
-        surprises = np.square((_DRAGS - self.drag) / max(self.drag_error, 0.01 * abs(self.drag)))
-        odds = np.exp((surprises.min() - surprises) / 2)
-        lost = 2 * _DRAGS / _DRAG_COEFFICIENT
+        drags = np.geomspace(3e-4, 0.2, 1000)  # From a cricket ball's to a balloon's.
+        squares = np.square((drags - self.drag) / max(self.drag_error, 0.01 * abs(self.drag)))
+        odds = np.exp((squares.min() - squares) / 2)
+        lost = 2 * drags / CONFIG.drag_coefficient
         mean = float(np.average(lost, weights=odds))
-        variance = np.average((lost - mean) ** 2 + (_DRAG_COEFFICIENT_SPREAD * lost) ** 2, 0, odds)
+        variance = np.average((lost - mean) ** 2 + (CONFIG.drag_sigma * lost) ** 2, 0, odds)
         return 1 - mean, float(np.sqrt(variance)) / (1 - mean)
 
     def kind(self, metre: float, error: float) -> str | None:
         """The kind whose size and drag are nearest, if both are within two standard errors."""
 
-        def misses(name: str) -> np.ndarray:
+        def residuals(name: str) -> np.ndarray:
             across, kilograms = _BALLS[name]
-            drag = _DRAG_COEFFICIENT * _AIR_KG_M3 * np.pi * across**3 / (8 * kilograms)
-            size_error = np.linalg.norm([_SIZE_SPREAD, self.diameter_error, error])
-            drag_error = np.hypot(self.drag_error, _DRAG_COEFFICIENT_SPREAD / 2 * drag)
+            drag = CONFIG.drag_coefficient * _AIR_KG_M3 * np.pi * across**3 / (8 * kilograms)
+            size_error = np.linalg.norm([CONFIG.size_sigma, self.diameter_error, error])
+            drag_error = np.hypot(self.drag_error, CONFIG.drag_sigma / 2 * drag)
             size = np.log(self.diameter / metre / across)
             return np.abs([size / size_error, (self.drag - drag) / drag_error])
 
-        nearest = min(_BALLS, key=lambda name: misses(name).max())
-        return nearest if misses(nearest).max() < 2 and self.drag_error < _TELLING_DRAG else None
+        nearest = min(_BALLS, key=lambda name: residuals(name).max())
+        return (
+            nearest
+            if residuals(nearest).max() < 2 and self.drag_error < CONFIG.telling_drag
+            else None
+        )
 
 
 def agreeing(ball: Ball, height: float | None, metre: float, error: float) -> list[str]:
@@ -84,9 +96,9 @@ def agreeing(ball: Ball, height: float | None, metre: float, error: float) -> li
 
     def cues(metre: float) -> list[str]:
         found = [f"the size and drag of {kind}"] if (kind := ball.kind(metre, error)) else []
-        if height and _HEIGHTS_M[0] < height / metre < _HEIGHTS_M[1]:
+        if height and CONFIG.heights_m[0] < height / metre < CONFIG.heights_m[1]:
             found.append(f"cameras {height / metre:.1f} m above the floor")
         return found
 
     own = cues(metre)
-    return own if all(len(cues(metre * times**2)) < len(own) for times in _SLOWINGS) else []
+    return own if all(len(cues(metre * times**2)) < len(own) for times in CONFIG.slowings) else []

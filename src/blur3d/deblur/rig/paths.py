@@ -1,23 +1,21 @@
 """The 3D paths of small things, from their streaks alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
 from threadpoolctl import threadpool_limits
 
+from blur3d.background.pixels import Rgb
 from blur3d.deblur.capture import Capture, View
-from blur3d.deblur.rig.bundle import READOUT, Rows, row_of
-from blur3d.deblur.rig.gravity import level_up
-from blur3d.deblur.rig.reel import Reel
-from blur3d.deblur.rig.survey import Survey
-from blur3d.deblur.rig.things import Thing, find_things
+from blur3d.deblur.rig.adjust.association import MultiViewTrack, associate, balls_among
+from blur3d.deblur.rig.adjust.bundle import Bundle
+from blur3d.deblur.rig.cameras import READOUT, Parameters, level_up, parameters_of
+from blur3d.deblur.rig.detect.detections import Detections
+from blur3d.deblur.rig.detect.stream import Stream
+from blur3d.deblur.rig.detect.tracks import CONFIG as LINKS
 from blur3d.measure.flight.fit import find_flights
-from blur3d.progress import progress
-
-_MOST_MISS = 8
-"""In standard errors. It leaves room for a calibration that is a few pixels off."""
-_FEWEST_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,28 +33,31 @@ class Path3D:
 
 
 @threadpool_limits.wrap(limits=1)
-def small_paths(capture: Capture, *, show: bool = False, radius_px: float = np.inf) -> list[Path3D]:
-    """Of each round thing that two cameras see move, the longest first. Shadows are left out.
+def small_paths(
+    capture: Capture, *, show: bool = False, radius_px: float = np.inf, plates: Sequence[Rgb] = ()
+) -> list[Path3D]:
+    """Triangulates each round thing that two cameras see move, the longest first, but no shadow.
 
-    If no camera sees any of them smaller than `radius_px`, none is measured.
+    If no camera sees any of them smaller than `radius_px`, none is measured. `plates` in tones,
+    one of any size for each view, save estimating them.
     """
-    if capture.frame_count < _FEWEST_ROWS:
+    kept = [i for i, view in enumerate(capture.views) if len(view.instants) >= LINKS.fewest_blobs]
+    if len(views := [capture.views[i] for i in kept]) < 2:
         return []
-    views = [view for view in capture.views if len(view.instants) >= _FEWEST_ROWS]
-    reels = [Reel(v.name, v.clip, v.lens, v.frame_numbers, v.instants / capture.fps) for v in views]
-    with progress(
-        "Finding small things", sum(len(reel.times) for reel in reels), show=show
-    ) as advance:
-        survey = Survey.of([reel.within() for reel in reels], advance)
-    rows = np.array([_row(view, capture.fps) for view in views])
-    things = find_things([track for own in survey.tracks for track in own], rows, _MOST_MISS)
-    if all(np.median(track.radii) > radius_px for thing in things for track in thing.tracks):
+    streams = [
+        Stream(v.name, v.clip, v.lens, v.frame_numbers, v.instants / capture.fps) for v in views
+    ]
+    detections = Detections.of(streams, [plates[i] for i in kept if plates], show=show)
+    cameras = np.array([_parameters(view, capture.fps) for view in views])
+    rig = Bundle(cameras, np.zeros(cameras.shape, bool), (*range(len(views)),))
+    movers = associate(detections, rig, 1.3)  # The calibration may be a few pixels off.
+    if all(np.median(track.radii) > radius_px for mover in movers for track in mover.tracks):
         return []
-    found = {ball: ball.path(rows, 3 * _MOST_MISS) for ball in survey.balls(things)}
-    found = {ball: path for ball, path in found.items() if len(path[0]) >= _FEWEST_ROWS}
-    up = level_up(rows) if capture.up is None else capture.up
+    found = {ball: ball.path(cameras, 4) for ball in balls_among(movers, detections)}
+    found = {ball: path for ball, path in found.items() if len(path[0]) >= LINKS.fewest_blobs}
+    up = level_up(cameras) if capture.up is None else capture.up
 
-    def is_shadow(ball: Thing) -> bool:
+    def is_shadow(ball: MultiViewTrack) -> bool:
         """It only dims what is behind it, does not fly, and lies below something."""
         times, places, _ = found[ball]
         others = (path for other, path in found.items() if other is not ball)
@@ -70,14 +71,15 @@ def small_paths(capture: Capture, *, show: bool = False, radius_px: float = np.i
     for ball in sorted((ball for ball in found if not is_shadow(ball)), key=len, reverse=True):
         times, places, covariances = found[ball]
         colour = np.median([track.colour for track in ball.tracks], axis=0)
-        names = tuple(dict.fromkeys(track.reel.name for track in ball.tracks))
+        names = tuple(dict.fromkeys(track.stream.name for track in ball.tracks))
         paths.append(
-            Path3D(times * capture.fps, places, covariances, ball.radius(rows), colour, names)
+            Path3D(times * capture.fps, places, covariances, ball.radius(cameras), colour, names)
         )
     return paths
 
 
-def _row(view: View, fps: float) -> Rows:
-    row = row_of(view.world_from_camera)
-    row[READOUT] = np.multiply(view.readout, (view.width, view.height)) @ view.clip.downwards / fps
-    return row
+def _parameters(view: View, fps: float) -> Parameters:
+    camera = parameters_of(view.world_from_camera)
+    frames = np.multiply(view.readout, (view.width, view.height)) @ view.clip.downwards
+    camera[READOUT] = frames / fps
+    return camera

@@ -1,4 +1,4 @@
-"""A folder's clips as reels, with the lenses and poses that are given."""
+"""A folder's clips as streams, with the lenses and poses that are given."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,9 +18,10 @@ from blur3d.deblur.capture.rig_toml import metadata_of
 from blur3d.deblur.capture.timestamps import with_timestamps
 from blur3d.deblur.capture.timing import check_rate
 from blur3d.deblur.capture.upright import reframed
-from blur3d.deblur.rig.bundle import BEND, COLUMNS, PLACE, READOUT, START, ZOOM, Rows, row_of
+from blur3d.deblur.rig.adjust.bundle import Bundle
+from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, RADIAL, READOUT, START, parameters_of
+from blur3d.deblur.rig.detect.stream import Stream
 from blur3d.deblur.rig.known import Known
-from blur3d.deblur.rig.reel import Reel
 from blur3d.deblur.rig.stated_lens import stated_focal_px
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
@@ -30,13 +31,13 @@ from blur3d.io.calibration.labs import read_lab_file
 from blur3d.io.receipts import job_key
 from blur3d.text import read_text
 
-MAX_CAMERAS, MAX_FRAMES = 64, 20_000
-_FEWEST_FRAMES = 8
+_MOST_CAMERAS, _FRAMES = 64, range(8, 20_001)
+"""The stated limits. Every pair of plates is matched, and every offset tried."""
 _LAB_FILES = ".toml", "intri.yml", "intri.yaml", ".qca.txt"
 
 
 @dataclass(frozen=True)
-class Sources:
+class RigSources:
     root: Path
     rig: Rig
     """Its poses mean nothing unless it is `posed`."""
@@ -49,7 +50,7 @@ class Sources:
     @classmethod
     def of(
         cls, path: Path, known: Known, rig: Path | None = None, output: Path | None = None
-    ) -> "Sources":
+    ) -> "RigSources":
         """Intrinsics set all poses aside, and a length or an `output` our own earlier ones."""
         without = [output.resolve()] if output and _is_result(output) else []
         intrinsics = known.intrinsics
@@ -96,19 +97,21 @@ class Sources:
         rates = [posed.timing.fps for posed in self.rig.cameras if posed.timing.fps]
         return job_key([lenses, self.files, replace(known, intrinsics=None), fps, *rates])
 
-    def reels(self, fps: float | None) -> tuple[list[Reel], bool]:
-        """The reels, and whether their times are seconds."""
+    def streams(self, fps: float | None) -> tuple[list[Stream], bool]:
+        """The streams, and whether their times are seconds."""
         check_rate(fps)
-        if len(self.rig.cameras) > MAX_CAMERAS:
-            raise Blur3dError(f"{self.root} has over {MAX_CAMERAS} cameras; pose them with COLMAP")
-        reels, timed = [], True
+        if len(self.rig.cameras) > _MOST_CAMERAS:
+            raise Blur3dError(
+                f"{self.root} has over {_MOST_CAMERAS} cameras; pose them with COLMAP"
+            )
+        streams, timed = [], True
         for posed in self.rig.cameras:
             clip, rate = posed.clip, fps or posed.timing.fps
             check_numbering(clip)
-            if not _FEWEST_FRAMES <= len(clip) <= MAX_FRAMES:
+            if len(clip) not in _FRAMES:
                 raise Blur3dError(
                     f"{clip.path} has {len(clip)} frames; calibration takes clips of "
-                    f"{_FEWEST_FRAMES} to {MAX_FRAMES:,}"
+                    f"{_FRAMES[0]} to {_FRAMES[-1]:,}"
                 )
             if isinstance(clip, VideoClip) and clip.info.timeline.timed:
                 times = clip.times * (clip.fps / rate if rate else 1)
@@ -117,31 +120,25 @@ class Sources:
                 times = np.arange(len(clip)) / (rate or self.rig.fps or 1)
             lens = posed.lens.fitted(*clip.size, clip.path)
             lens.check(clip.path)
-            reels.append(Reel(posed.name, clip, lens, range(len(clip)), times))
-        return reels, timed
+            streams.append(Stream(posed.name, clip, lens, range(len(clip)), times))
+        return streams, timed
 
-    def unknowns(self) -> tuple[Rows, np.ndarray]:
-        """The cameras' rows as far as they are given, and which values are not."""
-        rows = np.array([row_of(posed.world_from_camera) for posed in self.rig.cameras])
-        free = np.ones((len(rows), COLUMNS), bool)
+    def bundle(self) -> Bundle:
+        """The cameras as far as they are given, and the lenses that the clips' metadata state."""
+        cameras = np.array([parameters_of(posed.world_from_camera) for posed in self.rig.cameras])
+        free, stated = np.ones(cameras.shape, bool), {}
         for index, posed in enumerate(self.rig.cameras):
-            free[index, ZOOM] = posed.name not in self.lenses
-            free[index, BEND] = not self.lenses.get(posed.name)
-            rows[index, READOUT] = posed.timing.readout_s
-        free[:, READOUT] = rows[:, READOUT] == 0
+            free[index, LOG_FOCAL] = posed.name not in self.lenses
+            free[index, RADIAL] = not self.lenses.get(posed.name)
+            cameras[index, READOUT] = posed.timing.readout_s
+            if free[index, LOG_FOCAL] and (focal_px := stated_focal_px(posed.clip)):
+                stated[index] = float(np.log(focal_px / posed.lens.camera.fx))
+        free[:, READOUT] = cameras[:, READOUT] == 0
         if self.posed:
             free[:, :START] = False
-            rows[:, PLACE] -= rows[0, PLACE]
-            rows[:, PLACE] /= np.linalg.norm(rows[:, PLACE], axis=1).max()
-        return rows, free
-
-    def stated_zooms(self) -> dict[int, float]:
-        """The logarithms of the focal lengths in the clips' metadata, over the nominal ones."""
-        return {
-            index: float(np.log(focal_px / posed.lens.camera.fx))
-            for index, posed in enumerate(self.rig.cameras)
-            if posed.name not in self.lenses and (focal_px := stated_focal_px(posed.clip))
-        }
+            cameras[:, CENTRE] -= cameras[0, CENTRE]
+            cameras[:, CENTRE] /= np.linalg.norm(cameras[:, CENTRE], axis=1).max()
+        return Bundle(cameras, free, stated_focals=stated)
 
 
 def _is_result(file: Path) -> bool:

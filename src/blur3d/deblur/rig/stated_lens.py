@@ -13,7 +13,9 @@ from blur3d.io.images import read_image
 _KEY = b"camera.focal_length.35mm_equivalent"
 _FILM_DIAGONAL_MM = math.hypot(36, 24)
 _LENSES_MM = 8, 2000
-_MOST_BOXES, _MOST_BYTES = 1000, 1000
+"""Any other is a damaged tag."""
+_MOST = 1000
+"""Boxes in a box, and bytes of one that are read: a damaged file must not take long."""
 _INTEGERS = 21, 22
 """Kinds of `data` box. Others are read as text."""
 
@@ -36,7 +38,7 @@ def _film_focal_mm(path: Path) -> float:
 
         def read(span: Span) -> bytes:
             file.seek(span[0])
-            return file.read(min(span[1] - span[0], _MOST_BYTES))
+            return file.read(min(span[1] - span[0], _MOST))
 
         for start, end in _metas(file, (0, path.stat().st_size)):
             version = 4 * (read((start, start + 4)) == bytes(4))  # Only ISO's box has one.
@@ -62,7 +64,7 @@ def _metas(file: BinaryIO, span: Span, depth: int = 3) -> Iterator[Span]:
 def _boxes(file: BinaryIO, span: Span) -> Iterator[tuple[bytes, Span]]:
     """Each one's name, and where its content lies."""
     start, end = span
-    for _ in range(_MOST_BOXES):
+    for _ in range(_MOST):
         if start + 8 > end:
             return
         file.seek(start)

@@ -67,7 +67,9 @@ class Film:
     def of(cls, stage: Stage, pose: Float[np.ndarray, "4 4"], solids: list[Solid]) -> "Film":
         pixels = np.indices((stage.height, stage.width))[::-1].reshape(2, -1).T
         rays = (stage.camera.rays(pixels + offset) @ pose[:3, :3].T for offset in _SUBPIXELS)
-        return cls([RayBundle(pose[:3, 3], ray, solids) for ray in rays], (stage.height, stage.width))
+        return cls(
+            [RayBundle(pose[:3, 3], ray, solids) for ray in rays], (stage.height, stage.width)
+        )
 
     def expose(self, instants: list[list[Solid]]) -> tuple[Frame, Bool[np.ndarray, "height width"]]:
         """The mean in linear light of the objects' instants, and the pixels that they touch."""

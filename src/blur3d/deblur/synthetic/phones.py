@@ -90,7 +90,9 @@ def _frames(
 ) -> Iterator[Frame]:
     width, height = phone.size
     pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
-    shots = [RayBundle(np.array(phone.eye), phone.rays(pixels + shift), solids) for shift in (-0.2, 0.2)]
+    shots = [
+        RayBundle(np.array(phone.eye), phone.rays(pixels + shift), solids) for shift in (-0.2, 0.2)
+    ]
     plate = np.mean([shot.background for shot in shots], axis=0)
     rays, empty = phone.rays(pixels), 255 * to_srgb(plate.clip(0, 1))
     grain = random.normal(0, _NOISE, 2 * empty.size).astype(np.float32)

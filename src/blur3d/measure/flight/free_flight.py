@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from blur3d.measure.flight.arcs import Vector
-from blur3d.measure.flight.ballistics import LIFT, POSITION, VELOCITY, Ballistics
+from blur3d.measure.flight.ballistics import DRAG, GRAVITY, LIFT, POSITION, VELOCITY, Ballistics
 
 CONTACT_S = 0.004
 """How long a bounce may take."""
@@ -67,12 +67,12 @@ class FreeFlight:
 
     @property
     def gravity(self) -> Vector:
-        return self.ballistics.values[0, 9:12] * self.unit
+        return self.ballistics.values[0, GRAVITY] * self.unit
 
     @property
     def drag(self) -> float:
         """The deceleration over the squared speed."""
-        return float(self.ballistics.values[0, 12] / self.unit)
+        return float(self.ballistics.values[0, DRAG] / self.unit)
 
     def flight_at(self, times_s: np.ndarray) -> Int[np.ndarray, " n"]:
         """Each time's flight, or −1."""
@@ -103,7 +103,7 @@ class FreeFlight:
             places, velocities, errors = self._state(index + np.arange(2), np.full(2, time))
             speeds = np.linalg.norm(velocities, axis=1)
             (kick,) = np.diff(velocities, axis=0) / self.unit
-            gap = self.ballistics.spreads(index + np.arange(2), np.full(2, time)).sum(0)
+            gap = self.ballistics.state_covariances(index + np.arange(2), np.full(2, time)).sum(0)
             when = np.hypot(np.sqrt(kick @ gap[:3, :3] @ kick) / (kick @ kick), CONTACT_S / 2)
             (before, after), (before_error, after_error) = speeds.tolist(), errors.tolist()
             return Bounce(time, places.mean(0), before, after, before_error, after_error, when)
@@ -112,11 +112,11 @@ class FreeFlight:
 
     def _state(self, which: np.ndarray, times: np.ndarray) -> State:
         states = self.ballistics.states(which, times) * self.unit
-        spreads = self.ballistics.spreads(which, times)[:, VELOCITY, VELOCITY] * self.unit**2
+        covariances = self.ballistics.state_covariances(which, times)[:, VELOCITY, VELOCITY]
         velocities = states[:, VELOCITY]
         squares = np.vecdot(velocities, velocities)
-        variances = np.einsum("ni,nij,nj->n", velocities, spreads, velocities) / squares
-        errors = np.sqrt(variances + squares * self.scale_error**2)
+        variances = np.einsum("ni,nij,nj->n", velocities, covariances, velocities) / squares
+        errors = np.sqrt(variances * self.unit**2 + squares * self.scale_error**2)
         return State(states[:, POSITION] + self.origin, velocities, errors)
 
     def _flight(self, index: int, start: float, end: float) -> Flight:

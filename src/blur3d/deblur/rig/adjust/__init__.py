@@ -1,0 +1,1 @@
+"""The bundle adjustment, the kinds of evidence that it takes, and its uncertainty."""

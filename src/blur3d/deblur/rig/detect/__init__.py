@@ -1,0 +1,1 @@
+"""What each camera shows by itself: tracks of balls, silhouettes, features and sound."""

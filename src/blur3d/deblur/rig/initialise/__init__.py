@@ -1,0 +1,1 @@
+"""First poses and clocks, from a ball, from the plates or from a person."""
