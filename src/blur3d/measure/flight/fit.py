@@ -152,7 +152,7 @@ def _settle(
                 spans[index, 1] = max(end - track.interval, fit.epochs[index])
                 spans[index + 1, 0] = min(start + track.interval, fit.epochs[index + 1])
                 track = track.with_kink(end, start, kick)
-        if not (new := _reassign(track, fit, parts, spans, sound, joined)):
+        if not (new := _reassign(measured, fit, parts, spans, sound, joined)):
             return None
         if list(map(len, new)) == list(map(len, parts)) and (round_ or track is measured):
             break
