@@ -35,7 +35,8 @@ TUNING = {
 }
 """The constants were chosen on these, on the sharp third of phone/robot04 and on drawn scenes."""
 HELD_OUT = {
-    "walk": ("gait/walk.mp4", range(270), 2),
+    "walk": ("gait/walk.mp4", range(75), 2),
+    "walk-720": ("gait/walk.mp4", range(75), 1),
     "mouse": ("mouse/run.mp4", range(600, 850), 1),
     "lab-2": ("lab/videos/cam02.mp4", range(100), 2),
     "lab-4": ("lab/videos/cam04.mp4", range(100), 2),

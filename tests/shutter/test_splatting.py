@@ -7,10 +7,11 @@ from blur3d.shutter.splatting import Layer, block_bounds, half_exposure
 
 
 def layer(seed, shape=(75, 141)):
-    """Patches that move every way, far enough to cross tiles and leave the picture."""
+    """Some patches are still. The others move far enough to cross tiles and leave the picture."""
     rng = np.random.default_rng(seed)
     light = np.dstack([rng.random((*shape, 3)), np.ones(shape)]).astype(np.float32)
     patches = (rng.normal(size=(5, 7, 4)) * (30, 30, 15, 15)).astype(np.float32)
+    patches[1:3, 2:4] = 0
     curves = cv2.resize(patches, shape[::-1], interpolation=cv2.INTER_NEAREST)
     return Layer(light, curves, rng.uniform(0.1, 3, shape).astype(np.float32), block_bounds(curves))
 

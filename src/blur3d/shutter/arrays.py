@@ -6,6 +6,7 @@ from itertools import starmap
 from types import SimpleNamespace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -92,10 +93,14 @@ def _light(frame: Array, linear: bool) -> Rgb:
     if math.prod(pixels.shape) not in (math.prod(size), 3 * math.prod(size)):
         raise Blur3dError(f"a frame is grey or RGB, and one has shape {tuple(pixels.shape)}")
     encoding_of(pixels, True, False, linear, False)
-    values = to_numpy(to_unit(pixels))
+    values = to_numpy(pixels)
     values = values.reshape(-1, *size).transpose(1, 2, 0) if is_tensor(pixels) else values
     values = np.broadcast_to(values.reshape(*size, -1), (*size, 3))
-    return np.ascontiguousarray(values, np.float32) if linear else SRGB.to_linear(values)
+    if linear:
+        return np.ascontiguousarray(to_unit(values), np.float32)
+    if values.dtype == np.uint8:  # A table is several times as fast.
+        return cv2.LUT(values, SRGB.to_linear(np.arange(256) / 255))
+    return SRGB.to_linear(to_unit(values))
 
 
 def _in_intervals(times: ArrayLike | None, count: int) -> np.ndarray:

@@ -21,7 +21,7 @@ class MatchConfig:
     """Lengths are in pixels of the working picture. benchmarks/blur_video.py names the clips on
     which they were chosen."""
 
-    pixels: int = 240_000
+    pixels: int = 520_000
     """The working picture's, at most. DIS runs at half its size."""
     patch: int = 4
     """DIS's. Its usual 8 loses hands and feet."""

@@ -7,22 +7,22 @@ The picture is done in tiles. Each gets as many instants as its own streaks need
 instant only the blocks of pixels that can reach it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float32
 
 from blur3d.background.pixels import Plane, Rgba
 from blur3d.compiling import kernel
-from blur3d.simd import inlined, load, store
+from blur3d.simd import absolute, inlined, lane, largest, load, splat, store
 from blur3d.threads import spread
 
-STEP_PX = 1.25
+STEP_PX = 1.5
 """How far anything moves along either axis from one instant to the next, at most."""
 FILL = 0.02
 """The weight of the colour for holes: that which lies beside them, against the motion."""
 
-_TILE, _BLOCK = 64, 8
+_TILE, _BLOCK = 32, 8
 _ROW = _TILE + 2
 """A tile's sums have a rim of one pixel."""
 _ONE, _HALF, _FILL = np.float32(1), np.float32(0.5), np.float32(FILL)
@@ -165,24 +165,51 @@ def _splat(
     top: int,
     sums: np.ndarray,
 ) -> None:
-    (height, width), curves, t = layer.weights.shape, layer.curves, np.float32(time)
+    (height, width), t, part = layer.weights.shape, np.float32(time), np.float32(share)
     for index in blocks:
         block = layer.bounds[index]
         if not (_reaches(block, 0, left, time, time) and _reaches(block, 1, top, time, time)):
             continue
+        columns = range(int(block[0]), min(int(block[0]) + _BLOCK, width))
+        is_still = largest(absolute(load(layer.bounds, 10 * index + 2, 8))) == 0
         for y in range(int(block[1]), min(int(block[1]) + _BLOCK, height)):
-            for x in range(int(block[0]), min(int(block[0]) + _BLOCK, width)):
-                u = np.float32(x - left + 1) + t * (curves[y, x, 0] + t * curves[y, x, 2])
-                v = np.float32(y - top + 1) + t * (curves[y, x, 1] + t * curves[y, x, 3])
-                if not (0 <= u < _ROW - 1 and 0 <= v < _ROW - 1):
-                    continue
-                right, below = u - np.float32(int(u)), v - np.float32(int(v))
-                light = load(layer.light, 4 * (y * width + x), 4)
-                light *= layer.weights[y, x] * np.float32(share)
-                at = 4 * (int(v) * _ROW + int(u))
-                for row, part in (at, _ONE - below), (at + 4 * _ROW, below):
-                    store(sums, row, load(sums, row, 4) + light * (part * (_ONE - right)))
-                    store(sums, row + 4, load(sums, row + 4, 4) + light * (part * right))
+            weights = layer.weights[y]
+            for x in columns:
+                pixel = 4 * (y * width + x)
+                light = load(layer.light, pixel, 4) * (weights[np.uintp(x)] * part)
+                if is_still:  # Then the block lies in this tile.
+                    _add(sums, 4 * ((y - top + 1) * _ROW + x - left + 1), light)
+                else:
+                    across, down = _move(layer.curves, pixel, t)
+                    _spread(
+                        light,
+                        np.float32(x - left + 1) + across,
+                        np.float32(y - top + 1) + down,
+                        sums,
+                    )
+
+
+@inlined
+def _move(curves: np.ndarray, pixel: int, t: np.float32) -> tuple[np.float32, np.float32]:
+    move = (load(curves, pixel, 2) + load(curves, pixel + 2, 2) * t) * t
+    return lane(move, 0), lane(move, 1)
+
+
+@inlined
+def _spread(light: Any, x: np.float32, y: np.float32, sums: np.ndarray) -> None:
+    if 0 <= x < _ROW - 1 and 0 <= y < _ROW - 1:
+        at, right = 4 * (int(y) * _ROW + int(x)), x - np.float32(int(x))
+        lower = light * (y - np.float32(int(y)))
+        upper = light - lower
+        _add(sums, at, upper * (_ONE - right))
+        _add(sums, at + 4, upper * right)
+        _add(sums, at + 4 * _ROW, lower * (_ONE - right))
+        _add(sums, at + 4 * _ROW + 4, lower * right)
+
+
+@inlined
+def _add(sums: np.ndarray, at: int, light: Any) -> None:
+    store(sums, at, load(sums, at, 4) + light)
 
 
 @inlined
@@ -190,14 +217,15 @@ def _resolve(
     own: Layer, t: np.float32, share: np.float32, left: int, top: int, sums: np.ndarray, out: Rgba
 ) -> None:
     """Adds one instant of a tile to `out`, and clears its sums."""
-    (height, width), curves = own.weights.shape, own.curves
+    height, width = own.weights.shape
     for y in range(top, min(top + _TILE, height)):
         for x in range(left, min(left + _TILE, width)):
-            u = int(np.float32(x) + _HALF - t * (curves[y, x, 0] + t * curves[y, x, 2]))
-            v = int(np.float32(y) + _HALF - t * (curves[y, x, 1] + t * curves[y, x, 3]))
-            beside = min(max(v, 0), height - 1) * width + min(max(u, 0), width - 1)
-            row, column, at = y - top + 1, x - left + 1, 4 * (y * width + x)
-            light = load(sums, 4 * (row * _ROW + column), 4)
-            light += load(own.light, 4 * beside, 4) * _FILL
-            store(out, at, load(out, at, 4) + light * (share / (sums[row, column, 3] + _FILL)))
-    sums[:] = 0
+            pixel = 4 * (y * width + x)
+            across, down = _move(own.curves, pixel, t)
+            u = min(max(int(np.float32(x) + _HALF - across), 0), width - 1)
+            v = min(max(int(np.float32(y) + _HALF - down), 0), height - 1)
+            light = load(sums, 4 * ((y - top + 1) * _ROW + x - left + 1), 4)
+            light += load(own.light, 4 * (v * width + u), 4) * _FILL
+            _add(out, pixel, light * (share / lane(light, 3)))
+    for at in range(0, sums.size, 4):
+        store(sums, at, splat(0, 4))
