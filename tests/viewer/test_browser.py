@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from blur3d.cli import main
 from blur3d.deblur import markers_of
-from blur3d.deblur.outputs.motion_summary import with_error
+from blur3d.measure.summary import with_error
 from blur3d.viewer import Viewer
 from blur3d.viewer.pictures import depth_colours
 

@@ -10,7 +10,7 @@ from blur3d.deblur.capture import load_capture
 from blur3d.deblur.outputs.clip import render
 from blur3d.deblur.outputs.motion import write_motion
 from blur3d.deblur.outputs.options import RenderOptions
-from blur3d.deblur.outputs.plot import draw_speeds, save_figure
+from blur3d.deblur.outputs.plot import draw_speeds
 from blur3d.deblur.pipeline.options import FitOptions
 from blur3d.deblur.pipeline.run import fit
 from blur3d.deblur.scene.scene import Scene
@@ -18,6 +18,7 @@ from blur3d.deblur.scene.storage import identity
 from blur3d.deblur.scoring import Truth, psnr, read_truth
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.io.outputs import guard
+from blur3d.measure.plot import save_figure
 
 _CAMERA = "cam00"
 

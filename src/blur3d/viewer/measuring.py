@@ -11,9 +11,10 @@ from msgspec.structs import replace
 
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.markers.lengths import Click, Spot, end_at, spot_at
-from blur3d.deblur.markers.point_table import PLACES
-from blur3d.deblur.outputs.motion_summary import figure, speed_in_words, with_error
+from blur3d.deblur.outputs.motion_summary import speed_in_words
 from blur3d.deblur.scene.scene import Scene
+from blur3d.measure.point_table import PLACES
+from blur3d.measure.summary import figure, with_error
 from blur3d.text.tables import number
 from blur3d.viewer.chart import Chart, stroke
 from blur3d.viewer.display import Display

@@ -3,8 +3,8 @@
 import numpy as np
 import viser
 
-from blur3d.deblur.outputs.motion_summary import figure
 from blur3d.deblur.scene.scene import Scene
+from blur3d.measure.summary import figure
 from blur3d.viewer.footage import Footage
 from blur3d.viewer.markup import colour_key, paragraph
 from blur3d.viewer.pictures import BLURRED, DEPTH, FILMED, SHARP, WIPE, depth_colours

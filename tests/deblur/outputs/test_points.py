@@ -1,6 +1,7 @@
 """Points on what moves, and what is said and withheld about their motion."""
 
 import csv
+import json
 import re
 from dataclasses import replace
 
@@ -15,11 +16,14 @@ from scipy.spatial.transform import Rotation
 from blur3d.cli import main
 from blur3d.deblur import markers_of, write_motion
 from blur3d.deblur.markers import Marker, picking
+from blur3d.deblur.markers.camera_video import CameraVideo
 from blur3d.deblur.model.animation import Animation
-from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.outputs.motion_summary import describe_motion
+from blur3d.deblur.outputs.plot import plot_motion
 from blur3d.deblur.scene.moving_object import Clock
 from blur3d.errors import Blur3dError
+from blur3d.io.video import read_video
+from blur3d.measure.labels import labels_in
 
 
 def hand(scene, frames):
@@ -299,3 +303,45 @@ def test_a_flight_has_its_launch_apex_and_bounce(toy_scene, tmp_path, capsys):
     assert main(["motion", str(tmp_path)]) == 0
     assert " m" not in capsys.readouterr().out.replace(" most", "")
     assert main(["motion", str(tmp_path), "--unit", "feet"]) == 1
+
+
+def test_keypoints_in_two_cameras_name_a_joint(filmed_scene, tmp_path):
+    """They jitter, one strays, and cam02 starts early and sees a bystander first."""
+    rng = np.random.default_rng(0)
+    for name, lead in ("cam01", 0), ("cam02", 2):
+        (folder := tmp_path / f"pose/{name}_json").mkdir(parents=True)
+        pixels = CameraVideo(filmed_scene, name).recorded(hand(filmed_scene, range(5, 11)))
+        pixels += rng.normal(0, 0.2, pixels.shape) + 15 * (np.arange(6) == 2 + lead)[:, None]
+        for frame, pixel in enumerate(pixels, 5 + lead):
+            poses = np.zeros((2, 26, 3))
+            poses[:, 9] = (5, 90, lead / 2), (*pixel, 0.9)
+            people = [{"pose_keypoints_2d": pose.ravel().tolist()} for pose in poses]
+            (folder / f"{name}_{frame:06}.json").write_text(json.dumps({"people": people}))
+    (marker,) = markers_of(filmed_scene, tmp_path / "pose")
+    assert marker.name == "LWrist"
+    assert np.abs(marker.readings.positions - hand(filmed_scene, range(5, 11))).max() < 0.4
+
+
+def test_an_overlay_rings_the_point_in_the_cameras_own_video(filmed_scene, points, tmp_path):
+    *_, u, v = points.read_text().split(",")
+    (file,) = write_motion(filmed_scene, tmp_path / "a.mp4", points, camera="cam02")
+    frames, (x, y) = list(read_video(file)), np.rint(6 * np.array([u, v], float) + 2.5).astype(int)
+    assert [round(frame[0, 0, 1] / 10) for frame in frames] == [*range(6, 14)]
+    assert np.abs(frames[2][y - 6 : y + 7, x - 6 : x + 7] - frames[2][0, 0].astype(int)).max() > 80
+    assert frames[0].std(axis=(0, 1)).max() < 1  # The arm is not there yet.
+    with pytest.raises(Blur3dError, match="no longer in"):
+        write_motion(replace(filmed_scene, capture=tmp_path / "gone"), tmp_path / "b.mp4")
+
+
+def test_the_legend_covers_no_plot_and_no_ticks_meet(busy_scene, tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr("blur3d.measure.plot.save_figure", lambda figure, _: figures.append(figure))
+    plot_motion(tmp_path / "a.png", busy_scene, markers_of(busy_scene))
+    figures[0].draw_without_rendering()
+    speeds, paths, _ = figures[0].axes
+    assert not speeds.get_legend().get_window_extent().overlaps(speeds.get_window_extent())
+    for axis in speeds.xaxis, paths.xaxis, paths.yaxis, paths.zaxis:
+        low, high = sorted(axis.get_view_interval())
+        ticks = [tick for tick in axis.get_major_ticks() if low <= tick.get_loc() <= high]
+        boxes = [tick.label1.get_window_extent() for tick in ticks]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1] * max(len(boxes), 2)

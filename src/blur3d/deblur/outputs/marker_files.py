@@ -11,34 +11,28 @@ from jaxtyping import Float
 
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.outputs.axes import Axis, upright_axes, vector_of
-from blur3d.deblur.outputs.labels import labels_in
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.io.files import write_bytes, write_text
+from blur3d.io.files import write_bytes
+from blur3d.measure import tables
+from blur3d.measure.labels import labels_in
 
 _MOST_C3D_POINTS = 255
 
 
 def write_trc(path: Path, scene: Scene, markers: Sequence[Marker], title: str, up: Axis) -> None:
-    """As OpenSim reads it: with Y up, and NaN where a point is not known."""
-    rate, first, count = f"{scene.fps:.9g}", _first_frame(scene), len(scene.frames)
-    facts = {"DataRate": rate, "CameraRate": rate, "NumFrames": count, "NumMarkers": len(markers)}
-    facts |= {"Units": scene.length_unit, "OrigDataRate": rate}
-    facts |= {"OrigDataStartFrame": first, "OrigNumFrames": count}
-    names = labels_in(".trc", [marker.label for marker in markers])
+    """As OpenSim reads it: with Y up."""
     turned = _places(scene, markers) @ np.transpose(list(map(vector_of, upright_axes(up))))
-    rows: list[Sequence[object]] = [
-        ["PathFileType", 4, "(X/Y/Z)", *labels_in(".trc", [title])],
-        list(facts),
-        list(facts.values()),
-        ["Frame#", "Time", *(cell for name in names for cell in (name, "", ""))],
-        ["", "", *(f"{axis}{n + 1}" for n in range(len(markers)) for axis in "XYZ")],
-        [],
-    ]
-    for index, (time, places) in enumerate(zip(scene.times, turned, strict=True)):
-        cells = ("NaN" if np.isnan(x) else f"{x:.11g}" for x in places.flat)
-        rows.append([first + index, f"{time:.9g}", *cells])
-    write_text(path, "".join("\t".join(map(str, row)) + "\n" for row in rows))
+    tables.write_trc(
+        path,
+        [marker.label for marker in markers],
+        scene.times,
+        turned,
+        title=title,
+        fps=scene.fps,
+        unit=scene.length_unit,
+        first=_first_frame(scene),
+    )
 
 
 def write_c3d(path: Path, scene: Scene, markers: Sequence[Marker], up: Axis) -> None:

@@ -1,26 +1,28 @@
-"""Paths and velocities as a table, as motion capture's files, as TUM trajectories and as a plot."""
+"""Paths and velocities as a table, as motion capture's files, as TUM trajectories, or drawn."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.markers import Marker, markers_of
-from blur3d.deblur.markers.point_table import as_text
 from blur3d.deblur.outputs.axes import Axis, nearest_axis
 from blur3d.deblur.outputs.guard import guard_scene
 from blur3d.deblur.outputs.marker_files import write_c3d, write_trc
+from blur3d.deblur.outputs.overlay import write_overlay
 from blur3d.deblur.outputs.plot import plot_motion
+from blur3d.deblur.outputs.tracks import track_of
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.io.files import write_text
+from blur3d.measure.keypoints import files_of
+from blur3d.measure.overlay import OVERLAY_SUFFIXES
+from blur3d.measure.plot import PLOT_SUFFIXES
+from blur3d.measure.tables import columns, rows_of, write_table, write_tracks
 
-_COLUMNS = "frame", "time", "x", "y", "z", "vx", "vy", "vz", "speed", "speed_error"
+_OBJECTS = "object", *columns("xyz"), "wx", "wy", "wz"
 _TUM = "#", "time", "tx", "ty", "tz", "qx", "qy", "qz", "qw"
-_MARKERS, _TRAJECTORIES, _PLOTS = (".trc", ".c3d"), (".tum", ".txt"), (".png", ".svg", ".pdf")
+_MARKERS, _TRAJECTORIES = (".trc", ".c3d"), (".tum", ".txt")
 
 
 def write_motion(
@@ -29,9 +31,10 @@ def write_motion(
     points: Path | str | None = None,
     *,
     up: Axis | None = None,
+    camera: str | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Writes what the suffix names: .csv, .trc, .c3d, .tum or .txt, or a .png, .svg or .pdf.
+    """Writes what the suffix names: .csv, .trc, .c3d, .tum or .txt; a .png, .svg or .pdf; an .mp4.
 
     Frames that the footage does not bear out are left out. Returns the files.
 
@@ -39,27 +42,33 @@ def write_motion(
         scene: A fitted scene.
         output: Beside a table of objects, NAME-points.csv gets a spread of points on those that
             bend. A TUM file holds one trajectory, so several get NAME-object0.tum, ….
-        points: A table of the points to follow, in place of the objects.
+        points: A table of the points to follow, or keypoint files, in place of the objects.
         up: The capture's upward axis, for .trc and .c3d. Default: as the cameras' horizons suggest.
+        camera: Whose video an .mp4 is drawn on. Default: the first that was fitted.
         overwrite: Whether other files may be replaced.
     """
-    inputs = [] if points is None else [Path(points)]
     check_measured(markers := markers_of(scene, points))
-    return write_markers(scene, markers, Path(output), inputs, up, overwrite)
+    return write_markers(
+        scene, markers, Path(output), points, up=up, camera=camera, overwrite=overwrite
+    )
 
 
 def write_markers(
     scene: Scene,
     markers: Sequence[Marker],
     output: Path,
-    inputs: Sequence[Path],
+    points: Path | str | None,
+    *,
     up: Axis | None,
+    camera: str | None,
     overwrite: bool,
+    show: bool = False,
 ) -> list[Path]:
     suffix, files, up = output.suffix.lower(), [output], up or nearest_axis(scene.up)
-    if suffix not in (".csv", *_MARKERS, *_TRAJECTORIES, *_PLOTS):
+    if suffix not in (".csv", *_MARKERS, *_TRAJECTORIES, *PLOT_SUFFIXES, *OVERLAY_SUFFIXES):
         raise Blur3dError(
-            f"cannot write {output}; end its name with .csv, .trc, .c3d, .tum, .png, .svg or .pdf"
+            f"cannot write {output}; end its name with .csv, .trc, .c3d, .tum, .png, .svg, .pdf "
+            "or .mp4"
         )
     centres, named = ([m for m in markers if bool(m.name) == has] for has in (False, True))
     if suffix in _TRAJECTORIES:
@@ -72,21 +81,23 @@ def write_markers(
         files.append(output.with_stem(f"{output.stem}-points"))
     elif suffix in _MARKERS and not markers:
         raise Blur3dError(f"the scene has no moving object to write to {output}")
+    inputs = [] if points is None else files_of(Path(points))
     with guard_scene(*files, scene=scene, inputs=inputs, overwrite=overwrite) as writing:
         if suffix in _TRAJECTORIES:
             for file, marker in zip(writing.drafts, centres, strict=True):
-                _write_table(file, _TUM, _poses(marker.within(scene.in_metres())), " ")
+                write_table(file, _TUM, _poses(marker.within(scene.in_metres())), " ")
         elif suffix == ".csv":
             if centres or not named:
                 rows = (row for marker in centres for row in _object_rows(marker))
-                _write_table(writing.drafts[0], ("object", *_COLUMNS, "wx", "wy", "wz"), rows)
+                write_table(writing.drafts[0], _OBJECTS, rows)
             if named:
-                rows = ([as_text(m.name), *row] for m in named for row in _rows(m))
-                _write_table(writing.drafts[-1], ("point", *_COLUMNS), rows)
+                write_tracks(writing.drafts[-1], list(map(track_of, named)), "xyz")
         elif suffix == ".trc":
             write_trc(writing.drafts[0], scene, markers, output.name, up)
         elif suffix == ".c3d":
             write_c3d(writing.drafts[0], scene, markers, up)
+        elif suffix in OVERLAY_SUFFIXES:
+            write_overlay(writing.drafts[0], scene, markers, camera, show)
         else:
             plot_motion(writing.drafts[0], scene, markers)
     return files
@@ -109,14 +120,8 @@ def _trajectory_files(output: Path, count: int) -> list[Path]:
     return [output] if count == 1 else files[:count]
 
 
-def _rows(marker: Marker) -> list[list[float]]:
-    moving, read = marker.moving, marker.readings
-    columns = moving.frames, moving.times, read.positions, read.velocities, read.speeds
-    return np.column_stack([*columns, read.speed_errors])[read.trusted].tolist()
-
-
 def _object_rows(marker: Marker) -> list[list[object]]:
-    rows, spins = _rows(marker), marker.spins
+    rows, spins = rows_of(track_of(marker)), marker.spins
     turns = [[""] * 3] * len(rows) if spins is None else spins[marker.readings.trusted].tolist()
     return [[marker.number, *row, *turn] for row, turn in zip(rows, turns, strict=True)]
 
@@ -128,13 +133,3 @@ def _poses(marker: Marker) -> list[list[float]]:
     poses = marker.moving.pose(times)
     turns = Rotation.from_matrix(poses[:, :3, :3] @ poses[0, :3, :3].T)
     return np.column_stack([times, poses[:, :3, 3], turns.as_quat(canonical=True)]).tolist()
-
-
-def _write_table(
-    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
-) -> None:
-    """Eleven digits keep the millimetres of a georeferenced capture."""
-    writer = csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows([f"{x:.11g}" if isinstance(x, float) else x for x in row] for row in rows)
-    write_text(path, text.getvalue())

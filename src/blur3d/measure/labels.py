@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from blur3d.deblur.markers.point_table import as_text
+from blur3d.measure.point_table import as_text
 
 _LONGEST_C3D_LABEL = 64
 
@@ -26,6 +26,13 @@ def labels_in(suffix: str, names: Sequence[str]) -> list[str]:
         taken.add(label)
         labels.append(label)
     return labels
+
+
+def describe_labels(suffix: str, names: Sequence[str]) -> str:
+    """A sentence on the names that a format changes, after a blank. Empty if there are none."""
+    labels = zip(names, labels_in(suffix, names), strict=True)
+    changed = [f"{name} is {label}" for name, label in labels if name != label]
+    return f" In it, {', '.join(changed)}." if changed else ""
 
 
 def _one_word(name: str) -> str:

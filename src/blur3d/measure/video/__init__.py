@@ -1,0 +1,1 @@
+"""Paths and speeds in one video, fitted to its blur."""

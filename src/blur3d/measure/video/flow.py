@@ -1,0 +1,55 @@
+"""The restoring network's motion around some points: a first guess for following them."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.background.pixels import resize
+from blur3d.measure.video.footage import Footage
+from blur3d.restore.network.runtime import STRIDE, Runtime
+
+_MARGIN = 48
+"""In cells, around the points."""
+_MOST_CELLS = 160_000
+
+
+@dataclass(frozen=True)
+class Flow:
+    """In cells."""
+
+    moves: Float[np.ndarray, "rows columns 4 2"]
+    """To the frames before and after, and to the exposure's start and end."""
+    corner: Float[np.ndarray, " 2"]
+    spacing: Float[np.ndarray, " 2"]
+
+    @classmethod
+    def around(cls, footage: Footage, index: int, places: np.ndarray, cell: int) -> "Flow":
+        shot, size = footage.shot(index), footage.size // cell
+        low = (places.min(axis=0) - _MARGIN).clip(0, size - 1).astype(int)
+        high = (places.max(axis=0) + _MARGIN).clip(low + 1, size).astype(int)
+        box = np.s_[low[1] * cell : high[1] * cell, low[0] * cell : high[0] * cell]
+        shrink = max(np.sqrt(np.prod(high - low) / _MOST_CELLS), 1)
+        width, height = seen = np.maximum(np.rint((high - low) / shrink), 1).astype(int)
+        frames = []
+        for other in np.clip(index + np.arange(-1, 2), shot[0], shot[-1]).tolist():
+            part = resize(footage.picture(other)[box], (height, width)).clip(max=1)
+            frames.append(
+                cv2.copyMakeBorder(
+                    part, 0, -height % STRIDE, 0, -width % STRIDE, cv2.BORDER_REPLICATE
+                )
+            )
+        flow, spacing = Runtime().motion(frames).flow, 4 * (high - low) / seen
+        return cls(flow.reshape(*flow.shape[:2], 4, 2) * spacing, low + spacing / 2 - 0.5, spacing)
+
+    def at(self, places: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 4 2"]:
+        x, y = np.moveaxis(np.rint((places - self.corner) / self.spacing).astype(int), -1, 0)
+        return self.moves[y.clip(0, len(self.moves) - 1), x.clip(0, self.moves.shape[1] - 1)]
+
+    def shutter_sums(self) -> Float[np.ndarray, " 2"]:
+        """Their ratio is the shutter, by least squares over what moves smoothly."""
+        back, on, start, end = np.moveaxis(self.moves, 2, 0)
+        step = (on - back) / 2
+        is_smooth = np.linalg.norm(on + back, axis=2) < 0.5 * np.linalg.norm(step, axis=2)
+        return np.array([np.vecdot(end - start, step), np.vecdot(step, step)])[:, is_smooth].sum(1)

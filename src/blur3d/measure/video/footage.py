@@ -1,0 +1,165 @@
+"""A video as it is measured: its distinct frames, the camera's motion, and each frame's plate."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import Float
+from scipy.signal import savgol_filter
+
+from blur3d.background.foreground import align_plate, noise_map, residual
+from blur3d.background.lighting import relight
+from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, max_difference
+from blur3d.background.plate import stratified_sample
+from blur3d.background.registration import register, same_scene, warp_affine
+from blur3d.io.video import StoredFrame, read_stored
+from blur3d.progress import progress
+from blur3d.restore.plate import clean_plate
+from blur3d.restore.reader import VideoReader
+from blur3d.restore.shots import scan
+
+_MOST_PIXELS = 1920 * 1088
+"""A larger video is shrunk by a whole factor."""
+_SPAN = 240
+"""The most frames that share a plate, since light and furniture change."""
+_BLOCK_BYTES = 100_000_000
+"""Of frames that are decoded together, so that a video can be read backwards too."""
+_KEPT_PIXELS = 16_000_000
+"""Of frames with their plates, which later passes need again."""
+_DOUBT_FRAMES = 9
+_NEIGHBOURS = -4, -2, 2, 4
+_EVEN_SPACING = 13
+"""Over so many distinct frames, repeats are taken to have filled a higher rate."""
+
+
+class Frame(NamedTuple):
+    """In tones."""
+
+    picture: Rgb
+    plate: Rgb
+    """The empty scene, placed and lit as in the picture."""
+    doubt: Plane
+    """How far the picture usually is from the plate, as at edges, leaves and what lingers."""
+
+
+class Footage:
+    """Distinct frames go by their *index*, and pixels are those of the shrunk pictures.
+
+    Attributes:
+        numbers: Each one's frame in the video.
+        seconds: When each of the video's frames was recorded.
+        times: In usual intervals between them, which last `interval_s`.
+        shots: Each one's shot. One ends at a cut, and where the camera cannot be followed.
+        to_scene: From each one's pixels to those of its shot's first frame.
+    """
+
+    def __init__(self, reader: VideoReader, fps: float | None = None, show: bool = False) -> None:
+        """The reader is upright. `fps` overrules the video's own rate."""
+        self.reader, self.show = reader, show
+        self.info = info = reader.info
+        self.shrink = int(np.ceil(np.sqrt(info.width * info.height / _MOST_PIXELS)))
+        self.size = np.array([info.width, info.height]) // self.shrink
+        self._block_size = int(np.clip(_BLOCK_BYTES / (2 * info.width * info.height), 10, 64))
+        self._block, self._plate = lru_cache(2)(self._read_block), lru_cache(2)(self._clean_plate)
+        kept = max(_KEPT_PIXELS // int(np.prod(self.size)), 3)
+        self.picture, self.frame = lru_cache(10)(self._picture), lru_cache(kept)(self._frame)
+        found = scan(self.reader, range(info.frame_count), follow=False)
+        self.numbers = np.setdiff1d(np.arange(info.frame_count), found.repeats)
+        self.seconds = info.times * (info.fps / fps if fps else 1)
+        seconds = self.seconds[self.numbers]
+        if found.repeats:
+            seconds = savgol_filter(seconds, min(_EVEN_SPACING, len(seconds)), 1)
+        self.interval_s = float(np.median(np.diff(seconds)))
+        self.times = seconds / self.interval_s
+        self.shots, self.to_scene = self._follow_camera(set(found.cuts))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def shot(self, index: int) -> range:
+        return range(*np.searchsorted(self.shots, self.shots[index] + np.arange(2)))
+
+    def carried(self, pixels: np.ndarray, start: int, end: int) -> np.ndarray:
+        """Where the background at these pixels of one frame is in another."""
+        move = np.linalg.solve(self.to_scene[end], self.to_scene[start])
+        return pixels @ move[:2, :2].T + move[:2, 2]
+
+    def registered(self, other: int, index: int) -> Rgb:
+        """Another frame as this one's camera would see it. What it lacks is this one's."""
+        move = np.linalg.solve(self.to_scene[index], self.to_scene[other])[:2]
+        if np.allclose(move, np.eye(2, 3)):
+            return self.picture(other)
+        result, border = self.picture(index).copy(), cv2.BORDER_TRANSPARENT
+        cv2.warpAffine(self.picture(other), move, self.size, result, cv2.INTER_CUBIC, border)
+        return result
+
+    def drift(self, pixel: Float[np.ndarray, " 2"], index: int) -> Float[np.ndarray, " 2"]:
+        """The background's velocity at a pixel."""
+        shot = self.shot(index)
+        before, after = max(index - 1, shot[0]), min(index + 1, shot[-1])
+        step = self.carried(pixel, index, after) - self.carried(pixel, index, before)
+        return step / (self.times[after] - self.times[before] or 1)
+
+    def from_video(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels + 0.5) * self.size / (self.info.width, self.info.height) - 0.5
+
+    def to_video(self, pixels: np.ndarray) -> np.ndarray:
+        return (pixels + 0.5) * (self.info.width, self.info.height) / self.size - 0.5
+
+    def index_of(self, number: int) -> int:
+        """Of a frame of the video, which may be a repeat."""
+        return int(np.searchsorted(self.numbers, number, "right")) - 1
+
+    def holds(self, pixel: Float[np.ndarray, " 2"]) -> bool:
+        return bool(np.all((pixel >= -0.5) & (pixel <= self.size - 0.5)))
+
+    def _picture(self, index: int) -> Rgb:
+        block, row = divmod(index, self._block_size)
+        return downsample(self.reader.tones(self._block(block)[row]), self.shrink)
+
+    def _read_block(self, block: int) -> list[StoredFrame]:
+        numbers = self.numbers[block * self._block_size :][: self._block_size]
+        return list(read_stored(self.info, numbers.tolist()))
+
+    def _follow_camera(self, cuts: set[int]) -> tuple[np.ndarray, np.ndarray]:
+        shots, to_scene = [0], [np.eye(3)]
+        with progress("Following the camera", len(self) - 1, show=self.show) as advance:
+            pairs = pairwise(map(self.picture, range(len(self))))
+            for number, (before, after) in zip(self.numbers[1:], pairs, strict=True):
+                move = register(before, after)
+                goes_on = number not in cuts and same_scene(warp_affine(before, move), after)
+                back = np.linalg.inv(np.vstack([move, (0, 0, 1)]))
+                shots.append(shots[-1] + (not goes_on))
+                to_scene.append(to_scene[-1] @ back if goes_on else np.eye(3))
+                advance()
+        return np.array(shots), np.array(to_scene)
+
+    def _frame(self, index: int) -> Frame:
+        picture, shot = self.picture(index), self.shot(index)
+        ends = np.linspace(shot.start, shot.stop, -(-len(shot) // _SPAN) + 1).astype(int)
+        first, stop = ends[np.searchsorted(ends, index, "right") - 1 :][:2]
+        still = self._plate(range(self.numbers[first], self.numbers[stop - 1] + 1))
+        if still and (plate := align_plate(still[0], picture)) is not None:
+            return Frame(picture, plate, still[1])
+        return self._among_neighbours(index)
+
+    def _clean_plate(self, span: range) -> tuple[Rgb, Plane] | None:
+        """With its doubt, if the camera stands still."""
+        if len(span) <= len(_NEIGHBOURS) or (plate := clean_plate(self.reader, span)) is None:
+            return None
+        plate, samples = downsample(plate, self.shrink), stratified_sample(span, _DOUBT_FRAMES)
+        pictures = (downsample(each, self.shrink) for each in self.reader.read(samples))
+        pairs = ((each, align_plate(plate, each)) for each in pictures)
+        return plate, noise_map(residual(own, plate if lit is None else lit) for own, lit in pairs)
+
+    def _among_neighbours(self, index: int) -> Frame:
+        """Under a moving camera, the plate is the median of the frame and some registered to it."""
+        own, shot = self.picture(index), self.shot(index)
+        stack = [own]
+        for step in _NEIGHBOURS:
+            other = index + step if index + step in shot else index - step - np.sign(step)
+            stack.append(self.registered(int(np.clip(other, shot[0], shot[-1])), index))
+        _, low, median, high, _ = np.sort(stack, axis=0).clip(min=own.min())
+        return Frame(own, relight(median, own), gaussian(max_difference(low, high), 1.5) / 2)

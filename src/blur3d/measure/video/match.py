@@ -1,0 +1,126 @@
+"""Finding a sprite in a frame: a search over places, and a fit of its whole pose."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from jaxtyping import Float
+
+from blur3d.measure.video import smear
+from blur3d.measure.video.samples import dependence
+from blur3d.measure.video.smear import GAIN, POSITION, SLIP, WARP
+from blur3d.measure.video.sprite import relief_of
+from blur3d.measure.video.view import LEAST_NOISE, REACH, Pose, Sprite, Stage, View
+
+_MOST_SHIFTS, _SEARCHED = 16, 150
+"""A search's steps to each side, and the pixels that it compares."""
+_BARE = 0.6
+"""A faint sprite fits the bare plate too, so a place must leave under this share of its misses."""
+_FEWEST_PIXELS, _STEPS = 60, 5
+_SHADES, _SHADE = 5, 0.3
+"""The light on the sprite varies as a quadric, with this spread of each term."""
+_SECTORS = 6
+
+
+@dataclass(frozen=True)
+class Match:
+    view: View
+    covariance: Float[np.ndarray, "4 4"]
+    """Of the position and the sweep."""
+    misfit: float
+    """The shift of the sprite, in cells, that would leave as large a miss."""
+    bare: float
+    """Its miss at the point, as a share of what the bare plate leaves there."""
+
+
+def search(
+    sprite: Sprite, stage: Stage, pose: Pose, window: float, reach: float, is_solid: bool
+) -> tuple[Float[np.ndarray, "place 2"], Float[np.ndarray, " place"]]:
+    """Places within reach of a pose's, and the logarithm of the misfit at each."""
+    view, stride = View.of(stage, pose, window, relief_of(sprite)), 1 + int(reach / _MOST_SHIFTS)
+    some = slice(None, None, len(view.pixels) // _SEARCHED + 1)
+    weights = (view.areas * view.fading)[some].copy()
+    view = replace(view, pixels=view.pixels[some].copy(), gains=view.gains[some])
+    steps = np.arange(-(reach // stride), reach // stride + 1, dtype=int) * stride
+    shifts = np.column_stack([np.tile(steps, len(steps)), np.repeat(steps, len(steps))])
+    shifts = shifts[np.vecdot(shifts, shifts) <= reach**2]
+    pictures, sums = (stage.light, stage.plate, stage.scales), np.zeros((len(shifts), 2))
+    smear.shifted_misfits(view.layer(sprite), view.pixels, weights, shifts, *pictures, sums)
+    misfits, bare = np.log(sums / (weights.sum() + 1e-9) + 2 * LEAST_NOISE).T
+    return pose[POSITION] + shifts, misfits + (not is_solid) * 2 * (
+        misfits - bare - np.log(_BARE)
+    ).clip(0)
+
+
+def best_apart(places: np.ndarray, costs: np.ndarray, gap: float, most: int) -> list[int]:
+    """The best places that are at least a gap from each other."""
+    costs, best = costs.copy(), list[int]()
+    while len(best) < most and np.isfinite(costs.min()):
+        best.append(int(costs.argmin()))
+        costs[np.sum((places - places[best[-1]]) ** 2, axis=1) < gap**2] = np.inf
+    return best
+
+
+def fit_pose(
+    sprite: Sprite, view: View, guess: Pose, spread: Float[np.ndarray, " 12"]
+) -> Match | None:
+    """By Gauss and Newton from the view's pose. None if it lies outside the frame.
+
+    The prior is Gaussian about `guess`, with spreads in the order of `smear.slopes`.
+    """
+    if len(view.pixels) < _FEWEST_PIXELS:
+        return None
+    x, y = view.offsets.T / REACH
+    bumps, shades = np.column_stack([x, y, x * y, x * x, y * y]), np.zeros(_SHADES)
+    precisions, excess = np.r_[spread, [_SHADE] * _SHADES] ** -2.0, 0.0
+    for _ in range(_STEPS):
+        pose, layer = view.pose.copy(), view.layer(sprite)
+        misses, jacobian = view.change - view.changed(layer), np.zeros((len(x), 3, len(precisions)))
+        smear.slopes(sprite, *view.exposure, view.plate, jacobian)
+        jacobian[..., GAIN] = layer[:, :3] / view.gains
+        jacobian[..., -_SHADES:] = jacobian[..., GAIN, None] * bumps[:, None]
+        roots, usual = np.sqrt(view.trusted(misses) * view.fading)[:, None], view.usual(misses)
+        excess = excess or dependence(view.pixels // view.stride, (misses * roots).T).mean()
+        roots /= np.sqrt(usual / 3 * excess) * view.stride
+        rows, sides = (
+            (jacobian * roots[..., None]).reshape(misses.size, -1),
+            (misses * roots).ravel(),
+        )
+        information, warp = rows.T @ rows + np.diag(precisions), pose[WARP].reshape(2, 2)
+        offs = (pose - guess)[:6], strains(guess, pose), (pose - guess)[SLIP], shades
+        step = np.linalg.solve(information, sides @ rows - np.concatenate(offs) * precisions)
+        turn, scale, stretch, shear = step[6:10]
+        strain = np.array([[scale + stretch, shear - turn], [shear + turn, scale - stretch]])
+        pose[:6] += step[:6]
+        pose[WARP] = (warp + strain @ warp + strain @ strain @ warp / 2).ravel()
+        pose[SLIP], shades = pose[SLIP] + step[10:12], shades + step[12:]
+        view = replace(view, pose=pose, gains=(pose[GAIN] + bumps @ shades).clip(0.2)[:, None])
+        if np.abs(step[POSITION]).max() < 0.06:
+            break
+    near = view.areas * view.fading
+    signal = near * view.weights @ np.square(jacobian[..., POSITION]).sum(axis=(1, 2))
+    covariance = np.linalg.inv(information) + _jackknife(
+        view, rows, sides - rows @ step, information
+    )
+    bare = np.sqrt(view.usual(misses, 3) / view.usual(view.change, 3))
+    return Match(view, covariance[:4, :4], np.sqrt(usual * near.sum() / (signal + 1e-12)), bare)
+
+
+def strains(first: Pose, second: Pose) -> Float[np.ndarray, " 4"]:
+    """The turn, scale and two shears from one pose's warp to another's."""
+    (a, b), (c, d) = second[WARP].reshape(2, 2) @ np.linalg.inv(first[WARP].reshape(2, 2))
+    similar = complex(a + d, c - b) / 2
+    shear = complex(a - d, b + c) / 2 / similar
+    return np.array([np.angle(similar), np.log(abs(similar)), shear.real, shear.imag])
+
+
+def _jackknife(
+    view: View, rows: np.ndarray, sides: np.ndarray, information: np.ndarray
+) -> np.ndarray:
+    """The covariance that shows when each sector of the view is left out in turn.
+
+    Skin, cloth and other limbs do not move as one sprite, which errs by far more than noise does.
+    """
+    sectors = np.floor(np.arctan2(*view.offsets.T) / (2 * np.pi) * _SECTORS).repeat(3) % _SECTORS
+    parts = ((rows[sectors == sector], sides[sectors == sector]) for sector in range(_SECTORS))
+    moves = np.array([np.linalg.solve(information - a.T @ a, b @ a) for a, b in parts])
+    return moves.T @ moves

@@ -1,0 +1,219 @@
+"""Balls and other small, fast things, found by their streaks."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from blur3d.measure.video.blobs import Blob, Chain, find_blobs, link
+from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.path import Path, Sighting, fit_path
+from blur3d.measure.video.streak import BEND, COUNT, ORDERS, SHAPE, SIZE, SWEEP, Streak, fit_streak
+from blur3d.progress import progress
+
+_FEWEST_FRAMES = 3
+_LEAST_WAY, _LEAST_STEP = 4.0, 0.4
+"""In its radii: how far a thing must get, and how far in its fastest frame."""
+_FORESEEN = 0.4
+"""The least share of its frames in which it is where it was heading."""
+_MOST_ACROSS = 1.3
+"""In its radii, how far it may be stretched across its way. A limb is stretched further."""
+_SURVEYED = 6
+"""So many streaks of a thing are fitted freely, to learn its size, its shape and the shutter."""
+_MOST_UNEXPLAINED, _LEAST_CLEARNESS = 0.35, 2.0
+_MOST_GROWTH = 0.25
+"""Of the logarithm of a streak's radius, from that of the frames around it."""
+_MOST_MISS = 5.0
+"""In standard errors from the path. Such a streak was partly hidden, or another thing's."""
+_ROUGH, _DOUBTFUL, _ROUND = 0.4, 0.05, 0.01
+"""The spread of an outline's harmonics, times their order: of any thing, at first, of a ball."""
+_BALL = 1.4
+"""A thing is a ball unless its streaks insist on so many times the first spread."""
+_EXTENSIONS = 8
+
+
+@dataclass(eq=False)
+class Thing:
+    blobs: dict[int, Blob]
+    path: Path
+    streaks: dict[int, Streak] = field(default_factory=dict)
+    roughness: float = _DOUBTFUL
+
+    @property
+    def is_ball(self) -> bool:
+        return self.roughness == _ROUND
+
+    def covers(self, index: int, pixel: np.ndarray) -> bool:
+        """Whether its streak in a frame does."""
+        if not (streak := self.streaks.get(index)):
+            return False
+        phases = np.linspace(-0.5, 0.5, 33)[:, None]
+        path = streak.centroid + phases * (streak.values[SWEEP] + phases * streak.values[BEND])
+        return bool(np.linalg.norm(path - pixel, axis=1).min() < streak.radius + 1)
+
+    @cached_property
+    def is_dim(self) -> bool:
+        return sum(blob.is_dim for blob in self.blobs.values()) > len(self.blobs) / 4
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        return [
+            Sighting(
+                index, streak.centroid, *streak.values[2:6].reshape(2, 2), streak.covariance[:6, :6]
+            )
+            for index, streak in sorted(self.streaks.items())
+        ]
+
+    def radius(self, index: int) -> float:
+        """The median of the nearest frames."""
+        known: dict[int, Streak] | dict[int, Blob] = self.streaks or self.blobs
+        indices = np.fromiter(known, int)
+        nearest = indices[np.argsort(np.abs(indices - index), kind="stable")[:5]]
+        return float(np.median([known[other].radius for other in nearest]))
+
+
+def find_things(footage: Footage) -> list[Thing]:
+    """In the order in which they appear."""
+    frames = []
+    with progress("Finding what moves", len(footage), show=footage.show) as advance:
+        for index in range(len(footage)):
+            frames.append(find_blobs(footage, index))
+            advance()
+    chains = [chain.blobs for chain in link(footage, frames) if _flies(footage, chain)]
+    things = [
+        Thing({blob.index: blob for blob in chain}, _rough_path(footage, chain))
+        for chain in chains
+        if not _is_shadow(chain, frames)
+    ]
+    things = _survey(footage, things)
+    wanted = {thing: list(thing.path.indices) for thing in things}
+    for _ in range(_EXTENSIONS):
+        for thing, streaks in _fit_all(footage, wanted).items():
+            thing.streaks |= streaks
+            if streaks and not _settle(footage, thing):
+                things.remove(thing)
+            wanted[thing] = _beside(thing, set(streaks)) if thing in things else []
+    return _distinct([thing for thing in things if len(thing.streaks) > len(thing.blobs) / 2])
+
+
+def _flies(footage: Footage, chain: Chain) -> bool:
+    """Whether it gets far on a smooth course, keeps its size, and is stretched only along it."""
+    blobs, indices = chain.blobs, [blob.index for blob in chain.blobs]
+    if len(blobs) < _FEWEST_FRAMES or sum(chain.foreseen) < _FORESEEN * (np.ptp(indices) + 1):
+        return False
+    places = np.array([footage.carried(blob.centre, blob.index, indices[0]) for blob in blobs])
+    steps = np.gradient([blob.centre for blob in blobs], indices, axis=0) @ (1, 1j)
+    radii, axes = np.array([b.radius for b in blobs]), np.array([b.axis for b in blobs]) @ (1, 1j)
+    across = np.abs(axes * np.sin(np.angle(axes * steps.conj())))
+    paces = np.linalg.norm(np.diff(places, axis=0), axis=1) / np.diff(indices)
+    return bool(
+        np.hypot(*np.ptp(places, axis=0)) > _LEAST_WAY * np.median(radii)
+        and paces.max() > _LEAST_STEP * np.median(radii)
+        and np.median(np.abs(np.diff(np.log(radii + 1)))) < _MOST_GROWTH / 2
+        and np.median(across / (radii + np.abs(axes) / 6)) < _MOST_ACROSS
+    )
+
+
+def _is_shadow(chain: list[Blob], frames: list[list[Blob]]) -> bool:
+    """What only darkens the plate is a shadow if something stronger moves at the same time."""
+    shadows = [blob.is_dim and blob is not frames[blob.index][0] for blob in chain]
+    return sum(shadows) > len(chain) / 2
+
+
+def _rough_path(footage: Footage, chain: list[Blob]) -> Path:
+    """A blob's axis is its sweep only if it lies along its way."""
+    times = footage.times[[blob.index for blob in chain]]
+    steps, sightings = np.gradient([blob.centre for blob in chain], times, axis=0), []
+    for blob, step in zip(chain, steps, strict=True):
+        length = np.linalg.norm(blob.axis)
+        cosine = blob.axis @ step / (length * np.linalg.norm(step) + 1e-9)
+        error = 0.2 * blob.radius + 0.05 * length + 0.5
+        spreads = np.repeat([error, 3 * error if abs(cosine) > 0.7 else 1e4, 1e4], 2)
+        sweep = np.sign(cosine) * blob.axis
+        sightings.append(Sighting(blob.index, blob.centre, sweep, np.zeros(2), np.diag(spreads**2)))
+    return fit_path(footage, sightings, 1)
+
+
+def _survey(footage: Footage, things: list[Thing]) -> list[Thing]:
+    """Those that look like one outline that moves."""
+    wanted = {t: list(t.blobs)[:: -(-len(t.blobs) // _SURVEYED)] for t in things}
+    kept = []
+    for thing, streaks in _fit_all(footage, wanted).items():
+        if len(streaks) >= max(len(wanted[thing]) / 2, 2):
+            shapes = np.array([each.values[SHAPE] * ORDERS for each in streaks.values()])
+            spread = np.median(np.sqrt(np.mean(shapes**2, axis=1)))
+            thing.streaks, thing.roughness = (
+                streaks,
+                _ROUND if spread < _BALL * _DOUBTFUL else _ROUGH,
+            )
+            kept.append(thing)
+    return kept
+
+
+def _fit_all(footage: Footage, wanted: dict[Thing, list[int]]) -> dict[Thing, dict[int, Streak]]:
+    """Those streaks that explain their frames, in one pass through the video."""
+    found: dict[Thing, dict[int, Streak]] = {thing: {} for thing in wanted}
+    tasks = sorted(((i, thing) for thing in wanted for i in wanted[thing]), key=lambda t: t[0])
+    with progress("Fitting streaks", len(tasks), show=footage.show) as advance:
+        for index, thing in tasks:
+            streak = fit_streak(footage.frame(index), *_prior(thing, index), thing.is_dim)
+            if streak and _is_sound(streak, thing, index) and footage.holds(streak.centroid):
+                found[thing][index] = streak
+            advance()
+    return found
+
+
+def _prior(thing: Thing, index: int) -> tuple[np.ndarray, np.ndarray]:
+    path, radius = thing.path, thing.radius(index)
+    row = index - path.indices.start
+    errors = np.sqrt(np.diag(path.covariances[row]))
+    sweep, bend = path.sweeps[row], path.shutter**2 / 2 * path.accelerations[row]
+    length = np.linalg.norm(sweep)
+    guess, spread = np.zeros(COUNT), np.zeros(COUNT)
+    guess[:7] = *path.positions[row], *sweep, *bend, np.log(radius)
+    spread[:2] = errors[:2] + radius / 4
+    spread[2:4] = path.shutter * errors[2:4] + 0.25 * length + 1
+    spread[4:6] = 0.3 * np.linalg.norm(bend) + 0.03 * length + 0.2
+    spread[SIZE], spread[SHAPE] = 0.08 if thing.streaks else 0.3, thing.roughness / ORDERS
+    return guess, spread
+
+
+def _is_sound(streak: Streak, thing: Thing, index: int) -> bool:
+    """A streak that has swallowed another thing grows or lengthens."""
+    guess, spread = _prior(thing, index)
+    growth = abs(np.log(streak.radius / thing.radius(index))) if thing.streaks else 0
+    stretch = np.linalg.norm((streak.values - guess)[SWEEP]) - streak.radius / 4
+    return (
+        streak.unexplained < _MOST_UNEXPLAINED
+        and streak.clearness > _LEAST_CLEARNESS
+        and stretch < 3 * spread[SWEEP].max()
+        and growth < _MOST_GROWTH
+    )
+
+
+def _settle(footage: Footage, thing: Thing) -> bool:
+    """Fits its path, and drops the streaks that miss it. False if too few are left."""
+    if len(thing.streaks) >= _FEWEST_FRAMES:
+        thing.path = path = fit_path(footage, thing.sightings, 1)
+        for row in np.flatnonzero(path.misses > _MOST_MISS):
+            del thing.streaks[path.indices[row]]
+    return len(thing.streaks) >= _FEWEST_FRAMES
+
+
+def _beside(thing: Thing, new: set[int]) -> list[int]:
+    """The unknown frames for which new streaks give a better guess."""
+    known = thing.streaks.keys()
+    return [i for i in thing.path.indices if i not in known and {i - 1, i + 1} & new & known]
+
+
+def _distinct(things: list[Thing]) -> list[Thing]:
+    """A streak that two things claim is the longer one's."""
+    kept: list[Thing] = []
+    for thing in sorted(things, key=lambda thing: -len(thing.streaks)):
+        for other in kept:
+            for index in thing.streaks.keys() & other.streaks.keys():
+                own, theirs = thing.streaks[index], other.streaks[index]
+                if np.linalg.norm(own.centroid - theirs.centroid) < theirs.radius:
+                    del thing.streaks[index]
+        kept += [thing] * (len(thing.streaks) >= _FEWEST_FRAMES)
+    return sorted(kept, key=lambda thing: min(thing.streaks))
