@@ -10,13 +10,21 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import config, extending, njit, types
 from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from blur3d.compiling import OPTIONS
 
 LANES = 16
+_FEATURES = (
+    get_host_cpu_features()
+    if vars(config)["CPU_FEATURES"] is None
+    else vars(config)["CPU_FEATURES"]
+)
+WIDTH = LANES if "+avx512f" in _FEATURES else 8
+"""The lanes of one register. A loop that holds many vectors spills if they are wider."""
 
 inlined: Callable[..., Any] = njit(forceinline=True, **OPTIONS)
 intrinsic: Callable[..., Any] = extending.intrinsic
@@ -80,10 +88,10 @@ def _function(arity: int, emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _call(name: str) -> Callable[..., Any]:
-    def emit(builder: Any, value: Any) -> Any:
-        kind = ir.FunctionType(value.type, [value.type])
+    def emit(builder: Any, value: Any, *more: Any) -> Any:
+        kind = ir.FunctionType(value.type, [value.type] * (1 + len(more)))
         callee = get_or_insert_function(builder.module, kind, f"llvm.{name}.v{value.type.count}f32")
-        return builder.call(callee, [value])
+        return builder.call(callee, [value, *more])
 
     return emit
 
@@ -111,6 +119,8 @@ _lanewise(operator.eq, 2, _comparison("=="), mask=True)
 minimum = _function(2, _winner("<"))
 maximum = _function(2, _winner(">"))
 where = _function(3, lambda builder, mask, a, b: builder.select(mask, a, b))
+fused = _function(3, _call("fmuladd"))
+"""a·b + c, where it matters which product is not rounded."""
 floor = _function(1, _call("floor"))
 sqrt = _function(1, _call("sqrt"))
 absolute = _function(1, _call("fabs"))
@@ -148,6 +158,24 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(values[2], pointer, align=4)
 
     return (types.void(array, types.intp, vector), emit) if _is_flat(array) else None
+
+
+@intrinsic(prefer_literal=True)
+def copy(_: Any, source: Any, start: Any, target: Any, index: Any, count: Any) -> Any:
+    """Moves `count` items between two contiguous arrays of any one type."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        vector = ir.VectorType(context.get_data_type(source.dtype), count.literal_value)
+        places = [
+            builder.bitcast(
+                builder.gep(context.make_array(kind)(context, builder, array).data, [at]),
+                vector.as_pointer(),
+            )
+            for kind, array, at in ((source, *values[:2]), (target, *values[2:4]))
+        ]
+        builder.store(builder.load(places[0], align=1), places[1], align=1)
+
+    return types.void(source, types.intp, target, types.intp, count), emit
 
 
 @intrinsic

@@ -216,7 +216,7 @@ def test_damage_to_a_manifest_is_one_line_or_harmless(blur, command, contents, w
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"blur3d_manifest": 4', '"blur3d_manifest": 5', "newer blur3d"),
+        ('"blur3d_manifest": 5', '"blur3d_manifest": 6', "newer blur3d"),
         ('"seed": 0', '"seed": "x"', "damaged"),
         ('"seed": 0', '"sead": 0', "damaged"),
         ('"records": 3', '"records": 4', "3 of its 4 records"),

@@ -6,15 +6,17 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from blur3d.augment.shaken import Shaken
-from blur3d.augment.transform import Sample, joined, threads
+from blur3d.augment.transform import Sample, rendered
 from blur3d.depth.maps import near_depth
-from blur3d.synth.apply import blur, check_model
+from blur3d.synth.apply import check_model
 from blur3d.synth.encoding import encoding_of
-from blur3d.synth.layout import Opened, usual_order
+from blur3d.synth.exposure import CameraExposure, Encoding
+from blur3d.synth.layout import Opened
 from blur3d.synth.noise import Noise
 from blur3d.synth.ranges import Range, ends
 from blur3d.synth.shake import Shake, check_shake_options, without_strays
-from blur3d.values import Array, is_tensor
+from blur3d.synth.variant import Variant
+from blur3d.values import Array
 
 
 @dataclass(eq=False)
@@ -68,11 +70,9 @@ class DepthBlur(Shaken):
         low, high = self._ends(option)
         return low if low == high else shake.stream(option).uniform(low, high)
 
-    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> Encoding:
         physical, noisy = self.model == "physical", self.noise is not None
-        return encoding_of(
-            image.pixels, physical, noisy, self.linear, image.alpha(self.alpha)
-        ).alpha
+        return encoding_of(image.pixels, physical, noisy, self.linear, image.alpha(self.alpha))
 
     def _planned(self, samples: list[Sample]) -> list[Sample]:
         return [self._scene(sample) for sample in samples]
@@ -84,23 +84,13 @@ class DepthBlur(Shaken):
         else:
             near = self._drawn("near", shake)
         path = shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
-        return sample._replace(path=path, depth=without_strays(sample.depth, near))
+        exposure = CameraExposure(
+            sample.camera, path, self.model == "physical", None, False, Variant.BASIC
+        )
+        return sample._replace(exposure=exposure, depth=without_strays(sample.depth, near))
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
-        seeds = [sample.draw.noise_seed + sample.frame for sample in samples]
-        blurred = blur(
-            joined([sample.image for sample in samples]),
-            joined([sample.depth for sample in samples]),
-            [sample.camera for sample in samples],
-            [sample.path for sample in samples if sample.path],
-            self.model,
-            threads=threads(),
-            noise=self.noise and [replace(self.noise, seed=seed) for seed in seeds],
-            keep=joined([sample.keep for sample in samples]),
-            linear=self.linear,
-            alpha=samples[0].alpha,
-            channels=usual_order(samples[0].image),
-            lamps=False,
-            _refined=False,
-        )
-        return blurred if is_tensor(blurred) and len(samples) > 1 else [blurred]
+        noises = [
+            self.noise and replace(self.noise, seed=s.draw.noise_seed + s.frame) for s in samples
+        ]
+        return rendered(samples, noises, with_depth=True)

@@ -1,7 +1,7 @@
 """Motion blur in pixels, or in a camera's own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from blur3d.augment.moving_objects import MovingObjects
-from blur3d.augment.transform import Draw, Sample, Transform, joined, threads
+from blur3d.augment.transform import Draw, Sample, Transform, rendered
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.synth.apply import blur
+from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.encoding import encoding_of
-from blur3d.synth.layout import Channels, Opened, usual_order
+from blur3d.synth.exposure import CameraExposure, Encoding
+from blur3d.synth.layout import Channels, Opened
 from blur3d.synth.motion import Motion, Move
 from blur3d.synth.ranges import Range
 from blur3d.synth.shake import fitted
@@ -95,59 +96,50 @@ class MotionBlur(Transform):
         camera: Camera | None = None,
     ) -> tuple[Array, Array]:
         """A rectified pair under one rigid motion. `baseline` is in the depths' unit."""
-        draw, (near, far) = self._draw_unlabelled(), depths or (None, None)
+        draw, (near, far) = self._unlabelled(self.draw()), depths or (None, None)
         return (
             self.apply(draw, left, near, camera),
             self.apply(draw, right, far, camera, offset=baseline),
         )
 
-    def _draw_unlabelled(self) -> Draw:
-        draw = self.draw()
+    def _unlabelled(self, draw: Draw) -> Draw:
         if isinstance(draw, Move) and self.source.has_platforms_readout and not self.skew:
-            return replace(draw, readout=0.0)
+            return Move(draw.exposure, draw.turn, draw.speed, 0.0, draw.streak, draw.seed)
         return draw
 
-    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> Encoding:
         if self._objects:
             self._objects.check(labels, boxes)
-        return encoding_of(image.pixels, True, False, self.linear, image.alpha(self.alpha)).alpha
+        return encoding_of(image.pixels, True, False, self.linear, image.alpha(self.alpha))
 
     def _assumed_camera(self, draw: Move, width: int, height: int) -> Camera:
         return self.source.camera(draw, width, height)
 
-    def _blur(self, samples: list[Sample]) -> Sequence[Array]:
-        paths, depths, flows = zip(*((s.path, s.depth, s.flow) for s in samples), strict=True)
-        moving = [flow for flow in flows if flow is not None]
-        noises = [
-            self.source.noise_of(s.draw, s.frame + _SECOND_VIEW * bool(s.offset)) for s in samples
-        ]
-        needs_depth = moving or any(path.travels for path in paths)
-        blurred = blur(
-            joined([sample.image for sample in samples]),
-            joined(depths) if needs_depth else None,
-            [sample.camera for sample in samples],
-            list(paths),
-            threads=threads(),
-            noise=[noise for noise in noises if noise] or None,
-            keep=joined([sample.keep for sample in samples]),
-            linear=self.linear,
-            alpha=samples[0].alpha,
-            channels=usual_order(samples[0].image),
-            lamps=self.lamps,
-            flow=joined([0 * moving[0] if f is None else f for f in flows]) if moving else None,
-        )
-        return blurred if is_tensor(blurred) and len(samples) > 1 else [blurred]
-
     def _planned(self, samples: list[Sample]) -> list[Sample]:
-        return [self._scene(sample) for sample in samples]
+        paths = self.source.paths(
+            [sample.draw for sample in samples],
+            [sample.camera for sample in samples],
+            size_of(samples[0].image),
+            [sample.frame / self.fps for sample in samples],
+        )
+        return [self._scene(*pair) for pair in zip(samples, paths, strict=True)]
 
-    def _scene(self, sample: Sample) -> Sample:
-        move, size, flow = sample.draw, size_of(sample.image), None
-        path = self.source.path(move, sample.camera, size, sample.frame / self.fps)
+    def _scene(self, sample: Sample, path: Trajectory) -> Sample:
         if sample.offset:
             path = path.mounted((sample.offset, 0, 0))
         path, depth = fitted(path, sample.depth)
+        dense = flow = None
+        on_host = not is_tensor(sample.image)
+        if depth is not None and (self._objects or (on_host and path.travels)):
+            dense = dense_depth(to_numpy(depth), *size_of(sample.image))
+            depth = dense if on_host else depth  # Once, for the picture and its labels.
         if self._objects:
-            dense = None if depth is None else dense_depth(to_numpy(depth), *size)
             flow = self._objects.flow(sample, dense)
-        return sample._replace(path=path, depth=depth, flow=flow)
+        exposure = CameraExposure(sample.camera, path, True, None, self.lamps)
+        return sample._replace(exposure=exposure, depth=depth, flow=flow)
+
+    def _blur(self, samples: list[Sample]) -> Sequence[Array]:
+        noises = [
+            self.source.noise_of(s.draw, s.frame + _SECOND_VIEW * bool(s.offset)) for s in samples
+        ]
+        return rendered(samples, noises, any(s.exposure.path.travels for s in samples))

@@ -18,10 +18,11 @@ from blur3d.augment.streams import Streams, loader_worker
 from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.geometry.trajectory import Trajectory
-from blur3d.synth.apply import checked_depth, each
+from blur3d.synth.apply import checked_depth, each, render
+from blur3d.synth.exposure import Encoding
 from blur3d.synth.layout import MOST_COLOURS, Channels, Opened, check_channels, opened
 from blur3d.synth.motion import Move
+from blur3d.synth.noise import Noise
 from blur3d.synth.objects import Flow
 from blur3d.synth.shake import Shake
 from blur3d.synth.warp import Warp
@@ -44,12 +45,12 @@ class Sample(NamedTuple):
     instances: Array | None
     keep: Array | None
     near: float | None
-    alpha: bool
+    encoding: Encoding
     frame: int
     """Its place among the images that share its draw."""
     offset: float
-    path: Trajectory | None = None
-    """The camera's, once it is planned. A flat kernel has none."""
+    exposure: Any = None
+    """Its `CameraExposure`, once that is planned. A flat kernel has none."""
     flow: Flow | None = None
     """That of the objects that move by themselves."""
 
@@ -112,10 +113,13 @@ class Transform(ABC):
         boxes: Array | None = None,
     ) -> Array:
         """Draws a blur for each image and applies it. The arguments are those of `apply`."""
-        count = count_of(opened(image, self.channels).pixels)
-        draws = [self._draw_unlabelled() for _ in range(count)]
+        given = opened(image, self.channels)
+        draws = [self._unlabelled(draw) for draw in self.draws(count_of(given.pixels))]
         _check_corners(boxes if self.takes_labels else None)
-        return self.apply(draws, image, depth, camera, labels, keep=keep, near=near, boxes=boxes)
+        samples = self._samples(
+            draws, given, depth, camera, labels, keep=keep, near=near, boxes=boxes
+        )
+        return self._applied(given, samples)
 
     @uncompiled
     def labelled(
@@ -160,7 +164,7 @@ class Transform(ABC):
         self, frames: Array, depth: Array | None = None, camera: Camera | None = None
     ) -> Array:
         """One draw for a T×H×W×C array or a (T, C, H, W) tensor, a list of images, or one."""
-        draw, shape = self._draw_unlabelled(), getattr(frames, "shape", ())
+        draw, shape = self._unlabelled(self.draw()), getattr(frames, "shape", ())
         if is_tensor(frames) or (len(shape) == 3 and min(shape[1:]) <= MOST_COLOURS):
             return self.apply(draw, frames, depth, camera)
         depths = None if depth is None else as_planes(depth, len(frames))
@@ -169,11 +173,15 @@ class Transform(ABC):
         ]
         return outs if isinstance(outs[0], PIL.Image.Image) else np.stack(outs)
 
-    @uncompiled
     def draw(self, rng: np.random.Generator | None = None) -> Draw:
         """One image's blur, from `rng` or else from the transform's own stream."""
+        return self.draws(1, rng)[0]
+
+    @uncompiled
+    def draws(self, count: int, rng: np.random.Generator | None = None) -> list[Draw]:
+        """The next `count` of `draw`."""
         rng = rng or self.streams.generator
-        return self.draw_blur(rng) if rng.random() < self.p else None
+        return [self.draw_blur(rng) if rng.random() < self.p else None for _ in range(count)]
 
     @abstractmethod
     def draw_blur(self, rng: np.random.Generator) -> Shake | Move:
@@ -239,11 +247,13 @@ class Transform(ABC):
         image = given.pixels
         if not is_tensor(image):
             return given.restore(self._blur([samples[0]])[0] if samples else image.copy())
+        blurred = self._blur(list(samples.values())) if samples else []
+        if is_tensor(blurred) and len(samples) == count_of(image):
+            whole: Array = blurred
+            return given.restore(whole.contiguous().view(image.shape).as_subclass(type(image)))
         out = image.clone(memory_format=library(image).contiguous_format)
-        if samples:
-            planes = out.view(count_of(image), -1, *size_of(image))
-            for index, blurred in zip(samples, self._blur(list(samples.values())), strict=True):
-                planes[index] = blurred
+        for index, own in zip(samples, blurred, strict=True):
+            out.view(count_of(image), -1, *size_of(image))[index] = own
         return given.restore(out)
 
     def _warp(self, samples: dict[int, Sample]) -> Warp | None:
@@ -253,21 +263,20 @@ class Transform(ABC):
             raise Blur3dError("labels move with one image at a time, not with a batch")
         return _warp_of(samples[0]) if samples[0].draw.readout else None
 
-    def _draw_unlabelled(self) -> Draw:
+    def _unlabelled(self, draw: Draw) -> Draw:
         """For a call that returns no labels, so that none can follow the picture."""
-        return self.draw()
+        return draw
 
     @abstractmethod
     def _blur(self, samples: list[Sample]) -> Sequence[Array]: ...
 
     def _planned(self, samples: list[Sample]) -> list[Sample]:
-        """With the path, the depth and the objects' flow that their draws give them."""
+        """With the exposure, the depth and the objects' flow that their draws give them."""
         return samples
 
-    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> bool:
-        """Refuses an image that the blur would misread, and says whether it has alpha."""
-        white(image.pixels)
-        return False
+    def _check(self, image: Opened, labels: Array | None, boxes: np.ndarray | None) -> Encoding:
+        """Refuses an image that the blur would misread, and says what its numbers mean."""
+        return Encoding(white(image.pixels), False, False)
 
     def _assumed_camera(self, draw: Any, width: int, height: int) -> Camera:
         return Camera.from_fov(width, height)
@@ -291,7 +300,7 @@ class Transform(ABC):
         image = given.pixels
         count, (height, width) = count_of(image), size_of(image)
         boxes = _columns(boxes, 4) if self.takes_labels and boxes is not None else None
-        alpha, shared = self._check(given, labels, boxes), not isinstance(draw, Sequence)
+        encoding, shared = self._check(given, labels, boxes), not isinstance(draw, Sequence)
         draws = list(draw) if isinstance(draw, Sequence) else [draw] * count
         if len(draws) != count:
             raise Blur3dError(f"{count} images need as many draws, not {len(draws)}")
@@ -318,14 +327,15 @@ class Transform(ABC):
                 instances,
                 of_image(keep, i),
                 near,
-                alpha,
+                encoding,
                 frame + i * shared,
                 offset,
             )
             for i, own in enumerate(draws)
             if own
         }
-        return dict(zip(samples, self._planned(list(samples.values())), strict=True))
+        planned = self._planned(list(samples.values())) if samples else []
+        return dict(zip(samples, planned, strict=True))
 
 
 def with_columns(rows: Array, count: int, move: Any) -> Array:
@@ -337,9 +347,34 @@ def with_columns(rows: Array, count: int, move: Any) -> Array:
     return beside((values if given.dtype.kind == "f" else values.round()).astype(given.dtype), rows)
 
 
-def joined(parts: Sequence[Array | None]) -> Array | None:
-    """One batch, so that a GPU runs a single kernel."""
-    return parts[0] if len(parts) == 1 or parts[0] is None else library(parts[0]).stack(list(parts))
+def rendered(
+    samples: list[Sample],
+    noises: list[Noise | None],
+    with_depth: bool,
+) -> Sequence[Array]:
+    """Planned samples as one batch, so that a GPU runs a single kernel."""
+    first, flows = samples[0], [sample.flow for sample in samples]
+    if moving := [flow for flow in flows if flow is not None]:
+        flows = [np.zeros_like(moving[0]) if flow is None else flow for flow in flows]
+    keeps = _stacked([sample.keep for sample in samples])
+    tensor = is_tensor(first.image)
+    blurred = render(
+        _stacked([sample.image for sample in samples]) if tensor else first.image,
+        _stacked([sample.depth for sample in samples]) if with_depth or moving else None,
+        _stacked(flows),
+        [sample.exposure for sample in samples],
+        first.encoding,
+        noises,
+        None if keeps is None else to_numpy(keeps) != 0,
+        threads(),
+    )
+    return blurred if tensor else [blurred]
+
+
+def _stacked(parts: Sequence[Array | None]) -> Array | None:
+    if parts[0] is None:
+        return None
+    return parts[0][None] if len(parts) == 1 else library(parts[0]).stack(list(parts))
 
 
 def count_of(image: Array) -> int:
@@ -354,10 +389,10 @@ def threads() -> int | None:
 
 
 def _warp_of(sample: Sample) -> Warp:
-    if sample.path is None:
+    if sample.exposure is None:
         raise Blur3dError("a flat kernel has no flow; blur with MotionBlur or DepthBlur")
     size = size_of(sample.image)
-    return Warp(sample.path, sample.camera, size, sample.depth, sample.flow, sample.keep)
+    return Warp.of(sample.exposure, size, sample.depth, sample.flow, sample.keep)
 
 
 def _flow_of(samples: list[Sample], image: Array) -> Array:

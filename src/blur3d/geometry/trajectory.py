@@ -13,7 +13,7 @@ from blur3d.geometry.motion_log import Axes, read_log
 from blur3d.geometry.pose_log import PoseLog
 
 _IDENTITY = np.eye(3)
-_MEAN_POSES = 64
+MEAN_POSES = 64
 
 
 class Trajectory:
@@ -55,6 +55,16 @@ class Trajectory:
                 f"the readout is {readout:g} and the path lasts {span:g}; it must span the readout "
                 "and the exposure"
             )
+
+    @classmethod
+    def unchecked(
+        cls, positions: np.ndarray, rotations: np.ndarray, times: np.ndarray, readout: float
+    ) -> "Trajectory":
+        """From its attributes as they stand, for poses that are known to be sound."""
+        path = cls.__new__(cls)
+        path.positions, path.rotations, path.times = positions, rotations, times
+        path.readout = readout
+        return path
 
     @classmethod
     def load(
@@ -151,7 +161,7 @@ class Trajectory:
 
     def instants(self, shares: ArrayLike, rows: ArrayLike, height: int) -> np.ndarray:
         """The path's times at which `rows` have had these shares of their exposure."""
-        down = (np.clip(rows, 0, height - 1) + 0.5) / height - 0.5
+        down = (np.minimum(np.maximum(rows, 0), height - 1) + 0.5) / height - 0.5
         return 0.5 + self.readout * down + (1 - abs(self.readout)) * (np.asarray(shares) - 0.5)
 
     def at(self, times: ArrayLike) -> "Trajectory":
@@ -176,7 +186,7 @@ class Trajectory:
 
     def centred(self) -> "Trajectory":
         """The same motion from the middle row's mean pose, so that labels there stay in place."""
-        times = self.instants((np.arange(_MEAN_POSES) + 0.5) / _MEAN_POSES, 0, height=1)
+        times = self.instants((np.arange(MEAN_POSES) + 0.5) / MEAN_POSES, 0, height=1)
         weights = np.interp(times, self.times, np.arange(len(self)))[:, None] - np.arange(len(self))
         weights = (1 - np.abs(weights)).clip(min=0).mean(axis=0)
         left, _, right = np.linalg.svd(np.tensordot(weights, self.rotations, 1))
@@ -189,12 +199,15 @@ class Trajectory:
 
     def scaled(self, factor: float) -> "Trajectory":
         """The same path with its positions in another unit."""
-        rotations = self.rotations if self.turns else None
-        return Trajectory(self.positions * factor, rotations, self.times, self.readout)
+        if not np.isfinite(positions := self.positions * factor).all():
+            raise Blur3dError("a path's positions must be finite numbers")
+        return Trajectory.unchecked(positions, self.rotations, self.times, self.readout)
 
     def _seen_from(self, position: np.ndarray, rotation: np.ndarray) -> "Trajectory":
         positions = (self.positions - position) @ rotation
-        return Trajectory(positions, rotation.T @ self.rotations, self.times, self.readout)
+        return Trajectory.unchecked(
+            positions, rotation.T @ self.rotations, self.times, self.readout
+        )
 
 
 def _matrices(rotations: Rotation | ArrayLike | None, count: int) -> Float[np.ndarray, "n 3 3"]:

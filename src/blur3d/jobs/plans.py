@@ -30,6 +30,7 @@ from blur3d.synth.motion import Motion
 from blur3d.synth.noise import Noise
 from blur3d.synth.objects import checked_flow, object_flow
 from blur3d.synth.shake import Shake, check_shake_options, fitted, without_strays
+from blur3d.synth.variant import Variant
 from blur3d.synth.warp import Warp
 from blur3d.text import read_json
 
@@ -78,13 +79,12 @@ class Plan:
             alpha=picture.alpha,
             lamps=self.lamps and not self.by_level,
             flow=self.flow,
-            _refined=first_format > 2 and not self.by_level,
-            _lamps_by_day=first_format < 4,
+            variant=Variant.BASIC if self.by_level else Variant.of_format(first_format),
         )
 
-    def warp(self) -> Warp:
-        size = self.shot.picture.pixels.shape[:2]
-        return Warp(self.path, self.camera, size, self.depth, self.flow, self.shot.keep)
+    def warp(self, first_format: int = FORMAT) -> Warp:
+        scene = self.shot.picture.pixels.shape[:2], self.depth, self.flow, self.shot.keep
+        return Warp(self.path, self.camera, *scene, variant=Variant.of_format(first_format))
 
 
 def with_depth(settings: Shaking) -> Shaking:

@@ -7,7 +7,7 @@ from blur3d.depth import CAMERA_HEIGHT_M, CHECKPOINT, RANGE_M
 
 Level = Literal["L1", "L2", "L3"]
 
-FORMAT = 4
+FORMAT = 5
 """That of a new job's manifest. A job begun in an earlier one keeps the rules of that time."""
 
 DEPTH_SOURCES = ("model", "ground", "embedded")

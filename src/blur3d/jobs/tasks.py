@@ -133,7 +133,7 @@ class FlowTask(BlurTask):
     def check_output(self, target: Path) -> None: ...
 
     def run(self, name: str, targets: list[Path], threads: int) -> tuple[list[Path], Facts]:
-        write_flow(targets[0], (plan := self._plan(name)).warp().flow)
+        write_flow(targets[0], (plan := self._plan(name)).warp(self.first_format).flow)
         return list(plan.files), plan.facts
 
 
@@ -206,7 +206,7 @@ class CopyTask(_ShakingTask):
             shot = self._shot(photograph)
             plan = plans.plan(self.root, photograph, self.settings, shot)
             files.extend(plan.files)
-            return plan.warp()
+            return plan.warp(self.first_format)
 
         if self._followers and self._followers.write(name, targets[0], warp_of):
             return files, {"moved": True}

@@ -13,10 +13,11 @@ from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.arrays import blur_array
 from blur3d.synth.encoding import encoding_of
-from blur3d.synth.exposure import MAX_SAMPLES, MODELS, Exposure
+from blur3d.synth.exposure import MAX_SAMPLES, MODELS, CameraExposure, Encoding
 from blur3d.synth.layout import Channels, opened
 from blur3d.synth.noise import Noise
 from blur3d.synth.objects import Travel, checked_flow, object_flow
+from blur3d.synth.variant import LATEST, Variant
 from blur3d.values import Array, is_tensor, size_of, to_numpy, type_name, uncompiled
 
 Item = TypeVar("Item")
@@ -43,8 +44,7 @@ def blur(
     instances: Array | None = None,
     travel: Travel | None = None,
     flow: Array | None = None,
-    _refined: bool = True,
-    _lamps_by_day: bool = False,
+    variant: Variant = LATEST,
 ) -> Array:
     """What `camera` would have recorded had it moved along `path` during the exposure.
 
@@ -77,6 +77,7 @@ def blur(
         travel: by those numbers, each moving object's x, y and z over one exposure, in the camera's
             axes and the depth's unit, centred on the sharp view.
         flow: H×W×2, in place of those two: each pixel's own travel over one exposure, in pixels.
+        variant: an earlier `Variant` of the model, as stored manifests and the paper's levels use.
 
     Returns:
         A new image of the input's type, dtype and device.
@@ -102,8 +103,9 @@ def blur(
         each(STILL if path is None else path, Trajectory, count),
     )
     physical = model == "physical"
+    lamps = lamps and physical and variant >= Variant.SHARED
     exposures = [
-        Exposure(*pair, physical, samples, lamps and physical and _refined, _refined, _lamps_by_day)
+        CameraExposure(*pair, physical, samples, lamps, variant)
         for pair in zip(cameras, paths, strict=True)
     ]
     noises = [None] * count if noise is None else _noises(noise, count)
@@ -121,15 +123,26 @@ def blur(
     keeps = None if keep is None else to_numpy(as_planes(keep, count, "keep mask")) != 0
     if keeps is not None and keeps.shape[1:] != size:
         raise Blur3dError(f"the keep mask has shape {keeps.shape[1:]} and the image {size}")
+    return given.restore(render(image, depths, flows, exposures, encoding, noises, keeps, threads))
 
+
+def render(
+    image: Array,
+    depths: Array | None,
+    flows: np.ndarray | None,
+    exposures: Sequence[CameraExposure],
+    encoding: Encoding,
+    noises: Sequence[Noise | None],
+    keeps: np.ndarray | None,
+    threads: int | None,
+) -> Array:
+    """`blur` after its checks. The maps have a first axis, with one for all images or for each."""
     if is_tensor(image):
         from blur3d.synth.tensors import blur_tensor
 
-        blurred = blur_tensor(image, depths, flows, exposures, encoding, noises, keeps, threads)
-        return given.restore(blurred)
+        return blur_tensor(image, depths, flows, exposures, encoding, noises, keeps, threads)
     depth, flow, keep = (None if m is None else to_numpy(m[0]) for m in (depths, flows, keeps))
-    out = blur_array(image, depth, flow, exposures[0], encoding, noises[0], keep, threads)
-    return given.restore(out)
+    return blur_array(image, depth, flow, exposures[0], encoding, noises[0], keep, threads)
 
 
 def check_model(model: str) -> None:

@@ -4,7 +4,7 @@ import math
 
 from blur3d.errors import Blur3dError
 from blur3d.synth.exposure import MAX_CHANNELS, Encoding
-from blur3d.values import Array, is_tensor, to_unit, white
+from blur3d.values import Array, is_tensor, to_numpy, to_unit, white
 
 _OVERSHOOT = 0.3  # Bicubic resizing leaves floats a little outside 0..1.
 
@@ -23,17 +23,20 @@ def encoding_of(
             "and a tensor (…, C, H, W)"
         )
     filled, interpreted = 0 not in image.shape, physical or noisy
-    if white(image) == 1 and filled:
+    if (full := white(image)) == 1 and filled:
         _check_range(image, interpreted and not linear)
     if alpha is None:
         alpha = channels in (2, 4)
         if alpha and interpreted and filled:
             alpha = _is_opacity(image[..., -1, :, :] if is_tensor(image) else image[..., -1])
-    return Encoding(float(white(image)), not linear, bool(alpha))
+    return Encoding(float(full), not linear, bool(alpha))
 
 
 def _check_range(image: Array, srgb: bool) -> None:
-    low, high = image.min().item(), image.max().item()
+    if is_tensor(image) and image.is_cpu:  # NumPy is quicker there.
+        image = to_numpy(image)
+    ends = image.aminmax() if is_tensor(image) else (image.min(), image.max())
+    low, high = (end.item() for end in ends)
     if not math.isfinite(high - low):
         raise Blur3dError("the image holds NaN or infinity")
     if srgb and not -_OVERSHOOT <= low <= high <= 1 + _OVERSHOOT:

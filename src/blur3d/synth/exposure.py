@@ -1,21 +1,22 @@
 """What every back end shares: the path as matrices on pixels, its limits, and the constants."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
+from blur3d.synth.matrices import Reach, between, pixel_matrices, reach
+from blur3d.synth.variant import LATEST, Variant
 from blur3d.values import Array
 
 MODELS = ("physical", "paper")
 MAX_CHANNELS = 64
-MAX_STREAK_PX = 2048
-"""The CPU kernels keep offsets in float32, which is exact up to here."""
 MAX_SAMPLES = 4096
 
 SPACING_PX = 1.0
@@ -31,6 +32,8 @@ ALIKE = 0.5
 ROW_SEARCHES = 12
 """Under a rolling shutter a point's row decides its instant, and that its row."""
 
+NODES = 65
+
 _MEAN_SAMPLES = 32
 _TURN_KNOTS = 17  # Enough that a straight line between two matrices stays a rotation.
 
@@ -43,7 +46,7 @@ class Encoding(NamedTuple):
     alpha: bool
     """Whether the last channel is opacity, by which the others are weighted."""
 
-    def under(self, exposure: "Exposure") -> "Encoding":
+    def under(self, exposure: "CameraExposure") -> "Encoding":
         """The paper's model averages the numbers as they stand."""
         return self if exposure.physical else Encoding(self.white, False, False)
 
@@ -62,25 +65,8 @@ def dither_at(instant: int) -> float:
     return (0.5 + instant * (5**0.5 - 1) / 2) % 1
 
 
-class Reach(NamedTuple):
-    """How an exposure moves the picture, in pixels along an axis."""
-
-    far_speed: Float[np.ndarray, "*batch"]
-    """The most that infinity moves in one exposure at the path's top speed."""
-    near_speed: Float[np.ndarray, "*batch"]
-    shift: float
-    """The farthest that anything gets from its sharp place."""
-
-    @property
-    def samples(self) -> int:
-        """How many leave no gap in the longest streak."""
-        return min(
-            1 + int(np.ceil(np.max([self.far_speed, self.near_speed]) / SPACING_PX)), MAX_SAMPLES
-        )
-
-
 @dataclass(frozen=True)
-class Exposure:
+class CameraExposure:
     """One image's camera and path, and how to sample them."""
 
     camera: Camera
@@ -88,11 +74,9 @@ class Exposure:
     physical: bool
     samples: int | None
     lamps: bool = False
-    refined: bool = True
-    """If not, the CPU takes no shortcuts and lets no ridge grow. The paper's levels and manifests
-    of formats 1 and 2 keep that arithmetic, so that their results repeat byte for byte."""
-    lamps_by_day: bool = False
-    """Whether sunlit white things pass for lamps, as in manifests of format 3."""
+    variant: Variant = LATEST
+    found: dict[Hashable, np.ndarray] = field(default_factory=dict, init=False, compare=False)
+    """What the picture and its labels both need, kept by whichever works it out first."""
 
     @property
     def at_knots(self) -> bool:
@@ -102,7 +86,18 @@ class Exposure:
     @property
     def sharing(self) -> bool:
         """Whether the CPU may let neighbours share their samples' shifts."""
-        return self.physical and self.refined and self.samples is None
+        return self.physical and self.variant >= Variant.SHARED and self.samples is None
+
+    @property
+    def splats(self) -> bool:
+        """Whether the CPU may draw a skew, and what moves, in passes of their own."""
+        return self.sharing and self.variant >= Variant.MIRRORED
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether the picture is mirrored beyond its edge. Else the edge repeats, which a skew
+        would show as a smeared band."""
+        return bool(self.path.readout) and self.variant >= Variant.MIRRORED
 
     @property
     def shutter(self) -> float:
@@ -122,82 +117,51 @@ class Exposure:
             return self.path.evenly(self.samples)
         if len(self.path) == 1 or len(self.path) > MAX_SAMPLES:
             return self.path.evenly(min(2 * len(self.path), MAX_SAMPLES))
-        if self.path.turns and np.diff(self.path.times).max() > 1.01 / (_TURN_KNOTS - 1):
-            times = np.union1d(self.path.times.round(9), np.linspace(0, 1, _TURN_KNOTS))
-            return self.path.at(times)
+        times = self.path.times
+        if (times[1:] - times[:-1]).max() > 1.01 / (_TURN_KNOTS - 1) and self.path.turns:
+            return self.path.at(np.union1d(times.round(9), np.linspace(0, 1, _TURN_KNOTS)))
         return self.path
 
     @cached_property
     def matrices(self) -> Float[np.ndarray, "n 3 4"]:
-        """[K·(R − I)·K⁻¹ | K·t] for each knot.
-
-        It maps (x, y, 1, inverse depth) to the change in the homogeneous pixel. Working with the
-        change keeps float32 exact for a still camera and precise far from the origin.
-        """
-        k, matrices = self.camera.matrix, np.zeros((len(self.knots), 3, 4))
-        matrices[..., 3] = self.knots.positions @ k.T
-        if self.knots.turns:
-            matrices[..., :3] = k @ (self.knots.rotations - np.eye(3)) @ np.linalg.inv(k)
-        return matrices
+        """Of the knots; see `blur3d.synth.matrices`."""
+        camera, knots = self.camera, self.knots
+        intrinsics = np.array([[camera.fx, camera.fy, camera.cx, camera.cy]])
+        return pixel_matrices(intrinsics, knots.positions[None], knots.rotations[None])[0]
 
     def matrices_at(self, times: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch 3 4"]:
         """Between the knots."""
-        last = len(self.knots) - 1
-        place = np.interp(times, self.knots.times, np.arange(last + 1))
-        before = place.astype(int)
-        first, second = self.matrices[before], self.matrices[np.minimum(before + 1, last)]
-        return first + (place - before)[..., None, None] * (second - first)
+        places = np.interp(times, self.knots.times, np.arange(len(self.knots)))
+        return between(self.matrices, places)
 
-    def mean_matrices(self, rows: np.ndarray, height: int) -> Float[np.ndarray, "*rows 3 4"]:
-        """Over each row's exposure."""
-        times = self.path.instants(self.shares(_MEAN_SAMPLES), rows[..., None], height)
-        return self.matrices_at(times).mean(axis=-3)
+    def mean_matrices(self, height: int) -> Float[np.ndarray, "nodes 3 4"]:
+        """Over the exposure of each of `node_rows`."""
+        if ("means", height) not in self.found:
+            rows = node_rows(height)[:, None]
+            times = self.path.instants(self.shares(_MEAN_SAMPLES), rows, height)
+            self.found["means", height] = (
+                np.einsum("nsij->nij", self.matrices_at(times)) / times.shape[1]
+            )
+        return self.found["means", height]
+
+    def moments(self, times: Float[np.ndarray, "*batch"]) -> Float[np.ndarray, "*batch"]:
+        """The path's times as exposures from the sharp view."""
+        return (times - 0.5) / self.shutter
 
     def reach(self, width: int, height: int, nearest: float) -> Reach:
         """Refuses a path that has no picture. `nearest` is the image's highest inverse depth."""
-        times = self.knots.times / self.shutter
-        return reach(self.matrices, times, self.physical, width, height, np.array(nearest))
-
-
-def turned(
-    matrices: Float[np.ndarray, "*batch 3 4"], x: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """How far from (x, y) the moved camera's pixel sees infinity in the sharp image."""
-    u, v, w = (
-        matrices[..., i, 0] * x + (matrices[..., i, 1] * y + matrices[..., i, 2]) for i in range(3)
-    )
-    return (u - x * w) / (1 + w), (v - y * w) / (1 + w)
-
-
-def reach(
-    matrices: Float[np.ndarray, "*batch n 3 4"],
-    times: Float[np.ndarray, "*batch n"],
-    physical: bool,
-    width: int,
-    height: int,
-    nearest: Float[np.ndarray, "*batch"],
-) -> Reach:
-    """`Exposure.reach` for a batch, with times in exposures. The image's corners move the most."""
-    corners = np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1], [1, 1, 1, 1]])
-    rays = corners + matrices[..., :3] @ corners
-    if rays[..., 2, :].min() < 0.05:
-        raise Blur3dError("the path turns the camera away from the picture; is it in radians?")
-    slide = matrices[..., 3:] * nearest[..., None, None, None]
-    ahead = 1 - slide[..., 2:, :]
-    far = rays / rays[..., 2:, :]
-    near = far * ahead + slide if physical else rays + slide
-    if min(ahead.min(), near[..., 2, :].min()) < 0.01:
-        raise Blur3dError(
-            f"the path runs through the scene: it moves {np.abs(matrices[..., 2, 3]).max():.3g} "
-            f"along z and the nearest depth is {1 / nearest.max():.3g}; are both in the same unit?"
+        times = self.knots.times[None] / self.shutter
+        far, near, shift = reach(
+            self.matrices[None], times, self.physical, width, height, np.array([nearest])
         )
-    shifts = np.stack([far, near / near[..., 2:, :]]) - corners
-    farthest = float(np.abs(shifts).max())
-    if (streak := max(np.ptp(shifts, axis=-3).max(), farthest)) > MAX_STREAK_PX:
-        raise Blur3dError(
-            f"the path smears the picture over {streak:,.0f} pixels and the limit is "
-            f"{MAX_STREAK_PX:,}; is it one exposure long, and in the depth's unit?"
-        )
-    speeds = np.abs(np.diff(shifts, axis=-3)) / np.diff(times)[..., None, None]
-    far_speed, near_speed = speeds.max(axis=(-3, -2, -1), initial=0)
-    return Reach(far_speed, near_speed, farthest)
+        return Reach(far[0], near[0], shift)
+
+
+def node_rows(height: int) -> Float[np.ndarray, " nodes"]:
+    """Rows between which a skew is as good as linear."""
+    return np.arange(NODES) * ((height - 1) / (NODES - 1))
+
+
+def samples_for(moved: Reach) -> int:
+    """How many leave no gap in one image's longest streak."""
+    return min(1 + math.ceil(max(moved.far_speed, moved.near_speed) / SPACING_PX), MAX_SAMPLES)

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float32, Int, Shaped
 
+from blur3d.compiling import kernel
 from blur3d.synth.exposure import Encoding
 
 GAIN = 4.0
@@ -51,6 +52,18 @@ class Lamps(NamedTuple):
     gains: Float32[np.ndarray, " n"]
     colours: int
 
+    def mirrored(self, height: int, width: int) -> "Lamps":
+        """With their images beyond each edge and corner."""
+        y, x = (
+            np.stack([-1 - at, at, 2 * n - 1 - at])
+            for at, n in ((self.rows, height), (self.columns, width))
+        )
+        rows, columns, gains = (
+            part.ravel() for part in np.broadcast_arrays(y[:, None], x, self.gains)
+        )
+        order = rows.argsort()
+        return Lamps(rows[order], columns[order], gains[order], self.colours)
+
     def brighten(self, light: Float32[np.ndarray, "rows columns _"], left: int, top: int) -> None:
         """`light` is the part of the picture that starts at (left, top)."""
         start, stop = self.rows.searchsorted((top, top + len(light))).tolist()
@@ -72,18 +85,23 @@ def find_lamps(
     rows, columns = image.shape[0] // cell, image.shape[1] // cell
     if not encoding.srgb or min(rows, columns) < 3:
         return None
-    image = image[: rows * cell, : columns * cell, :colours]
-    step = max(cell // 2, 1)
-    clipped = _brighter(image[::step], _CLIPPED * encoding.white)
+    step, image = max(cell // 2, 1), image[: rows * cell]
+    clipped = _brighter(image, _CLIPPED * encoding.white, step)[:, : columns * cell]
+    image = image[:, : columns * cell, :colours]
     if not cv2.hasNonZero(clipped):
         return None
     # A lens spreads a lamp over several pixels.
     solid = cv2.erode(clipped, np.ones((1 + (step == 1), 2), np.uint8))
-    cores = cv2.resize(solid, (columns, rows), interpolation=cv2.INTER_AREA) > 0
+    cores = _touched(solid, rows, columns)
     if not cores.any():
         return None
-    small = cv2.resize(image, (columns, rows), interpolation=cv2.INTER_NEAREST)
+    small = (
+        image if cell == 1 else cv2.resize(image, (columns, rows), interpolation=cv2.INTER_NEAREST)
+    )
     pale = _brighter(small, _PALE * encoding.white) | cores.view(np.uint8)
+    queue = np.empty((pale.size, 2), np.int32)
+    if not _has_small_patch(pale.copy(), cores, _EXTENT[1] * max(rows, columns), queue):
+        return None
     count, patches, boxes, _ = cv2.connectedComponentsWithStats(pale)
     left, top, width, height, _ = boxes.T
     filled = np.bincount(patches[cores], minlength=count)
@@ -144,7 +162,74 @@ def _around(values: np.ndarray, patches: np.ndarray, count: int) -> np.ndarray:
     return np.bincount(owners, values[ring], count) / np.bincount(owners, None, count).clip(min=1)
 
 
-def _brighter(image: np.ndarray, level: float) -> np.ndarray:
-    """255 where all colours are."""
-    colours = np.atleast_3d(image).shape[2]
-    return cv2.inRange(image, (level,) * colours, (1e9,) * colours)
+def _touched(marks: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Whether each cell of a coarser grid holds any of the marks."""
+    if len(marks) % rows:
+        return cv2.resize(marks, (columns, rows), interpolation=cv2.INTER_AREA) > 0
+    down, across = len(marks) // rows, marks.shape[1] // columns
+    return cv2.dilate(marks, np.ones((down, across), np.uint8), anchor=(0, 0))[::down, ::across] > 0
+
+
+@kernel
+def _has_small_patch(pale: np.ndarray, cores: np.ndarray, extent: float, queue: np.ndarray) -> bool:
+    """Whether a core lies in a pale patch that is within `extent` and clear of the frame.
+
+    Most pictures have none, which a flood from each core shows in a few steps: it stops once the
+    patch is too large, or meets one that was. It overwrites `pale`.
+    """
+    (rows, columns), flooding, large = pale.shape, 2, 3
+    for y in range(rows):
+        for x in range(columns):
+            if not cores[y, x] or pale[y, x] == large:
+                continue
+            queue[0, 0], queue[0, 1], pale[y, x] = y, x, flooding
+            done, found, small = 0, 1, True
+            while small and done < found:
+                i, j, done = queue[done, 0], queue[done, 1], done + 1
+                small = 0 < i < rows - 1 and 0 < j < columns - 1
+                small = small and max(abs(i - y), abs(j - x)) <= extent
+                for near in range(9):
+                    if not small:
+                        break
+                    row, column = i + near // 3 - 1, j + near % 3 - 1
+                    if pale[row, column] == large:
+                        small = False
+                    elif pale[row, column] != 0 and pale[row, column] != flooding:
+                        queue[found, 0], queue[found, 1], pale[row, column] = row, column, flooding
+                        found += 1
+            if small:
+                return True
+            for k in range(found):
+                pale[queue[k, 0], queue[k, 1]] = large
+    return False
+
+
+def _brighter(image: np.ndarray, level: float, step: int = 1) -> np.ndarray:
+    """255 where all colours are, in every `step`th row."""
+    height, width = image.shape[:2]
+    flat = np.ascontiguousarray(image).reshape(height, -1)
+    flat.flags.writeable = False  # Else Numba compiles for both kinds.
+    level = flat.dtype.type(level if flat.dtype.kind == "f" else round(level))
+    _compare(flat, level, step, out := np.empty((-(-height // step), width), np.uint8))
+    return out
+
+
+@kernel
+def _compare(image: np.ndarray, level: float, step: int, out: np.ndarray) -> None:
+    channels = image.shape[1] // out.shape[1]
+    for y in range(len(out)):
+        row = image[y * step]
+        if channels == 3:  # LLVM vectorises the loop only when it knows the count.
+            for x in range(out.shape[1]):
+                red, green, blue = (
+                    row[np.uintp(3 * x)],
+                    row[np.uintp(3 * x + 1)],
+                    row[np.uintp(3 * x + 2)],
+                )
+                out[y, x] = 255 * ((red >= level) & (green >= level) & (blue >= level))
+        else:
+            for x in range(out.shape[1]):
+                bright = True
+                for c in range(3 if channels > 3 else 1):
+                    bright &= row[x * channels + c] >= level
+                out[y, x] = 255 * bright

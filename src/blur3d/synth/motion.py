@@ -2,13 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, fields
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
@@ -18,8 +18,10 @@ from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.files import located, relative, write_json
 from blur3d.io.outputs import guard
 from blur3d.synth.noise import Noise
+from blur3d.synth.paths import SHAPE_NUMBERS, Style, wandering
 from blur3d.synth.platforms import PLATFORMS
-from blur3d.synth.ranges import Range, checked, drawn
+from blur3d.synth.ranges import Range, checked, ends
+from blur3d.synth.seeds import normals, stream, uniforms
 from blur3d.text import read_json
 
 FORMAT = 1
@@ -42,8 +44,7 @@ _NUMBERS = {
     "noise_at": (1e-7, 10, "seconds"),
     "at": (-1e15, 1e15, "seconds"),
 }
-_POSES = 33
-_WAVES = 3
+_centred, _from_fov = lru_cache(Camera.centred), lru_cache(Camera.from_fov)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Move:
 
     def stream(self, purpose: str) -> np.random.Generator:
         """Random numbers that belong to this draw."""
-        return np.random.default_rng([self.seed, *purpose.encode()])
+        return stream(self.seed, purpose)
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,11 @@ class Motion:
             cleared |= {"speed": 0.0, "readout": None}
         if "speed" in changes:
             cleared |= {"depth_optional": False}
-        return cls._built(vars(motion) | cleared | changes) if changes else motion
+        return (
+            cls._built({f.name: getattr(motion, f.name) for f in fields(cls)} | cleared | changes)
+            if changes
+            else motion
+        )
 
     @classmethod
     def load(cls, path: Path | str) -> "Motion":
@@ -201,7 +206,7 @@ class Motion:
     def travels(self) -> bool:
         return bool(self._log().positions.any() if self.log else self.speed)
 
-    @property
+    @cached_property
     def has_platforms_readout(self) -> bool:
         """Whether the readout came with a platform, rather than being chosen."""
         return any(
@@ -215,18 +220,20 @@ class Motion:
 
     def draw(self, rng: np.random.Generator) -> Move:
         """One value of each range, and a seed for the rest."""
-        ranges = self.exposure, self.turn, self.speed, self.readout or 0.0, self.streak or 0.0
-        exposure, turn, speed, readout, streak = (drawn(each, rng) for each in ranges)
-        seed = int(rng.integers(2**53))
+        *shares, last = rng.random(6).tolist()
+        exposure, turn, speed, readout, streak = [
+            low + extent * share for (low, extent), share in zip(self._ranges, shares, strict=True)
+        ]
+        seed = int(last * 2**53)
         return Move(exposure, turn, speed, readout, None if self.streak is None else streak, seed)
 
     def camera(self, move: Move, width: int, height: int) -> Camera:
         """The camera to assume for an image that has none."""
         if self.fov or move.streak is None or self.needs_depth:
-            return Camera.from_fov(width, height, self.fov or DEFAULT_FOV_DEG)
+            return _from_fov(width, height, self.fov or DEFAULT_FOV_DEG)
         sweep = move.streak * (1 + abs(move.readout) / move.exposure)
-        focal = max(Camera.from_fov(width, height, STREAK_FOV_DEG).fx, 4 * sweep)
-        return Camera.centred(width, height, focal)
+        focal = max(_from_fov(width, height, STREAK_FOV_DEG).fx, 4 * sweep)
+        return _centred(width, height, focal)
 
     def path(
         self, move: Move, camera: Camera, size: tuple[int, int], time: float = 0.0
@@ -236,17 +243,33 @@ class Motion:
         It is centred on its mean, so that a global shutter leaves labels in place. Only at a
         stated time of a log is the sharp image the view at that very time.
         """
+        return self.paths([move], [camera], size, [time])[0]
+
+    def paths(
+        self,
+        moves: Sequence[Move],
+        cameras: Sequence[Camera],
+        size: tuple[int, int],
+        times: Sequence[float],
+    ) -> Sequence[Trajectory]:
+        """`path` for a whole batch. Unless they come from a log, they are a `PathBatch`."""
         if self.log:
-            return self._logged(move, time)
-        span = move.exposure + abs(move.readout)
-        times = np.linspace(-span / 2, span / 2, _POSES)
-        rate = move.turn if move.streak is None else self._rate(move, camera, size, time)
-        steps = self._axes(move, time + (times[1:] + times[:-1]) / 2) * (rate * span / (_POSES - 1))
-        turns = np.cumsum([np.zeros(3), *steps], axis=0)
-        heading = self.heading or move.stream("heading").standard_normal(3)
-        positions = np.outer(times, heading) * (move.speed / np.linalg.norm(heading))
-        rotations = turns - turns[_POSES // 2] if rate else None
-        return Trajectory(positions, rotations, times, move.readout).centred()
+            return [self._logged(*pair) for pair in zip(moves, times, strict=True)]
+        numbers = [
+            (m.exposure, m.turn, m.speed, m.readout, math.nan if m.streak is None else m.streak, t)
+            for m, t in zip(moves, times, strict=True)
+        ]
+        seeds = [move.seed for move in moves]
+        shapes = uniforms(seeds, "axis", SHAPE_NUMBERS)
+        if self.heading:
+            headings = np.full((len(moves), 3), self.heading)
+        else:
+            headings = normals(seeds, "heading", 3)
+        intrinsics = np.array([(c.fx, c.fy, c.cx, c.cy) for c in cameras]).reshape(-1, 4)
+        style = Style(self.pitch, self.roll, self.wander)
+        return wandering(
+            np.array(numbers, float).reshape(-1, 6), shapes, headings, intrinsics, size, style
+        )
 
     def noise_of(self, move: Move, picture: int = 0) -> Noise | None:
         """The noise of one of the pictures that share a draw."""
@@ -263,6 +286,12 @@ class Motion:
             raise Blur3dError(f"a motion has no {name!r}; its options are {', '.join(known)}")
         return cls(**options)
 
+    @cached_property
+    def _ranges(self) -> list[tuple[float, float]]:
+        """The lowest and the extent of each."""
+        ranges = self.exposure, self.turn, self.speed, self.readout or 0.0, self.streak or 0.0
+        return [(low, high - low) for low, high in (ends(each, "a range") for each in ranges)]
+
     def _log(self) -> PoseLog:
         return read_log(Path(self.log or ""), self.axes)
 
@@ -272,27 +301,6 @@ class Motion:
             return Trajectory.from_log(log, move.exposure, self.at + time, readout=move.readout)
         at = log.draw_time(span, move.stream("time").random(), time)
         return Trajectory.from_log(log, move.exposure, at, readout=move.readout).centred()
-
-    def _axes(self, move: Move, times: np.ndarray) -> Float[np.ndarray, "n 3"]:
-        """The turn's axis: a unit vector that is a smooth function of time."""
-        rng = move.stream("axis")
-        start, paces = rng.uniform(0, 2 * np.pi), self.wander * rng.uniform(0.3, 1, _WAVES + 1)
-        waves = np.sin(np.outer(times, paces) + rng.uniform(0, 2 * np.pi, _WAVES + 1))
-        bearing, roll = start + waves[:, :_WAVES].sum(axis=1), self.roll * waves[:, _WAVES]
-        bearing = np.arctan2(self.pitch * np.sin(bearing), np.cos(bearing))
-        across = np.sqrt(1 - roll**2)
-        return np.column_stack([across * np.sin(bearing), across * np.cos(bearing), roll])
-
-    def _rate(self, move: Move, camera: Camera, size: tuple[int, int], time: float) -> float:
-        """The turn rate at which the picture's median streak is the move's."""
-        shares = (np.arange(6) + 0.5) / 6
-        x = (shares[:, None, None] * size[1] - camera.cx) / camera.fx
-        y = (shares[:, None] * size[0] - camera.cy) / camera.fy
-        nod, yaw, roll = self._axes(move, time + move.exposure * (shares - 0.5)).T
-        across = camera.fx * ((1 + x * x) * yaw - x * y * nod - y * roll)
-        down = camera.fy * (x * y * yaw - (1 + y * y) * nod + x * roll)
-        pixels_a_radian = np.median(np.hypot(across, down).mean(axis=-1))
-        return (move.streak or 0.0) / max(float(pixels_a_radian), 1.0) / move.exposure
 
 
 def _direction(given: Any) -> tuple[float, ...]:

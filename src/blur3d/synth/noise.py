@@ -6,10 +6,11 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from blur3d.colour import to_linear, to_srgb
 from blur3d.errors import Blur3dError
+from blur3d.synth.cpu import grain
+from blur3d.synth.exposure import Encoding
 from blur3d.values import Array, from_unit, is_tensor, library, to_unit
 
 
@@ -52,12 +53,19 @@ class Noise:
         return self._noisy(values, normal, srgb)
 
     def add_to_bytes(self, values: np.ndarray, srgb: bool) -> np.ndarray:
-        """The same for uint8, several times faster: a table by value and by one random byte."""
-        table = _table(self.shot, self.read, srgb)
-        keys = np.left_shift(values, 8, dtype=np.uint16)
-        draws = np.random.default_rng(self.seed).bit_generator.random_raw(values.size // 8 + 1)
-        keys |= draws.view(np.uint8)[: values.size].reshape(values.shape)
-        return table.take(keys, mode="wrap")
+        """The noisy copy of uint8 values."""
+        self.add_in_place(noisy := values.copy(), Encoding(255, srgb, False))
+        return noisy
+
+    def add_in_place(self, values: np.ndarray, encoding: Encoding) -> None:
+        """Several times faster than `add_to`: a few random bits pick a quantile from a table."""
+        own, bits = np.ascontiguousarray(values), np.random.PCG64(self.seed)
+        if own.dtype == np.uint8:
+            grain.add_to_bytes(own.reshape(-1), bits, _table(self.shot, self.read, encoding.srgb))
+        else:
+            grain.add_to_floats(own.reshape(-1), bits, self.shot, self.read, encoding)
+        if own is not values:
+            values[:] = own
 
     def _noisy(self, values: Array, normal: Array, srgb: bool) -> Array:
         light = to_linear(values) if srgb else values
@@ -67,6 +75,5 @@ class Noise:
 
 @lru_cache(maxsize=8)
 def _table(shot: float, read: float, srgb: bool) -> np.ndarray:
-    normal = ndtri((np.arange(256, dtype=np.float32) + 0.5) / 256)
     values = np.arange(256, dtype=np.uint8)[:, None]
-    return from_unit(Noise(shot, read)._noisy(to_unit(values), normal / normal.std(), srgb), values)
+    return from_unit(Noise(shot, read)._noisy(to_unit(values), grain.quantiles(256), srgb), values)

@@ -6,10 +6,12 @@ import numpy as np
 from jaxtyping import Float32, Shaped
 from numpy.typing import ArrayLike
 
+from blur3d.compiling import kernel
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.synth.exposure import MAX_STREAK_PX, Encoding, nearness
+from blur3d.synth.exposure import Encoding, nearness
 from blur3d.synth.light import to_light
+from blur3d.synth.matrices import MAX_STREAK_PX
 from blur3d.values import Array, to_numpy
 
 Flow = Float32[np.ndarray, "height width 2"]
@@ -62,27 +64,40 @@ def fringes(
     surface, that colour would leave a ghost of the edge there.
     """
     height, width = image.shape[:2]
-    sides = []
-    for axis, step in enumerate((width, 1)):
-        change = np.abs(np.diff(flow, axis=axis))
-        y, x = np.nonzero(np.maximum(change[..., 0], change[..., 1]) > _PARTING_PX)
-        sides += [(y * width + x, y * width + x + step), (y * width + x + step, y * width + x)]
-    pixels, neighbours = np.concatenate(sides, axis=1)
+    flow = np.ascontiguousarray(flow, np.float32).view()
+    flow.flags.writeable = False  # Else Numba compiles for both kinds.
+    _find_partings(flow.reshape(height, -1), parted := np.empty((2, height, width), bool))
+    below, right = np.flatnonzero(parted[0]), np.flatnonzero(parted[1])
+    pairs = np.concatenate(
+        [below, below + width, right, right + 1, below + width, below, right + 1, right]
+    ).reshape(2, -1)
+    speeds = np.abs(flow.reshape(-1, 2).take(pairs, axis=0))
+    inverse = 0.0 if depth is None else 1 / depth.ravel()[pairs].astype(float)
+    order = nearness(inverse, (speeds[..., 0] + speeds[..., 1]).astype(float))
+    pixels, neighbours = pairs.compress(order[1] > order[0], axis=1)
 
-    def order(at: np.ndarray) -> np.ndarray:
-        inverse = 0.0 if depth is None else 1 / depth.ravel()[at].astype(float)
-        return nearness(inverse, np.abs(flow.reshape(-1, 2)[at]).sum(axis=1).astype(float))
-
-    def light(steps: int) -> np.ndarray:
-        at = (pixels + steps * (neighbours - pixels)).clip(0, height * width - 1)
-        return to_light(image.reshape(height * width, 1, -1)[at], encoding)[:, 0]
-
-    behind = light(-1)
-    contrast = light(2) - behind
-    share = ((light(0) - behind) * contrast).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-3)
-    tinged = (share > _TINGE) & (order(neighbours) > order(pixels))
-    pixels, first = np.unique(pixels[tinged], return_index=True)
+    places = pixels + np.array([[-1], [0], [2]]) * (neighbours - pixels)
+    colours = image.reshape(height * width, -1).take(places, axis=0, mode="clip")
+    behind, own, beyond = to_light(colours, encoding)
+    contrast = beyond - behind
+    share = ((own - behind) * contrast).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-3)
+    pixels, first = np.unique(pixels[tinged := share > _TINGE], return_index=True)
     return pixels, neighbours[tinged][first]
+
+
+@kernel
+def _find_partings(flow: np.ndarray, parted: np.ndarray) -> None:
+    """Whether each pixel parts from the one below it, and from the one on its right."""
+    _, height, width = parted.shape
+    for y in range(height):
+        for axis in range(2):
+            own, other = flow[y], flow[y, 2:] if axis else flow[min(y + 1, height - 1)]
+            parted[axis, y, width - 1] = False
+            for x in range(width - axis):
+                across, down = np.uintp(2 * x), np.uintp(2 * x + 1)
+                parted[axis, y, x] = (abs(own[across] - other[across]) > _PARTING_PX) | (
+                    abs(own[down] - other[down]) > _PARTING_PX
+                )
 
 
 def checked_flow(flow: Array, count: int, size: tuple[int, int]) -> Float32[np.ndarray, "_ h w 2"]:

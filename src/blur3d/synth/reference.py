@@ -2,7 +2,8 @@
 
 They are the definition that the CPU and GPU kernels are tested against. Gradients reach the
 image, the inverse depth, the rotations and the positions. Under a rolling shutter each of the n
-instants has a pose for each row.
+instants has a pose for each row. Beyond the picture its edge repeats, or with `mirror` it is
+mirrored.
 """
 
 import math
@@ -37,13 +38,14 @@ def paper(
     camera: Camera,
     rotations: Rotations,
     positions: Positions,
+    mirror: bool = False,
 ) -> Image:
     """Eq. 2: the mean over poses of image(project(R·X + t))."""
     rays = _rays(camera, pixels := _grid(image, rim=0))
     total = torch.zeros_like(image)
     for rotation, position in _by_pixel(rotations, positions, pixels):
         points = _turned(rays, rotation) + inverse_depth[..., None] * position  # (R·X + t) / z
-        total = total + _bilinear(image, _project(camera, points))
+        total = total + _bilinear(image, _project(camera, points), mirror)
     return total / len(positions)
 
 
@@ -56,6 +58,7 @@ def physical(
     srgb: bool = True,
     alpha: bool = False,
     gain: Image | None = None,
+    mirror: bool = False,
 ) -> Image:
     """The mean over poses, in linear light, of the nearest surface on each pixel's ray.
 
@@ -67,9 +70,9 @@ def physical(
     def seen() -> Iterator[Pixels]:
         for rotation, position in _by_pixel(rotations, positions, inside):
             turn, slide = _ray(camera, inside, rotation, position)
-            yield pixels + turn + _parallax(inverse_depth, pixels, turn, slide)
+            yield pixels + turn + _parallax(inverse_depth, pixels, turn, slide, mirror)
 
-    return _exposed(image, seen(), srgb, alpha, gain)
+    return _exposed(image, seen(), srgb, alpha, gain, mirror)
 
 
 def moving(
@@ -83,6 +86,7 @@ def moving(
     srgb: bool = True,
     alpha: bool = False,
     gain: Image | None = None,
+    mirror: bool = False,
 ) -> Image:
     """`physical` for surfaces that have travelled by moment × flow at each instant."""
     pixels = _grid(image, rim=0)
@@ -95,18 +99,24 @@ def moving(
                 owner, rank = _thrown(
                     inverse_depth, camera, rotation, position, flow, moment, pixels
                 )
+            owner = owner[_donors(rank, dither_at(i))].where(rank < 0, owner)
             turn, slide = _ray(camera, pixels, rotation[:, None], position[:, None])
             place = pixels + turn + inverse_depth.flatten()[owner, None] * slide
             place = place - moment[:, None, None] * flow.flatten(0, 1)[owner]
-            behind = pixels.flatten(0, 1)[owner[_donors(rank, dither_at(i))]]
-            place = place.where(rank[..., None] >= 0, behind)
+            beyond = (place != _clamped(place, image)).any(dim=-1) & mirror
+            place = place.where(((rank >= 0) | beyond)[..., None], pixels.flatten(0, 1)[owner])
             yield place[rim[..., 1], rim[..., 0]]
 
-    return _exposed(image, seen(), srgb, alpha, gain)
+    return _exposed(image, seen(), srgb, alpha, gain, mirror)
 
 
 def _exposed(
-    image: Image, instants: Iterable[Pixels], srgb: bool, alpha: bool, gain: Image | None
+    image: Image,
+    instants: Iterable[Pixels],
+    srgb: bool,
+    alpha: bool,
+    gain: Image | None,
+    mirror: bool,
 ) -> Image:
     """The mean in linear light of the places that each instant sees."""
     colours = len(image) - alpha
@@ -118,7 +128,7 @@ def _exposed(
 
     total, variance, count = image.new_zeros(()), image.new_zeros(()), 0
     for seen in instants:
-        total, count = total + _bilinear(light, seen), count + 1
+        total, count = total + _bilinear(light, seen, mirror), count + 1
         variance = variance + (seen % 1) * (1 - seen % 1)
 
     mean = _sharpened(total / count, variance / count)
@@ -199,7 +209,9 @@ def _donors(rank: Plane, dither: float) -> tuple[Tensor, Tensor]:
     return y.where((y >= 0) & ~across, here[0]), x.where(across, here[1])
 
 
-def _parallax(inverse_depth: Plane, pixels: Pixels, turn: Pixels, slide: Pixels) -> Pixels:
+def _parallax(
+    inverse_depth: Plane, pixels: Pixels, turn: Pixels, slide: Pixels, mirror: bool
+) -> Pixels:
     """How far along `slide` each ray meets the nearest surface.
 
     We walk from near to far in whole pixels along the longer axis of the slide. A pixel is hit if
@@ -218,12 +230,12 @@ def _parallax(inverse_depth: Plane, pixels: Pixels, turn: Pixels, slide: Pixels)
         for step in range(math.ceil(length.max() * inverse_depth.max()) + 2, -2, -1):
             past = start + step
             at = (pixels + turn + past * direction).round()
-            inverse = _lookup(inverse_depth, at)[..., None]
+            inverse = _lookup(inverse_depth, at, mirror)[..., None]
             lead = inverse * length - past
             better = (lead >= -0.5) & (lead <= 0.5 + CRACK_PX) & (inverse > hit)
             hit, hit_at = torch.where(better, inverse, hit), torch.where(better, at, hit_at)
             passed = torch.where(lead < -0.5, past, passed)
-    surface = _lookup(inverse_depth, hit_at)[..., None] * slide
+    surface = _lookup(inverse_depth, hit_at, mirror)[..., None] * slide
     return torch.where(hit < 0, (passed + BACK_OFF_PX) * direction, surface)
 
 
@@ -270,17 +282,20 @@ def _clamped(pixels: Pixels, planes: Tensor) -> Pixels:
     return pixels.clip(min=0).minimum(pixels.new_tensor([width - 1, height - 1]))
 
 
-def _lookup(planes: Tensor, pixels: Pixels) -> Tensor:
-    """The values at whole pixels. Outside the picture the edge repeats."""
+def _lookup(planes: Tensor, pixels: Pixels, mirror: bool) -> Tensor:
+    """The values at whole pixels."""
+    if mirror:
+        period = 2 * pixels.new_tensor(planes.shape[:-3:-1])
+        pixels = (pixels % period).minimum((-1 - pixels) % period)
     x, y = _clamped(pixels, planes).long().unbind(-1)
     return planes[..., y, x]
 
 
-def _bilinear(image: Image, pixels: Pixels) -> Tensor:
+def _bilinear(image: Image, pixels: Pixels, mirror: bool) -> Tensor:
     corner = pixels.detach().floor()
     x, y = (pixels - corner).unbind(-1)
     a, b, c, d = (
-        _lookup(image, corner + corner.new_tensor(step))
+        _lookup(image, corner + corner.new_tensor(step), mirror)
         for step in ((0, 0), (1, 0), (0, 1), (1, 1))
     )
     return (a * (1 - x) + b * x) * (1 - y) + (c * (1 - x) + d * x) * y

@@ -9,6 +9,7 @@ from blur3d.depth.maps import SMALLEST
 from blur3d.errors import Blur3dError
 from blur3d.geometry.shake import ANXIETIES, LEVELS
 from blur3d.geometry.trajectory import Trajectory
+from blur3d.synth.seeds import stream
 from blur3d.values import Array, library, to_unit, type_name
 
 MAX_LEVEL = 0.15
@@ -59,7 +60,7 @@ class Shake:
 
     def stream(self, purpose: str) -> np.random.Generator:
         """Further random numbers that belong to this draw, apart from its path's."""
-        return np.random.default_rng([self.seed, *purpose.encode()])
+        return stream(self.seed, purpose)
 
     @property
     def noise_seed(self) -> int:

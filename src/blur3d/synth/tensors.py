@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 
+import cv2
 import numpy as np
 import torch
 from jaxtyping import Bool, Float, Shaped
@@ -13,7 +14,7 @@ from torch.nn.functional import interpolate
 from blur3d.depth.maps import SMALLEST, check_aspect, nearest_known, of_image
 from blur3d.synth import reference
 from blur3d.synth.arrays import blur_array
-from blur3d.synth.exposure import MAX_SAMPLES, Encoding, Exposure
+from blur3d.synth.exposure import MAX_SAMPLES, CameraExposure, Encoding, samples_for
 from blur3d.synth.lamps import Lamps, find_lamps
 from blur3d.synth.noise import Noise
 from blur3d.synth.objects import fringes
@@ -24,7 +25,7 @@ def blur_tensor(
     image: Tensor,
     depths: Array | None,
     flows: Float[np.ndarray, "_ height width 2"] | None,
-    exposures: Sequence[Exposure],
+    exposures: Sequence[CameraExposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
     keeps: Bool[np.ndarray, "_ height width"] | None,
@@ -41,11 +42,11 @@ def blur_tensor(
     else:
         out = torch.empty_like(images)
         for i, (exposure, noise) in enumerate(zip(exposures, noises, strict=True)):
-            pixels = to_numpy(images[i]).transpose(1, 2, 0)
+            pixels = _interleaved(to_numpy(images[i]))
             depth = None if depths is None else to_numpy(of_image(depths, i))
             flow, keep = of_image(flows, i), of_image(keeps, i)
             blurred = blur_array(pixels, depth, flow, exposure, encoding, noise, keep, threads)
-            out[i] = torch.from_numpy(blurred).permute(2, 0, 1)
+            _write_planes(blurred, out[i])
     return out.reshape(image.shape).as_subclass(type(image))
 
 
@@ -54,11 +55,26 @@ def fused(image: Tensor) -> bool:
     return image.is_cuda and find_spec("triton") is not None
 
 
+def _interleaved(planes: np.ndarray) -> np.ndarray:
+    """OpenCV reorders colours several times faster than a strided copy does."""
+    if len(planes) in (3, 4) and planes.flags.c_contiguous and planes.dtype != np.float16:
+        return cv2.merge(list(planes))
+    return planes.transpose(1, 2, 0)
+
+
+def _write_planes(pixels: np.ndarray, out: Tensor) -> None:
+    quick = len(out) in (3, 4) and out.is_cpu and out.is_contiguous()
+    if quick and out.dtype in (torch.uint8, torch.float32):
+        cv2.split(pixels, list(out.numpy()))
+    else:
+        out.copy_(torch.from_numpy(pixels).permute(2, 0, 1))
+
+
 def _on_device(
     sharp: Shaped[Tensor, "batch channels height width"],
     depths: Array | None,
     flows: Float[np.ndarray, "_ height width 2"] | None,
-    exposures: Sequence[Exposure],
+    exposures: Sequence[CameraExposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
     keeps: Bool[np.ndarray, "_ height width"] | None,
@@ -116,12 +132,12 @@ def _twin(
     image: Tensor,
     inverse: Tensor,
     flow: Tensor | None,
-    exposure: Exposure,
+    exposure: CameraExposure,
     lamps: Lamps | None,
     encoding: Encoding,
 ) -> Tensor:
     channels, height, width = image.shape
-    count = exposure.reach(width, height, inverse.max().item()).samples
+    count = samples_for(exposure.reach(width, height, inverse.max().item()))
     count += 0 if flow is None else math.ceil(flow.abs().max())
     rows = np.arange(height if exposure.path.readout else 1)
     times = exposure.path.instants(exposure.shares(min(count, MAX_SAMPLES))[:, None], rows, height)
@@ -129,23 +145,25 @@ def _twin(
     poses, gain = exposure.path.at(distinct), None
     rotations, positions, moments = (
         beside(values[places.reshape(times.shape)], image).to(image.dtype)
-        for values in (poses.rotations, poses.positions, (distinct - 0.5) / exposure.shutter)
+        for values in (poses.rotations, poses.positions, exposure.moments(distinct))
     )
     scene = image, inverse, exposure.camera, rotations, positions
     if not exposure.physical:
-        return reference.paper(*scene)
+        return reference.paper(*scene, exposure.mirrors)
     if lamps:
         lamps.brighten(gains := np.ones((height, width, channels), np.float32), 0, 0)
         gain = beside(gains, image).permute(2, 0, 1)
     if flow is None:
-        return reference.physical(*scene, encoding.srgb, encoding.alpha, gain)
+        return reference.physical(*scene, encoding.srgb, encoding.alpha, gain, exposure.mirrors)
     with np.errstate(divide="ignore"):
         pixels, depth = to_numpy(image).transpose(1, 2, 0), 1 / to_numpy(inverse)
     followers, leaders = fringes(pixels, depth, to_numpy(flow), encoding._replace(white=1))
     (source := np.arange(height * width))[followers] = leaders
     inverse, flow = (m.flatten(0, 1)[beside(source, m)].view(m.shape) for m in (inverse, flow))
     scene = image, inverse, exposure.camera, rotations, positions
-    return reference.moving(*scene, flow, moments, encoding.srgb, encoding.alpha, gain)
+    return reference.moving(
+        *scene, flow, moments, encoding.srgb, encoding.alpha, gain, exposure.mirrors
+    )
 
 
 def _dense_inverse(

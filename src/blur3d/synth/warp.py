@@ -12,13 +12,13 @@ from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import checked_depth
-from blur3d.synth.cpu import movers
-from blur3d.synth.exposure import Exposure, turned
+from blur3d.synth.cpu import forward, labels, movers
+from blur3d.synth.exposure import NODES, CameraExposure
 from blur3d.synth.layout import MOST_COLOURS
-from blur3d.values import Array, beside, library, to_numpy
+from blur3d.synth.matrices import between, turned
+from blur3d.synth.variant import LATEST, Variant
+from blur3d.values import Array, beside, is_tensor, library, to_numpy, type_name
 
-_NODES = 65
-_SEARCHES = 50
 _OUTLINE = np.array([(x, y) for x in (0, 1) for y in np.linspace(0, 1, 5)] + [(0.5, 0), (0.5, 1)])
 
 
@@ -26,7 +26,7 @@ class Warp:
     """From the sharp picture to the middle of each streak in the blurred one.
 
     Args:
-        path, camera, depth, flow, keep: as `blur3d.blur` had them.
+        path, camera, depth, flow, keep, variant: as `blur3d.blur` had them.
         size: the image's height and width.
 
     >>> path = Trajectory([[0, 0, 0]] * 2, [[0, -0.02, 0], [0, 0.02, 0]], readout=0.5)
@@ -43,25 +43,43 @@ class Warp:
         depth: Array | None = None,
         flow: np.ndarray | None = None,
         keep: Array | None = None,
+        *,
+        variant: Variant = LATEST,
     ) -> None:
-        self.size, self._exposure, self._flow = size, Exposure(camera, path, True, None), flow
+        self.size, self._exposure = size, CameraExposure(camera, path, True, None, variant=variant)
+        self._flow = None if flow is None else to_numpy(flow).astype(np.float32, copy=False)
         self._keep = None if keep is None else to_numpy(keep) != 0
         self._depth = None
         if path.travels or (depth is not None and flow is not None):
             self._depth = dense_depth(to_numpy(checked_depth(depth, 1)[0]), *size)
 
+    @classmethod
+    def of(
+        cls,
+        exposure: CameraExposure,
+        size: tuple[int, int],
+        depth: Array | None,
+        flow: np.ndarray | None,
+        keep: Array | None,
+    ) -> "Warp":
+        """For a picture that has been blurred with these, whose work it uses."""
+        warp = cls(exposure.path, exposure.camera, size, depth, flow, keep)
+        if flow is None and keep is None:
+            warp._exposure.found.update(exposure.found)
+        return warp
+
     def points(self, xy: ArrayLike) -> Float[np.ndarray, "*batch 2"]:
         """Pixels (x, y), each with the depth that it has. They may leave the picture."""
         points = np.asarray(xy, float)
-        return self._moved(points, *self._surface(points))
+        return self._moved(points, self._surface(points))
 
     def boxes(self, xyxy: ArrayLike) -> Float[np.ndarray, "n 4"]:
         """Left, top, right and bottom, clipped to the picture. Each moves as its middle does."""
         boxes = np.asarray(xyxy, float).reshape(-1, 4)
         start, extent = boxes[:, None, :2] - 0.5, boxes[:, None, 2:] - boxes[:, None, :2]
-        inner = self._surface(start + extent * (0.3 + 0.4 * _OUTLINE))
-        inverse, flow, kept = (np.median(values, axis=1, keepdims=True) for values in inner)
-        outline = self._moved(start + extent * _OUTLINE, inverse, flow, kept > 0.5) + 0.5
+        inner = np.sort(self._surface(start + extent * (0.3 + 0.4 * _OUTLINE)), axis=1)
+        median = (inner[:, None, len(_OUTLINE) // 2 - 1] + inner[:, None, len(_OUTLINE) // 2]) / 2
+        outline = self._moved(start + extent * _OUTLINE, median) + 0.5
         return np.hstack([outline.min(axis=1), outline.max(axis=1)]).clip(0, self.size[::-1] * 2)
 
     def mask(self, values: Array) -> Array:
@@ -73,8 +91,7 @@ class Warp:
         if self._has_channels_last(values):
             move = library(values).moveaxis
             return move(self.mask(move(values, -1, -3)), -3, -1)
-        sources = beside(self._sources_at(*values.shape[-2:]), values)
-        return values.reshape(*values.shape[:-2], values.shape[-2] * values.shape[-1])[..., sources]
+        return _picked(values, self._sources_at(*values.shape[-2:]))
 
     def depth(self, values: Array, power: float = 1) -> Array:
         """A map of z-depth, as the moved camera has it. Disparity has the power −1."""
@@ -82,15 +99,15 @@ class Warp:
             move = library(values).moveaxis
             return move(self.depth(move(values, -1, -3), power), -3, -1)
         rows, columns = self._pixels_of(*values.shape[-2:])
-        matrices = self._matrices(rows)
-        ratios = 1 / (
-            1 + matrices[..., 2, 0] * columns + matrices[..., 2, 1] * rows + matrices[..., 2, 2]
-        )
+        shown = np.empty((0, 0), np.float32)
         if self._depth is not None:
-            ratios *= 1 - matrices[..., 2, 3] / self._depth.ravel()[self._sources[rows, columns]]
+            whole = tuple(values.shape[-2:]) == self.size
+            shown = _picked(self._depth, self._sources if whole else self._sources[rows, columns])
+        ratios, y = np.empty(values.shape[-2:], np.float32), rows.ravel()
+        labels.find_depth_ratios(self._matrices(y), y, columns, shown, float(power), ratios)
         if self._keep is not None:
             ratios[self._keep[rows, columns]] = 1
-        return self.mask(values) * beside((ratios**power).astype(np.float32), values)
+        return self.mask(values) * beside(ratios, values)
 
     @cached_property
     def flow(self) -> Float32[np.ndarray, "height width 2"]:
@@ -106,7 +123,7 @@ class Warp:
 
         # The point that a pixel shows in mid-exposure, in the sharp camera's homogeneous pixels.
         middle = self._matrices(rows).astype(np.float32)
-        across, down = turned(middle, x, y)
+        across, down = turned(middle.transpose(2, 3, 0, 1), x, y)
         scale = 1 - inverse * middle[..., 2, 3]
         point = (
             (x + across) * scale + inverse * middle[..., 0, 3],
@@ -140,59 +157,59 @@ class Warp:
             shape[-3:-1] == self.size or shape[-1] <= MOST_COLOURS < shape[-3]
         )
 
-    @cached_property
-    def _table(self) -> Float[np.ndarray, "nodes 3 4"]:
-        return self._exposure.mean_matrices(np.linspace(0, self.size[0] - 1, _NODES), self.size[0])
-
     def _matrices(self, rows: np.ndarray) -> Float[np.ndarray, "*rows 3 4"]:
-        place = np.nan_to_num(rows / max(self.size[0] - 1, 1)).clip(0, 1) * (_NODES - 1.001)
-        first, second = self._table[place.astype(int)], self._table[place.astype(int) + 1]
-        return first + (place % 1)[..., None, None] * (second - first)
+        places = rows / max(self.size[0] - 1, 1) * (NODES - 1.001)
+        return between(self._exposure.mean_matrices(self.size[0]), places)
 
     def _moments(self, rows: np.ndarray) -> np.ndarray:
-        exposure = self._exposure
-        return (exposure.path.instants(0.5, rows, self.size[0]) - 0.5) / exposure.shutter
+        return self._exposure.moments(self._exposure.path.instants(0.5, rows, self.size[0]))
 
-    def _surface(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The inverse depth and the flow there, and whether it is kept."""
+    def _surface(self, points: np.ndarray) -> Float[np.ndarray, "*batch 4"]:
+        """The inverse depth and the flow there, and 1 if it is kept."""
+        surface = np.zeros((*points.shape[:-1], 4))
+        if self._depth is None and self._flow is None and self._keep is None:
+            return surface
         whole = np.nan_to_num(points).round().clip(0, np.subtract(self.size[::-1], 1)).astype(int)
-        at, nothing = (whole[..., 1], whole[..., 0]), np.zeros_like(points)
-        return (
-            nothing[..., 0] if self._depth is None else 1 / self._depth[at],
-            nothing if self._flow is None else self._flow[at],
-            nothing[..., 0] > 0 if self._keep is None else self._keep[at],
-        )
+        at = whole[..., 1], whole[..., 0]
+        if self._depth is not None:
+            surface[..., 0] = 1 / self._depth[at]
+        if self._flow is not None:
+            surface[..., 1:3] = self._flow[at]
+        if self._keep is not None:
+            surface[..., 3] = self._keep[at]
+        return surface
 
-    def _moved(
-        self, points: np.ndarray, inverse: np.ndarray, flow: np.ndarray, kept: np.ndarray
-    ) -> np.ndarray:
-        landed = points
-        for _ in range(_SEARCHES):  # The row that a point lands in decides its instant.
-            rows = landed[..., 1]
-            matrices, own = self._matrices(rows), points + self._moments(rows)[..., None] * flow
-            own = np.concatenate([own, np.ones_like(own[..., :1])], axis=-1)
-            own -= inverse[..., None] * matrices[..., 3]
-            seen = np.linalg.solve(np.eye(3) + matrices[..., :3], own[..., None])[..., 0]
-            landed = seen[..., :2] / seen[..., 2:]
-            if not (np.abs(landed[..., 1] - rows) > 0.01).any():
-                break
-        return np.where(kept[..., None], points, landed)
+    def _moved(self, points: np.ndarray, surface: np.ndarray) -> np.ndarray:
+        rows, height = np.empty((*points.shape[:-1], 5)), self.size[0]
+        rows[..., :2], rows[..., 2:] = points, surface[..., :3]
+        first, last = self._moments(np.array([0, height - 1])).tolist()
+        table, landed = self._exposure.mean_matrices(height), np.empty(points.shape)
+        labels.land(rows.reshape(-1, 5), table, (first, last), height, landed.reshape(-1, 2))
+        return np.where(surface[..., 3:] > 0.5, points, landed)
 
     @cached_property
     def _sources(self) -> Int[np.ndarray, "height width"]:
         """The flat index of the sharp pixel that each one shows."""
-        (height, width), rows = self.size, np.arange(self.size[0])
+        (height, width), rows, exposure = self.size, np.arange(self.size[0]), self._exposure
         if self._depth is None and self._flow is None:
-            x, y = np.arange(width, dtype=np.float32), rows[:, None].astype(np.float32)
-            across, down = turned(self._matrices(y).astype(np.float32), x, y)
-            sources = (y + down + 0.5).clip(0, height - 1).astype(int) * width
-            sources += (x + across + 0.5).clip(0, width - 1).astype(int)
+            sources = np.empty(self.size, np.int32)
+            matrices, lines = (
+                self._matrices(rows).astype(np.float32),
+                np.empty((2, width), np.float32),
+            )
+            labels.find_sources(matrices, exposure.mirrors, lines, sources)
+        elif "sources" in exposure.found:
+            sources = exposure.found["sources"]
+        elif exposure.splats:
+            sources = forward.skewed(None, self._depth, self._flow, self.size, exposure, threads=1)[
+                1
+            ]
         else:
             flow = np.zeros((*self.size, 2), np.float32) if self._flow is None else self._flow
             surfaces = movers.surfaces_of(self._depth, flow, np.s_[0:height, 0:width])
             sight = movers.empty_sight(height, width)
             movers.see(surfaces, self._matrices(rows), self._moments(rows), sight)
-            sources = sight.owners.astype(int)
+            sources = sight.owners
         if self._keep is not None:
             sources = np.where(self._keep, np.arange(sources.size).reshape(self.size), sources)
         return sources
@@ -213,3 +230,15 @@ class Warp:
         y = np.arange(rows)[:, None] + (seen_y - y) * rows / self.size[0]
         x = np.arange(columns) + (seen_x - x) * columns / self.size[1]
         return (y.round().clip(0, rows - 1) * columns + x.round().clip(0, columns - 1)).astype(int)
+
+
+def _picked(values: Array, sources: Int[np.ndarray, "rows columns"]) -> Array:
+    """From each of the (…, H, W) maps, the values at these flat indices."""
+    leading, pixels = values.shape[:-2], values.shape[-2] * values.shape[-1]
+    if is_tensor(values):
+        if values.is_cpu and not values.requires_grad and type_name(values) != "bfloat16":
+            return library(values).from_numpy(_picked(values.numpy(), sources))
+        return values.reshape(*leading, pixels)[..., beside(sources, values)]
+    if values.dtype.kind not in "biuf" or values.itemsize > 8:
+        return values.reshape(*leading, pixels)[..., sources]
+    return labels.picked(values, sources)

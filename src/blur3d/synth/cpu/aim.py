@@ -9,6 +9,7 @@ import numpy as np
 
 from blur3d.simd import (
     LANES,
+    WIDTH,
     floor,
     inlined,
     load,
@@ -17,9 +18,10 @@ from blur3d.simd import (
     splat,
     store,
 )
+from blur3d.synth.cpu.blocks import aligned
 from blur3d.synth.cpu.flow import Course, inside, paper_shift
-from blur3d.synth.cpu.window import Window, aligned
-from blur3d.synth.exposure import MAX_STREAK_PX
+from blur3d.synth.cpu.window import Window
+from blur3d.synth.matrices import MAX_STREAK_PX
 
 TILE = 16
 AREA = TILE * TILE
@@ -109,8 +111,8 @@ def record(window: Window, work: Scratch, at: int, shift_x: Any, shift_y: Any) -
 @inlined
 def project(window: Window, course: Course, pose: Any, work: Scratch) -> None:
     """Eq. 2: each pixel moves by its own depth."""
-    for at in range(0, AREA, LANES):
-        x, y = patch_pixels(work, at)
-        inverse = load(work.pixels, 2 * AREA + at, LANES)
+    for at in range(0, AREA, WIDTH):
+        x, y = load(work.pixels, at, WIDTH), load(work.pixels, AREA + at, WIDTH)
+        inverse = load(work.pixels, 2 * AREA + at, WIDTH)
         shift_x, shift_y = paper_shift(pose, course.turns, x, y, inverse)
         record(window, work, at, shift_x, shift_y)

@@ -1,6 +1,6 @@
 """Where a pixel looks in the sharp image under one pose, and bounds on that for a whole path.
 
-A pose is a vector of the numbers of `blur3d.synth.exposure.Exposure.matrices`, row by row. Under a
+A pose is a vector of the numbers of one of `blur3d.synth.matrices`, row by row. Under a
 rolling shutter a pose holds for one tile, and three more lanes say how its slide changes from row
 to row: in x, in y, and from which row.
 """
@@ -50,6 +50,7 @@ class Course(NamedTuple):
     turns: bool
     width: int
     height: int
+    mirrors: bool
 
 
 _corner_x = shuffle(0, 1, 0, 1, 0, 1, 0, 1)
@@ -214,7 +215,8 @@ def view_of(course: Course, block: Box, coarse: np.ndarray) -> tuple[Box, float]
     """
     rows, columns = coarse.shape
     view, nearest = (0, 0, course.width, course.height), 0.0
-    for _ in range(2):  # The second round leaves out near things that are too far aside to matter.
+    # A second round leaves out near things that are too far aside to matter, unless mirrored.
+    for _ in range(2 - course.mirrors):
         nearest = 1e-30
         for row in range(cell(view[1], COARSE, rows), cell(view[3], COARSE, rows) + 1):
             for column in range(cell(view[0], COARSE, columns), cell(view[2], COARSE, columns) + 1):

@@ -1,7 +1,8 @@
-"""Things that move by themselves. Only the parts of the picture that they touch are done here.
+"""Things that move by themselves, with no shortcut: for `samples=n`, and the earlier variants.
 
 No line of search finds a surface with a motion of its own, so each instant throws the sharp pixels
 forwards into a z-buffer, by the rule that `blur3d.synth.reference.moving` states plainly.
+`forward` does the same with vectors. Only the parts of the picture that movers touch are done.
 """
 
 import math
@@ -12,17 +13,19 @@ import numpy as np
 from jaxtyping import Float, Float32
 
 from blur3d.compiling import kernel
-from blur3d.simd import LANES, inlined, store
+from blur3d.simd import LANES, WIDTH, inlined, store
 from blur3d.synth.cpu.pixels import sharpened_plane
+from blur3d.synth.cpu.window import held
 from blur3d.synth.exposure import (
     ALIKE,
     CRACK_PX,
     MAX_SAMPLES,
     ROW_SEARCHES,
+    CameraExposure,
     Encoding,
-    Exposure,
     dither_at,
     nearness,
+    samples_for,
 )
 from blur3d.synth.lamps import Lamps
 from blur3d.synth.light import from_light, to_light
@@ -43,6 +46,7 @@ class Surfaces(NamedTuple):
     """The highest wins a pixel."""
     left: int
     top: int
+    mirrors: bool
 
 
 class Sight(NamedTuple):
@@ -56,11 +60,13 @@ class Sight(NamedTuple):
     neighbours: np.ndarray
 
 
-def surfaces_of(depth: np.ndarray | None, flow: np.ndarray, part: tuple[slice, slice]) -> Surfaces:
+def surfaces_of(
+    depth: np.ndarray | None, flow: np.ndarray, part: tuple[slice, slice], mirrors: bool = False
+) -> Surfaces:
     flow = np.array(flow[part], np.float32, order="C")
     inverse = np.zeros(flow.shape[:2], np.float32) if depth is None else 1 / depth[part]
     order = nearness(inverse.astype(float), np.abs(flow).sum(axis=2).astype(float))
-    return Surfaces(inverse, flow, order, int(part[1].start), int(part[0].start))
+    return Surfaces(inverse, flow, order, int(part[1].start), int(part[0].start), mirrors)
 
 
 def empty_sight(rows: int, columns: int) -> Sight:
@@ -90,7 +96,7 @@ def repaint(
     image: np.ndarray,
     depth: np.ndarray | None,
     flow: Float32[np.ndarray, "height width 2"],
-    exposure: Exposure,
+    exposure: CameraExposure,
     encoding: Encoding,
     lamps: Lamps | None,
     threads: int | None,
@@ -108,18 +114,21 @@ def repaint(
             max(top - margin, 0) : min(bottom + margin, height),
             max(left - margin, 0) : min(right + margin, width),
         ]
-        surfaces, light = surfaces_of(depth, flow, part), to_light(image[part], encoding)
+        surfaces, light = (
+            surfaces_of(depth, flow, part, exposure.mirrors),
+            to_light(image[part], encoding),
+        )
         if lamps:
             lamps.brighten(light, surfaces.left, surfaces.top)
-        samples = exposure.reach(width, height, float(surfaces.inverse.max())).samples
+        samples = samples_for(exposure.reach(width, height, float(surfaces.inverse.max())))
         shares = exposure.shares(min(samples + math.ceil(speed[part].max()), MAX_SAMPLES))
         rows = np.arange(part[0].start, part[0].stop) if exposure.path.readout else np.zeros(1)
         total = np.zeros((*light.shape[:2], light.shape[2] + 2), np.float32)
         sight = empty_sight(*light.shape[:2])
         for i, share in enumerate(shares):
             times = exposure.path.instants(share, rows, height)
-            see(surfaces, exposure.matrices_at(times), (times - 0.5) / exposure.shutter, sight, i)
-            _add(light, sight.places, total)
+            see(surfaces, exposure.matrices_at(times), exposure.moments(times), sight, i)
+            _add(light, sight.places, exposure.mirrors, total)
         y, x = top - surfaces.top, left - surfaces.left
         padded = np.pad(
             total.transpose(2, 0, 1) / len(shares), ((0, 0), (1, 1), (1, 1 + LANES)), "edge"
@@ -157,7 +166,7 @@ def _sharpen(padded: np.ndarray, out: np.ndarray) -> None:
     """Planes of the taps' variance in x and y, then each channel, with a rim and a vector more."""
     _, rows, stride = padded.shape
     for plane in range(2, len(padded)):
-        for at in range(stride + 1, (rows - 1) * stride - LANES, LANES):
+        for at in range(stride + 1, (rows - 1) * stride - WIDTH, WIDTH):
             store(out, plane * rows * stride + at, sharpened_plane(padded, plane, at, True))
 
 
@@ -229,7 +238,8 @@ def _donor(sight: Sight, y: int, x: int, dither: float) -> tuple[int, int]:
 
 @kernel
 def _fill(surfaces: Surfaces, poses: np.ndarray, dither: float, sight: Sight) -> None:
-    """Finds the place that each pixel sees. A gap takes the sharp pixel that its donor sees."""
+    """Finds the place that each pixel sees. A gap takes the sharp pixel that its donor sees,
+    unless it looks past the edge into the mirrored picture."""
     rows, columns = surfaces.inverse.shape
     owners, neighbours = sight.owners, sight.neighbours
     for y in range(rows - 1, -1, -1):
@@ -251,19 +261,21 @@ def _fill(surfaces: Surfaces, poses: np.ndarray, dither: float, sight: Sight) ->
                 neighbours[y, x, 2] = neighbours[y - 1, x, 2] if gap else y - 1
                 i, j = _donor(sight, y, x, dither)
                 owners[y, x] = owners[i, j] if owners[i, j] >= 0 else y * columns + x
-                places[y, x, 1], places[y, x, 0] = divmod(owners[y, x], columns)
-                continue
             owner = np.uintp(owners[y, x])
             w, across, down = inverse[owner], float(surfaces.left + x), float(surfaces.top + y)
             u, v, z = _mapped(pose, 0, 4, across, down, 1.0)
             scale = (1 - w * pose[11]) / (1 + z)
             across = (across + u) * scale + w * pose[3] - pose[21] * flow[2 * np.intp(owner)]
             down = (down + v) * scale + w * pose[7] - pose[21] * flow[2 * np.intp(owner) + 1]
-            places[y, x, 0], places[y, x, 1] = across - surfaces.left, down - surfaces.top
+            across, down = across - surfaces.left, down - surfaces.top
+            beyond = surfaces.mirrors and not (0 <= across <= columns - 1 and 0 <= down <= rows - 1)
+            if sight.ranks[y, x] < 0 and not beyond:
+                down, across = divmod(owners[y, x], columns)
+            places[y, x, 0], places[y, x, 1] = across, down
 
 
 @kernel
-def _add(light: np.ndarray, places: np.ndarray, total: np.ndarray) -> None:
+def _add(light: np.ndarray, places: np.ndarray, mirror: bool, total: np.ndarray) -> None:
     """Adds the taps' variance in x and y, then each pixel's bilinear sample."""
     rows, columns, channels = light.shape
     one = np.float32(1)
@@ -272,12 +284,12 @@ def _add(light: np.ndarray, places: np.ndarray, total: np.ndarray) -> None:
             left, top = np.floor(places[y, x, 0]), np.floor(places[y, x, 1])
             u, v = places[y, x, 0] - left, places[y, x, 1] - top
             j0, j1 = (
-                np.uintp(min(max(int(left), 0), columns - 1)),
-                np.uintp(min(max(int(left) + 1, 0), columns - 1)),
+                np.uintp(held(int(left), columns, mirror)),
+                np.uintp(held(int(left) + 1, columns, mirror)),
             )
             i0, i1 = (
-                np.uintp(min(max(int(top), 0), rows - 1)),
-                np.uintp(min(max(int(top) + 1, 0), rows - 1)),
+                np.uintp(held(int(top), rows, mirror)),
+                np.uintp(held(int(top) + 1, rows, mirror)),
             )
             for c in range(channels):
                 upper = light[i0, j0, c] + u * (light[i0, j1, c] - light[i0, j0, c])

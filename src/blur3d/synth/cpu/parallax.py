@@ -1,7 +1,6 @@
 """A still scene with depth, block by block."""
 
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 from jaxtyping import Float32, Shaped
@@ -9,15 +8,17 @@ from jaxtyping import Float32, Shaped
 from blur3d.compiling import kernel
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.simd import LANES, load
+from blur3d.synth.cpu import bands, forward
 from blur3d.synth.cpu.aim import TILE, scratch
+from blur3d.synth.cpu.blocks import BLOCK, Span, aligned, over_blocks, rows_of
 from blur3d.synth.cpu.flow import COARSE, Course, ray, view_of
 from blur3d.synth.cpu.pixels import develop, fill_light
 from blur3d.synth.cpu.psf import empty_psf
 from blur3d.synth.cpu.tiles import expose
-from blur3d.synth.cpu.window import BLOCK, Span, aligned, empty_window, fill_depth, spans
-from blur3d.synth.exposure import LIGHT, MAX_SAMPLES, Encoding, Exposure
+from blur3d.synth.cpu.window import empty_window, fill_depth
+from blur3d.synth.exposure import LIGHT, MAX_SAMPLES, CameraExposure, Encoding, samples_for
 from blur3d.synth.lamps import Lamps
-from blur3d.threads import spread
+from blur3d.synth.variant import Variant
 
 _LONG_PX = 64
 """Where surfaces slide past each other by more, searching at every pixel of the way is slow."""
@@ -27,28 +28,38 @@ _STRIDES = 40
 def blur(
     image: Shaped[np.ndarray, "height width channels"],
     depth: Float32[np.ndarray, "height width"],
-    exposure: Exposure,
+    exposure: CameraExposure,
     encoding: Encoding,
     lamps: Lamps | None,
     threads: int | None,
 ) -> Shaped[np.ndarray, "height width channels"]:
     """A long streak takes two passes: a few strides along the path, each as long as a short blur.
 
-    That is exact for a steady motion, and makes the time linear in the streak's length.
+    That is exact for a steady motion, and makes the time linear in the streak's length. A rolling
+    shutter's skew comes first, in a pass of its own.
     """
     height, width = depth.shape
     out, coarse = np.empty_like(image), _coarse(depth)
     reach = exposure.reach(width, height, nearest := float(coarse.max()))
     slide = float(reach.near_speed - reach.far_speed)
+    given = encoding
+    if exposure.splats and exposure.path.readout:
+        image, sources = forward.skewed(
+            image, depth, None, (height, width), exposure, encoding, lamps, threads
+        )
+        depth, given, lamps = bands.skewed_depth(depth, sources, exposure), LIGHT, None
+        coarse, exposure.found["sources"] = _coarse(depth), sources
     if exposure.sharing and slide > _LONG_PX and slide * (1 - 1 / depth.max() / nearest) > _LONG_PX:
         stride, light = _stride(exposure), np.empty(image.shape, np.float32)
-        _render(image, depth, coarse, stride, MAX_SAMPLES, (encoding, LIGHT), lamps, light, threads)
-        depth = _widened(depth, stride, reach.samples // _STRIDES + 2, slide / _STRIDES / nearest)
+        _render(image, depth, coarse, stride, MAX_SAMPLES, (given, LIGHT), lamps, light, threads)
+        depth = _widened(
+            depth, stride, samples_for(reach) // _STRIDES + 2, slide / _STRIDES / nearest
+        )
         _render(
             light, depth, _coarse(depth), exposure, _STRIDES, (LIGHT, encoding), None, out, threads
         )
     else:
-        _render(image, depth, coarse, exposure, MAX_SAMPLES, (encoding,) * 2, lamps, out, threads)
+        _render(image, depth, coarse, exposure, MAX_SAMPLES, (given, encoding), lamps, out, threads)
     return out
 
 
@@ -56,7 +67,7 @@ def _render(
     image: np.ndarray,
     depth: np.ndarray,
     coarse: np.ndarray,
-    exposure: Exposure,
+    exposure: CameraExposure,
     limit: int,
     encodings: tuple[Encoding, Encoding],
     lamps: Lamps | None,
@@ -67,15 +78,22 @@ def _render(
     height, width, channels = image.shape
     course = _course(exposure, width, height, limit)
     rim = int(exposure.physical)  # Sharpening needs the neighbours.
-    flat, out, depth = image.reshape(height, -1), out.reshape(height, -1), depth.view()
-    flat.flags.writeable = depth.flags.writeable = False  # Else Numba compiles for both kinds.
+    flat, out, depth = rows_of(image), out.reshape(height, -1), rows_of(depth)
+    skewed = (
+        bands.relative_poses(exposure, width, height)
+        if exposure.splats and course.readout
+        else None
+    )
 
-    def render(place: tuple[Span, Span]) -> None:
-        (top, rows), (left, columns) = place
+    def render(down: Span, across: Span) -> None:
+        (top, rows), (left, columns) = down, across
         tiled_columns, tiled_rows = (-(-(n + 2 * rim) // TILE) * TILE for n in (columns, rows))
         block = left - rim, top - rim, left - rim + tiled_columns - 1, top - rim + tiled_rows - 1
-        view, nearest = view_of(course, block, coarse)
-        window = empty_window(channels, *view)
+        whole, parts = (
+            (course, [(course, block)]) if skewed is None else bands.split(course, skewed, block)
+        )
+        view, nearest = view_of(whole, block, coarse)
+        window = empty_window(channels, view, exposure.mirrors)
         fill_light(flat, encodings[0], window)
         if lamps:
             lamps.brighten(window.light.transpose(1, 2, 0), window.left, window.top)
@@ -88,16 +106,17 @@ def _render(
             view[3] - block[3] - 4,
         )
         psf = empty_psf(1, window.light.shape[2], limit, shifts)
-        expose(window, course, block, nearest, mean, scratch(channels), psf)
+        work = scratch(channels)
+        for own, part in parts:
+            expose(window, own, part, nearest, mean, block[1], work, psf)
         box = left, top, left + columns - 1, top + rows - 1
         row = aligned(channels, tiled_columns)
-        develop(mean, rim, exposure.refined, encodings[1], box, out, row)
+        develop(mean, rim, exposure.variant >= Variant.SHARED, encodings[1], box, out, row)
 
-    # The bottom of a picture is usually its nearest and costliest part, so it starts first.
-    spread(render, product(spans(height, rim, BLOCK)[::-1], spans(width, rim, BLOCK)), threads)
+    over_blocks(render, height, width, rim, BLOCK, threads)
 
 
-def _course(exposure: Exposure, width: int, height: int, limit: int) -> Course:
+def _course(exposure: CameraExposure, width: int, height: int, limit: int) -> Course:
     knots = exposure.knots
     poses = np.zeros((len(knots), LANES), np.float32)
     poses[:, :12] = exposure.matrices.reshape(-1, 12)
@@ -112,6 +131,7 @@ def _course(exposure: Exposure, width: int, height: int, limit: int) -> Course:
         knots.turns,
         width,
         height,
+        exposure.mirrors,
     )
 
 
@@ -121,7 +141,7 @@ def _coarse(depth: np.ndarray) -> np.ndarray:
     return 1 / np.minimum.reduceat(strips, range(0, depth.shape[1], COARSE), axis=1)
 
 
-def _stride(exposure: Exposure) -> Exposure:
+def _stride(exposure: CameraExposure) -> CameraExposure:
     """The middle row's exposure in miniature, which fills the gap between two strides."""
     poses = exposure.path.at(exposure.path.instants(np.linspace(0, 1, 17), 0, height=1)).centred()
     turns = (poses.rotations - poses.rotations.mT)[:, [2, 0, 1], [1, 2, 0]] / 2
@@ -129,7 +149,7 @@ def _stride(exposure: Exposure) -> Exposure:
     return replace(exposure, path=path)
 
 
-def _widened(depth: np.ndarray, stride: Exposure, samples: int, slide: float) -> np.ndarray:
+def _widened(depth: np.ndarray, stride: CameraExposure, samples: int, slide: float) -> np.ndarray:
     """After the short blur, the fringe that a near thing has smeared must move with that thing."""
     course = _course(replace(stride, samples=samples), depth.shape[1], len(depth), samples)
     inverse = 1 / depth

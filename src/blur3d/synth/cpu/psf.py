@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from blur3d.simd import LANES, inlined, load, splat
+from blur3d.simd import WIDTH, fused, inlined, load, splat
 
-ROWS = 4
+ROWS = 8
 
 Tally = tuple[int, float, float]
 """How many taps there are so far, and their variance in x and y."""
@@ -80,20 +80,30 @@ def stack_up(psf: Psf, count: int) -> int:
 @inlined
 def convolve(light: np.ndarray, at: int, psf: Psf, stacks: int) -> tuple[Any, ...]:
     """One vector from `at` on, and those in the next rows. A stack's taps share their loads."""
-    a = b = c = d = splat(0, LANES)
+    a = b = c = d = e = f = g = h = splat(0, WIDTH)
     for stack in range(stacks):
         own, index = psf.stacks[np.uintp(stack)], at + psf.offsets[np.uintp(stack)]
-        upper, middle, lower, stride = own[0], own[1], own[2], psf.stride
-        first, second = load(light, index + stride, LANES), load(light, index + 2 * stride, LANES)
-        third, fourth = (
-            load(light, index + 3 * stride, LANES),
-            load(light, index + 4 * stride, LANES),
-        )
-        a += upper * load(light, index, LANES) + middle * first
-        b += upper * first + middle * second
-        c += upper * second + middle * third
-        d += upper * third + middle * fourth
-        if lower:
-            a, b, c = a + lower * second, b + lower * third, c + lower * fourth
-            d += lower * load(light, index + 5 * stride, LANES)
+        taps, below = (own[0], own[1], own[2]), index + 4 * psf.stride
+        if taps[2]:
+            a, b, c, d = _add_stack((a, b, c, d), light, index, psf.stride, taps, True)
+            e, f, g, h = _add_stack((e, f, g, h), light, below, psf.stride, taps, True)
+        else:
+            a, b, c, d = _add_stack((a, b, c, d), light, index, psf.stride, taps, False)
+            e, f, g, h = _add_stack((e, f, g, h), light, below, psf.stride, taps, False)
+    return a, b, c, d, e, f, g, h
+
+
+@inlined
+def _add_stack(totals: Any, light: np.ndarray, at: int, stride: int, taps: Any, three: bool) -> Any:
+    """To four rows. The order of the sums is that of stored manifests."""
+    (a, b, c, d), upper, middle = totals, splat(taps[0], WIDTH), splat(taps[1], WIDTH)
+    first, second = load(light, at + stride, WIDTH), load(light, at + 2 * stride, WIDTH)
+    third, fourth = load(light, at + 3 * stride, WIDTH), load(light, at + 4 * stride, WIDTH)
+    a += fused(middle, first, upper * load(light, at, WIDTH))
+    b += fused(upper, first, middle * second)
+    c += fused(upper, second, middle * third)
+    d += fused(upper, third, middle * fourth)
+    if three:
+        a, b, c = a + taps[2] * second, b + taps[2] * third, c + taps[2] * fourth
+        d += taps[2] * load(light, at + 5 * stride, WIDTH)
     return a, b, c, d

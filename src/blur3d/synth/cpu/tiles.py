@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from blur3d.compiling import kernel
-from blur3d.simd import LANES, bits, first_bit, inlined, load, splat, store, where
+from blur3d.simd import LANES, WIDTH, bits, first_bit, inlined, load, shuffle, splat, store, where
 from blur3d.synth.cpu.aim import (
     AREA,
     PATCH,
@@ -14,7 +14,6 @@ from blur3d.synth.cpu.aim import (
     TILE,
     Scratch,
     enter,
-    join,
     patch_corner,
     project,
 )
@@ -29,45 +28,51 @@ _EDGE_PX = 4
 surface pixel covers."""
 
 
+_register = shuffle(*range(WIDTH))
+
+
 @inlined
 def _patch(light: np.ndarray, index: int) -> Any:
-    return join(load(light, index, PATCH), load(light, index + light.shape[2], PATCH))
+    """As many rows of a patch as a register holds."""
+    return _register(load(light, index, PATCH), load(light, index + light.shape[2], PATCH))
 
 
 @inlined
 def _gather(window: Window, channels: int, start: int, work: Scratch) -> None:
     """Adds each pixel's bilinear sample to its sums.
 
-    Pixels of a patch that move by the same whole offset are served together by contiguous loads.
-    That is usually all 16, and a depth edge costs one more round for each surface.
+    Pixels of a register that move by the same whole offset are served together by contiguous
+    loads. That is usually all, and a depth edge costs one more round for each surface.
     """
     _, rows, stride = window.light.shape
     last = np.uintp((rows - 3) * stride - PATCH)
     for patch in range(PATCHES):
-        at, here = patch * LANES, start + work.origins[patch]
-        waiting, offset = (1 << LANES) - 1, work.taps[np.uintp(at)]
-        while True:
-            served = load(work.taps, at, LANES) == offset
+        for row in range(LANES // WIDTH):
+            at, here = patch * LANES + row * WIDTH, start + work.origins[patch]
+            waiting, offset = (1 << WIDTH) - 1, work.taps[np.uintp(at)]
             part_x, part_y = (
-                load(work.taps, AREA + at, LANES),
-                load(work.taps, 2 * AREA + at, LANES),
+                load(work.taps, AREA + at, WIDTH),
+                load(work.taps, 2 * AREA + at, WIDTH),
             )
-            upper, lower = where(served, 1 - part_y, 0), where(served, part_y, 0)
-            upper_right, lower_right = upper * part_x, lower * part_x
-            upper_left, lower_left = upper - upper_right, lower - lower_right
-            index, into = np.intp(min(np.uintp(here + int(offset)), last)), 2 * AREA + at
-            for _ in range(channels):
-                total = load(work.sums, into, LANES)
-                total += upper_left * _patch(window.light, index)
-                total += lower_left * _patch(window.light, index + stride)
-                total += upper_right * _patch(window.light, index + 1)
-                total += lower_right * _patch(window.light, index + stride + 1)
-                store(work.sums, into, total)
-                index, into = index + rows * stride, into + AREA
-            waiting &= ~bits(served) & (waiting - 1)
-            if not waiting:
-                break
-            offset = work.taps[np.uintp(at + first_bit(waiting))]
+            while True:
+                served = load(work.taps, at, WIDTH) == offset
+                upper, lower = where(served, 1 - part_y, 0), where(served, part_y, 0)
+                upper_right, lower_right = upper * part_x, lower * part_x
+                upper_left, lower_left = upper - upper_right, lower - lower_right
+                index = np.intp(min(np.uintp(here + int(offset)), last)) + row * stride
+                into = 2 * AREA + at
+                for _ in range(channels):
+                    total = load(work.sums, into, WIDTH)
+                    total += upper_left * _patch(window.light, index)
+                    total += lower_left * _patch(window.light, index + stride)
+                    total += upper_right * _patch(window.light, index + 1)
+                    total += lower_right * _patch(window.light, index + stride + 1)
+                    store(work.sums, into, total)
+                    index, into = index + rows * stride, into + AREA
+                waiting &= ~bits(served) & (waiting - 1)
+                if not waiting:
+                    break
+                offset = work.taps[np.uintp(at + first_bit(waiting))]
 
 
 @inlined
@@ -96,16 +101,17 @@ def _write_shared(
     (planes, rows, stride), (_, light_rows, light_stride) = mean.shape, window.light.shape
     stacks = stack_up(psf, tally[0])
     for plane in range(planes):
-        for row in range(0, TILE, ROWS):
+        for part in range(AREA // (ROWS * WIDTH)):
+            row, column = part // (TILE // WIDTH) * ROWS, part % (TILE // WIDTH) * WIDTH
             if plane < 2:
-                soft = splat(tally[2] if plane else tally[1], LANES)
-                lines = soft, soft, soft, soft
+                soft = splat(tally[2] if plane else tally[1], WIDTH)
+                lines = soft, soft, soft, soft, soft, soft, soft, soft
             else:
-                at = start + ((plane - 2) * light_rows + row) * light_stride
+                at = start + ((plane - 2) * light_rows + row) * light_stride + column
                 lines = convolve(window.light, at, psf, stacks)
-            at = (plane * rows + row) * stride + corner
+            at = (plane * rows + row) * stride + corner + column
             for line in lines:
-                store(mean, at, line + load(mean, at, LANES) if adding else line)
+                store(mean, at, line + load(mean, at, WIDTH) if adding else line)
                 at += stride
 
 
@@ -116,10 +122,14 @@ def expose(
     block: Box,
     nearest: float,
     mean: np.ndarray,
+    first_row: int,
     work: Scratch,
     psf: Psf,
 ) -> None:
-    """Fills `mean`, which covers the block: the taps' variance in x and y, then each channel."""
+    """Fills the block in `mean`, which starts at its left and at `first_row` of the image.
+
+    The planes are the taps' variance in x and y, then each channel.
+    """
     shifts, speed = sweep(course, block, nearest)
     far_speed, near_speed = speeds(speed)
     stride = window.light.shape[2]
@@ -165,7 +175,7 @@ def expose(
                 else:
                     _gather(window, len(window.light), start, work)
 
-            corner = (top - block[1]) * mean.shape[2] + left - block[0]
+            corner = (top - first_row) * mean.shape[2] + left - block[0]
             if entered:
                 _write_sums(work, count, mean, corner)
             if tally[0]:

@@ -1,93 +1,90 @@
 """A camera that only turns: no depth, and a point-spread function for each tile.
 
-The geometry is worked out in NumPy on a coarse grid, so the kernels are small and compile quickly.
-They keep the channels interleaved, which a convolution does not mind.
+Under a rolling shutter each vector has its own taps, or the skew is one more pass, over the blurred
+picture. The kernels keep the channels interleaved, which a convolution does not mind.
 """
 
-import math
-from itertools import product
-from typing import NamedTuple
-
 import numpy as np
-from jaxtyping import Float32, Shaped
+from jaxtyping import Shaped
 
 from blur3d.compiling import kernel
-from blur3d.simd import LANES, load, maximum, minimum, ramp, splat, store, total
-from blur3d.synth.cpu.pixels import sharpened, to_linear, to_srgb
+from blur3d.simd import LANES, WIDTH, load, maximum, minimum, ramp, splat, store, total
+from blur3d.synth.cpu.blocks import BLOCK, Span, aligned, over_blocks, rows_of
+from blur3d.synth.cpu.nodes import Nodes, limits_of, passes_of, place_of, shift_at
+from blur3d.synth.cpu.pixels import byte_table, sharpened, to_linear, to_srgb
 from blur3d.synth.cpu.psf import ROWS, Psf, add_sample, convolve, empty_psf, stack_up
-from blur3d.synth.cpu.window import BLOCK, Span, aligned, spans
-from blur3d.synth.exposure import LIGHT, OVERSHOOT, Encoding, Exposure, turned
+from blur3d.synth.cpu.window import held
+from blur3d.synth.exposure import LIGHT, OVERSHOOT, CameraExposure, Encoding
 from blur3d.synth.lamps import Lamps
 from blur3d.synth.light import from_light, to_light
-from blur3d.threads import spread
 
-_NODES = 9
-_SKEWED_NODES = 33, 17
-_TILES = (64, 32, 16, 8)
-_SLACK_PX, _SLACK_SHARE = 0.2, 0.02
-"""A tile is as large as keeps each pixel's own shift within this much, plus this share of the
-streak's half length, of the tile's."""
-_SEAM_PX = 0.1
-"""And its mean shift within this. A rolling shutter seldom leaves any tile."""
+Area = tuple[int, int, int, int]
+"""Left, top, columns and rows."""
 
-
-class _Grid(NamedTuple):
-    shifts: Float32[np.ndarray, "rows columns samples 2"]
-    """At nodes that span the image evenly."""
-    across: float
-    """Nodes a pixel."""
-    down: float
-    tile: int
-    """The side of a tile, or 0 if each pixel has its own shifts."""
+_TWICE = np.float32(1.3)
+"""Sampling twice softens fine detail by more than the sum of the variances. With this factor,
+waves of 3 to 4 px come back about as strong as after one sampling."""
 
 
 def blur(
     image: Shaped[np.ndarray, "height width channels"],
-    exposure: Exposure,
+    exposure: CameraExposure,
     encoding: Encoding,
     lamps: Lamps | None,
     threads: int | None,
 ) -> Shaped[np.ndarray, "height width channels"]:
     if encoding.alpha:
         light = to_light(image, encoding)
-        light.flags.writeable = False
         return from_light(blur(light, exposure, LIGHT, lamps, threads), encoding, image)
     height, width, channels = image.shape
-    grid = _plan(exposure, width, height)
-    low, high = grid.shifts.min(axis=(0, 1, 2)), grid.shifts.max(axis=(0, 1, 2))
-    limits = math.floor(low[0]), math.floor(low[1]), math.ceil(high[0]), math.ceil(high[1])
-    wider, higher = limits[2] - limits[0] + 1, limits[3] - limits[1] + 3
-    flat = image.reshape(height, -1)
-    out = np.empty_like(flat)
+    passes, flat = passes_of(exposure, width, height), rows_of(image)
+    nodes, tile, out = passes[-1], passes[-1].tile, np.empty_like(flat)
 
-    tile = grid.tile or 1
-    patch = tile, grid.tile * channels or LANES  # Rows and floats that share a variance.
-
-    def render(place: tuple[Span, Span]) -> None:
-        (top, rows), (left, columns) = place
-        tiled_columns, tiled_rows = (-(-(n + 2) // tile) * tile for n in (columns, rows))
-        corner = left - 1 + limits[0], top - 1 + limits[1]
-        light = aligned(tiled_rows + higher, _stride((tiled_columns + wider) * channels))
-        _decode(flat, channels, encoding, *corner, light)
+    def decoded(area: Area) -> np.ndarray:
+        left, top, columns, rows = area
+        light = aligned(rows, _stride(columns * channels))
+        table, places = byte_table(encoding.srgb), np.empty(light.shape[1], np.uintp)
+        _decode(flat, channels, encoding, table, exposure.mirrors, (left, top), places, light)
         if lamps:
-            used = light[:, : (tiled_columns + wider) * channels]
-            lamps.brighten(used.reshape(len(light), -1, channels), *corner)
-        mean = aligned(tiled_rows, _stride(tiled_columns * channels))
-        soft = np.empty(
-            (tiled_rows // tile, -(-tiled_columns * channels // patch[1]), 2), np.float32
-        )
-        if grid.tile:
-            psf = empty_psf(channels, light.shape[1], grid.shifts.shape[2], limits)
-            _smear(light, grid, left - 1, top - 1, psf, mean, soft)
+            lamps.brighten(light[:, : columns * channels].reshape(rows, -1, channels), left, top)
+        return light
+
+    def smeared(area: Area, done: int = len(passes)) -> tuple[np.ndarray, np.ndarray]:
+        """The mean after so many passes, and its taps' variance: by tile, or else by vector."""
+        (left, top, columns, rows), own = area, passes[done - 1]
+        rows, (x, y, right, bottom) = -(-rows // ROWS) * ROWS, own.limits
+        seen = left + x, top + y, columns + right - x + 1, rows + bottom - y + 3
+        light, before = smeared(seen, done - 1) if done > 1 else (decoded(seen), None)
+        mean = aligned(rows, _stride(columns * channels))
+        if tile:
+            soft = np.empty((-(-rows // tile), -(-columns // tile), 2), np.float32)
+            psf = empty_psf(channels, light.shape[1], own.shifts.shape[2], own.limits)
+            _smear(light, own, area, psf, mean, soft)
         else:
-            line = np.empty(grid.shifts.shape[1:], np.float32)
-            _shear(light, grid, left - 1, top - 1, channels, limits, mean, soft, line)
+            soft = np.empty((rows, -(-columns * channels // LANES), 2), np.float32)
+            _shear(light, own, left, top, channels, mean, soft, aligned(*own.shifts.shape[1:]))
+        return mean, soft if before is None else soft + before.mean(axis=(0, 1))
+
+    def render(down: Span, across: Span) -> None:
+        (top, rows), (left, columns) = down, across
+        rimmed = left - 1, top - 1, columns + 2, rows + 2
+        if nodes.skewed:
+            area = _before_skew(nodes, rimmed)
+            mean = aligned(rows + 2, _stride((columns + 2) * channels))
+            soft = np.empty((rows + 2, -(-(columns + 2) * channels // LANES), 2), np.float32)
+            _skew(*smeared(area), area, nodes, rimmed, channels, mean, soft)
+        else:
+            mean, soft = smeared(rimmed)
+        patch = (tile, tile * channels) if tile and not nodes.skewed else (1, LANES)
         box = left * channels, top, columns * channels, rows
-        _develop(mean, soft, patch, channels, encoding, box, out, aligned(mean.shape[1] + LANES))
+        line = np.empty(mean.shape[1] + LANES, np.float32)
+        _develop(mean, soft, patch, channels, encoding, box, out, line)
 
     # Larger blocks convert less twice, and a large picture still has enough for all threads.
-    side = BLOCK * max(1 + max(wider, higher) // BLOCK, 1 + (height * width > 16 * BLOCK**2))
-    spread(render, product(spans(height, 1, side), spans(width, 1, side)), threads)
+    left, top, right, bottom = nodes.limits
+    reach = max(right - left + 1, bottom - top + 3)
+    side = BLOCK * max(1 + reach // BLOCK, 1 + (height * width > 16 * BLOCK**2))
+    over_blocks(render, height, width, 1, side, threads)
     return out.reshape(image.shape)
 
 
@@ -96,79 +93,78 @@ def _stride(floats: int) -> int:
     return ((floats // LANES + 2) | 1) * LANES
 
 
-def _plan(exposure: Exposure, width: int, height: int) -> _Grid:
-    shares = exposure.shares(exposure.reach(width, height, 0).samples)
-    rows, columns = _SKEWED_NODES if exposure.path.readout else (_NODES, _NODES)
-    x, y = (
-        np.linspace(0, width - 1, columns)[:, None],
-        np.linspace(0, height - 1, rows)[:, None, None],
-    )
-    across, down = (columns - 1) / max(width - 1, 1), (rows - 1) / max(height - 1, 1)
-    times = exposure.path.instants(shares, y if exposure.path.readout else 0, height)
-    shifts = np.stack(turned(exposure.matrices_at(times), x, y), axis=-1).astype(np.float32)
-
-    def slope(values: np.ndarray) -> np.ndarray:
-        """For each cell of the grid, the most that they change in a pixel."""
-        change = np.abs(np.diff(values[1:], axis=1)) * across
-        return (change + np.abs(np.diff(values[:, 1:], axis=0)) * down).max(axis=(2, 3))
-
-    mean = shifts.mean(axis=2, keepdims=True)
-    slack = _SLACK_PX + _SLACK_SHARE * np.abs(shifts - mean).max(axis=(2, 3))[1:, 1:]
-    strain = max((slope(shifts - mean) / slack).max(), slope(mean).max() / _SEAM_PX)
-    largest = min(2 / max(strain, 1e-9), max(min(width, height) / 12, 32))  # Tiles overhang.
-    return _Grid(shifts, across, down, next((side for side in _TILES if side <= largest), 0))
+def _before_skew(nodes: Nodes, area: Area) -> Area:
+    """The part of the sharp camera's picture that an area shows."""
+    left, top, columns, rows = area
+    down = np.s_[int(max(top, 0) * nodes.down) : int((top + rows) * nodes.down) + 2]
+    across = np.s_[int(max(left, 0) * nodes.across) : int((left + columns) * nodes.across) + 2]
+    x, y, right, bottom = limits_of(nodes.skew[down, across].copy())
+    return left + x, top + y, columns + right - x + 2, rows + bottom - y + 2
 
 
 @kernel
 def _decode(
-    image: np.ndarray, channels: int, encoding: Encoding, left: int, top: int, light: np.ndarray
+    image: np.ndarray,
+    channels: int,
+    encoding: Encoding,
+    table: np.ndarray,
+    mirror: bool,
+    corner: tuple[int, int],
+    places: np.ndarray,
+    light: np.ndarray,
 ) -> None:
-    """Fills `light` from the pixel (left, top) on. Outside the image the edge repeats."""
-    (rows, stride), floats, first = light.shape, image.shape[1], left * channels
+    """Fills `light` from the pixel `corner` on. `places` is work space for one of its rows."""
+    (rows, stride), floats, first = light.shape, image.shape[1], corner[0] * channels
     start, stop = min(max(-first, 0), stride), min(max(floats - first, 0), stride)
+    for i in range(start + stride - stop):
+        x = i if i < start else i - start + stop
+        places[x] = (
+            held(corner[0] + x // channels, floats // channels, mirror) * channels + x % channels
+        )
     for y in range(rows):
-        row = min(max(top + y, 0), len(image) - 1)
-        for i in range(stop - start):
-            light[y, np.uintp(start + i)] = image[row, np.uintp(first + start + i)]
-        for i in range(start):
-            light[y, i] = image[row, i % channels]
-        for i in range(stop, stride):
-            light[y, i] = image[row, floats - channels + i % channels]
-        for at in range(y * stride, (y + 1) * stride, LANES):
-            value = load(light, at, LANES) * (1 / encoding.white)
-            store(light, at, to_linear(value) if encoding.srgb else value)
+        row, line = image[held(corner[1] + y, len(image), mirror)], light[y]
+        inside, into = row[first + start :], line[start:stop]
+        if encoding.white == 255:
+            for i in range(len(into)):
+                into[i] = table[np.uint8(inside[i])]
+            for i in range(start + stride - stop):
+                at = np.uintp(i if i < start else i - start + stop)
+                line[at] = table[np.uint8(row[places[at]])]
+            continue
+        for i in range(len(into)):
+            into[i] = inside[i]
+        for i in range(start + stride - stop):
+            at = np.uintp(i if i < start else i - start + stop)
+            line[at] = row[places[at]]
+        for x in range(0, stride, WIDTH):
+            value = load(line, x, WIDTH) * (1 / encoding.white)
+            store(line, x, to_linear(value) if encoding.srgb else value)
 
 
 @kernel
 def _smear(
-    light: np.ndarray,
-    grid: _Grid,
-    left: int,
-    top: int,
-    psf: Psf,
-    mean: np.ndarray,
-    soft: np.ndarray,
+    light: np.ndarray, nodes: Nodes, area: Area, psf: Psf, mean: np.ndarray, soft: np.ndarray
 ) -> None:
-    """Fills `mean` from the pixel (left, top) on, and `soft` with each tile's taps' variance."""
-    shifts, tile, stride = grid.shifts, grid.tile, mean.shape[1]
-    (rows, columns, samples, _), first = shifts.shape, psf.origin - psf.stride
+    """Fills `mean`, which covers the area, and `soft` with each tile's taps' variance."""
+    (left, top, columns, _), tile, (rows, stride) = area, nodes.tile, mean.shape
+    samples, first = nodes.shifts.shape[2], psf.origin - psf.stride
     for i in range(soft.shape[0]):
-        v = min(max((top + (i + 0.5) * tile - 0.5) * grid.down, 0), rows - 1.001)
         for j in range(soft.shape[1]):
-            u = min(max((left + (j + 0.5) * tile - 0.5) * grid.across, 0), columns - 1.001)
+            middle_x, middle_y = left + (j + 0.5) * tile - 0.5, top + (i + 0.5) * tile - 0.5
+            u, v = place_of(nodes, middle_x, middle_y)
+            for _ in range(2 * nodes.skewed):  # Where the skew will put the tile.
+                x, y = shift_at(nodes.skew, u, v, 0)
+                u, v = place_of(nodes, middle_x - x, middle_y - y)
             tally = (0, 0.0, 0.0)
             for sample in range(samples):
-                x = y = 0.0
-                for node in range(4):
-                    row, column = int(v) + (node >> 1), int(u) + (node & 1)
-                    weight = (1 - abs(v - row)) * (1 - abs(u - column))
-                    x += weight * shifts[np.uintp(row), np.uintp(column), np.uintp(sample), 0]
-                    y += weight * shifts[np.uintp(row), np.uintp(column), np.uintp(sample), 1]
+                x, y = shift_at(nodes.shifts, u, v, sample)
                 tally = add_sample(psf, tally, x, y, 1 / samples)
             soft[i, j, 0], soft[i, j, 1] = tally[1], tally[2]
             stacks = stack_up(psf, tally[0])
-            for row in range(i * tile, (i + 1) * tile, ROWS):
-                for at in range(j * tile * psf.step, (j + 1) * tile * psf.step, LANES):
+            for row in range(i * tile, min((i + 1) * tile, rows), ROWS):
+                for at in range(
+                    j * tile * psf.step, min((j + 1) * tile, columns) * psf.step, WIDTH
+                ):
                     into = row * stride + at
                     for line in convolve(light, first + row * psf.stride + at, psf, stacks):
                         store(mean, into, line)
@@ -176,19 +172,80 @@ def _smear(
 
 
 @kernel
+def _skew(
+    blurred: np.ndarray,
+    tiles: np.ndarray,
+    source: Area,
+    nodes: Nodes,
+    area: Area,
+    channels: int,
+    mean: np.ndarray,
+    soft: np.ndarray,
+) -> None:
+    """Samples `blurred`, which covers `source`, at the area's skew. The variances add up."""
+    (rows, stride), skew, one = blurred.shape, nodes.skew, np.float32(1)
+    beside = (ramp(WIDTH) - (LANES - 1) / 2) * (1 / channels)
+    pixels, last = np.float32(LANES / channels), np.uintp((rows - 1) * stride - LANES - channels)
+    power = int(np.log2(nodes.tile))
+    for y in range(soft.shape[0]):
+        v, j = place_of(nodes, 0, area[1] + y)[1], 0
+        for node in range(skew.shape[1] - 1):
+            # From here to the next node, the shift is linear along the row.
+            start, stop = node / nodes.across - area[0], (node + 1) / nodes.across - area[0]
+            end = (
+                soft.shape[1]
+                if node == skew.shape[1] - 2
+                else min(int(stop / pixels + 0.5), soft.shape[1])
+            )
+            if j >= end:
+                continue
+            before, after = shift_at(skew, node, v, 0), shift_at(skew, node + 1 - 1e-9, v, 0)
+            slope_x = np.float32((after[0] - before[0]) * nodes.across)
+            slope_y = np.float32((after[1] - before[1]) * nodes.across)
+            base_x = np.float32(before[0] - start * slope_x + (area[0] - source[0]))
+            base_y = np.float32(before[1] - start * slope_y + (area[1] - source[1]))
+            while j < end:
+                x = (np.float32(j) + np.float32(0.5)) * pixels - np.float32(0.5)
+                shift_x, shift_y = base_x + x * slope_x, base_y + x * slope_y
+                whole_x, whole_y = int(shift_x), int(shift_y)
+                shift_x, shift_y = shift_x - np.float32(whole_x), shift_y - np.float32(whole_y)
+                at = np.intp(
+                    min(np.uintp((y + whole_y) * stride + j * LANES + whole_x * channels), last)
+                )
+                for part in range(0, LANES, WIDTH):
+                    lanes, here = beside + part / channels, at + part
+                    part_x = minimum(maximum(lanes * slope_x + shift_x, 0), 1)
+                    part_y = minimum(maximum(lanes * slope_y + shift_y, 0), 1)
+                    upper, lower = load(blurred, here, WIDTH), load(blurred, here + stride, WIDTH)
+                    upper += part_x * (load(blurred, here + channels, WIDTH) - upper)
+                    lower += part_x * (load(blurred, here + stride + channels, WIDTH) - lower)
+                    store(
+                        mean, y * mean.shape[1] + j * LANES + part, upper + part_y * (lower - upper)
+                    )
+                row = min(np.uintp((y + whole_y) >> power), np.uintp(tiles.shape[0] - 1))
+                column = min(np.uintp((int(x) + whole_x) >> power), np.uintp(tiles.shape[1] - 1))
+                soft[y, np.uintp(j), 0] = (
+                    tiles[row, column, 0] + shift_x * (one - shift_x)
+                ) * _TWICE
+                soft[y, np.uintp(j), 1] = (
+                    tiles[row, column, 1] + shift_y * (one - shift_y)
+                ) * _TWICE
+                j += 1
+
+
+@kernel
 def _shear(
     light: np.ndarray,
-    grid: _Grid,
+    grid: Nodes,
     left: int,
     top: int,
     channels: int,
-    limits: tuple[int, int, int, int],
     mean: np.ndarray,
     soft: np.ndarray,
     line: np.ndarray,
 ) -> None:
     """`_smear` without tiles: only a vector's pixels share a whole offset, and not its fraction."""
-    shifts, stride = grid.shifts, light.shape[1]
+    shifts, limits, stride = grid.shifts, grid.limits, light.shape[1]
     (rows, columns, samples, _), nodes, flat = shifts.shape, shifts.flat, line.flat
     beside = (ramp(LANES) - (LANES - 1) / 2) * (grid.across / channels)
     for y in range(soft.shape[0]):
@@ -239,12 +296,16 @@ def _develop(
         variances = soft[y // rows]
         for j in range(len(variances)):
             across, down = variances[j, 0], variances[j, 1]
-            for at in range(j * floats, min((j + 1) * floats, width + channels), LANES):
+            for at in range(j * floats, min((j + 1) * floats, width + channels), WIDTH):
                 value = sharpened(mean, y * stride + at, channels, stride, across, down, OVERSHOOT)
-                if encoding.srgb:
-                    value = to_srgb(value)
-                if encoding.white > 1:
-                    value = minimum(value, 1) * encoding.white + 0.5
                 store(line, at, value)
-        for i in range(width):
-            image[top + y - 1, np.uintp(left + i)] = line[np.uintp(channels + i)]
+        for at in range(0, width + channels, WIDTH):  # Apart, the square roots overlap.
+            value = load(line, at, WIDTH)
+            if encoding.srgb:
+                value = to_srgb(value)
+            if encoding.white > 1:
+                value = minimum(value, 1) * encoding.white + 0.5
+            store(line, at, value)
+        pixels, values = image[top + y - 1, left : left + width], line[channels:]
+        for i in range(len(pixels)):
+            pixels[i] = values[i]

@@ -3,8 +3,6 @@
 Working a block at a time keeps the floats in the processor's cache, and memory flat.
 """
 
-import math
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +10,7 @@ import numpy as np
 from blur3d.compiling import kernel
 from blur3d.simd import (
     LANES,
+    WIDTH,
     absolute,
     inlined,
     lane,
@@ -23,18 +22,16 @@ from blur3d.simd import (
     splat,
     store,
 )
+from blur3d.synth.cpu.blocks import aligned
 
 CELL = 8
-BLOCK = 256  # Fixed, so that the result does not depend on the number of threads.
-
-Span = tuple[int, int]
 
 Bounds = tuple[Any, Any, Any]
 """The lowest and the highest inverse depth in a box, and its steepest step between neighbours."""
 
 
 class Window(NamedTuple):
-    """Where it reaches past the image, the edge repeats. Its sides are whole numbers of cells."""
+    """Its sides are whole numbers of cells."""
 
     light: np.ndarray
     """(channels, rows, columns)"""
@@ -44,51 +41,63 @@ class Window(NamedTuple):
     """For each 8×8 cell of `inverse`: minus its lowest, its highest, and its steepest step."""
     left: int
     top: int
+    mirrors: bool
+    """Whether the image is mirrored where the window reaches past it. Else its edge repeats."""
 
 
-def empty_window(channels: int, left: int, top: int, right: int, bottom: int) -> Window:
+def empty_window(channels: int, box: tuple[int, int, int, int], mirrors: bool) -> Window:
+    left, top, right, bottom = box
     rows = -((top - bottom) // CELL) * CELL
     columns = (-((left - right) // LANES) | 1) * LANES  # Odd, or rows would share cache sets.
     cells = np.empty((rows // CELL, columns // CELL, 4), np.float32)
-    return Window(aligned(channels, rows, columns), aligned(1, rows + 2, columns), cells, left, top)
-
-
-def spans(size: int, rim: int, block: int) -> list[Span]:
-    """Each block's start and length along one axis. A sliver at the end joins the block before."""
-    starts = range(0, max(size - block // 4, 1), block - 2 * rim)
-    return [(start, stop - start) for start, stop in pairwise([*starts, size])]
-
-
-def aligned(*shape: int) -> np.ndarray:
-    """An empty float32 array that starts on a cache line."""
-    memory = np.empty(4 * math.prod(shape) + 64, np.uint8)
-    return np.ndarray(shape, np.float32, memory.data, -memory.ctypes.data % 64)
+    return Window(
+        aligned(channels, rows, columns), aligned(1, rows + 2, columns), cells, left, top, mirrors
+    )
 
 
 @inlined
-def _split(pixels: np.ndarray, left: int, channels: int, planes: np.ndarray, y: int) -> None:
-    width, columns = len(pixels) // channels, planes.shape[2]
-    start, stop = min(max(-left, 0), columns), min(max(width - left, 0), columns)
+def held(place: int, size: int, mirror: bool) -> int:
+    """Along one axis, the image's pixel that stands for any."""
+    if mirror and not 0 <= place < size:
+        place = -1 - place if place < 0 else place
+        place = place % (2 * size) if place >= 2 * size else place
+        return min(place, 2 * size - 1 - place)
+    return min(max(place, 0), size - 1)
+
+
+@inlined
+def _split(
+    pixels: np.ndarray, first: int, channels: int, planes: np.ndarray, y: int, start: int, stop: int
+) -> None:
     for x in range(stop - start):
         for c in range(channels):
             planes[c, np.uintp(y), np.uintp(start + x)] = pixels[
-                np.uintp((left + start + x) * channels + c)
+                np.uintp((first + x) * channels + c)
             ]
-    for c in range(channels):
-        planes[c, y, :start] = pixels[c]
-        planes[c, y, stop:] = pixels[(width - 1) * channels + c]
 
 
 @inlined
-def copy_row(image: np.ndarray, left: int, top: int, planes: np.ndarray, y: int) -> None:
-    """Fills row `y` of each plane from a (height, width · channels) image, repeating the edge."""
-    pixels = image[min(max(top + y, 0), len(image) - 1)]
-    if len(planes) == 3:  # LLVM vectorises the copy only when it knows the count.
-        _split(pixels, left, 3, planes, y)
-    elif len(planes) == 1:
-        _split(pixels, left, 1, planes, y)
+def copy_row(image: np.ndarray, window: Window, planes: np.ndarray, y: int) -> None:
+    """Fills row `y` of each of a window's planes from a (height, width · channels) image."""
+    pixels, (channels, _, columns) = (
+        image[held(window.top + y, len(image), window.mirrors)],
+        planes.shape,
+    )
+    width, left = len(pixels) // channels, window.left
+    start, stop = min(max(-left, 0), columns), min(max(width - left, 0), columns)
+    if channels == 3:  # LLVM vectorises the copy only when it knows the count.
+        _split(pixels, left + start, 3, planes, y, start, stop)
+    elif channels == 2:
+        _split(pixels, left + start, 2, planes, y, start, stop)
+    elif channels == 1:
+        _split(pixels, left + start, 1, planes, y, start, stop)
     else:
-        _split(pixels, left, len(planes), planes, y)
+        _split(pixels, left + start, channels, planes, y, start, stop)
+    for i in range(start + columns - stop):
+        x = i if i < start else i - start + stop
+        first = held(left + x, width, window.mirrors) * channels
+        for c in range(channels):
+            planes[c, np.uintp(y), np.uintp(x)] = pixels[np.uintp(first + c)]
 
 
 @kernel
@@ -96,9 +105,9 @@ def fill_depth(depth: np.ndarray, window: Window) -> None:
     """Fills the window's inverse depth and cells from a dense depth map."""
     inverse, (_, rows, stride) = window.inverse, window.inverse.shape
     for y in range(rows):
-        copy_row(depth, window.left, window.top, inverse, y)
-        for at in range(y * stride, (y + 1) * stride, LANES):
-            store(inverse, at, 1 / load(inverse, at, LANES))
+        copy_row(depth, window, inverse, y)
+        for at in range(y * stride, (y + 1) * stride, WIDTH):
+            store(inverse, at, 1 / load(inverse, at, WIDTH))
     for row in range(window.cells.shape[0]):
         for column in range(window.cells.shape[1]):
             low, high, step = splat(np.inf, CELL), splat(0, CELL), splat(0, CELL)

@@ -10,10 +10,11 @@ from jaxtyping import Float32, Shaped
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
-from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX, Encoding, Exposure, Reach, reach
+from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX, CameraExposure, Encoding
 from blur3d.synth.gpu.pixels import BLOCK, decode, develop
 from blur3d.synth.gpu.tiles import TILE_HEIGHT, TILE_WIDTH, expose
 from blur3d.synth.lamps import Lamps
+from blur3d.synth.matrices import Reach, reach
 from blur3d.values import beside, to_numpy
 
 _EVEN_KNOTS = 257
@@ -22,7 +23,7 @@ _EVEN_KNOTS = 257
 def blur(
     images: Shaped[Tensor, "batch channels height width"],
     inverse: Float32[Tensor, "batch height width"],
-    exposures: Sequence[Exposure],
+    exposures: Sequence[CameraExposure],
     encoding: Encoding,
     lamps: Sequence[Lamps | None],
 ) -> Shaped[Tensor, "batch channels height width"]:
@@ -62,7 +63,7 @@ def blur(
     return out
 
 
-def _stacked(exposures: Sequence[Exposure]) -> tuple[np.ndarray, np.ndarray]:
+def _stacked(exposures: Sequence[CameraExposure]) -> tuple[np.ndarray, np.ndarray]:
     """A shorter path stands still after its end, at times that are never sampled."""
     longest = max(len(exposure.knots) for exposure in exposures)
     matrices = np.empty((len(exposures), longest, 3, 4))
@@ -74,7 +75,7 @@ def _stacked(exposures: Sequence[Exposure]) -> tuple[np.ndarray, np.ndarray]:
     return matrices, times
 
 
-def _evenly(exposures: Sequence[Exposure]) -> tuple[np.ndarray, np.ndarray]:
+def _evenly(exposures: Sequence[CameraExposure]) -> tuple[np.ndarray, np.ndarray]:
     times = np.linspace(0, 1, max(_EVEN_KNOTS, *(len(exposure.path) for exposure in exposures)))
     matrices = [replace(exposure, samples=None).matrices_at(times) for exposure in exposures]
     return np.stack(matrices), np.tile(times, (len(exposures), 1))
@@ -92,7 +93,7 @@ def _plan(
     high: Tensor,
     nearest: Tensor,
     moved: Reach,
-    exposure: Exposure,
+    exposure: CameraExposure,
     readouts: np.ndarray,
 ) -> Tensor:
     """For each tile: the least and greatest inverse depth in reach, its samples, the readout."""

@@ -1,6 +1,6 @@
 """The fused Triton kernel. A program sums all poses of one tile in registers.
 
-A pose is the 12 numbers of `blur3d.synth.exposure.Exposure.matrices`, then its time.
+A pose is the 12 numbers of `blur3d.synth.exposure.CameraExposure.matrices`, then its time.
 `blur3d.synth.reference` states both models plainly.
 """
 
@@ -20,6 +20,13 @@ _CRACK = tl.constexpr(CRACK_PX)
 @triton.jit
 def _clamped(values: tl.tensor, size: tl.tensor) -> tl.tensor:
     return tl.minimum(tl.maximum(values, 0), size - 1)
+
+
+@triton.jit
+def _held(values: tl.tensor, size: tl.tensor, mirror: tl.tensor) -> tl.tensor:
+    """The picture's pixel that stands for one beyond it."""
+    folded = tl.where(values < 0, -1 - values, values) % (2 * size)
+    return tl.where(mirror, tl.minimum(folded, 2 * size - 1 - folded), _clamped(values, size))
 
 
 @triton.jit
@@ -54,6 +61,7 @@ def _parallax(
     turn: tl.tuple,
     slide: tl.tuple,
     bounds: tl.tuple,
+    mirror: tl.tensor,
 ) -> tl.tuple:
     """How far along `slide` each ray meets the nearest surface, or else the background."""
     across = tl.abs(slide[0]) >= tl.abs(slide[1])
@@ -66,8 +74,8 @@ def _parallax(
     hit, passed = tl.full(past.shape, -1.0, tl.float32), past
     steps = tl.max(past - bounds[0] * length).to(tl.int32) + 2
     for _ in range(steps):
-        x = _clamped(pixel[0] + _rounded(turn[0] + past * step_x).to(tl.int32), size[0])
-        y = _clamped(pixel[1] + _rounded(turn[1] + past * step_y).to(tl.int32), size[1])
+        x = _held(pixel[0] + _rounded(turn[0] + past * step_x).to(tl.int32), size[0], mirror)
+        y = _held(pixel[1] + _rounded(turn[1] + past * step_y).to(tl.int32), size[1], mirror)
         surface = tl.load(inverse + y * size[0] + x)
         lead = surface * length - past
         hit = tl.where((lead >= -0.5) & (lead <= 0.5 + _CRACK), tl.maximum(hit, surface), hit)
@@ -109,6 +117,7 @@ def expose(
     own = tl.load(inverse + _clamped(row, height) * width + _clamped(column, width))
     bounds = tl.load(plan + 4 * tile), tl.load(plan + 4 * tile + 1)
     count, readout = tl.load(plan + 4 * tile + 2).to(tl.int32), tl.load(plan + 4 * tile + 3)
+    mirror = tl.where(rolling, readout != 0, False)
 
     knot = poses + image * knots * _POSE
     sums = (tl.zeros_like(x),) * channels
@@ -140,7 +149,7 @@ def expose(
         if physical:
             slide = t_x - (x + shift_x) * t_z, t_y - (y + shift_y) * t_z
             more = _parallax(
-                inverse, (column, row), (width, height), (shift_x, shift_y), slide, bounds
+                inverse, (column, row), (width, height), (shift_x, shift_y), slide, bounds, mirror
             )
             shift_x, shift_y = shift_x + more[0], shift_y + more[1]
 
@@ -148,8 +157,8 @@ def expose(
         soft_x += part_x * (1 - part_x)
         soft_y += part_y * (1 - part_y)
         left, top = column + tl.floor(shift_x).to(tl.int32), row + tl.floor(shift_y).to(tl.int32)
-        left, right = _clamped(left, width), _clamped(left + 1, width)
-        top, bottom = _clamped(top, height) * width, _clamped(top + 1, height) * width
+        left, right = _held(left, width, mirror), _held(left + 1, width, mirror)
+        top, bottom = _held(top, height, mirror) * width, _held(top + 1, height, mirror) * width
         added = sums[:0]
         for channel in tl.static_range(channels):
             plane = light + channel * area
