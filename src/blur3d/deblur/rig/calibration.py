@@ -11,11 +11,20 @@ from blur3d.deblur.capture import Capture
 from blur3d.deblur.capture.lab import lab_rig
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.capture.load import build_capture
-from blur3d.deblur.capture.rig import PosedClip, Rig
+from blur3d.deblur.capture.rig import Rig
 from blur3d.deblur.capture.rig_toml import as_toml, metadata_of
 from blur3d.deblur.capture.timing import one_length, one_rate, starts_known
 from blur3d.deblur.rig.adjust.bundle import CONFIG as PRIORS
-from blur3d.deblur.rig.cameras import LOG_FOCAL, RADIAL, READOUT, ROTATION, START, level_up, pose_of
+from blur3d.deblur.rig.cameras import (
+    LOG_FOCAL,
+    RADIAL,
+    READOUT,
+    ROTATION,
+    START,
+    Parameters,
+    level_up,
+    pose_of,
+)
 from blur3d.deblur.rig.detect.detections import Detections
 from blur3d.deblur.rig.detect.stream import Stream
 from blur3d.deblur.rig.known import Known
@@ -161,30 +170,22 @@ def _pose(rig: Rig, streams: list[Stream], solution: RigSolution, unit: LengthUn
     turn = Rotation.align_vectors([[0, 0, 1], [1, 0, 0]], [up, right], [np.inf, 1])[0]
     points = turn.apply(solution.posterior.subject.triangulate(cameras))
     origin = np.r_[np.median(points[:, :2], axis=0), np.quantile(points[:, 2], 0.01)]
-    rig.cameras = [
-        _posed(posed, stream.lens, values, turn, origin, unit.length)
-        for posed, stream, values in zip(rig.cameras, streams, cameras, strict=True)
-    ]
+    posed_clips = []
+    for index, (posed, values) in enumerate(zip(rig.cameras, cameras, strict=True)):
+        pose, lens = pose_of(values), _adjusted_lens(streams[index].lens, values)
+        pose[:3] = turn.as_matrix() @ pose[:3]
+        pose[:3, 3] = (pose[:3, 3] - origin) / unit.length
+        posed_clips.append(replace(posed, lens=lens, world_from_camera=pose))
+    rig.cameras = posed_clips
     rig.up = np.array([0.0, 0.0, 1.0]) if solution.thrown else None
     rig.unit, rig.scale_error = "m" if unit.source else "", unit.error
 
 
-def _posed(
-    posed: PosedClip,
-    lens: Lens,
-    values: np.ndarray,
-    turn: Rotation,
-    origin: np.ndarray,
-    unit: float,
-) -> PosedClip:
-    pose, zoom = pose_of(values), np.exp(values[LOG_FOCAL])
-    pose[:3] = turn.as_matrix() @ pose[:3]
-    pose[:3, 3] = (pose[:3, 3] - origin) / unit
+def _adjusted_lens(lens: Lens, values: Parameters) -> Lens:
+    zoom = np.exp(values[LOG_FOCAL])
     camera = replace(lens.camera, fx=lens.camera.fx * zoom, fy=lens.camera.fy * zoom)
-    found = (
-        Distortion("FULL_OPENCV", (*values[RADIAL].tolist(), *[0.0] * 6))
-        if values[RADIAL].any()
-        else None
-    )
-    lens = replace(lens, camera=camera, distortion=lens.distortion or found)
-    return replace(posed, lens=lens, world_from_camera=pose)
+    if values[RADIAL].any() and not lens.distortion:
+        lens = replace(
+            lens, distortion=Distortion("FULL_OPENCV", (*values[RADIAL].tolist(), *[0.0] * 6))
+        )
+    return replace(lens, camera=camera)

@@ -1,4 +1,4 @@
-"""Where cameras saw points: their reprojection residuals, and the project's one triangulation."""
+"""Where cameras saw points: their reprojection residuals, and triangulation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace

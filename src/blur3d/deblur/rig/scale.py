@@ -10,7 +10,7 @@ from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.rig.adjust.association import MultiViewTrack
 from blur3d.deblur.rig.adjust.bundle import CONFIG as BUNDLE
 from blur3d.deblur.rig.adjust.flights import Thrown
-from blur3d.deblur.rig.adjust.uncertainty import Ruler
+from blur3d.deblur.rig.adjust.uncertainty import RigState, Ruler
 from blur3d.deblur.rig.cameras import CENTRE, Parameters
 from blur3d.deblur.rig.cues import Ball, agreeing
 from blur3d.deblur.rig.detect.stream import Stream
@@ -154,10 +154,8 @@ def _reconcile(
 
 def _given(known: Known, solution: RigSolution, streams: Sequence[Stream]) -> LengthUnit | None:
     if known.distance:
-        pair, metres = (
-            [_camera(str(name), streams) for name in known.distance[:2]],
-            known.distance[2],
-        )
+        *names, metres = known.distance
+        pair = [_camera(str(name), streams) for name in names]
         source = "the distance between the cameras"
         return _measure(
             solution, lambda rig: _apart(rig.cameras, *pair) / metres, CONFIG.tape_error, source
@@ -166,14 +164,12 @@ def _given(known: Known, solution: RigSolution, streams: Sequence[Stream]) -> Le
         ends = _ends(known, solution.posterior.best.cameras, streams)
         points, covariances = ends.locate(solution.posterior.best.cameras)
         way = points[1] - points[0]
-        return _measure(
-            solution,
-            lambda rig: (
-                float(np.linalg.norm(np.diff(ends.locate(rig.cameras)[0], axis=0))) / length
-            ),
-            np.sqrt(way @ covariances.sum(0) @ way) / (way @ way),
-            "the length between the two points",
-        )
+        error = np.sqrt(way @ covariances.sum(0) @ way) / (way @ way)
+
+        def metre(rig: RigState) -> float:
+            return float(np.linalg.norm(np.diff(ends.locate(rig.cameras)[0], axis=0))) / length
+
+        return _measure(solution, metre, error, "the length between the two points")
     if across := known.ball_diameter:
         if not solution.balls:
             raise Blur3dError(

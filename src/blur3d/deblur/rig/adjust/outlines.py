@@ -31,7 +31,7 @@ from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 
 
 @dataclass(frozen=True)
-class OutlineConfig:
+class OutlineFitConfig:
     instants: int = 20
     """Spread over the clip. Neighbouring frames repeat each other."""
     most_pairs: int = 4000
@@ -42,7 +42,7 @@ class OutlineConfig:
     """The loss's scale at each stage, down to the error of a silhouette."""
 
 
-CONFIG = OutlineConfig()
+CONFIG = OutlineFitConfig()
 
 
 @dataclass(frozen=True)

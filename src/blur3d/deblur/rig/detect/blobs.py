@@ -24,12 +24,16 @@ class BlobConfig:
     """A longer clip has a plate for each span, since light changes."""
     samples: int = 13
     """Frames that make a plate. A ball is in few of them at any one place."""
+    cut_pixels: int = 5000
+    """The size of the plate's photomontage. A ball needs none, and it is slow."""
     sigma_px: float = 1.5
     """Averages noise over about the smallest ball."""
-    least_noise: float = 0.5 / 255
+    least_noise: float = 0.4 / 255
     """Compression leaves a still background cleaner than the ball's surroundings."""
     faint: float = 4.0
-    """A blob reaches as far as this many times the noise, and must attain twice that."""
+    """A blob reaches as far as this many times the noise."""
+    clear: float = 7.0
+    """And must attain this many, as a ball of 4 px does that is spread over a streak of 60."""
     most_blobs: int = 12
     """In a frame. Linking tries every three in a row."""
 
@@ -68,7 +72,9 @@ def find_blobs(
 
 def _plate_span(stream: Stream, frames: range, plate: Rgb | None) -> PlateSpan:
     samples = list(stream.frames(stratified_sample(frames, CONFIG.samples)))
-    plate = plate_of(samples, 5000) if plate is None else resize(plate, samples[0].shape)
+    plate = (
+        plate_of(samples, CONFIG.cut_pixels) if plate is None else resize(plate, samples[0].shape)
+    )
     noise = noise_map(_residual(srgb_to_tone(sample), plate) for sample in samples)
     return PlateSpan(frames, plate, noise.clip(min=CONFIG.least_noise))
 
@@ -79,10 +85,12 @@ def _residual(frame: Rgb, plate: Rgb) -> Plane:
 
 def _blobs(frame: Rgb, span: PlateSpan) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
     apart = _residual(frame, span.plate) / span.noise
-    apart /= CONFIG.faint * max(float(np.median(apart[::4, ::4])), 1)  # A key frame renews noise.
-    changed = cv2.morphologyEx((apart > 1).view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5)))
+    apart /= max(float(np.median(apart[::4, ::4])), 1)  # A key frame renews all the noise.
+    changed = cv2.morphologyEx(
+        (apart > CONFIG.faint).view(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5))
+    )
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(changed)
-    strength = np.bincount(labels[apart > 2], minlength=count)
+    strength = np.bincount(labels[apart > CONFIG.clear], minlength=count)
     for label in np.argsort(-strength)[: min(CONFIG.most_blobs, np.count_nonzero(strength))]:
         left, top, width, height, _ = boxes[label]
         box = np.s_[top : top + height, left : left + width]
