@@ -29,12 +29,12 @@ from blur3d.augment import torchvision as with_torchvision
 from blur3d.cli import main as command
 from blur3d.synth.platforms import PLATFORMS
 
-SIZES = {"224²": (224, 224, 48), "640²": (640, 640, 18), "4K": (3840, 2160, 6)}
+SIZES = {"224²": (224, 224, 32), "640²": (640, 640, 12), "4K": (3840, 2160, 4)}
 """The width, the height, and how many draws make a mean."""
 STREAK = 15
 OBJECTS = 10
-FRAMES = 3
-ROUNDS = 3
+FRAMES = 2
+ROUNDS = 2
 AVX2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": ""}
 
 

@@ -87,7 +87,9 @@ class MovingObjects:
             if self.speed is None or depth is None:
                 across, down = amount * direction[:2] / np.linalg.norm(direction[:2])
                 np.copyto(
-                    flow.view(np.complex64)[rows, columns, 0], complex(across, down), where=inside
+                    flow.view(np.complex64)[rows, columns, 0],
+                    np.complex64(complex(across, down)),
+                    where=inside,
                 )
             else:
                 y, x = np.nonzero(inside)

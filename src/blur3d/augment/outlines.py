@@ -50,17 +50,25 @@ def _odds(
 ) -> np.ndarray:
     """For each sample in the box, the log odds that it is of the object: by colour and by place."""
     side, height, width = len(_SHARES), len(image), image.shape[1] // channels
-    colours, real = np.empty((side, side, min(channels, 3))), np.empty((side, side), np.bool_)
-    low, high = np.inf, -np.inf
+    colours, real = (
+        np.empty((side, side, min(channels, 3)), image.dtype),
+        np.empty((side, side), np.bool_),
+    )
+    columns = np.empty(side, np.int64)
+    for x in range(side):
+        columns[x] = math.floor(left + _SHARES[x] * (right - left))
     for y in range(side):
         row = math.floor(top + _SHARES[y] * (bottom - top))
         pixels = image[min(max(row, 0), height - 1)]
         for x in range(side):
-            column = math.floor(left + _SHARES[x] * (right - left))
-            real[y, x] = 0 <= row < height and 0 <= column < width
+            column = min(max(columns[x], 0), width - 1)
+            real[y, x] = (0 <= row < height) & (column == columns[x])
             for channel in range(colours.shape[2]):
-                value = float(pixels[min(max(column, 0), width - 1) * channels + channel])
-                colours[y, x, channel], low, high = value, min(low, value), max(high, value)
+                colours[y, x, channel] = pixels[np.uintp(column * channels + channel)]
+    least = most = colours[0, 0, 0]
+    for value in colours.ravel():
+        least, most = min(least, value), max(most, value)
+    low, high = float(least), float(most)
     scale = (_SHADES - 1e-6) / (high - low if high > low else 1.0)
     bins, counts = np.zeros((side, side), np.uintp), np.zeros((2, _SHADES**3))
     own = other = 0

@@ -1,6 +1,7 @@
 """Moving objects, as a field of each pixel's own travel over the exposure."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 from jaxtyping import Float32, Shaped
@@ -78,11 +79,19 @@ def fringes(
 
     places = pixels + np.array([[-1], [0], [2]]) * (neighbours - pixels)
     colours = image.reshape(height * width, -1).take(places, axis=0, mode="clip")
-    behind, own, beyond = to_light(colours, encoding)
+    if colours.dtype == np.uint8 and not encoding.alpha:  # A table is quicker.
+        behind, own, beyond = _byte_light(encoding).take(colours)
+    else:
+        behind, own, beyond = to_light(colours, encoding)
     contrast = beyond - behind
     share = ((own - behind) * contrast).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-3)
     pixels, first = np.unique(pixels[tinged := share > _TINGE], return_index=True)
     return pixels, neighbours[tinged][first]
+
+
+@cache
+def _byte_light(encoding: Encoding) -> np.ndarray:
+    return to_light(np.arange(256, dtype=np.uint8)[None, :, None], encoding).ravel()
 
 
 @kernel

@@ -71,19 +71,18 @@ def repaint(
     def paint(rows: Span, columns: Span) -> None:
         wanted = np.zeros(_cells(rows, columns), bool)
         landing.mark_touched(landings, columns[0] - 1, rows[0] - 1, wanted)
-        if not wanted.any():
-            return
         if wanted.all():
-            _develop(
-                _expose(scene, landings, rows, columns, wanted)[0],
-                encoding,
-                _box(rows, columns),
-                out,
-            )
+            mean = _expose(scene, landings, rows, columns, wanted)[0]
+            _develop(mean, encoding, _box(rows, columns), out)
+        elif wanted.any():  # Each patch takes as many instants as it needs, and stays in cache.
+            _, patches, boxes, _ = cv2.connectedComponentsWithStats(wanted.view(np.uint8))
+            for number, (x, y, across, down, _) in enumerate(boxes[1:].tolist(), start=1):
+                own = patches[y : y + down, x : x + across] == number
+                paint_patch(_trimmed(rows, y, down), _trimmed(columns, x, across), own)
+
+    def paint_patch(rows: Span, columns: Span, wanted: np.ndarray) -> None:
+        if min(rows[1], columns[1]) < 1:  # It lies in the rim.
             return
-        x, y, across, down = cv2.boundingRect(wanted.view(np.uint8))
-        rows, columns = _trimmed(rows, y, down), _trimmed(columns, x, across)
-        wanted = wanted[y : y + down, x : x + across].copy()
         mean = _expose(scene, landings, rows, columns, wanted)[0]
         pixels = np.empty((rows[1], columns[1], channels), out.dtype)
         _develop(mean, encoding, (0, 0, columns[1] - 1, rows[1] - 1), pixels)
@@ -92,7 +91,12 @@ def repaint(
         own = out[rows[0] : sum(rows), columns[0] : sum(columns)]
         cv2.copyTo(pixels, drawn[1 : 1 + rows[1], 1 : 1 + columns[1]], own)
 
-    side = BLOCK if landings.moving.mean() < 0.25 else BLOCK // 2  # Its planes stay in cache.
+    if (
+        np.count_nonzero(landings.moving) > landings.moving.size / 3
+    ):  # Then small blocks, whose planes stay in cache.
+        side = BLOCK // 2
+    else:
+        side = 2 * BLOCK if height * width <= 2 * BLOCK**2 else BLOCK
     side *= 1 + landings.margin * CELL // side
     over_blocks(paint, height, width, 1, side, threads)
 
@@ -211,7 +215,8 @@ def _expose(
     mean = aligned(
         channels and 2 + channels, len(wanted) * CELL + 1, (wanted.shape[1] // 2 + 2 | 1) * LANES
     )
-    count = min(1 + math.ceil(speed / (SPACING_PX + CRACK_PX)), MAX_SAMPLES)
+    spacing = SPACING_PX + CRACK_PX * scene.timetable.flat
+    count = min(1 + math.ceil(speed / spacing), MAX_SAMPLES)
     corners = np.empty((np.count_nonzero(wanted), 2), np.int64)
     corners[:, 1], corners[:, 0] = wanted.nonzero()
     mean.fill(0)

@@ -21,6 +21,7 @@ from blur3d.simd import (
     shuffle,
     smallest,
     splat,
+    store,
 )
 from blur3d.synth.cpu.window import CELL, held
 
@@ -29,6 +30,7 @@ _HALF_PX, _SKEWED_HALF_PX = 4.5, 6.0
 _LEAST_ADVANCE = 0.2
 """What nearly keeps up with a rolling shutter would be drawn out without end."""
 
+_even, _odd = shuffle(0, 2, 4, 6), shuffle(1, 3, 5, 7)
 _inverses = shuffle(0, 0, 0, 0, 4, 4, 4, 4)
 _flows_x = shuffle(1, 1, 5, 5, 1, 1, 5, 5)
 _flows_y = shuffle(2, 6, 2, 6, 2, 6, 2, 6)
@@ -107,23 +109,35 @@ def shift(aim: Aim, x: Any, y: Any, inverse: Any, flow_x: Any, flow_y: Any) -> t
 
 @kernel
 def find_ranges(values: np.ndarray, low: np.ndarray, high: np.ndarray, lines: np.ndarray) -> None:
-    """The least and greatest of each channel in each cell of a (height, width · channels) map."""
+    """The least and greatest in each cell of a (height, width · channels) map of one or two."""
     (rows, columns, channels), floats = low.shape, values.shape[1]
-    lowest, highest = lines[0], lines[1]
+    lowest, highest, whole = lines[0], lines[1], floats // CELL * CELL
     for i in range(rows):
-        lowest[:], highest[:] = np.inf, -np.inf
+        for at in range(0, len(lowest), CELL):
+            store(lowest, at, splat(np.inf, CELL))
+            store(highest, at, splat(-np.inf, CELL))
         for y in range(i * CELL, min((i + 1) * CELL, len(values))):
-            own = values[y]
-            for x in range(floats):
-                lowest[x] = own[x] if own[x] < lowest[x] else lowest[x]
-                highest[x] = own[x] if own[x] > highest[x] else highest[x]
+            for at in range(0, whole, CELL):
+                own = load(values, y * floats + at, CELL)
+                store(lowest, at, minimum(own, load(lowest, at, CELL)))
+                store(highest, at, maximum(own, load(highest, at, CELL)))
+            for x in range(whole, floats):
+                lowest[x], highest[x] = min(lowest[x], values[y, x]), max(highest[x], values[y, x])
         for j in range(columns):
-            for c in range(channels):
-                least, most = np.float32(np.inf), np.float32(-np.inf)
-                for x in range(CELL):
-                    at = np.uintp((j * CELL + x) * channels + c)
-                    least, most = min(least, lowest[at]), max(most, highest[at])
-                low[i, j, c], high[i, j, c] = least, most
+            first, last = j * channels * CELL, ((j + 1) * channels - 1) * CELL
+            least = minimum(load(lowest, first, CELL), load(lowest, last, CELL))
+            most = maximum(load(highest, first, CELL), load(highest, last, CELL))
+            if channels == 1:
+                low[i, j, 0], high[i, j, 0] = smallest(least), largest(most)
+            else:
+                low[i, j, 0], high[i, j, 0] = (
+                    smallest(_even(least, least)),
+                    largest(_even(most, most)),
+                )
+                low[i, j, 1], high[i, j, 1] = (
+                    smallest(_odd(least, least)),
+                    largest(_odd(most, most)),
+                )
 
 
 @kernel
