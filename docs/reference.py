@@ -120,7 +120,8 @@ def _entry(name: str, thing: Any) -> list[str]:
     lines = ["", f"### `{name}`", "", f"`{name}{_signature(thing)}`", "", _summary(thing)]
     helps = _field_helps(thing) if is_dataclass(thing) else _arguments(thing)
     items = [f"- `{argument}`: {words}" for argument, words in helps.items()]
-    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+    bases = [b for b in reversed(getattr(thing, "__mro__", ())) if b is thing or is_dataclass(b)]
+    for member, value in {k: v for base in bases for k, v in vars(base).items()}.items():
         if member[0] != "_" and isinstance(value, property | cached_property):
             items.append(f"- `.{member}`: {_summary(value)}".removesuffix(": "))
         elif member[0] != "_" and (

@@ -30,8 +30,8 @@ else:  # As under `make bounds`.
     ]
 
 SLOW_FILES = {
-    "deblur/optimise/test_fit.py",
-    "deblur/optimise/test_hard_captures.py",
+    "deblur/pipeline/test_fit.py",
+    "deblur/pipeline/test_hard_captures.py",
     "deblur/test_demo.py",
     "jobs/test_cluster.py",
     "robustness/test_experiment.py",

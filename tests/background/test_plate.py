@@ -52,3 +52,13 @@ def test_a_plain_subject_that_pauses_before_blinds_is_no_background():
     for frame, x in zip(frames[8:11], (55, 70, 85), strict=True):
         cv2.circle(frame, (x, 60), 24, (0.9, 0.4, 0.2), -1)
     assert np.abs(blend(frames, plate_weights(frames)) - blinds).max() < 0.03
+
+
+def test_a_shadow_that_lies_in_most_frames_stays_out_of_the_plate():
+    floor = np.random.default_rng(0).uniform(0.4, 0.8, (48, 64, 1)).repeat(3, axis=2)
+    samples = [floor.astype(np.float32) for _ in range(12)]
+    for index in 0, 1, 3, 4, 6, 7, 9, 10:
+        samples[index][14:34, 20:44] *= 0.75
+    shares = plate_weights(samples, None, 10_000)
+    plate = sum(sample * share[..., None] for sample, share in zip(samples, shares, strict=True))
+    assert np.abs(plate - floor)[17:31, 23:41].max() < 0.02

@@ -17,13 +17,13 @@ def toy_scene():
     from blur3d.deblur.model.animation import Animation
     from blur3d.deblur.model.atlas import Atlas
     from blur3d.deblur.model.backdrop import Backdrop
-    from blur3d.deblur.model.blur import Exposure
+    from blur3d.deblur.model.blur import ExposureBlur
     from blur3d.deblur.model.body import Body
-    from blur3d.deblur.model.light import Lamp
+    from blur3d.deblur.model.light import Light
     from blur3d.deblur.model.movers import Movers
     from blur3d.deblur.model.splats import round_splats
     from blur3d.deblur.model.world import World
-    from blur3d.deblur.render.grid import Grid
+    from blur3d.deblur.rendering.voxels.grid import Grid
     from blur3d.deblur.scene.moving_object import Clock
     from blur3d.geometry.camera import Camera
 
@@ -47,8 +47,8 @@ def toy_scene():
     skin = 0.36 * torch.stack([rings * angles.cos(), rings * angles.sin(), heights], dim=1)
     splats = round_splats(skin, 0.02, torch.tensor([0.9, 0.2, 0.2]), 1.0)
     ball = Body.rigid(splats, torch.zeros(3), Animation.through(0, path[:, None]), 0.057)
-    lamp = Lamp(path[0], torch.tensor([0, -0.36, -0.933]), 0, 0.01, torch.full((3,), 0.5))
-    movers = replace(Movers.none(Exposure(), 2), bodies=(ball,), lamps=(lamp,))
+    lamp = Light(path[0], torch.tensor([0, -0.36, -0.933]), 0, 0.01, torch.full((3,), 0.5))
+    movers = replace(Movers.none(ExposureBlur(), 2), bodies=(ball,), lights=(lamp,))
     return Scene(
         cameras, ("cam00",), Clock(range(4, 12), 20), world, backdrop, movers, np.ones((2, 3))
     )

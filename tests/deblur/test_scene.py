@@ -60,7 +60,7 @@ def test_pose_placing_and_following_agree(busy_scene):
 
 
 def test_a_training_camera_shows_its_own_plate_and_gain_at_any_size(filmed_scene):
-    unlit = replace(filmed_scene, movers=replace(filmed_scene.movers, lamps=()))
+    unlit = replace(filmed_scene, movers=replace(filmed_scene.movers, lights=()))
     for view in "cam02", unlit.camera("cam02").scaled(2.5):
         colour, depth = unlit.render(view, 0.2)
         assert (colour[-4:] == (90, 60, 120)).all()

@@ -7,7 +7,7 @@ from typing import Annotated
 import tyro
 
 from blur3d.cli._options import Flat, Input, Output, Overwrite
-from blur3d.deblur.pipeline.options import BlurModel, FitOptions, Loss
+from blur3d.deblur.pipeline.options import BlurName, FitOptions, Loss
 from blur3d.deblur.rig.known import Known
 from blur3d.errors import Blur3dError
 
@@ -18,7 +18,7 @@ def main(
     known: Flat[Known],
     hold_out: Annotated[tuple[str, ...], tyro.conf.UseAppendAction] = (),
     hold_out_every: int | None = None,
-    blur: BlurModel = "exposure",
+    blur: BlurName = "exposure",
     frames: str | None = None,
     scale: float = 1.0,
     fps: float | None = None,

@@ -97,7 +97,7 @@ def _depth_range(scene: Scene, view: Viewpoint, near: float) -> tuple[float, flo
         depths += np.quantile(static[np.isfinite(static)], [0.02, 0.98]).tolist()
     for moving in scene.objects:
         _, path, is_in_view = view.look_up(moving.position(moving.times))
-        reach = moving.body.reach * scene.world.scale
+        reach = moving.body.radius * scene.world.scale
         depths += [*(path - reach).clip(path / 2)[is_in_view], *(path + reach)[is_in_view]]
     low, high = min(depths, default=scene.distance), max(depths, default=scene.distance)
     return low, max(high, 1.05 * low)

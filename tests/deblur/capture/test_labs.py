@@ -227,7 +227,9 @@ def test_anipose_finds_its_cameras_in_our_file(studio):
     assert [table["name"] for table in written(read_rig(studio.root)[1])] == list("ABC")
     (studio.root / "calibration/calibration.toml").unlink()
     (studio.root / "config.toml").write_text("[triangulation]\ncam_regex = '-cam([A-Z])'")
-    assert [table["name"] for table in written(RigSources.of(studio.root, Known()).rig)] == list("ABC")
+    assert [table["name"] for table in written(RigSources.of(studio.root, Known()).rig)] == list(
+        "ABC"
+    )
     studio.names = ("run-camA", "run-camB", "run-camC")
     studio.videos(folder="videos-raw")
     with pytest.raises(Blur3dError, match="several recordings"):

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from blur3d.deblur.initialise.nodes import with_nodes
-from blur3d.deblur.model.animation import TURN
-from blur3d.deblur.model.blur import Blur, Exposure, Kernel
-from blur3d.deblur.model.filming import Takes
-from blur3d.deblur.model.light import Lamp, Shadows
+from blur3d.deblur.model.animation import ROTATION
+from blur3d.deblur.model.blur import ExposureBlur, KernelBlur, NoBlur
+from blur3d.deblur.model.cameras import CameraBatch, open_space
+from blur3d.deblur.model.light import Light, Shadows
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import compose
 from blur3d.deblur.model.splats import CENTRE
@@ -19,7 +19,9 @@ from blur3d.deblur.model.splats import CENTRE
 def picture(view, bodies, time, blur=None, wall=8.0):
     stripes = (torch.arange(view.width) % 4 / 4)[:, None].expand(view.height, -1, 3)
     static = stripes, torch.full(stripes.shape[:2], 1 / wall)
-    return compose(view, static, replace(Movers.none(blur or Blur(), 1), bodies=bodies), time, True)
+    return compose(
+        view, static, replace(Movers.none(blur or NoBlur(), 1), bodies=bodies), time, True
+    )
 
 
 def averaged(view, bodies, shutter):
@@ -33,7 +35,7 @@ def opened(model, shutter=0.9):
     return blur
 
 
-@pytest.mark.parametrize("model", [Exposure, Kernel])
+@pytest.mark.parametrize("model", [ExposureBlur, KernelBlur])
 def test_the_blur_of_a_sliding_ball_is_the_mean_of_sharp_renders(view, ball, model):
     bodies = (ball(velocity=(0.6, 0.2, 0.3)),)
     expected = averaged(view, bodies, 0.9)
@@ -46,20 +48,20 @@ def test_the_blur_of_a_sliding_ball_is_the_mean_of_sharp_renders(view, ball, mod
 def test_only_the_exposure_model_blurs_a_spin(view, ball):
     body = ball(velocity=(0, 0, 0))
     half_angles = 0.4 * torch.arange(-3.0, 4)
-    body.animation.controls[:, 0, TURN][:, 2:] = torch.stack(
+    body.animation.controls[:, 0, ROTATION][:, 2:] = torch.stack(
         [half_angles.sin(), half_angles.cos()], 1
     )
     expected = averaged(view, (body,), 0.9)
     exposure, kernel = (
         (picture(view, (body,), 2, opened(m))[0] - expected).abs().mean()
-        for m in (Exposure, Kernel)
+        for m in (ExposureBlur, KernelBlur)
     )
     assert exposure < kernel / 20
 
 
 def test_objects_that_cross_hide_each_other_at_every_instant(view, ball):
     bodies = ball((0, 0, 5)), ball((0, 0.1, 4), (-0.6, 0, 0))
-    error = picture(view, bodies, 2, opened(Exposure))[0] - averaged(view, bodies, 0.9)
+    error = picture(view, bodies, 2, opened(ExposureBlur))[0] - averaged(view, bodies, 0.9)
     assert error.abs().max() < 0.03
     assert 1 / picture(view, bodies, 2)[1][17, 24] == pytest.approx(3.6, abs=0.06)
 
@@ -81,7 +83,9 @@ def test_a_bent_body_is_drawn_where_it_places_its_points(view, ball):
 @pytest.mark.parametrize(("nearness", "radius"), [(0, 0.4), (0.5, 0.61)])
 def test_a_shadow_has_the_size_that_its_lamp_gives_it(ball, nearness, radius):
     centre, up = torch.tensor([0.0, 0, 4]), torch.tensor([0.0, -1, 0])
-    shadows = Shadows([ball()], [Lamp(centre, up, nearness, 0, torch.ones(3))], torch.tensor([2.0]))
+    shadows = Shadows(
+        [ball()], [Light(centre, up, nearness, 0, torch.ones(3))], torch.tensor([2.0])
+    )
     line = torch.linspace(-1, 1, 201)[:, None] * torch.tensor([1, 0, 0])
     rows, times = torch.zeros(2, dtype=torch.long), torch.full((2, 1), 2.0)
     below, above = shadows.covers(
@@ -93,13 +97,12 @@ def test_a_shadow_has_the_size_that_its_lamp_gives_it(ball, nearness, radius):
 
 @pytest.mark.parametrize("bends", [False, True])
 def test_a_rolling_shutter_shows_each_row_at_its_own_time(view, ball, bends):
-    body, far, slope = ball(velocity=(0.9, 0.3, 0)), [np.full((32, 48), np.inf)], 0.03
+    body, far, slope = ball(velocity=(0.9, 0.3, 0)), [open_space(32, 48)], 0.03
     body = with_nodes(replace(body, pixel=0.01), 0.04) if bends else body
 
     def drawn(time, readouts=None):
-        return (
-            replace(Takes.of(view, time), readouts=readouts).draw([body], Blur(), far, 1)[0].layer
-        )
+        batch = replace(CameraBatch.of(view, time), readouts=readouts)
+        return batch.render([body], far).layers[0].numpy()
 
     expected = np.array([drawn(2 + slope * (row - 8))[row] for row in range(32)])
     rolled = drawn(2, torch.tensor([[0, slope, -8 * slope]]))

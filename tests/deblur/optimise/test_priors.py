@@ -8,7 +8,7 @@ from blur3d.deblur.initialise.nodes import with_nodes
 from blur3d.deblur.model.animation import Animation
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import round_splats
-from blur3d.deblur.optimise.priors import Priors
+from blur3d.deblur.optimise.training.priors import Priors
 
 
 @pytest.mark.parametrize("bends", [False, True])
@@ -21,7 +21,11 @@ def test_enlarging_the_footage_weighs_the_priors_as_it_does_the_pictures(bends):
     controls = body.animation.controls
     controls += 0.1 * torch.randn(controls.shape, generator=torch.Generator().manual_seed(0))
     small, large = (
-        float(Priors(replace(body, pixel=pixel)).cost(body.animation, 2, steady=True))
+        float(
+            Priors(replace(body, pixel=pixel), torch.device("cpu")).cost(
+                body.animation, 2, steady=True
+            )
+        )
         for pixel in (0.01, 0.0025)
     )
     assert large == pytest.approx(16 * small, rel=0.01)

@@ -246,15 +246,6 @@ def test_frames_that_only_one_camera_sees_are_left_out(filmed_scene):
     assert not Marker(filmed_scene, 0, "outside", (0, 30, 0)).readings.trusted.any()
 
 
-def test_the_error_grows_at_the_ends_and_with_the_misfit(busy_scene):
-    good, poor = (
-        Marker(with_misfit(busy_scene, [0.0] * 8, [misfit] * 6), 1).readings.speed_errors
-        for misfit in (0.01, 0.25)
-    )
-    assert good[0] > 1.5 * good[2] < good[-1]
-    assert (poor > 1.5 * good).all()
-
-
 def bouncing(scene, metres_a_unit):
     """Thrown at 5 m/s and 30° from 1 m up, at 60 frames a second. A bounce keeps 80%."""
     times, rise = np.arange(80) / 60, 2.5

@@ -35,7 +35,7 @@ class Silhouette:
     """It changed, and nothing explains that yet."""
     allowed: Mask
     """It changed, or the camera cannot tell."""
-    doubtful: Mask
+    ghosted: Mask
     """The plate may show the subject there."""
     dimmed: Mask
     disparity: Float[np.ndarray, "height width"]
@@ -88,13 +88,18 @@ def find_hull(
 
 def is_shadow(silhouettes: Sequence[Silhouette], cells: Points) -> bool:
     """Whether most cameras see a hull as a mere dimming, or as lying flat on the static surface."""
+    shares = shadow_shares(silhouettes, cells) / (0.4, 0.85)
+    return bool(np.median(shares.max(axis=1)) > 1)
+
+
+def shadow_shares(silhouettes: Sequence[Silhouette], cells: Points) -> Float[np.ndarray, "n 2"]:
+    """In each camera that sees them, the shares that only dim, and that lie on a static surface."""
     shares = []
     for each in silhouettes:
-        where, depths, seen = each.look_up(cells)
-        if seen.any():
-            flat = (depths * each.disparity[where] > 0.96)[seen].mean()
-            shares.append(max(each.dimmed[where][seen].mean() / 0.4, flat / 0.85))
-    return bool(np.median(shares) > 1)
+        where, depths, inside = each.view.look_up(cells)
+        if (seen := inside & ((depth := depths * each.disparity[where]) < 1.02)).any():
+            shares.append([each.dimmed[where][seen].mean(), (depth > 0.96)[seen].mean()])
+    return np.reshape(shares, (-1, 2))
 
 
 def _candidates(silhouettes: Sequence[Silhouette], rng: np.random.Generator) -> Points:
@@ -117,7 +122,7 @@ def _inside(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
     for each in silhouettes:
         where, _, visible = each.look_up(points[left])
         seen[left] += visible
-        denied[left] += (visible & ~each.allowed[where]) * (2 - each.doubtful[where])
+        denied[left] += (visible & ~each.allowed[where]) * (2 - each.ghosted[where])
         wanted[left] += visible & each.wanted[where]
         dimmed[left] += visible & each.dimmed[where]
         left = left[denied[left] <= 2 * ((count + 3) // 8) + 1]

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from blur3d.deblur.model.animation import POSITION, SHADING, TURN, rotation_matrix
+from blur3d.deblur.model.animation import POSITION, ROTATION, SHADING, rotation_matrix
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.model.splats import CENTRE
 
@@ -41,7 +41,9 @@ def with_nodes(body: Body, cell: float) -> Body:
     nodes = torch.tensor(rest, dtype=torch.float32)
     controls = body.animation.controls.repeat(1, len(rest), 1)
     offsets = nodes - body.rest
-    controls[..., POSITION] += (rotation_matrix(controls[..., TURN]) * offsets[:, None]).sum(dim=-1)
+    controls[..., POSITION] += (rotation_matrix(controls[..., ROTATION]) * offsets[:, None]).sum(
+        dim=-1
+    )
     controls[..., -1] += (controls[..., SHADING][..., :3] * offsets).sum(dim=-1)
     animation = replace(body.animation, controls=controls)
     return replace(body, links=links, weights=weights, rest=nodes, animation=animation)
@@ -92,12 +94,18 @@ def edges(body: Body) -> Int[Tensor, "2 edge"]:
     return (shared + shared.T > 0).nonzero().T
 
 
+def spacing(body: Body) -> float:
+    """The median distance between linked nodes, or a rigid body's radius."""
+    own, other = body.rest[edges(body)]
+    return float((other - own).norm(dim=1).median()) if len(own) else body.radius
+
+
 def simplest(body: Body, shown: Float[Tensor, " splat"], scale: int) -> Body:
     """Rigid, unless pictures that are `scale` times smaller than the frames show it to bend."""
     if not body.bends:
         return body
     rigid, miss = as_rigid(body, shown)
-    small = body.reach < _LEAST_BENDING_PX * body.pixel
+    small = body.radius < _LEAST_BENDING_PX * body.pixel
     return rigid if small or miss < _RIGID_PX * scale * body.pixel else body
 
 

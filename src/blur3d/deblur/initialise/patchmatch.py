@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy import float32 as f32
 
-from blur3d.deblur.render.simd import dot, inline, kernel, load, pack, part
+from blur3d.compiling import kernel
+from blur3d.deblur.rendering.voxels.vectors import dot, load
+from blur3d.simd import inlined, lane, pack
 
 Array = np.ndarray
 
@@ -22,7 +24,7 @@ _NOISE = 2e-5
 """Variance added to a window's, so that flat ones match nothing."""
 
 
-@inline
+@inlined
 def _mismatch(images: Array, sizes: Array, source: int, warp: Array, at: Any, patch: Array) -> Any:
     """1 − the normalised cross-correlation with `patch`, which has mean 0 and length 1."""
     x, y, u, u_x, u_y = at
@@ -34,15 +36,15 @@ def _mismatch(images: Array, sizes: Array, source: int, warp: Array, at: Any, pa
     centre = by_x * x + by_y * y + by_u * u + pack(warp[0, 2], warp[1, 2], warp[2, 2], 0)
     by_x, by_y = by_x + by_u * u_x, by_y + by_u * u_y
     right, bottom = f32(sizes[source, 0]) - f32(1.001), f32(sizes[source, 1]) - f32(1.001)
-    w = part(centre, 2)
-    if not (w > 0 and 0 <= part(centre, 0) <= right * w and 0 <= part(centre, 1) <= bottom * w):
+    w = lane(centre, 2)
+    if not (w > 0 and 0 <= lane(centre, 0) <= right * w and 0 <= lane(centre, 1) <= bottom * w):
         return f32(1)
     _, rows, columns, _ = images.shape
     total = squares = product = pack(0, 0, 0, 0)
     for tap in range(len(_WINDOW)):
         point = centre + by_x * _WINDOW[tap, 0] + by_y * _WINDOW[tap, 1]
-        point = point / max(part(point, 2), f32(1e-6))
-        px, py = min(max(part(point, 0), f32(0)), right), min(max(part(point, 1), f32(0)), bottom)
+        point = point / max(lane(point, 2), f32(1e-6))
+        px, py = min(max(lane(point, 0), f32(0)), right), min(max(lane(point, 1), f32(0)), bottom)
         row, fx = (source * rows + int(py)) * columns + int(px), px - f32(int(px))
         upper, lower = load(images, row), load(images, row + columns)
         upper = upper + (load(images, row + 1) - upper) * fx
@@ -55,7 +57,7 @@ def _mismatch(images: Array, sizes: Array, source: int, warp: Array, at: Any, pa
     return min(f32(1) - dot(product, ones) / math.sqrt(variance + f32(_NOISE) * count), f32(1))
 
 
-@inline
+@inlined
 def _cost(images: Array, sizes: Array, sources: Array, warps: Array, at: Any, patch: Array) -> Any:
     """Weighs the best sources most, since the others may be hidden."""
     first = second = third = f32(1)
@@ -67,7 +69,7 @@ def _cost(images: Array, sizes: Array, sources: Array, warps: Array, at: Any, pa
     return f32(0.45) * first + f32(0.35) * second + f32(0.2) * third
 
 
-@inline
+@inlined
 def _cut_patch(images: Array, sizes: Array, view: int, x: int, y: int, patch: Array) -> None:
     squares = f32(_NOISE) * f32(len(_WINDOW))
     for channel in range(3):

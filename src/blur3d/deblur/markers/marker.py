@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
-from blur3d.deblur.markers import doubt
+from blur3d.deblur.markers import uncertainty
 from blur3d.deblur.markers.spin import shows_turn
 from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
@@ -78,7 +78,7 @@ class Marker:
             _, flown, closer = self.flight.at(times)
             agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
             velocities[agrees] = flown[agrees]
-            errors[agrees] = np.hypot(closer, doubt.floor(flown))[agrees]
+            errors[agrees] = closer[agrees]
         errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
         return Readings(moving.position(times), velocities, errors, trusted)
 
@@ -95,7 +95,8 @@ class Marker:
         if self.name or moving.bends:
             return None
         known = self._trusted(moving.times)
-        found = find_flights(moving.times[known], moving.position(moving.times)[known], up=scene.up)
+        track = moving.times, moving.position(moving.times), self._covariances
+        found = find_flights(*(part[known] for part in track), up=scene.up)
         if found and not self._shows(found):
             return None
         if found and scene.unit and scene.clock.unit == "second":
@@ -120,18 +121,25 @@ class Marker:
         """Whether it curves by more than the centre of a thing that sits may wander."""
         body = self.moving.body
         sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
-        return bool(sag > max(body.pixel, _WANDER * body.reach) * self.scene.world.scale)
+        return bool(sag > max(body.pixel, _WANDER * body.radius) * self.scene.world.scale)
 
     @cached_property
-    def _witnesses(self) -> Int[np.ndarray, " frame"]:
-        return doubt.witnesses(self.scene, self.moving)
+    def _measured(self) -> Bool[np.ndarray, " frame"]:
+        cameras = uncertainty.camera_counts(self.scene, self.moving)
+        return uncertainty.is_measured(self.moving.body, cameras)
+
+    @cached_property
+    def _covariances(self) -> Float[np.ndarray, "frame 3 3"]:
+        return uncertainty.position_covariances(self.moving)
 
     @cached_property
     def _errors(self) -> Float[np.ndarray, " frame"]:
-        return doubt.speed_errors(self.moving, self._witnesses)
+        moving, fps = self.moving, self.scene.fps
+        path = moving.position(moving.times), moving.velocity(moving.times) / fps
+        return fps * uncertainty.speed_errors(*path, self._covariances)
 
     def _trusted(self, times: np.ndarray) -> Bool[np.ndarray, " time"]:
         body = self.moving.body
         rows = np.floor(self.scene.clock.counts(times) + 0.5).astype(int) - body.frames.start
-        known = doubt.known(body, self._witnesses)[rows.clip(0, len(body.frames) - 1)]
+        known = self._measured[rows.clip(0, len(body.frames) - 1)]
         return known & (rows >= 0) & (rows < len(body.frames))

@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.ndimage import binary_erosion, gaussian_filter
 
-from blur3d.deblur.model.blur import Blur
-from blur3d.deblur.model.filming import Takes
+from blur3d.deblur.model.cameras import CameraBatch, open_space
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 
@@ -26,7 +25,7 @@ def on_outline(
 ) -> Float[np.ndarray, " 2"]:
     """The nearest corner or point of an object's outline; the pixel itself if none is near.
 
-    Blur leaves an outline as opaque as the share of its surroundings that the object fills: a
+    BlurModel leaves an outline as opaque as the share of its surroundings that the object fills: a
     half at a straight edge, and a quarter at the tip of a right angle.
     """
     body, count = scene.movers.bodies[number], float(scene.clock.counts(time))
@@ -36,8 +35,8 @@ def on_outline(
     left, top = pixel + 0.5 - step * side / 2
     patch = scene.world.normalised(view).part(left, top, side, side)
     patch = replace(patch, camera=patch.camera.scaled(1 / step, 1 / step))
-    (drawing,) = Takes.of(patch, count).draw([body], Blur(), [np.full((side, side), np.inf)], 1, 1)
-    opacity = gaussian_filter(drawing.layer[..., 3], _BLUR * _SAMPLES_A_PIXEL)
+    (layer,) = CameraBatch.of(patch, count).render([body], [open_space(side, side)]).layers
+    opacity = gaussian_filter(layer[..., 3].numpy(), _BLUR * _SAMPLES_A_PIXEL)
     filled = gaussian_filter((opacity > 0.5).astype(float), _SURROUNDINGS * _SAMPLES_A_PIXEL)
     inside = opacity > filled.clip(_SHARPEST, 0.5)
     outline = inside & ~binary_erosion(inside, border_value=1)

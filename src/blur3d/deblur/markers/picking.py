@@ -37,12 +37,12 @@ class Pick(NamedTuple):
 
 def at_place(scene: Scene, place: Float[np.ndarray, " 3"], count: float) -> Pick | None:
     """The nearest object's point at a place in the capture's frame, if any object is near."""
-    world, near = scene.world, {}
-    point = torch.tensor((place - world.origin) @ world.rotation / world.scale).float()
+    near = {}
+    point = torch.tensor(scene.world.normalised_points(place)).float()
     for number, body in _present(scene, count):
         solid = _solid(body)
         gaps = (body.posed(count, solid)[CENTRE] - point).norm(dim=1)
-        allowed = body.reach * (_DEEPEST if body.bends else 1) + SLACK_PX * body.pixel
+        allowed = body.radius * (_DEEPEST if body.bends else 1) + SLACK_PX * body.pixel
         if gaps.min() <= allowed:
             near[float(gaps.min())] = _pick(scene, number, int(solid[gaps.argmin()]), point, count)
     return near[min(near)] if near else None

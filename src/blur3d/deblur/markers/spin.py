@@ -7,8 +7,9 @@ from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.model.body import Body, together
-from blur3d.deblur.render.raster import TILE
-from blur3d.deblur.render.splatting import Drawing, Taps
+from blur3d.deblur.model.cameras import open_space
+from blur3d.deblur.rendering.footprint import Taps
+from blur3d.deblur.rendering.rasterize import rasterize
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 
@@ -24,7 +25,7 @@ _BEHIND = 0.2
 
 
 def shows_turn(scene: Scene, body: Body) -> bool:
-    return body.reach >= _FEWEST_PX * body.pixel and contrast(scene, body) > _LEAST_CONTRAST
+    return body.radius >= _FEWEST_PX * body.pixel and contrast(scene, body) > _LEAST_CONTRAST
 
 
 def contrast(scene: Scene, body: Body) -> float:
@@ -43,10 +44,10 @@ def _slopes(
     """How the picture changes with a turn about each of the body's axes, and its area."""
     pose, centre = body.poses(time)[0].double().numpy(), body.centre.double().numpy()
     (pixel,), (depth,) = view.project(body.position(time[None]).double().numpy())
-    if depth <= body.reach:
+    if depth <= body.radius:
         return np.zeros((3, 1)), 0
-    radius = min(body.reach * view.camera.fx / depth, _MOST_PX)
-    zoom, side = radius * depth / body.reach / view.camera.fx, TILE * int(3 * radius // TILE + 1)
+    radius = min(body.radius * view.camera.fx / depth, _MOST_PX)
+    zoom, side = radius * depth / body.radius / view.camera.fx, int(3 * radius) + 2
     crop = np.c_[zoom * np.eye(3, 2), [*(side / 2 - zoom * pixel), 1]]
     seen = np.eye(4)
     seen[:3] = (
@@ -60,10 +61,9 @@ def _slopes(
         turn = np.eye(4)
         turn[:3, :3] = Rotation.from_rotvec(rotvec).as_matrix()
         turn[:3, 3] = centre - turn[:3, :3] @ centre
-        poses, far = torch.tensor(seen @ turn).float(), np.full((side, side), np.inf, np.float32)
-        return Drawing(
-            together([body]), poses[None, None], Taps(torch.zeros(1), torch.ones(1)), far
-        ).layer
+        poses, tap = torch.tensor(seen @ turn).float().view(1, 1, 1, 4, 4), torch.ones(1, 1)
+        raster = rasterize(together([body]), poses, Taps(0 * tap, tap), [open_space(side, side)])
+        return raster.layers[0].numpy()
 
     def band(rgba: np.ndarray) -> np.ndarray:
         tones = np.sqrt((rgba[..., :3] + _BEHIND * (1 - rgba[..., 3:])).clip(min=0))

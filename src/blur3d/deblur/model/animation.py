@@ -6,6 +6,7 @@ the poster's control velocities; the points are what is optimised, since a chang
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -14,7 +15,7 @@ from torch.nn.functional import pad
 DETAIL = 4
 """Control points a frame of the detail that is added to the path. Bounces need them."""
 
-POSITION, TURN, SHADING = slice(0, 3), slice(3, 7), slice(7, 11)
+POSITION, ROTATION, SHADING = slice(0, 3), slice(3, 7), slice(7, 11)
 """The parts of a control. The turn is a quaternion (x, y, z, w), world from rest.
 
 The shading (g, b) multiplies the light of a point at an offset x from the node, at rest, by
@@ -75,7 +76,7 @@ class Animation:
         )
         controls = torch.zeros(len(positions) + 2, positions.shape[1], SHADING.stop)
         controls[..., POSITION] = torch.cat([ends[:1], positions, ends[1:]])
-        controls[..., TURN.stop - 1] = 1
+        controls[..., ROTATION.stop - 1] = 1
         return cls(first, controls, torch.zeros(DETAIL * (len(controls) - 1) + 1, 3))
 
     @property
@@ -122,3 +123,9 @@ def node_poses(
     linear = torch.cat([rotation_matrix(turn), slope[..., None, :]], dim=-2)
     origin = torch.cat([position, 1 + offset], dim=-1) - (linear * rest[:, None]).sum(dim=-1)
     return torch.cat([linear, origin[..., None]], dim=-1)
+
+
+def twist_jacobians(points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3 6"]:
+    """How points move with a twist: [I | −[point]×]."""
+    turning = np.cross(np.eye(3), points[..., None, :]).mT
+    return np.concatenate([np.broadcast_to(np.eye(3), turning.shape), turning], axis=-1)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int
 
-from blur3d.deblur.render.grid import Shape
+from blur3d.deblur.rendering.voxels.grid import Shape
 from blur3d.deblur.viewpoint import Viewpoint
 
 _WIDEST_TANGENT = 2.5

@@ -8,14 +8,14 @@ from jaxtyping import Float
 from torch import Tensor
 
 from blur3d.deblur.model.atlas import Atlas
-from blur3d.deblur.render import backend, march
-from blur3d.deblur.render.constants import NEAREST
-from blur3d.deblur.render.grid import Grid
+from blur3d.deblur.rendering.voxels import march
+from blur3d.deblur.rendering.voxels.constants import NEAREST
+from blur3d.deblur.rendering.voxels.grid import Grid
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.threads import spread
 
-_THREAD_PIXELS = 20_000
-"""Fewer are not worth waking a thread for."""
+_BAND_ROWS = 32
+"""Of one job for a thread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +47,12 @@ class Backdrop:
         camera[0, 3] = 1 / max(near, 1 / NEAREST)
         field = tuple(self.grid.baked), self.atlas.table, camera
 
-        def draw(rows: slice) -> None:
-            spans = np.empty((len(self.atlas.charts), 2), np.float32)
-            march.draw(*field, spans, rows.start, light[rows], disparity[rows])
+        def draw(top: int) -> None:
+            spans, rows = (
+                np.empty((len(self.atlas.charts), 2), np.float32),
+                slice(top, top + _BAND_ROWS),
+            )
+            march.draw(*field, spans, top, light[rows], disparity[rows])
 
-        spread(
-            draw,
-            backend.shares(view.height, min(backend.lanes(), disparity.size // _THREAD_PIXELS + 1)),
-        )
+        spread(draw, range(0, view.height, _BAND_ROWS))
         return torch.from_numpy(light), torch.from_numpy(disparity)

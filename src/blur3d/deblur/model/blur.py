@@ -11,20 +11,19 @@ from torch.nn.functional import pad
 from blur3d.deblur.model import kernel
 from blur3d.deblur.model.animation import POSITION, node_poses
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.render.splatting import Taps
+from blur3d.deblur.rendering.footprint import Poses, Taps
 
 _FIRST_SHUTTER = 0.5
 
 Views = Float[Tensor, " view"]
-Poses = Float[Tensor, "view key node 4 4"]
 Cameras = Float[Tensor, "view 3 4"]
 """Camera from world."""
 
 
-class Blur(nn.Module):
-    """No blur: one tap, at mid-exposure."""
+class BlurModel(nn.Module):
+    """Its defaults are one tap, at mid-exposure."""
 
-    name: ClassVar[str] = "none"
+    name: ClassVar[str]
     shutter: Tensor
     """The usual camera's exposure, in frames."""
 
@@ -39,7 +38,11 @@ class Blur(nn.Module):
         return Taps(torch.zeros_like(times[:, None]), torch.ones_like(times[:, None]))
 
 
-class Exposure(Blur):
+class NoBlur(BlurModel):
+    name = "none"
+
+
+class ExposureBlur(BlurModel):
     """Moves the time: the mean, in linear light, over the exposure."""
 
     name = "exposure"
@@ -57,7 +60,7 @@ class Exposure(Blur):
         return Taps(places, torch.full_like(places, 1 / count))
 
 
-class Kernel(Blur):
+class KernelBlur(BlurModel):
     """The poster's model holds the time, and shifts the sharp picture by the velocity then.
 
     Its kernel locations are where a point projects on that straight line. Each node has its own
@@ -100,4 +103,6 @@ def _evenly(keys: int) -> Float[Tensor, " key"]:
     return (torch.arange(keys) - (keys - 1) / 2) / max(keys - 1, 1)
 
 
-MODELS: dict[str, type[Blur]] = {model.name: model for model in (Exposure, Kernel, Blur)}
+MODELS: dict[str, type[BlurModel]] = {
+    model.name: model for model in (ExposureBlur, KernelBlur, NoBlur)
+}

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from blur3d.deblur.model.animation import Animation, Times, node_poses
-from blur3d.deblur.model.splats import CENTRE, OPACITY, TONES, Splats
-from blur3d.deblur.render.splatting import Skinned
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats
+from blur3d.deblur.rendering.footprint import Skinned
 
 LINKS = 4
 _LENDERS = 16
@@ -35,6 +35,8 @@ class Body:
     """The usual length of a pixel on it."""
     misfit: Float[Tensor, " frame"] | None = None
     """In each of its frames, the share of the change around it that it leaves unexplained."""
+    covariances: Float[Tensor, "frame node 6 6"] | None = None
+    """Of each node's pose: its position, and a rotation vector in the world's axes."""
 
     @classmethod
     def rigid(cls, splats: Splats, centre: Tensor, animation: Animation, pixel: float) -> "Body":
@@ -50,7 +52,7 @@ class Body:
         return self.animation.frames
 
     @cached_property
-    def reach(self) -> float:
+    def radius(self) -> float:
         """From its centre to its rim, at rest."""
         solid = self.splats[self.splats[OPACITY] >= self.splats[OPACITY].median()].detach()
         return float((solid[CENTRE] - self.centre).norm(dim=1).quantile(0.995)) + self.pixel
@@ -92,6 +94,13 @@ class Body:
     def velocity(self, times: Times) -> Float[Tensor, "*batch 3"]:
         """Of its centre, a frame."""
         return (self.position(times + _STEP) - self.position(times - _STEP)) / (2 * _STEP)
+
+    def thinned(self, most: int) -> "Body":
+        """With fewer and larger splats, which cover about as much."""
+        step = -(-len(self.splats) // most)
+        body = self.only(torch.arange(0, len(self.splats), step))
+        body.splats[AXES] *= step**0.5
+        return body
 
     def only(self, chosen: Tensor) -> "Body":
         """With some of its splats."""

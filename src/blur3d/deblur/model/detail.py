@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float, UInt8
 
 from blur3d.deblur.model.picture import SLACK, Images, surface
-from blur3d.deblur.render.compare import LIGHT
+from blur3d.deblur.rendering.loss import SRGB_LIGHT
 from blur3d.deblur.viewpoint import Viewpoint
 
 _COARSE_PX = 1.25
@@ -31,7 +31,7 @@ class Plate(NamedTuple):
         """With the camera's own brightness taken out."""
         size, nearest = (width, height), cv2.INTER_NEAREST_EXACT
         kind = cv2.INTER_AREA if width < self.view.width else cv2.INTER_CUBIC
-        light = cv2.LUT(cv2.resize(self.picture, size, interpolation=kind), LIGHT)
+        light = cv2.LUT(cv2.resize(self.picture, size, interpolation=kind), SRGB_LIGHT)
         disparity = cv2.resize(self.disparity.astype(np.float32), size, interpolation=nearest)
         return torch.from_numpy(light / self.gain.astype(np.float32)), torch.from_numpy(disparity)
 

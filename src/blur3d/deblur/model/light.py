@@ -1,4 +1,4 @@
-"""The shadows that bodies cast on the static scene, by shadow maps from a fitted lamp."""
+"""The shadows that bodies cast on the static scene, by shadow maps from a fitted light."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,21 +10,20 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import grid_sample, normalize
 
-from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.filming import Takes
+from blur3d.deblur.model.cameras import CameraBatch, open_space
 
 _MARGIN = 1.5
-"""Half a map's width, in reaches of its body."""
+"""Half a map's width, in radii of its body."""
 _BLURS = 5
 _WIDEST_BLUR = 0.3
 """A map is kept at `_BLURS` degrees of softness, with σ up to this share of its half-width."""
 _FARTHEST = 200
-"""In reaches. A farther lamp would cost the rays their precision."""
+"""In radii. A farther light would cost the rays their precision."""
 
 
 @dataclass(frozen=True, eq=False)
-class Lamp:
+class Light:
     """A light at `anchor + direction / nearness`: the sun, if its nearness is 0."""
 
     anchor: Float[Tensor, " 3"]
@@ -37,20 +36,20 @@ class Lamp:
 
 
 class ShadowMaps:
-    """A body's outline as a lamp sees it at some times."""
+    """A body's outline as a light sees it at some times."""
 
     @torch.no_grad()
-    def __init__(self, body: Body, lamp: Lamp, times: Float[Tensor, " time"], size: int = 64):
-        self.body, self.lamp, self.times = body, lamp, times
+    def __init__(self, body: Body, light: Light, times: Float[Tensor, " time"], size: int = 64):
+        self.body, self.light, self.times = body, light, times
         self._centres = body.position(times)
-        towards = lamp.direction + lamp.nearness * (lamp.anchor - self._centres)
-        distances = towards.norm(dim=1) / max(lamp.nearness, 1e-9)
-        self._distances = distances.clamp(3 * body.reach, _FARTHEST * body.reach)
+        towards = light.direction + light.nearness * (light.anchor - self._centres)
+        distances = towards.norm(dim=1) / max(light.nearness, 1e-9)
+        self._distances = distances.clamp(3 * body.radius, _FARTHEST * body.radius)
         forward = -normalize(towards, dim=1)
-        aside = torch.eye(3).to(times)[lamp.direction.abs().argmin()].expand_as(forward)
+        aside = torch.eye(3).to(times)[light.direction.abs().argmin()].expand_as(forward)
         right = normalize(torch.linalg.cross(aside, forward), dim=1)
         self._axes = torch.stack([right, torch.linalg.cross(forward, right), forward], dim=-1)
-        self._half = _MARGIN * body.reach
+        self._half = _MARGIN * body.radius
         self._maps = self._softened(self._outlines(size))
 
     @torch.no_grad()
@@ -60,7 +59,7 @@ class ShadowMaps:
         rows: Tensor,
         times: Float[Tensor, "group tap"],
     ) -> Float[Tensor, "group point"]:
-        """How much of the lamp the body hides from static points, as the mean over `times`.
+        """How much of the light the body hides from static points, as the mean over `times`.
 
         Each group uses the map that `rows` names, moved along with the body.
         """
@@ -68,7 +67,7 @@ class ShadowMaps:
         x, y, z = (axes.mT @ (points - self._centres[rows, None]).mT).unbind(dim=1)
         moves = (self.body.position(times) - self._centres[rows, None]) @ axes
         scale = distances / (distances + z[:, None]).clamp(min=1e-6) / self._half
-        softness = (self.lamp.softness / _WIDEST_BLUR * z.clamp(min=0)[:, None] * scale).sqrt()
+        softness = (self.light.softness / _WIDEST_BLUR * z.clamp(min=0)[:, None] * scale).sqrt()
         places = (
             x[:, None] * scale - moves[..., :1] / self._half,
             y[:, None] * scale - moves[..., 1:2] / self._half,
@@ -95,49 +94,50 @@ class ShadowMaps:
         lenses[:, :2, 2] = middle
         eyes = self._centres - self._axes[..., 2] * self._distances[:, None]
         cameras = torch.cat([self._axes.mT, -self._axes.mT @ eyes[..., None]], dim=-1)
-        fars = [np.full((size, size), np.inf)] * len(eyes)
-        takes = Takes(lenses, cameras, self.times, 0 * self.times)
-        drawings = takes.draw([self.body], Blur(), fars, 1)
-        return torch.from_numpy(np.array([each.layer[:size, :size, 3] for each in drawings]))
+        batch = CameraBatch(lenses, cameras, self.times, 0 * self.times)
+        layers = batch.render([self.body], [open_space(size, size)] * len(eyes)).layers
+        return torch.stack([layer[..., 3] for layer in layers])
 
     def _softened(self, outlines: Tensor) -> Float[Tensor, "time 1 blur size size"]:
         sigmas = _WIDEST_BLUR * outlines.shape[-1] / 2 * np.linspace(0, 1, _BLURS) ** 2 + 1e-3
         stacks = [
             [cv2.GaussianBlur(image, (0, 0), s, borderType=cv2.BORDER_CONSTANT) for s in sigmas]
-            for image in outlines.cpu().numpy()
+            for image in outlines.numpy()
         ]
-        return torch.from_numpy(np.array(stacks))[:, None].to(outlines.device)
+        return torch.from_numpy(np.array(stacks))[:, None]
 
 
 class Shadows:
     """All the shadows at some times."""
 
     def __init__(
-        self, bodies: Sequence[Body], lamps: Sequence[Lamp], times: Tensor, size: int = 64
+        self, bodies: Sequence[Body], lights: Sequence[Light], times: Tensor, size: int = 64
     ):
-        self._maps = [[ShadowMaps(body, lamp, times, size) for body in bodies] for lamp in lamps]
+        self._maps = [[ShadowMaps(body, light, times, size) for body in bodies] for light in lights]
 
     def covers(
         self, points: Tensor, rows: Tensor, times: Tensor
     ) -> list[Float[Tensor, "group point"]]:
-        """For each lamp, how much of it all bodies together hide."""
+        """For each light, how much of it all bodies together hide."""
         clear = [
             torch.stack([1 - m.cover(points, rows, times) for m in maps]) for maps in self._maps
         ]
         return [1 - each.prod(dim=0) for each in clear]
 
-    def reach(self, points: Float[Tensor, "3 point"], times: Float[Tensor, " tap"]) -> np.ndarray:
+    def candidates(
+        self, points: Float[Tensor, "3 point"], times: Float[Tensor, " tap"]
+    ) -> np.ndarray:
         """The numbers of the points that the first time's shadows can fall on."""
         reached = [each.reaches(points, times).numpy() for maps in self._maps for each in maps]
         return np.flatnonzero(np.any(reached, axis=0))
 
     def dim(
-        self, light: Float[Tensor, "group point 3"], points: Tensor, rows: Tensor, times: Tensor
+        self, lit: Float[Tensor, "group point 3"], points: Tensor, rows: Tensor, times: Tensor
     ) -> Float[Tensor, "group point 3"]:
         """The light of static points, less what the shadows take."""
         for maps, cover in zip(self._maps, self.covers(points, rows, times), strict=True):
-            light = light * (1 - cover[..., None] * maps[0].lamp.strength)
-        return light
+            lit = lit * (1 - cover[..., None] * maps[0].light.strength)
+        return lit
 
 
 def shadow_instants(times: Tensor, shutter: float, count: int = 5) -> Tensor:

@@ -1,4 +1,4 @@
-"""Four of the poster's five losses. The photometric one is `kernels.compare`."""
+"""Four of the poster's five losses. The photometric one is `rendering.loss`."""
 
 import torch
 from jaxtyping import Float

@@ -8,30 +8,33 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import pad
 
-from blur3d.deblur.model.blur import Blur
+from blur3d.deblur.model.blur import NoBlur
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.filming import Takes
+from blur3d.deblur.model.cameras import CameraBatch
 from blur3d.deblur.model.light import Shadows, shadow_instants
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.splats import AXES, CENTRE
-from blur3d.deblur.render.grid import CORNERS
-from blur3d.deblur.render.raster import MOST_TAPS
+from blur3d.deblur.rendering.voxels.grid import CORNERS
 from blur3d.deblur.viewpoint import Viewpoint
 
 SLACK = 1.02
 """A splat shows this far past the static surface, whose depth is not exact."""
-_BLUR_KEYS = 7
+MOST_TAPS, BLUR_KEYS = 47, 7
+"""Of a whole blurred picture."""
 _RIM_PX = 3
-_BAND_TAP_PIXELS = 1 << 25
-"""Bounds the memory of a large blurred picture."""
 
 Images = tuple[Float[Tensor, "height width 3"], Float[Tensor, "height width"]]
 """Linear light, and disparity, which is 0 where it is not known."""
 
 
+def far_limit(disparity: Tensor | np.ndarray) -> Float[Tensor, "height width"]:
+    """The depth past which a static surface hides a splat."""
+    return SLACK / torch.as_tensor(disparity).float().clamp(min=1e-6)
+
+
 @torch.no_grad()
 def compose(view: Viewpoint, static: Images, movers: Movers, time: float, blurred: bool) -> Images:
-    blur, taps = (movers.blur, MOST_TAPS - 1) if blurred else (Blur(), 1)
+    blur, taps = (movers.blur, MOST_TAPS) if blurred else (NoBlur(), 1)
     light, disparity = shadowed(view, static, movers, time, blur.shutter.item()), static[1].clone()
     present = [
         b for b in (*movers.bodies, *movers.scraps) if b.animation.exists(torch.tensor(time))
@@ -39,18 +42,15 @@ def compose(view: Viewpoint, static: Images, movers: Movers, time: float, blurre
     if not present:
         return light, disparity
     rows, columns = _around(view, present, time, blur.shutter.item())
-    width, most = len(columns), max(_BAND_TAP_PIXELS // taps // max(len(columns), 1), 1)
-    for top in rows[::most] if columns else ():
-        band = np.s_[top : min(top + most, rows.stop), columns.start : columns.stop]
-        far = (SLACK / disparity[band].clamp(min=1e-6)).numpy()
-        takes = Takes.of(view.part(columns.start, top, width, len(far)), time, blur.shutter.item())
-        (drawing,) = takes.draw(present, blur, [far], taps, _BLUR_KEYS)
-        layers = drawing.layer, drawing.painted(1 / drawing.depths[:, None].clip(min=1e-6))
-        own, near = (torch.from_numpy(x[: len(far), :width]) for x in layers)
-        light[band] = torch.addcmul(own[..., :3], 1 - own[..., 3:], light[band])
-        disparity[band] = torch.where(
-            own[..., 3] > 0.5, near[..., 0] / own[..., 3], disparity[band]
-        )
+    if not (rows and columns):
+        return light, disparity
+    box = np.s_[rows.start : rows.stop, columns.start : columns.stop]
+    part = view.part(columns.start, rows.start, len(columns), len(rows))
+    batch = CameraBatch.of(part, time, blur.shutter.item())
+    raster = batch.render(present, [far_limit(disparity[box])], blur, taps, BLUR_KEYS)
+    (own,), (near,) = raster.layers, raster.painted(1 / raster.depths[..., None].clamp(min=1e-6))
+    light[box] = torch.addcmul(own[..., :3], 1 - own[..., 3:], light[box])
+    disparity[box] = torch.where(own[..., 3] > 0.5, near[..., 0] / own[..., 3], disparity[box])
     return light, disparity
 
 
@@ -61,11 +61,11 @@ def shadowed(
     """The static light, less what the bodies' shadows take during an exposure."""
     (light, disparity), when = static, torch.tensor([time], dtype=torch.float32)
     bodies = [body for body in movers.bodies if body.animation.exists(when)]
-    if not (bodies and movers.lamps):
+    if not (bodies and movers.lights):
         return light.clone()
     instants = shadow_instants(when, shutter, 7 if shutter else 1)
-    points, shadows = surface(view, disparity).flatten(0, 1), Shadows(bodies, movers.lamps, when)
-    chosen, dimmed = shadows.reach(points.T, instants[0]), light.reshape(1, -1, 3).clone()
+    points, shadows = surface(view, disparity).flatten(0, 1), Shadows(bodies, movers.lights, when)
+    chosen, dimmed = shadows.candidates(points.T, instants[0]), light.reshape(1, -1, 3).clone()
     row = torch.zeros(1, dtype=torch.long)
     dimmed[:, chosen] = shadows.dim(dimmed[:, chosen], points[None, chosen], row, instants)
     return dimmed.view_as(light)
@@ -94,7 +94,7 @@ def _around(
         spread = 3 * most[AXES].maximum(-least[AXES]).norm(dim=2)
         low, high = least[CENTRE] - spread, most[CENTRE] + spread
         box = pad(torch.lerp(low, high, torch.tensor(CORNERS).float()), (0, 1), value=1)
-        poses = body.poses(time + shutter * torch.linspace(-0.6, 0.6, _BLUR_KEYS if shutter else 1))
+        poses = body.poses(time + shutter * torch.linspace(-0.6, 0.6, BLUR_KEYS if shutter else 1))
         corners.append((box @ poses[..., :3, :].mT).reshape(-1, 3))
     pixels, depths = view.project(torch.cat(corners).double().numpy())
     if not depths.min() > 0:

@@ -32,7 +32,7 @@ class World:
         """Rounded, so that the last digits of a transformed capture do not change the fit."""
         pose = np.eye(4)
         pose[:3, :3] = self.rotation.T @ view.rotation
-        pose[:3, 3] = (view.position - self.origin) @ self.rotation / self.scale
+        pose[:3, 3] = self.normalised_points(view.position)
         return replace(view, world_from_camera=np.round(pose * 2**18) / 2**18 + 0.0)
 
     def original(self, view: Viewpoint) -> Viewpoint:
@@ -40,6 +40,9 @@ class World:
         pose = np.eye(4)
         pose[:3, :3], pose[:3, 3] = self.rotation @ view.rotation, self.points(view.position)
         return replace(view, world_from_camera=pose)
+
+    def normalised_points(self, points: Float[np.ndarray, "*batch 3"]) -> np.ndarray:
+        return (points - self.origin) @ self.rotation / self.scale
 
     def points(self, normalised: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 3"]:
         return self.origin + self.vectors(normalised)

@@ -1,1 +1,1 @@
-"""From a capture to a scene, stage by stage."""
+"""Fitting the bodies to the footage. `training.objective` states what is minimised."""

@@ -12,14 +12,13 @@ from jaxtyping import Float
 
 from blur3d.deblur.model.animation import DETAIL
 from blur3d.deblur.model.body import Body
+from blur3d.deblur.optimise.selection import Price
 
 _LEAST_KICK = 12
 """The change of velocity that counts as a bounce, in pixels a frame."""
 _TRUST = np.array([0.05, 0.3, 1, 1, 1, 1])
 """Of frames by their distance from the corner. A smooth path could not match the nearest."""
 _REDRAWN_FRAMES = 2.6
-_EVIDENCE = 0.5
-"""Cubics replace the parabolas of free flight if they leave less than this share of the miss."""
 _EXPOSURE = np.linspace(-0.45, 0.45, 10)
 _OFFSETS = np.linspace(-0.9, 0.9, 181)
 
@@ -79,7 +78,7 @@ def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, trust: np.ndar
         for degree in (2, 3)
     )
     room = near.sum() == 2 * len(trust) - 1
-    return cubics if room and cubics.miss < _EVIDENCE * parabolas.miss else parabolas
+    return cubics if room and Price.CUBIC.is_paid(cubics.miss, parabolas.miss) else parabolas
 
 
 def _fitted(

@@ -9,16 +9,15 @@ import cv2
 import numpy as np
 import torch
 
-from blur3d.deblur.model.filming import Takes
-from blur3d.deblur.model.picture import SLACK
-from blur3d.deblur.render.compare import LIGHT
+from blur3d.deblur.model.cameras import CameraBatch
+from blur3d.deblur.model.picture import BLUR_KEYS, MOST_TAPS, far_limit
+from blur3d.deblur.rendering.loss import SRGB_LIGHT
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.storage import identity
 from blur3d.errors import Blur3dError
 from blur3d.io.video import StoredFrame, VideoInfo, probe_video, read_stored
 from blur3d.restore.guide import GuideLayers
 
-_TAPS, _KEYS = 32, 7
 _MAP_STEP_PX = 8
 _TRIED_FRAMES = 12
 _ASIDE_PX = 4
@@ -61,19 +60,18 @@ class SceneGuide:
             return None
         view, readout = scene.world.normalised(scene.cameras[self.camera]), movers.readouts[index]
         middle = -readout @ torch.tensor([view.camera.cx, view.camera.cy]).float()
-        far = SLACK / scene.occluders[self.camera].astype(np.float32).clip(min=1e-6)
-        layers = [LIGHT[scene.plates[self.camera]]]
+        far = far_limit(scene.occluders[self.camera])
+        layers = [SRGB_LIGHT[scene.plates[self.camera]]]
         for shutter, taps in (
-            (movers.blur.shutter.item() * float(movers.exposures[index]), _TAPS),
+            (movers.blur.shutter.item() * float(movers.exposures[index]), MOST_TAPS),
             (0, 1),
         ):
-            takes = replace(
-                Takes.of(view, time, shutter), readouts=torch.cat([readout, middle[None]])[None]
+            batch = replace(
+                CameraBatch.of(view, time, shutter),
+                readouts=torch.cat([readout, middle[None]])[None],
             )
-            layer = takes.draw(bodies, movers.blur, [far], taps, _KEYS)[0].layer
-            layers.append(
-                layer[: view.height, : view.width] * np.append(scene.gains[index], np.float32(1))
-            )
+            (drawn,) = batch.render(bodies, [far], movers.blur, taps, BLUR_KEYS).layers
+            layers.append(drawn.numpy() * np.append(scene.gains[index], np.float32(1)))
         for layer in layers:
             layer[..., :3] *= recording.white
         return GuideLayers(*(_read(layer, self._map).clip(min=0) for layer in layers))
@@ -117,7 +115,7 @@ def _likely_cameras(scene: Scene, info: VideoInfo) -> list[str]:
     """Those of the video's size whose plates are most like it, best first."""
     frame, errors = next(read_stored(info)), {}
     for name in (name for name in scene.plates if name in scene.recordings):
-        recording, plate = scene.recordings[name], LIGHT[scene.plates[name]]
+        recording, plate = scene.recordings[name], SRGB_LIGHT[scene.plates[name]]
         if (recording.lens.width, recording.lens.height) == (info.width, info.height):
             seen = _tones(frame, plate.shape, recording.white)
             drawn = np.sqrt(recording.white * _read(plate, _undistorted(scene, name)).clip(min=0))
@@ -135,7 +133,7 @@ def _aside(picture: np.ndarray) -> list[np.ndarray]:
 
 def _tones(frame: StoredFrame, shape: tuple[int, ...], white: float) -> np.ndarray:
     """The root of the light that the fit saw, in which errors count about as the eye's do."""
-    light = white * LIGHT[frame.shown(white)]
+    light = white * SRGB_LIGHT[frame.shown(white)]
     return np.sqrt(cv2.resize(light, shape[1::-1], interpolation=cv2.INTER_AREA))
 
 

@@ -35,10 +35,13 @@ class Checkpoint:
     """The farthest state that these inputs and options have led to."""
     stages: int
     """How many stages that state has done."""
+    lacks_small_balls: bool
+    """Whether it is of blur3d 0.5 or earlier, which looked for them only in its last stage."""
     rig: str | None
 
     def save(self, scene: Scene, stages: int) -> Scene:
-        storage.save_scene(scene, self.folder / storage.CHECKPOINT, self.keys | {"stages": stages})
+        fit = self.keys | {"stages": stages, "small_balls": True}
+        storage.save_scene(scene, self.folder / storage.CHECKPOINT, fit)
         if not (self.folder / storage.INDEX).exists():
             self._keep_rig()
         return scene
@@ -48,7 +51,7 @@ class Checkpoint:
         storage.save_scene(scene, self.folder, self.keys | {"stages": stages})
         self._keep_rig()
         self.discard()
-        return storage.load_scene(self.folder)
+        return Scene.load(self.folder)
 
     def _keep_rig(self) -> None:
         if self.rig:
@@ -91,10 +94,11 @@ def claim(
                 digests[file] = sha256(file)
                 advance()
         keys, dated = (_keys(capture, training, options, mark) for mark in (digests.get, _date))
-        states: list[tuple[Scene | None, int]] = [(None, 0)]
+        states: list[tuple[Scene | None, int, bool]] = [(None, 0, False)]
         for each in (each for each in (folder, inner) if (each / storage.INDEX).exists()):
             with suppress(*[Blur3dError] * overwrite):
-                scene, fit = storage.load_fit(each)
+                parts, fit = storage.load_fit(each)
+                scene = Scene.of(parts)
                 same = {name for name in keys if fit.get(name) in (keys[name], dated[name])}
                 if "moving" not in same and not overwrite:
                     raise in_the_way(each, "holds a fit of another capture, or with other options")
@@ -102,9 +106,9 @@ def claim(
                 if fit["format"] == 1 and (each == inner or same == {"static"}):
                     scene, stages = _with_occluders(scene), _STAGES_OF_FORMAT_1.get(stages, stages)
                 if same == {"static"}:
-                    states.append((scene, 1))
+                    states.append((scene, 1, False))
                 elif same and not (overwrite and each == folder):
-                    states.append((scene, stages))
+                    states.append((scene, stages, "small_balls" not in fit))
         for each in folder, inner:
             remove_partials(each)
         yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]), rig)

@@ -10,7 +10,7 @@ from blur3d.background.pixels import srgb_to_tone, thumbnail
 from blur3d.background.registration import drift_px
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.markers import Marker
-from blur3d.deblur.optimise.shots import probes
+from blur3d.deblur.optimise.crops import sample_points
 from blur3d.deblur.outputs.motion_summary import describe_motion
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
@@ -73,7 +73,7 @@ def _subject(scene: Scene) -> np.ndarray:
         return scene.centre[None]
     body = scene.movers.bodies[0]
     return scene.world.points(
-        probes(body, torch.linspace(body.frames[0], body.frames[-1], 8)).numpy()
+        sample_points(body, torch.linspace(body.frames[0], body.frames[-1], 8)).numpy()
     )
 
 
@@ -121,8 +121,10 @@ def summary(scene: Scene, folder: Path) -> str:
         lines += motion.splitlines()
     if scene.shutter:
         lines.append(f"shutter: {scene.shutter:.2f} of the frame interval")
-    lines += [
-        f"{name}: {psnr:.1f} dB where things move, {unexplained:.0%} of the change unexplained"
-        for name, (psnr, unexplained) in scene.errors.items()
-    ]
+    if shares := {name: 1 - left for name, (_, left) in scene.errors.items()}:
+        worst = min(shares, key=shares.__getitem__)
+        lines.append(
+            f"the fit explains {np.median([*shares.values()]):.0%} of what moves in the usual "
+            f"camera, and {shares[worst]:.0%} in the worst, {worst}"
+        )
     return "\n".join([*lines, *(f"note: {note}" for note in scene.notes)])

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from blur3d.errors import Blur3dError
 
-BlurModel = Literal["exposure", "kernel", "none"]
+BlurName = Literal["exposure", "kernel", "none"]
 Loss = Literal["photometric", "direction", "magnitude", "velocity_2d", "kernel"]
 
 
@@ -14,7 +14,7 @@ Loss = Literal["photometric", "direction", "magnitude", "velocity_2d", "kernel"]
 class FitOptions:
     hold_out: tuple[str, ...] = ()
     """Cameras to leave out of the fit, so that their views can be scored."""
-    blur: BlurModel = "exposure"
+    blur: BlurName = "exposure"
     """How blur forms: over the exposure, by DynaMoDe-NeRF's kernel, or not at all."""
     effort: float = 1.0
     """Scales the number of training steps."""
@@ -28,7 +28,7 @@ class FitOptions:
     def __post_init__(self) -> None:
         if isinstance(self.hold_out, str):
             object.__setattr__(self, "hold_out", (self.hold_out,))
-        if self.blur not in get_args(BlurModel):
+        if self.blur not in get_args(BlurName):
             raise Blur3dError(f"--blur is exposure, kernel or none, not {self.blur!r}")
         if not (math.isfinite(self.effort) and 0 < self.effort <= 100):
             raise Blur3dError(f"--effort lies above 0 and up to 100, not {self.effort}")

@@ -16,17 +16,17 @@ from torch.nn.functional import pad
 
 from blur3d.deblur.model.animation import (
     POSITION,
+    ROTATION,
     SHADING,
-    TURN,
     Animation,
     rotation_matrix,
     spline,
 )
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.model.splats import CENTRE, OPACITY, round_splats
-from blur3d.deblur.render.grid import Grid
+from blur3d.deblur.rendering.voxels.grid import Grid
 from blur3d.deblur.scene.layout import Record, Tensors, assemble
-from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.soundness import check_body
 from blur3d.deblur.scene.voxels import CELL_PX, splats_of
 
@@ -40,7 +40,7 @@ _ANCHORS = 32
 """More than the splats that `Body.skin` asks for a point's nodes."""
 
 
-def build(index: Record, tensors: Tensors) -> Scene:
+def build(index: Record, tensors: Tensors) -> SceneParts:
     poses = np.array([camera["world_from_camera"] for camera in index["cameras"].values()])
     rig = Rotation.from_matrix(np.array(index["world"]["rotation"]).T @ poses[:, :3, :3])
     scrap_steps = min(_STEPS // 4, _ALL_SCRAPS_STEPS // max(len(index["remainders"]), 1))
@@ -65,7 +65,7 @@ def _body(record: Record, name: str, tensors: Tensors, rig: Rotation, steps: int
         tensors[f"{name}.{part}"] for part in ("path", "detail", "turn", "bend", "modes")
     )
     grid, cell = _grid(record, name, tensors), record["cell"]
-    controls = pad(torch.cat([path, turn], dim=1), (0, SHADING.stop - TURN.stop))[:, None]
+    controls = pad(torch.cat([path, turn], dim=1), (0, SHADING.stop - ROTATION.stop))[:, None]
     animation = Animation(record["first"], controls, detail)
     splats = splats_of(grid, _sights(turn, rig, steps))
     splats[:, :3] *= cell
@@ -121,16 +121,16 @@ def _skinned(body: Body, bend: _Bend) -> Body:
     places = torch.arange(1, 2 * len(old) - 2) / 2
     bent = torch.cat([bend.moved(rest, part) for part in places.split(64)])
     states, tree = spline(old, places), KDTree(rest.numpy())
-    turns = rotation_matrix(states[..., TURN])
+    turns = rotation_matrix(states[..., ROTATION])
     positions = states[..., POSITION] + (turns @ bent[..., None])[..., 0]
     near = torch.from_numpy(tree.query(rest.numpy(), range(1, min(_NEIGHBOURS, len(rest)) + 1))[1])
     quaternions = _turns(rest[near] - rest[:, None], positions[:, near] - positions[:, :, None])
     knots, samples = np.arange(-1.5, len(old) + 1), torch.cat([positions, quaternions], dim=-1)
     fitted = make_lsq_spline(places.numpy(), samples.numpy(), knots, k=2).c
-    controls = pad(torch.from_numpy(fitted).float(), (0, SHADING.stop - TURN.stop))
+    controls = pad(torch.from_numpy(fitted).float(), (0, SHADING.stop - ROTATION.stop))
 
     gaps, links = tree.query(centres.numpy(), range(1, LINKS + 2))
-    gaps = np.minimum(gaps, 2 * body.reach)
+    gaps = np.minimum(gaps, 2 * body.radius)
     weights = np.square(1 - gaps[:, :LINKS] / gaps[:, LINKS:]) + 1e-6
     links = torch.from_numpy(links[:, :LINKS] % len(rest))
     weights = _centred(torch.from_numpy(weights).float(), rest[links] - centres[:, None])

@@ -14,13 +14,13 @@ from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.model.light import Lamp
+from blur3d.deblur.model.light import Light
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
-from blur3d.deblur.render.grid import PACKED, Grid
+from blur3d.deblur.rendering.voxels.grid import PACKED, Grid
 from blur3d.deblur.scene.moving_object import Clock
+from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.recording import Recording
-from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.scene.soundness import check_body
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
@@ -30,10 +30,10 @@ Record = dict[str, Any]
 Tensors = dict[str, Tensor]
 
 
-def describe(scene: Scene) -> tuple[Record, Tensors]:
+def describe(scene: SceneParts) -> tuple[Record, Tensors]:
     movers, backdrop, frames = scene.movers, scene.backdrop, scene.frames
     tensors = _prefixed("blur", movers.blur.state_dict())
-    tensors |= _prefixed("static", backdrop.grid.packed())
+    tensors |= _prefixed("static", backdrop.grid.packed)
     tensors |= _prefixed("plates", {name: _png(p[..., ::-1]) for name, p in scene.plates.items()})
     for name, disparity in scene.occluders.items():
         tensors[f"occluders.{name}"] = _png(disparity.astype(np.float16).view(np.uint16))
@@ -68,11 +68,11 @@ def describe(scene: Scene) -> tuple[Record, Tensors]:
         },
         "objects": [_put_body(b, f"objects.{i}", tensors) for i, b in enumerate(movers.bodies)],
         "scraps": [_put_body(b, f"scraps.{i}", tensors) for i, b in enumerate(movers.scraps)],
-        "lamps": [_plain(lamp) for lamp in movers.lamps],
+        "lamps": [_plain(lamp) for lamp in movers.lights],
     }, tensors
 
 
-def build(index: Record, tensors: Tensors) -> Scene:
+def build(index: Record, tensors: Tensors) -> SceneParts:
     x, y, z = index["static"]["shape"]
     grid = Grid.unpacked((x, y, z), *(tensors[f"static.{part}"] for part in PACKED))
     bodies, scraps = (
@@ -84,17 +84,17 @@ def build(index: Record, tensors: Tensors) -> Scene:
 
 def assemble(
     index: Record, tensors: Tensors, grid: Grid, bodies: tuple[Body, ...], scraps: tuple[Body, ...]
-) -> Scene:
+) -> SceneParts:
     """The scene around its static grid and its bodies."""
     static, world, blur = index["static"], index["world"], MODELS[index["blur"]]()
     blur.load_state_dict({name: tensors[f"blur.{name}"] for name in blur.state_dict()})
     lamps = tuple(
-        Lamp(**lamp | {name: _floats(lamp[name]) for name in ("anchor", "direction", "strength")})
+        Light(**lamp | {name: _floats(lamp[name]) for name in ("anchor", "direction", "strength")})
         for lamp in index["lamps"]
     )
     delays, exposures, readouts = (_floats(index[k]) for k in ("delays", "exposures", "readouts"))
     atlas = Atlas(np.array(static["atlas"]["charts"]), np.array(static["atlas"]["boxes"]))
-    return Scene(
+    return SceneParts(
         cameras={
             name: Viewpoint(
                 Camera(**v["camera"]), np.array(v["world_from_camera"]), v["width"], v["height"]
@@ -171,7 +171,8 @@ def _get_recording(record: Record, name: str, tensors: Tensors) -> Recording:
 
 
 def _put_body(body: Body, name: str, tensors: Tensors) -> Record:
-    parts = {part: getattr(body, part) for part in ("splats", "links", "weights", "rest", "misfit")}
+    names = "splats", "links", "weights", "rest", "misfit", "covariances"
+    parts = {part: getattr(body, part) for part in names}
     parts |= {"controls": body.animation.controls, "detail": body.animation.detail}
     tensors |= _prefixed(name, {part: value for part, value in parts.items() if value is not None})
     first, pixel = int(body.animation.first), float(body.pixel)
@@ -184,7 +185,7 @@ def _get_body(record: Record, name: str, tensors: Tensors) -> Body:
         for part in ("splats", "links", "weights", "rest", "controls", "detail")
     )
     animation, centre = Animation(record["first"], controls, detail), _floats(record["centre"])
-    misfit = tensors.get(f"{name}.misfit")
+    optional = (tensors.get(f"{name}.{part}") for part in ("misfit", "covariances"))
     return check_body(
-        Body(splats, links, weights, rest, animation, centre, record["pixel"], misfit)
+        Body(splats, links, weights, rest, animation, centre, record["pixel"], *optional)
     )

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.model.animation import POSITION, TURN, Animation, node_poses, rotation_matrix
+from blur3d.deblur.model.animation import POSITION, ROTATION, Animation, node_poses, rotation_matrix
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.world import World
 
@@ -100,7 +100,7 @@ class MovingObject:
     def node_poses(self, times: ArrayLike) -> Float[np.ndarray, "*batch node 4 4"]:
         """world_from_node. A node's frame is the object's, moved to the node."""
         states = self.body.animation.at(torch.tensor(self.clock.counts(times)))
-        turns = self.world.rotation @ rotation_matrix(states[..., TURN]).numpy()
+        turns = self.world.rotation @ rotation_matrix(states[..., ROTATION]).numpy()
         return _poses(turns, self.world.points(states[..., POSITION].numpy()))
 
     def following(self, point: Float[np.ndarray, " 3"]) -> "MovingObject":

@@ -1,7 +1,7 @@
 """A fitted scene, which can be seen from anywhere at any instant."""
 
 from copy import deepcopy
-from dataclasses import KW_ONLY, astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +13,11 @@ from jaxtyping import Float, UInt8
 
 from blur3d.colour import to_srgb
 from blur3d.deblur.capture.rig import listing
-from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.detail import Plate, sharpened
-from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.picture import Images, compose
-from blur3d.deblur.model.world import World
-from blur3d.deblur.scene.moving_object import Clock, MovingObject
-from blur3d.deblur.scene.recording import Recording
+from blur3d.deblur.scene import storage
+from blur3d.deblur.scene.moving_object import MovingObject
+from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
 
@@ -35,57 +33,20 @@ class Rendering(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class Scene(SceneParts):
     """All that it takes and gives is in the capture's frame and units, with time in seconds."""
-
-    cameras: dict[str, Viewpoint]
-    held_out: tuple[str, ...]
-    clock: Clock
-    world: World
-    backdrop: Backdrop
-    movers: Movers
-    gains: Float[np.ndarray, "camera 3"]
-    """The brightness of each training camera in linear light. New views have the median's."""
-    notes: tuple[str, ...] = ()
-    """What the fit assumed, found odd or could not explain, in sentences."""
-    capture: Path | None = None
-    outside: tuple[Path, ...] = ()
-    """The capture's files that lie outside its folder."""
-    files: tuple[Path, ...] = ()
-    """What it was loaded from."""
-    _: KW_ONLY
-    plates: dict[str, UInt8[np.ndarray, "height width 3"]] = field(default_factory=dict)
-    """Each training camera's own background, in sRGB. The static field serves other views."""
-    occluders: dict[str, Float[np.ndarray, "height width"]] = field(default_factory=dict)
-    """For each plate, its disparity in the normalised world where that is sure; 0 elsewhere."""
-    recordings: dict[str, Recording] = field(default_factory=dict)
-    unit: str = ""
-    """Of length: "m", "mm", or empty if it is not known."""
-    scale_error: float = 0.0
-    """The standard error of that unit, as a share."""
-    errors: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """For each training camera, where things move: the fit's PSNR against its footage, and the
-    share of the change that is left unexplained."""
 
     @classmethod
     def load(cls, folder: Path | str) -> "Scene":
-        from blur3d.deblur.scene.storage import load_scene
+        return cls.of(storage.load_fit(Path(folder))[0])
 
-        return load_scene(Path(folder))
+    @classmethod
+    def of(cls, parts: SceneParts) -> "Scene":
+        return cls(**{part.name: getattr(parts, part.name) for part in fields(parts)})
 
     def save(self, folder: Path | str, *, overwrite: bool = False) -> None:
         """Another scene in `folder` gives way only to `overwrite`."""
-        from blur3d.deblur.scene.storage import save_new_scene
-
-        save_new_scene(self, Path(folder), overwrite)
-
-    @property
-    def frames(self) -> range:
-        return self.clock.frames
-
-    @property
-    def fps(self) -> float:
-        return self.clock.fps
+        storage.save_new_scene(self, Path(folder), overwrite)
 
     @property
     def times(self) -> Float[np.ndarray, " frame"]:
@@ -97,10 +58,6 @@ class Scene:
         """The exposure as a fraction of the recording's frame interval, if any blur shows it."""
         fraction = self.movers.blur.shutter.item() * self.frames.step
         return fraction if self.movers.bodies and fraction else None
-
-    @property
-    def training_cameras(self) -> list[str]:
-        return [name for name in self.cameras if name not in self.held_out]
 
     @property
     def delays(self) -> dict[str, float]:

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from msgspec import Meta
 
-from blur3d.deblur.model.animation import DETAIL, SHADING, TURN
+from blur3d.deblur.model.animation import DETAIL, ROTATION, SHADING
 from blur3d.deblur.model.body import LINKS, Body
+from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.recording import Recording
-from blur3d.deblur.scene.scene import Scene
 
 _LARGEST = 1e30
 Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
@@ -155,6 +155,7 @@ def check_body(body: Body) -> Body:
         (animation.controls, (rows, nodes, SHADING.stop)),
         (animation.detail, (DETAIL * (rows - 1) + 1, 3)),
         *([] if body.misfit is None else [(body.misfit.float(), (rows - 2,))]),
+        *([] if body.covariances is None else [(body.covariances, (rows - 2, nodes, 6, 6))]),
     ]
     if not (
         min(count, nodes, rows - 2) > 0
@@ -163,13 +164,13 @@ def check_body(body: Body) -> Body:
         and (links.shape, links.dtype) == (body.weights.shape, torch.int32)
         and 0 < links.shape[1] <= 2 * LINKS
         and 0 <= links.min() <= links.max() < nodes
-        and animation.controls[..., TURN].any(dim=-1).all()
+        and animation.controls[..., ROTATION].any(dim=-1).all()
     ):
         raise ValueError("a body's tensors do not fit together")
     return body
 
 
-def check_parts(scene: Scene) -> None:
+def check_parts(scene: SceneParts) -> None:
     """Raises a ValueError if parts, each sound alone, do not fit together."""
     atlas, movers = scene.backdrop.atlas, scene.movers
     sizes = {n: (scene.cameras[n].height, scene.cameras[n].width) for n in scene.training_cameras}

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 
 from blur3d.deblur.scene import format_1, layout
-from blur3d.deblur.scene.scene import Scene
+from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.soundness import check_index, check_parts
 from blur3d.errors import Blur3dError
 from blur3d.io.files import located, relative, write_bytes, write_json
@@ -27,14 +27,14 @@ _UNCHECKED = ("capture", "outside", "notes", "fit", "check")
 _BUILDERS = {1: format_1.build, VERSION: layout.build}
 
 
-def save_new_scene(scene: Scene, folder: Path, overwrite: bool) -> None:
+def save_new_scene(scene: SceneParts, folder: Path, overwrite: bool) -> None:
     index, content = _serialise(scene, folder, {})
     with guard(Folder(folder, re.escape(INDEX)), overwrite=overwrite) as writing:
         _write(index, content, writing.drafts[0])
     _remove_other_tensors(folder, index)
 
 
-def save_scene(scene: Scene, folder: Path, fit: dict[str, Any]) -> None:
+def save_scene(scene: SceneParts, folder: Path, fit: dict[str, Any]) -> None:
     """Into a folder that the fit has claimed. An old scene is whole until the new one is."""
     index, content = _serialise(scene, folder, fit)
     _write(index, content, folder)
@@ -48,7 +48,7 @@ def _remove_other_tensors(folder: Path, index: dict[str, Any]) -> None:
             old.unlink()
 
 
-def identity(scene: Scene) -> str:
+def identity(scene: SceneParts) -> str:
     """The same for the same scene, wherever it is stored."""
     return _serialise(scene, Path(), {})[0]["check"]
 
@@ -73,12 +73,9 @@ def _read_index(folder: Path) -> dict[str, Any]:
     return index
 
 
-def load_scene(folder: Path) -> Scene:
-    return load_fit(folder.parent if folder.name == INDEX else folder)[0]
-
-
-def load_fit(folder: Path) -> tuple[Scene, dict[str, Any]]:
+def load_fit(folder: Path) -> tuple[SceneParts, dict[str, Any]]:
     """The scene, and what the fit that saved it noted to resume. `format` is the scene's."""
+    folder = folder.parent if folder.name == INDEX else folder
     index, mend = _read_index(folder), "copy the whole scene again, or fit with --overwrite"
     try:
         check_index(index)
@@ -98,7 +95,9 @@ def load_fit(folder: Path) -> tuple[Scene, dict[str, Any]]:
     raise Blur3dError(f"{file}, which {INDEX} names, is missing or damaged; {mend}")
 
 
-def _serialise(scene: Scene, folder: Path, fit: dict[str, Any]) -> tuple[dict[str, Any], bytes]:
+def _serialise(
+    scene: SceneParts, folder: Path, fit: dict[str, Any]
+) -> tuple[dict[str, Any], bytes]:
     described, tensors = layout.describe(scene)
     index = {"format": FORMAT, "version": VERSION} | described
     content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})

@@ -3,14 +3,16 @@
 import numpy as np
 import torch
 from jaxtyping import Float
+from torch import Tensor
 
 from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
+from blur3d.deblur.model.cameras import open_space
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
-from blur3d.deblur.render.constants import TOE
-from blur3d.deblur.render.grid import CORNERS, Grid
-from blur3d.deblur.render.raster import TILE
-from blur3d.deblur.render.splatting import Drawing, Skinned, Taps
+from blur3d.deblur.rendering.footprint import Skinned, Taps
+from blur3d.deblur.rendering.rasterize import rasterize
+from blur3d.deblur.rendering.voxels.constants import TOE
+from blur3d.deblur.rendering.voxels.grid import CORNERS, Grid
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 
@@ -65,13 +67,9 @@ def _polished(splats: Splats, grid: Grid, turns: Float[np.ndarray, "step 3 3"]) 
     atlas = Atlas(np.eye(4)[None], np.array([[(0, 0, 0), grid.shape]], float))
     mean, square = torch.zeros_like(splats), torch.zeros_like(splats)
     for step, view in enumerate(_view(turn, low, high) for turn in turns):
-        drawing, void = _drawing(splats, view), torch.full((3,), 0.05 if step % 2 else 0.5)
+        void = torch.full((3,), 0.05 if step % 2 else 0.5)
         wanted = Backdrop(grid, atlas, void, 1).render(view)[0]
-        layer = torch.from_numpy(drawing.layer)
-        tones = (layer[..., :3] + (1 - layer[..., 3:]) * void + TOE).clamp(min=TOE).sqrt()
-        slopes = 1 - (wanted + TOE).sqrt() / tones
-        d_layer = torch.cat([slopes, -(slopes @ void)[..., None]], dim=-1)
-        gradient = torch.from_numpy(drawing.back(d_layer.numpy())[0])
+        gradient = _gradient(splats, view, void, wanted)
         mean.lerp_(gradient, 0.2)
         square.lerp_(gradient.square_(), max(0.05, 1 / (step + 1)))
         splats.addcdiv_(mean * rates, square.sqrt().add_(1e-4), value=step / len(turns) - 1)
@@ -84,15 +82,17 @@ def _view(axes: Float[np.ndarray, "3 3"], low: np.ndarray, high: np.ndarray) -> 
     distance, pose = _DISTANCE * (float(np.linalg.norm(high - low)) + 1), np.eye(4)
     pose[:3, :3] = axes
     pose[:3, 3] = (low + high) / 2 - distance * axes[:, 2]
-    width, height = TILE * ((high - low) @ np.abs(axes[:, :2]) * CELL_PX // TILE + 2).astype(int)
+    width, height = 4 * ((high - low) @ np.abs(axes[:, :2]) * CELL_PX // 4 + 2).astype(int)
     return Viewpoint(Camera.centred(width, height, distance * CELL_PX), pose, width, height)
 
 
-def _drawing(splats: Splats, view: Viewpoint) -> Drawing:
-    pose = torch.eye(4)
+@torch.enable_grad()
+def _gradient(splats: Splats, view: Viewpoint, void: Tensor, wanted: Tensor) -> Splats:
+    """Of the squared error in tone."""
+    pose, ones = torch.eye(4), torch.ones(len(splats), 1)
     pose[:3] = torch.from_numpy(view.camera.matrix @ np.linalg.inv(view.world_from_camera)[:3])
-    skinned = Skinned(
-        splats, torch.zeros(len(splats), 1, dtype=torch.int32), torch.ones(len(splats), 1)
-    )
-    far = np.full((view.height, view.width), np.inf, np.float32)
-    return Drawing(skinned, pose[None, None], Taps(torch.zeros(1), torch.ones(1)), far)
+    skinned = Skinned(splats.detach().requires_grad_(), 0 * ones.int(), ones)
+    taps, far = Taps(0 * ones[:1], ones[:1]), open_space(view.height, view.width)
+    (layer,) = rasterize(skinned, pose.view(1, 1, 1, 4, 4), taps, [far]).layers
+    tones = (layer[..., :3] + (1 - layer[..., 3:]) * void + TOE).clamp(min=TOE).sqrt()
+    return torch.autograd.grad((tones - (wanted + TOE).sqrt()).square().sum(), skinned.splats)[0]

@@ -12,10 +12,10 @@ from skimage.measure import marching_cubes
 
 from blur3d.colour import to_srgb
 from blur3d.deblur.initialise.stereo import shrunk
-from blur3d.deblur.model.blur import Blur
 from blur3d.deblur.model.body import LINKS, Body
-from blur3d.deblur.model.filming import Takes
+from blur3d.deblur.model.cameras import CameraBatch, open_space
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
+from blur3d.deblur.rendering.footprint import LIGHT
 from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.viewpoint import Viewpoint
 
@@ -84,10 +84,11 @@ def _looks(body: Body, views: Sequence[Viewpoint]) -> Float[np.ndarray, "4 splat
         np.linspace(body.frames[0], body.frames[-1], _LOOKS) if views else ()
     ):
         view = shrunk(views[index * len(views) // _LOOKS], _LOOK_PIXELS)
-        far = np.full((view.height, view.width), np.inf)
-        (drawing,) = Takes.of(view, float(time)).draw([body], Blur(), [far], 1)
-        light = np.where(drawing.seen > 0, drawing.footprints[:, 4:7].T, 0)
-        looks += drawing.seen * np.vstack([np.ones(len(body.splats)), light])
+        raster = CameraBatch.of(view, float(time)).render(
+            [body], [open_space(view.height, view.width)]
+        )
+        light = raster.footprints[0, :, LIGHT].numpy().T
+        looks += raster.areas[0].numpy() * np.vstack([np.ones(len(body.splats)), light])
     return looks
 
 

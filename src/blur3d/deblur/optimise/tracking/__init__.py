@@ -1,0 +1,1 @@
+"""Finding each body, and its pose in every frame."""

@@ -1,0 +1,168 @@
+"""What is trained, and how fast."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from blur3d.deblur.model.animation import DETAIL, ROTATION, Animation
+from blur3d.deblur.model.body import Body
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
+from blur3d.deblur.optimise.context import FitContext, FitState
+from blur3d.deblur.optimise.training.adam import Adam
+from blur3d.deblur.optimise.training.priors import Priors
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    """One stretch of training. Learning rates of lengths are in its own pixels."""
+
+    scale: int = 1
+    """How many times smaller than the frames its pictures are."""
+    appearance: float = 1.0
+    """Scales the splats' learning rates."""
+    motion: float = 0.15
+    """The learning rate of the nodes."""
+    cameras: float = 0.0
+    """The learning rate of corrections to the cameras."""
+    shutters: tuple[float, float] | None = 0.01, 1.0
+    """The range within which the shutter is learned, as shares of the frame interval."""
+    timing: bool = False
+    """Whether each camera's delay and exposure are learned."""
+    shading: bool = False
+    spacing_px: float = 2.0
+    """Between taps. Footprints are wider than this, so they leave no ripple."""
+    backward_share: float = 0.33
+    """Of the taps, that take the backward pass. The rest of the gradient is nearly the same, but
+    leaving it out adds fine noise to the splats, which blurred frames cannot show."""
+    sparsity: float = 0.0
+    """The cost of a splat's opacity, in pixels of full error."""
+    shrinkage: float = 0.002
+    """Decoupled weight decay of the splats' axes. Unopposed, faint splats grow and cost time."""
+    longest_px: float = 4.0
+    """Bounds each component of a splat's axes, and so the time that it takes to draw."""
+
+
+def _leaf(tensor: Tensor, learns: bool = True) -> Tensor:
+    return tensor.detach().clone().requires_grad_(learns)
+
+
+class BodyParameters:
+    """Trains one body in place."""
+
+    def __init__(self, body: Body, priors: Priors, config: TrainingConfig):
+        self.body, self.priors, self._config = body, priors, config
+        self.known = body.frames
+        """The frames whose poses mean something."""
+        self.splats = _leaf(body.splats)
+        """These learn on a thread of their own. `publish` copies them into the body."""
+        pixel, radius, rates = body.pixel * config.scale, self.priors.radius, torch.empty(1, 4, 4)
+        rates[AXES], rates[CENTRE], rates[TONES], rates[OPACITY] = (
+            0.02 * pixel,
+            0.03 * pixel,
+            0.01,
+            0.02,
+        )
+        self._splats = Adam(self.splats, config.appearance * rates.to(body.splats), 0.99)
+        move, shade = config.motion * pixel, 0.004 * config.shading
+        rates = torch.tensor(
+            [move] * 3 + [1.8 * move / radius] * 4 + [shade / radius] * 3 + [shade]
+        )
+        self._controls = Adam(body.animation.controls, rates.to(body.splats))
+        self._detail = Adam(body.animation.detail, move / 2)
+        bounds = torch.full((2, 4, 4), torch.inf)
+        bounds[AXES], bounds[:, 3] = config.longest_px * pixel, torch.tensor([1.1, 1.1, 1.1, 1])
+        bounds[0], bounds[0, 3] = -bounds[0], 0.01
+        self._bounds = bounds.to(body.splats)
+
+    def snapshot(self, time: int, bounces: bool) -> Body:
+        """The body with only the controls near a frame, which are leaves for autograd."""
+        frames = range(max(time - 2, self.known.start), min(time + 3, self.known.stop))
+        near = self.body.animation.cut(frames)
+        animation = Animation(near.first, _leaf(near.controls), _leaf(near.detail, bounces))
+        return replace(self.body, animation=animation)
+
+    def step_splats(self, pace: float) -> None:
+        gradient, self.splats.grad = self.splats.grad, None
+        assert gradient is not None
+        if self._config.sparsity:
+            gradient[OPACITY] += self._config.sparsity * self._config.scale**2
+        self._splats.step(gradient, pace)
+        self._splats.tensor[AXES] *= 1 - pace * self._config.shrinkage
+        self._splats.tensor.clamp_(*self._bounds)
+
+    def publish(self) -> None:
+        self.body.splats.copy_(self.splats.detach())
+
+    def step_motion(self, snapshot: Body, time: int, pace: float) -> None:
+        """The controls that do not reach into the frame only take part in the priors."""
+        near, whole = snapshot.animation, self.body.animation
+        assert near.controls.grad is not None
+        own, row = time - near.first, time - whole.first
+        self._controls.step(near.controls.grad[own : own + 3], pace, slice(row, row + 3))
+        quaternions = whole.controls[row : row + 3, :, ROTATION]
+        quaternions /= quaternions.norm(dim=-1, keepdim=True)
+        if near.detail.grad is not None:
+            own, row, count = (DETAIL * own + DETAIL // 2, DETAIL * row + DETAIL // 2, DETAIL + 1)
+            self._detail.step(near.detail.grad[own : own + count], pace, slice(row, row + count))
+
+
+class CameraParameters:
+    """Trains a state's shutter, gains and timing in place, and the cameras' `corrections`."""
+
+    def __init__(
+        self, context: FitContext, state: FitState, config: TrainingConfig, corrections: Tensor
+    ):
+        self._state, self._config, self._corrections = state, config, corrections
+        self._interval, blur = context.interval, state.movers.blur
+        rates = [
+            0.002 * (not context.shares_background),  # If it does, that told the gains better.
+            0.002 * config.timing,
+            0.002 * config.timing,
+            config.cameras * config.scale,
+            *[0.004 * bool(config.shutters)] * len([*blur.parameters()]),
+        ]
+        tensors = self._tensors(state, corrections)
+        self._adams = [Adam(*pair) for pair in zip(tensors, rates, strict=True)]
+
+    def snapshot(self) -> tuple[FitState, Tensor]:
+        """The state without its bodies, and the corrections, as leaves for autograd."""
+        gains, delays, exposures, corrections = (
+            _leaf(a.tensor, bool(a.rate)) for a in self._adams[:4]
+        )
+        blur = deepcopy(self._state.movers.blur).requires_grad_(bool(self._config.shutters))
+        movers = replace(
+            self._state.movers, blur=blur, delays=delays, exposures=exposures, bodies=()
+        )
+        return replace(self._state, movers=movers, gains=gains), corrections
+
+    def step(self, snapshot: FitState, corrections: Tensor, pace: float) -> None:
+        """The median camera defines brightness, time and exposure."""
+        for adam, leaf in zip(self._adams, self._tensors(snapshot, corrections), strict=True):
+            if leaf.grad is not None:
+                adam.step(leaf.grad, pace)
+        movers, gains = self._state.movers, self._state.gains
+        if snapshot.gains.requires_grad:
+            gains /= _median(gains)
+        if self._config.shutters and movers.blur.shutter.requires_grad:
+            movers.blur.shutter.data.clamp_(*(self._interval * x for x in self._config.shutters))
+        if self._config.timing:
+            movers.delays.sub_(_median(movers.delays))
+            movers.exposures.div_(_median(movers.exposures)).clamp_(0.1, 10)
+
+    @staticmethod
+    def _tensors(state: FitState, corrections: Tensor) -> list[Tensor]:
+        movers = state.movers
+        return [
+            state.gains,
+            movers.delays,
+            movers.exposures,
+            corrections,
+            *movers.blur.parameters(),
+        ]
+
+
+def _median(values: Tensor) -> Tensor:
+    ranked = values.sort(dim=0).values
+    return (ranked[len(ranked) // 2] + ranked[(len(ranked) - 1) // 2]) / 2

@@ -1,1 +1,0 @@
-"""Sparse voxel radiance fields: their storage, volume rendering and gradient descent."""

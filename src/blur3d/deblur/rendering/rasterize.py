@@ -1,0 +1,71 @@
+"""Skinned splats through an exposure, as one differentiable function of tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from blur3d.deblur.rendering import compositing, projection, twin
+from blur3d.deblur.rendering.footprint import (
+    CENTRES,
+    DEPTH,
+    LIGHT,
+    Depth,
+    Footprints,
+    Layer,
+    Poses,
+    Skinned,
+    Taps,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Raster:
+    """Some views of the same splats."""
+
+    layers: Sequence[Layer]
+    areas: Float[Tensor, "view splat"]
+    """How many pixels each splat takes."""
+    footprints: Footprints
+    taps: Taps
+    fars: Sequence[Depth]
+
+    @property
+    def centres(self) -> Float[Tensor, "view splat key 2"]:
+        return self.footprints[..., CENTRES:].unflatten(-1, (-1, 2))
+
+    @property
+    def depths(self) -> Float[Tensor, "view splat"]:
+        return self.footprints[..., DEPTH]
+
+    def painted(self, values: Float[Tensor, "*view splat channel"]) -> Sequence[Layer]:
+        """The layers with other values, such as depths or labels, in place of the light."""
+        footprints = self.footprints.detach().clone()
+        footprints[..., LIGHT] = values
+        return _composite(footprints, self.taps, self.fars)[0]
+
+
+def rasterize(skinned: Skinned, poses: Poses, taps: Taps, fars: Sequence[Depth]) -> Raster:
+    """layer = Σ_tap share · Σ_i α_i (RGB_i, 1) Π_{j<i} (1 − α_j), with splats in order of depth.
+
+    A view is as large as its entry in `fars`, the depth past which the background hides a splat.
+    Tensors on the CPU go to Numba, and those on a GPU to Triton.
+    """
+    footprints = (projection if _on_cpu(poses) else twin).project(skinned, poses)
+    return Raster(*_composite(footprints, taps, fars), footprints, taps, fars)
+
+
+def _composite(
+    footprints: Footprints, taps: Taps, fars: Sequence[Depth]
+) -> tuple[Sequence[Layer], Tensor]:
+    if _on_cpu(footprints):
+        return compositing.composite(footprints, taps, fars)
+    from blur3d.deblur.rendering.compositing_gpu import composite
+
+    return composite(footprints, taps, fars)
+
+
+def _on_cpu(tensor: Tensor) -> bool:
+    return tensor.device == torch.device("cpu")

@@ -1,0 +1,1 @@
+"""The static field: a sparse voxel grid, its volume rendering and its optimiser, on the CPU."""
