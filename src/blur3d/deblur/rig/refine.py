@@ -50,7 +50,9 @@ def refine_on_plates(views: Sequence[Viewpoint], plates: Sequence[Frame]) -> lis
     while suspects.any():
         cameras = _adjust(check.cameras, suspects, seen)
         kept = seen.inliers(cameras, FEATURES.tolerance_px / FEATURES.error_px)
-        failed = [i for i in np.flatnonzero(suspects) if not _proven(i, views[i], seen, kept)]
+        failed = [
+            i for i in np.flatnonzero(suspects).tolist() if not _proven(i, views[i], seen, kept)
+        ]
         if not failed:
             cameras[:, CENTRE] = cameras[:, CENTRE] * check.size + check.origin
             triples = zip(views, cameras, suspects, strict=True)

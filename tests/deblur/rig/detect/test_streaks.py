@@ -6,6 +6,7 @@ from scipy.ndimage import gaussian_filter
 
 from blur3d.background.pixels import to_tone
 from blur3d.deblur.rig.detect.streaks import _coverage, _cut, _fit
+from blur3d.deblur.rig.scale import UnitConfig
 
 CENTRE, SWEEP = np.array([40.3, 29.6]), np.array([14.0, -5.0])
 
@@ -21,7 +22,7 @@ def test_the_coverage_has_the_slopes_that_it_states():
 @pytest.mark.parametrize("radius", [2.5, 7])
 def test_a_swept_disc_is_found_from_a_rough_guess(radius):
     random = np.random.default_rng(0)
-    plate = 0.2 + gaussian_filter(random.normal(0, 0.3, (60, 80, 3)), (2, 2, 0))
+    plate = gaussian_filter(random.uniform(0, 0.5, (60, 80, 3)), (1, 1, 0))
     pixels = np.indices((60, 80))[::-1].transpose(1, 2, 0)
     centres = CENTRE + np.linspace(-0.5, 0.5, 300)[:, None] * SWEEP + random.random((300, 2)) - 0.5
     cover = np.mean([np.linalg.norm(pixels - c, axis=2) < radius for c in centres], 0)[..., None]
@@ -30,5 +31,5 @@ def test_a_swept_disc_is_found_from_a_rough_guess(radius):
     guess = np.r_[CENTRE + 1, 0.8 * SWEEP, 1.2 * radius, 0.3, 0.3, 0.3]
     values, _, explained = _fit(patch, guess, np.r_[3, 3, 10, 10, 2, 1, 1, 1])
     np.testing.assert_allclose(values[:2], CENTRE, atol=0.15)
-    assert values[4] == pytest.approx(radius, rel=0.06)
+    assert values[4] == pytest.approx(radius, abs=2 * UnitConfig.radius_error_px)
     assert explained > 0.9

@@ -8,10 +8,11 @@ where the residuals are those of points, flights, outlines or edges, in standard
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
 
 from blur3d.deblur.rig.cameras import LOG_FOCAL, POSE, RADIAL, READOUT, START, Parameters
 from blur3d.deblur.rig.observations import Observations
@@ -62,13 +63,13 @@ class Bundle:
         """Whether the poses are given."""
         return not self.free[:, POSE].any()
 
-    def with_values(self, where: object, values: object) -> "Bundle":
+    def with_values(self, where: Any, values: ArrayLike) -> "Bundle":
         """A copy in which cameras[where] = values."""
         cameras = self.cameras.copy()
         cameras[where] = values
         return replace(self, cameras=cameras)
 
-    def holding(self, where: object) -> "Bundle":
+    def holding(self, where: Any) -> "Bundle":
         """A copy in which cameras[where] are not free."""
         free = self.free.copy()
         free[where] = False

@@ -144,8 +144,8 @@ class FlightEvidence:
         gravity = Unknowns([down], 1000 * metre, name="gravity")
         drags = Unknowns(self.drags, DRAG_SIGMA / metre, 0, "drags")
 
-        def residuals(own: Parameters, *flight: np.ndarray) -> np.ndarray:
-            return seen.residuals(own, fly(*flight, since=seen.lag(own))[:, POSITION])
+        def residuals(own: Parameters, flight: np.ndarray, g: Points, k: np.ndarray) -> np.ndarray:
+            return seen.residuals(own, fly(flight, g, k, seen.lag(own))[:, POSITION])
 
         owner = self.owners[seen.point]
         uses = (cameras, seen.camera), (flights, seen.point), (gravity, 0 * owner), (drags, owner)

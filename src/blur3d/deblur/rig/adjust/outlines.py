@@ -145,7 +145,7 @@ class OutlineEvidence:
             times = view.times + cameras[camera, START]
             apart = np.abs(times - instants[:, None]) / view.stream.interval
             near = np.flatnonzero(apart.min(0) < 2.6)
-            distances = np.array([_signed_distances(view.mask(index)) for index in near])
+            distances = np.array([_signed_distances(view.mask(index)) for index in near.tolist()])
             volumes.append(_DistanceVolume(view, view.times[near], distances))
             for index in np.unique(apart.argmin(1)[apart.min(1) < 1]):
                 xy = view.stream.normalised(_convex_outline(view.mask(index)))

@@ -83,7 +83,7 @@ class Posterior:
 
         variances, axes = np.linalg.eigh(self.covariance)
         sigmas = (axes * np.sqrt(variances.clip(min=0))).T[variances > 0]
-        linear = np.linalg.norm([change(sigma / 1000) * 1000 for sigma in sigmas])
+        linear = float(np.linalg.norm([change(sigma / 1000) * 1000 for sigma in sigmas]))
         return float(max([linear, *(change(step) / z for step, z in self.rivals)]))
 
 
