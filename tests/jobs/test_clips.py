@@ -152,10 +152,10 @@ def test_grey_frames_stay_grey_and_each_has_its_own_noise():
 
 def test_boxes_follow_each_frames_skew():
     picture = np.zeros((96, 160), np.uint8)
-    picture[6:18, 70:90] = 255
+    picture[16:28, 70:90] = 255
     for number in range(4):
         write_image(f"box/{number}.png", picture)
-    rows = [f"{n},7,70,6,20,12,1,-1,0.25" for n in (4, 2, 3, 1)] + ["1,8,-9,70,20,12,0,-1,1"]
+    rows = [f"{n},7,70,16,20,12,1,-1,0.25" for n in (4, 2, 3, 1)] + ["1,8,-9,70,20,12,0,-1,1"]
     Path("gt.txt").write_text("\n".join(rows))
     motion = {"turn": 4, "exposure": 0.001, "readout": 0.03, "fps": 5, "lamps": False}
     blur_video("box", "b", boxes="gt.txt", write_boxes="moved.txt", **motion)
@@ -174,11 +174,11 @@ def test_a_killed_run_goes_on_and_replays(command, sharp, monkeypatch, contents,
     monkeypatch.setattr(job, "_STRETCH_FRAMES", 2)
     blurred, by_camera = [], frames.by_camera
 
-    def watched(task, name, copy, numbers, threads):
+    def watched(task, name, writer, numbers, threads):
         blurred.append(numbers.start)
         if blurred == [0, 2, 3]:
             raise KeyboardInterrupt
-        return by_camera(task, name, copy, numbers, threads)
+        return by_camera(task, name, writer, numbers, threads)
 
     monkeypatch.setattr(frames, "by_camera", watched)
     run = "blur", "frames", "-o", f"out/{output}", "--clip", "--platform", "drone", "--workers", 1

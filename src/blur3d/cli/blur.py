@@ -54,16 +54,16 @@ def _is_clip(source: Path, output: Path) -> bool:
     """Pictures are separate images unless they are to become a video."""
     from blur3d.io.images import IMAGE_SUFFIXES
     from blur3d.io.tree import walk
-    from blur3d.io.video import VIDEO_SUFFIXES, is_video
-
-    if output.suffix.lower() in VIDEO_SUFFIXES and not output.is_dir():
-        return True
 
     def files() -> Iterable[Path]:
         return (source / name for name in walk(source, output)) if source.is_dir() else [source]
 
     has_images = any(file.suffix.lower() in IMAGE_SUFFIXES for file in files())
-    return not has_images and any(map(is_video, files()))
+    if has_images and (output.is_dir() or output.suffix.lower() in ("", *IMAGE_SUFFIXES)):
+        return False
+    from blur3d.io.video import VIDEO_SUFFIXES, is_video  # FFmpeg takes a moment to load.
+
+    return output.suffix.lower() in VIDEO_SUFFIXES if has_images else any(map(is_video, files()))
 
 
 def _run_clips(
@@ -73,7 +73,8 @@ def _run_clips(
     from blur3d.jobs.clips.run import blur_video, blur_videos
     from blur3d.pool import open_pool
 
-    options = vars(settings) | labels | {"overwrite": running.overwrite, "show": True}
+    options: dict[str, Any] = vars(settings) | labels
+    options |= {"overwrite": running.overwrite, "show": True}
     with open_pool(running.workers, running.scheduler) as pool:
         if not source.is_dir() or is_frame_folder(source):
             report = blur_video(source, output, pool=pool, **options)

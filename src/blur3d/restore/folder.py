@@ -1,13 +1,12 @@
 """Restoring every video in a folder tree."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from blur3d.errors import Blur3dError
 from blur3d.io.outputs import locked
-from blur3d.io.video import VIDEO_SUFFIXES, find_videos, probe_video, result_suffix
+from blur3d.io.video import VIDEO_SUFFIXES, find_videos, own_names, probe_video, result_suffix
 from blur3d.pool import Pool
 from blur3d.restore.guide import Guide
 from blur3d.restore.report import Report
@@ -38,11 +37,9 @@ def restore_folder(
     names = [n for n in find_videos(source, output) if not _is_in(source / n, background)]
     if not names:
         raise Blur3dError(f"{source} holds no videos and no frames")
-    stems = Counter(Path(name).with_suffix("") for name in names)
     with locked(output):
-        for name in names:
+        for name, own in own_names(names).items():
             video, stem = source / name, Path(name).with_suffix("")
-            own = name if stems[stem] > 1 else stem  # As with a.mts beside a.mp4.
             try:
                 suffix = result_suffix(probe_video(video, fps))
                 report = restore(

@@ -1,6 +1,6 @@
 """A video's frames as tones, and the way back to its own codes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,8 +47,7 @@ class VideoReader:
         if info.frame_count < LEAST_FRAMES:
             raise Blur3dError(f"{path} is too short; motion shows in {LEAST_FRAMES} frames or more")
         frames = read_stored(info, [info.frame_count * quarter // 4 for quarter in (1, 2, 3)])
-        bright = max(np.percentile(info.curve.to_linear(f.rgb()[::4, ::4]), 99) for f in frames)
-        return cls(info, float(np.clip(2 * bright, _DIMMEST_WHITE, max(bright, 1))), upright)
+        return cls(info, white_of(info.curve.to_linear(f.rgb()[::4, ::4]) for f in frames), upright)
 
     @property
     def brightest(self) -> float:
@@ -108,6 +107,12 @@ class VideoReader:
     @cached_property
     def _codes(self) -> np.ndarray:
         return self.info.curve.from_linear(self.light(np.linspace(0, self.brightest, _STEPS + 1)))
+
+
+def white_of(lights: Iterable[Rgb]) -> float:
+    """The light that counts as 1 in a clip of which these are some frames."""
+    bright = max(np.percentile(light, 99) for light in lights)
+    return float(np.clip(2 * bright, _DIMMEST_WHITE, max(bright, 1)))
 
 
 def _looked_up(table: np.ndarray, values: np.ndarray, most: float) -> np.ndarray:

@@ -1,10 +1,9 @@
 """Restoring a video from file to file."""
 
-import re
 import shutil
 from collections.abc import Callable, Iterator, Sequence, Sized
-from concurrent.futures import wait
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,23 @@ from typing import Any
 from blur3d.errors import Blur3dError
 from blur3d.io.files import write_text
 from blur3d.io.outputs import Folder, guard
-from blur3d.io.video import VIDEO_SUFFIXES, check_writable, copy_video, join_parts, left_out
+from blur3d.io.video.stretches import ClipWriter, threads_each
 from blur3d.pool import Pool, open_pool
 from blur3d.progress import progress
 from blur3d.restore import plan
 from blur3d.restore.compare import check_name, write_comparison
 from blur3d.restore.guide import Guide
 from blur3d.restore.instants import OutputOptions
-from blur3d.restore.job import FRAMES, MATTES, PART, RestoreJob
+from blur3d.restore.job import MATTES, RestoreJob
 from blur3d.restore.network import WEIGHTS
 from blur3d.restore.network.runtime import Device, Runtime
 from blur3d.restore.reader import VideoReader
-from blur3d.restore.report import FrameReport, Report
+from blur3d.restore.report import Report
 from blur3d.restore.report import table as report_table
 from blur3d.restore.span import no_plate
-from blur3d.threads import cores
 
 MOST_SLOW = 100
+_FRAMES = "frames"
 
 
 def restore(
@@ -76,13 +75,11 @@ def restore(
     own_weights = None if weights is None else Path(weights).absolute()
     runtime, options = Runtime(own_weights, device), OutputOptions(slow, bool(mattes), guide)
     _check_options(options, fast, frames, empty, compare, table)
-    reader, as_video = VideoReader.open(Path(video), fps), is_video_name(output)
+    reader = VideoReader.open(Path(video), fps)
     info, wanted = reader.info, plan.selected(reader.info, frames)
-    if as_video:
-        check_writable(info, output)
-    names = "|".join([Folder.names, *(re.escape(f"{file.stem}.png") for file in info.pictures)])
-    outputs: dict[str, Path | Folder] = {FRAMES: output if as_video else Folder(output, names)}
-    outputs |= {MATTES: Folder(Path(mattes), names)} if mattes else {}
+    writer = ClipWriter.to(output, info, wanted, slow)
+    outputs: dict[str, Path | Folder] = {_FRAMES: writer.video or writer.guarded(output)}
+    outputs |= {MATTES: writer.guarded(Path(mattes))} if mattes else {}
     outputs |= {name: Path(path) for name, path in (("compare", compare), ("table", table)) if path}
     inputs = [*info.files, *filter(None, (empty, among, own_weights))]
     inputs += [guide.folder] if guide else []
@@ -95,24 +92,14 @@ def restore(
     ):
         if writing.done:
             return Report(len(wanted), done_before=True)
-        name = output if as_video else None
-        job = RestoreJob(reader, wanted, writing.work, name, options, runtime, fast, empty)
+        job = RestoreJob(reader, replace(writer, work=writing.work), options, runtime, fast, empty)
         drafts = dict(zip(outputs, writing.drafts, strict=True))
         report = _run(job, drafts, pool, show)
         if compare:
-            write_comparison(drafts["compare"], info, wanted, drafts[FRAMES], slow, show)
+            write_comparison(drafts["compare"], info, wanted, drafts[_FRAMES], slow, show)
         if table:
             write_text(drafts["table"], report_table(report, info))
         return report
-
-
-def is_video_name(output: Path) -> bool:
-    """Whether `output` names a video or a folder. Another file's ending is refused."""
-    if output.is_dir() or not output.suffix[1:2].isalpha():
-        return False
-    if output.suffix.lower() not in VIDEO_SUFFIXES:
-        raise Blur3dError(f"cannot write {output}; name a video such as sharp.mp4, or a folder")
-    return True
 
 
 def _check_options(
@@ -141,11 +128,15 @@ def _run(job: RestoreJob, drafts: dict[str, Path], pool: Pool, show: bool) -> Re
     try:
         stretches = _plan(job, pool, show)
     except Blur3dError:
-        shutil.rmtree(job.work, ignore_errors=True)  # There is nothing to resume.
+        shutil.rmtree(job.writer.work, ignore_errors=True)  # There is nothing to resume.
         raise
-    rows = _restore_stretches(job, stretches, pool, show)
-    folders = [job.folder(stretch) for stretch in stretches]
-    remarks = _assemble(job, folders, drafts, any(row.change for row in rows))
+    memory = job.reader.bytes_at_work
+    results = job.writer.results(job.restore, stretches, pool, memory, "Restoring", show)
+    rows = [row for result in results for row in result]
+    lacks = job.writer.join(stretches, drafts[_FRAMES], any(row.change for row in rows))
+    remarks = [f"left out {', '.join(lacks)}"] if lacks else []
+    if job.options.mattes:
+        job.writer.gather(stretches, MATTES, drafts[MATTES])
     if job.options.mattes and (black := sum(not row.has_plate for row in rows)):
         remarks.append(f"the camera moves in {black}, whose mattes are black")
     return Report.of(rows, remarks)
@@ -162,57 +153,16 @@ def _plan(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
                 advance(len(piece))
 
     pool.executor.submit(job.runtime.check).result()
-    scans = list(done("Scanning", job.scan, plan.blocks(info, job.frames)))
-    stretches = plan.stretches(info, job.frames, scans)
+    scans = list(done("Scanning", job.scan, plan.blocks(info, job.writer.frames)))
+    stretches = plan.stretches(info, job.writer.frames, scans)
     spans = list({each.span[0]: each.span for each in stretches if each.span}.values())
     plates = list(
         done(
             "Finding the background of",
-            partial(job.has_wanted_plate, threads=_threads_each(pool, spans)),
+            partial(job.has_wanted_plate, threads=threads_each(pool, spans)),
             spans,
         )
     )
     if (job.background or job.options.mattes) and not any(plates):
         raise no_plate(job.reader, job.background)
     return stretches
-
-
-def _restore_stretches(
-    job: RestoreJob, stretches: list[plan.Stretch], pool: Pool, show: bool
-) -> list[FrameReport]:
-    rows: list[FrameReport] = []
-    work, shown = partial(job.restore, threads=_threads_each(pool, stretches)), 0
-    with progress(f"Restoring {job.reader.info.path.name}", len(job.frames), show=show) as advance:
-        for index, (_, future) in enumerate(
-            pool.in_order(work, stretches, job.reader.bytes_at_work)
-        ):
-            while not future.done():
-                wait([future], timeout=1)
-                count = len(rows) + sum(map(job.frames_done, stretches[index:][: pool.capacity()]))
-                advance(count - shown)
-                shown = count
-            rows += future.result()
-        advance(len(rows) - shown)
-    return rows
-
-
-def _threads_each(pool: Pool, pieces: Sized) -> int:
-    """The threads for each piece, since cores that get none can help those that do."""
-    return min(max(pool.capacity() // max(len(pieces), 1), 1), cores())
-
-
-def _assemble(
-    job: RestoreJob, folders: list[Path], drafts: dict[str, Path], changed: bool
-) -> list[str]:
-    """Joins the stretches into the outputs, and returns remarks for the closing line."""
-    info, slow, copied = job.reader.info, job.options.slow, False
-    frames = None if len(job.frames) == info.frame_count else job.frames
-    if job.video and (changed or slow > 1):
-        join_parts(drafts[FRAMES], info, [f / PART for f in folders], slow=slow, frames=frames)
-    elif job.video:
-        copied = copy_video(drafts[FRAMES], info, frames=frames)
-    for kind in FRAMES, MATTES:
-        for file in (file for folder in folders for file in folder.glob(f"{kind}/*.png")):
-            file.replace(drafts[kind] / file.name)
-    lacks = left_out(info, job.video, slow=slow, frames=frames, copied=copied)
-    return [f"left out {', '.join(lacks)}"] if lacks else []

@@ -1,6 +1,6 @@
 """A quick look through a clip: its cuts, its repeated frames, and where the camera stands still."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -53,9 +53,15 @@ class _Pair(NamedTuple):
 
 def scan(reader: VideoReader, block: range, *, follow: bool = True) -> Scan:
     """Without `follow` the camera is not followed, and no run is steady."""
-    count = reader.info.frame_count
+    return scan_thumbnails(reader.thumbnails, reader.info.frame_count, block, follow=follow)
+
+
+def scan_thumbnails(
+    thumbnails: Callable[[range], Iterator[Rgb]], count: int, block: range, *, follow: bool
+) -> Scan:
+    """`scan`, for any clip of `count` frames."""
     seen = range(max(block.start - MOST_COPIES, 0), min(block.stop + MOST_COPIES, count))
-    found = (_pair(*both, follow) for both in pairwise(reader.thumbnails(seen)))
+    found = (_pair(*both, follow) for both in pairwise(thumbnails(seen)))
     pairs = dict(zip(seen[1:], found, strict=True))
     repeats = _repeats(pairs)
     fresh = {number: pair for number, pair in pairs.items() if number not in repeats}

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import starmap
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import cv2
@@ -13,8 +12,8 @@ from numpy.typing import ArrayLike
 from blur3d.background.pixels import Rgb, resize, thumbnail_scale, to_tone
 from blur3d.colour import SRGB
 from blur3d.errors import Blur3dError
-from blur3d.restore.reader import LEAST_FRAMES, LEAST_SIDE_PX
-from blur3d.restore.shots import exposures, scan
+from blur3d.restore.reader import LEAST_FRAMES, LEAST_SIDE_PX, white_of
+from blur3d.restore.shots import exposures, scan_thumbnails
 from blur3d.shutter.exposure import check_shutter, expose
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.layout import opened
@@ -74,17 +73,11 @@ def long_exposure(
         values = beside(values, given.pixels).reshape(given.pixels.shape)
         return Exposed(given.restore(from_unit(values, given.pixels)), flow)
 
-    white = white_of(light_of(count * quarter // 4) for quarter in (1, 2, 3))
-    reader = SimpleNamespace(info=SimpleNamespace(frame_count=count), thumbnails=thumbnails)
-    found = scan(reader, range(count), follow=False)
+    white = white_of(light_of(count * quarter // 4)[::4, ::4] for quarter in (1, 2, 3))
+    found = scan_thumbnails(thumbnails, count, range(count), follow=False)
     distinct = exposures(range(count), _in_intervals(times, count), [found])
     lights = (light_of(each.frames.start) for each in distinct)
     return starmap(exposed, expose(lights, distinct, range(count), shutter, threads or cores()))
-
-
-def white_of(lights):
-    bright = max(np.percentile(light[::4, ::4], 99) for light in lights)
-    return float(np.clip(2 * bright, 0.02, max(bright, 1)))
 
 
 def _light(frame: Array, linear: bool) -> Rgb:

@@ -8,12 +8,12 @@ from blur3d.io.video.find import find_videos, is_frame_folder, is_video, own_nam
 from blur3d.io.video.join import copy_video, join_parts
 from blur3d.io.video.probe import VideoInfo, probe_video
 from blur3d.io.video.read import Frame, StoredFrame, read_stored, read_video
-from blur3d.io.video.stretches import Copy, is_video_name
+from blur3d.io.video.stretches import ClipWriter
 from blur3d.io.video.write import write_part, write_video
 
 __all__ = [
     "VIDEO_SUFFIXES",
-    "Copy",
+    "ClipWriter",
     "Frame",
     "StoredFrame",
     "VideoInfo",
@@ -22,7 +22,6 @@ __all__ = [
     "find_videos",
     "is_frame_folder",
     "is_video",
-    "is_video_name",
     "join_parts",
     "left_out",
     "own_names",

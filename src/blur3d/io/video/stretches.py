@@ -53,7 +53,7 @@ def threads_each(pool: Pool, pieces: Sized) -> int:
 
 
 @dataclass(frozen=True)
-class Copy:
+class ClipWriter:
     """Each stretch fills a folder of its own, on any machine. Then they are joined."""
 
     info: VideoInfo
@@ -65,7 +65,7 @@ class Copy:
     slow: int = 1
 
     @classmethod
-    def to(cls, output: Path, info: VideoInfo, frames: range, slow: int = 1) -> "Copy":
+    def to(cls, output: Path, info: VideoInfo, frames: range, slow: int = 1) -> "ClipWriter":
         """Refuses an output that could not be written."""
         if as_video := is_video_name(output):
             check_writable(info, output)

@@ -10,7 +10,7 @@ import numpy as np
 from blur3d.background.pixels import Rgb
 from blur3d.colour import SRGB
 from blur3d.io.images import Picture, read_image
-from blur3d.io.video import Copy, StoredFrame, read_stored
+from blur3d.io.video import ClipWriter, StoredFrame, read_stored
 from blur3d.jobs import plans, sources
 from blur3d.jobs.tasks import ClipTask
 from blur3d.restore.shots import DistinctFrame
@@ -34,9 +34,9 @@ class Blurred(NamedTuple):
     """In the pixels that a player shows."""
 
 
-def plan_of(task: ClipTask, name: str, copy: Copy, frame: StoredFrame) -> plans.Plan:
+def plan_of(task: ClipTask, name: str, writer: ClipWriter, frame: StoredFrame) -> plans.Plan:
     """One draw serves the whole clip, and each frame takes it at its own time."""
-    info, own = copy.info, task.settings
+    info, own = writer.info, task.settings
     linear = own.transfer == "linear" or info.curve is not SRGB
     pixels = _light(task, frame) if linear else frame.rgb()
     picture = Picture(info.display.to_shown(pixels[..., : _channels(frame)]))
@@ -44,7 +44,7 @@ def plan_of(task: ClipTask, name: str, copy: Copy, frame: StoredFrame) -> plans.
         root, file, video = info.path, info.pictures[frame.number].name, None
         picture = replace(picture, focal_px=read_image(root / file).focal_px)
     else:
-        root, file = info.path.parent, f"{copy.stem(frame.number)}.png"
+        root, file = info.path.parent, f"{writer.stem(frame.number)}.png"
         video = info.path, info.display.orientation
     shot = sources.shot_of(picture, root, file, own, task.first_format, video)
     place = plans.Place(name, frame.number, frame.time)
@@ -53,24 +53,26 @@ def plan_of(task: ClipTask, name: str, copy: Copy, frame: StoredFrame) -> plans.
 
 
 def by_camera(
-    task: ClipTask, name: str, copy: Copy, frames: range, threads: int
+    task: ClipTask, name: str, writer: ClipWriter, frames: range, threads: int
 ) -> Iterator[Blurred]:
-    for frame in read_stored(copy.info, frames):
-        plan = plan_of(task, name, copy, frame)
+    for frame in read_stored(writer.info, frames):
+        plan = plan_of(task, name, writer, frame)
         pixels = plan.render(task.settings.model, threads, task.first_format)
         pixels = _coded(task, frame, pixels) if plan.shot.linear else pixels
-        yield Blurred(frame, _rgb(copy.info.display.to_stored(pixels)), plan.warp())
+        yield Blurred(
+            frame, _rgb(writer.info.display.to_stored(pixels)), plan.warp(task.first_format)
+        )
 
 
 def by_shutter(
     task: ClipTask,
     name: str,
-    copy: Copy,
+    writer: ClipWriter,
     frames: range,
     around: Sequence[DistinctFrame],
     threads: int,
 ) -> Iterator[Blurred]:
-    info, shutter = copy.info, task.settings.shutter
+    info, shutter = writer.info, task.settings.shutter
     assert shutter
     own = [i for i, each in enumerate(around) if any(number in frames for number in each.frames)]
     around = around[max(own[0] - REACH, 0) : own[-1] + REACH + 1]

@@ -1,5 +1,6 @@
 """The pieces of work on one clip. Each leaves files, so that a killed run goes on from them."""
 
+import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -7,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from blur3d.io.receipts import run_once
-from blur3d.io.video import Copy, read_stored
+from blur3d.io.video import ClipWriter, read_stored
 from blur3d.jobs.clips import frames, tracks
 from blur3d.jobs.drafts import naming
 from blur3d.jobs.flows import write_flow
@@ -22,7 +23,7 @@ from blur3d.synth.warp import Warp
 
 FLOW = "flow"
 _STRETCH_FRAMES = 30
-_BYTES, _BYTES_A_PIXEL = 200_000_000, 350
+_BYTES, _BYTES_A_PIXEL = 200_000_000, 450
 """About the memory that one worker needs."""
 
 
@@ -41,21 +42,23 @@ class ClipJob:
 
     task: ClipTask
     name: str
-    copy: Copy
+    writer: ClipWriter
     flow: bool = False
 
     def facts(self) -> Facts:
         """For the manifest. It also refuses a log or a folder that ends before the clip does."""
         if self.task.settings.shutter:
             return {}
-        ends = read_stored(self.copy.info, [self.copy.frames[0], self.copy.frames[-1]])
-        with naming(self.copy.info.path, {}):
-            first, _ = (frames.plan_of(self.task, self.name, self.copy, end).facts for end in ends)
+        ends = read_stored(self.writer.info, [self.writer.frames[0], self.writer.frames[-1]])
+        with naming(self.writer.info.path, {}):
+            first, _ = (
+                frames.plan_of(self.task, self.name, self.writer, end).facts for end in ends
+            )
         return first
 
     def stretches(self, pool: Pool, show: bool) -> list[Stretch]:
         """The same whatever the workers. The clip's own motion needs its cuts and repeats first."""
-        info, wanted = self.copy.info, self.copy.frames
+        info, wanted = self.writer.info, self.writer.frames
         if not self.task.settings.shutter:
             return [Stretch(part) for part in plan.parts(wanted, _STRETCH_FRAMES)]
         work = partial(self._scan, VideoReader.open(info.path, self.task.settings.fps))
@@ -68,50 +71,57 @@ class ClipJob:
 
     def run(self, stretches: list[Stretch], pool: Pool, show: bool) -> tracks.Rows:
         """Fills the stretches' folders, and returns their moved boxes."""
-        memory = _BYTES + _BYTES_A_PIXEL * self.copy.info.width * self.copy.info.height
-        results = self.copy.results(self._blur, stretches, pool, memory, "Blurring", show)
+        memory = _BYTES + _BYTES_A_PIXEL * self.writer.info.width * self.writer.info.height
+        results = self.writer.results(self._blur, stretches, pool, memory, "Blurring", show)
         return [row for moved in results for row in moved]
 
     def _scan(self, reader: VideoReader, block: range) -> Scan:
         def step() -> dict:
             return asdict(scan(reader, block, follow=False))
 
-        return Scan(**run_once(self.copy.path(f"block-{block.start}"), step))
+        return Scan(**run_once(self.writer.path(f"block-{block.start}"), step))
 
     def _blur(self, stretch: Stretch, threads: int) -> tracks.Rows:
-        with naming(self.copy.info.path, {}):
-            return run_once(self.copy.folder(stretch), lambda: self._write(stretch, threads))
+        folder = self.writer.folder(stretch)
+        if self.flow and not (folder / FLOW).is_dir():  # A killed run may have written none.
+            shutil.rmtree(folder, ignore_errors=True)
+        with naming(self.writer.info.path, {}):
+            return run_once(folder, lambda: self._write(stretch, threads))
 
     def _write(self, stretch: Stretch, threads: int) -> tracks.Rows:
-        copy, moved = self.copy, tracks.Rows()
+        writer, moved = self.writer, tracks.Rows()
         blurred = self._labelled(stretch, threads, moved)
-        if copy.video:
+        if writer.video:
             shown = (
-                replace(frame, planes=copy.info.coding.replaced(frame.planes, rgb))
+                replace(frame, planes=writer.info.coding.replaced(frame.planes, rgb))
                 for frame, rgb, _ in blurred
             )
-            copy.write_part(stretch, ((frame, None, frame.time) for frame in shown))
+            writer.write_part(stretch, ((frame, None, frame.time) for frame in shown))
         else:
             for frame, rgb, _ in blurred:
-                light = copy.info.curve.to_linear(rgb)
-                copy.write_picture(stretch, light, frame.number, exif=self.task.settings.exif)
+                light = writer.info.curve.to_linear(rgb)
+                writer.write_picture(stretch, light, frame.number, exif=self.task.settings.exif)
         return moved
 
     def _labelled(
         self, stretch: Stretch, threads: int, moved: tracks.Rows
     ) -> Iterator[frames.Blurred]:
         """Also writes the flow, and adds to the moved boxes."""
-        task, copy = self.task, self.copy
+        task, writer = self.task, self.writer
         if task.settings.shutter:
-            made = frames.by_shutter(task, self.name, copy, stretch.frames, stretch.around, threads)
+            made = frames.by_shutter(
+                task, self.name, writer, stretch.frames, stretch.around, threads
+            )
         else:
-            made = frames.by_camera(task, self.name, copy, stretch.frames, threads)
+            made = frames.by_camera(task, self.name, writer, stretch.frames, threads)
         for done, each in enumerate(made, start=1):
             number = each.frame.number
             if self.flow:
-                write_flow(copy.folder(stretch) / FLOW / f"{copy.stem(number)}.flo", each.warp.flow)
+                write_flow(
+                    writer.folder(stretch) / FLOW / f"{writer.stem(number)}.flo", each.warp.flow
+                )
             if number in stretch.boxes and isinstance(each.warp, Warp):
                 rows, boxes = zip(*stretch.boxes[number], strict=True)
                 moved += zip(rows, tracks.moved(np.array(boxes), each.warp).tolist(), strict=True)
             yield each
-            copy.tally(stretch, done)
+            writer.tally(stretch, done)

@@ -16,7 +16,7 @@ from blur3d.io.outputs import Folder, guard, locked
 from blur3d.io.tree import walk
 from blur3d.io.video import (
     VIDEO_SUFFIXES,
-    Copy,
+    ClipWriter,
     find_videos,
     is_video,
     own_names,
@@ -86,16 +86,17 @@ def blur_video(
         raise Blur3dError(f"{video} does not exist")
     task = ClipTask(source.parent.resolve(), plans.with_depth(anchored(_settings(options))))
     _check_boxes(task.settings, boxes, write_boxes)
-    copy = _copy(task, source.name, output)
-    tracks = Tracks.read(Path(boxes), copy.info.frame_count) if boxes else None
-    record = manifest.beside(output) if copy.video else output / manifest.NAME
-    outputs: dict[str, Path | Folder] = {"clip": copy.video or copy.guarded(output)}
-    outputs |= {"record": record} if copy.video else {}
-    outputs |= {FLOW: copy.guarded(Path(write_flow), ".flo")} if write_flow else {}
+    writer = _writer(task, source.name, output)
+    tracks = Tracks.read(Path(boxes), writer.info.frame_count) if boxes else None
+    record = manifest.beside(output) if writer.video else output / manifest.NAME
+    outputs: dict[str, Path | Folder] = {"clip": writer.video or writer.guarded(output)}
+    outputs |= {"record": record} if writer.video else {}
+    outputs |= {FLOW: writer.guarded(Path(write_flow), ".flo")} if write_flow else {}
     outputs |= {"boxes": Path(write_boxes)} if write_boxes else {}
-    files, paths = _inputs(task, copy), set(map(str, named_paths(task.settings)))
+    files, paths = _inputs(task, writer), set(map(str, named_paths(task.settings)))
     stated = {name: value for name, value in vars(task.settings).items() if value not in paths}
-    key = "blur", source.name, copy.info.fps, stated, [(f.name, f) for f in files]
+    # The flow is no part of the key, so that it can be added to a finished clip.
+    key = "blur", source.name, writer.info.fps, stated, [(f.name, f) for f in files]
     inputs = [*files, *map(Path, filter(None, (boxes, among)))]
     with (
         guard(
@@ -104,29 +105,27 @@ def blur_video(
         nullcontext(pool) if pool else open_pool() as pool,
     ):
         if writing.done:
-            return ClipReport(len(copy.frames), record, done_before=True)
+            return ClipReport(len(writer.frames), record, done_before=True)
         drafts = dict(zip(outputs, writing.drafts, strict=True))
-        facts = ClipJob(task, source.name, copy).facts()
-        # The flow is no part of the job's key, so that it can be added to a finished clip.
-        (work := writing.work / (FLOW if write_flow else "plain")).mkdir(exist_ok=True)
-        job = ClipJob(task, source.name, replace(copy, work=work), bool(write_flow))
+        job = ClipJob(task, source.name, replace(writer, work=writing.work), bool(write_flow))
+        facts = job.facts()
         stretches = job.stretches(pool, show)
         if tracks:
             stretches = [replace(s, boxes=tracks.by_frame(s.frames)) for s in stretches]
         moved = job.run(stretches, pool, show)
-        lacks = job.copy.join(stretches, drafts["clip"])
+        lacks = job.writer.join(stretches, drafts["clip"])
         if write_flow:
-            job.copy.gather(stretches, FLOW, drafts[FLOW])
+            job.writer.gather(stretches, FLOW, drafts[FLOW])
         if tracks:
             tracks.write(drafts["boxes"], moved)
-        made = {output.name: drafts["clip"]} if copy.video else _pictures(copy, drafts["clip"])
+        made = {output.name: drafts["clip"]} if writer.video else _pictures(writer, drafts["clip"])
         manifest.write(
             drafts.get("record", drafts["clip"] / manifest.NAME),
             manifest.Header(task, records=1),
             [manifest.record(source.name, facts, files, made)],
             home=record.parent,
         )
-        return ClipReport(len(copy.frames), record, facts=facts, left_out=tuple(lacks))
+        return ClipReport(len(writer.frames), record, facts=facts, left_out=tuple(lacks))
 
 
 def blur_videos(
@@ -144,8 +143,8 @@ def blur_videos(
             try:
                 suffix = result_suffix(probe_video(source / name, options.get("fps")))
                 target = output / (name if name.endswith(suffix) else own + suffix)
-                more = {"write_flow": write_flow and write_flow / own, "among": source}
-                yield name, blur_video(source / name, target, pool=pool, **options | more)
+                options |= {"write_flow": write_flow and write_flow / own, "among": source}
+                yield name, blur_video(source / name, target, pool=pool, **options)
             except Blur3dError as error:
                 yield name, error
 
@@ -156,13 +155,13 @@ def make_again(
     """Writes a recorded clip's video, or its frames in their order, for a replay."""
     with tempfile.TemporaryDirectory(dir=targets[0].parent) as work, open_pool(threads) as pool:
         draft = Path(work) if targets[0].suffix == ".png" else targets[0]
-        job = ClipJob(task, name, replace(_copy(task, name, draft), work=Path(work)))
+        job = ClipJob(task, name, replace(_writer(task, name, draft), work=Path(work)))
         job.run(stretches := job.stretches(pool, show=False), pool, show=False)
-        job.copy.join(stretches, draft)
-        if not job.copy.video:
-            for file, target in zip(_pictures(job.copy, draft).values(), targets, strict=True):
+        job.writer.join(stretches, draft)
+        if not job.writer.video:
+            for file, target in zip(_pictures(job.writer, draft).values(), targets, strict=True):
                 file.replace(target)
-    return _inputs(task, job.copy), {}
+    return _inputs(task, job.writer), {}
 
 
 def _settings(options: dict[str, Any]) -> ClipBlurring:
@@ -188,7 +187,7 @@ def _settings(options: dict[str, Any]) -> ClipBlurring:
         raise Blur3dError(f"these are not the options of blur3d blur: {error}") from None
 
 
-def _copy(task: ClipTask, name: str, output: Path) -> Copy:
+def _writer(task: ClipTask, name: str, output: Path) -> ClipWriter:
     """Refuses settings, a clip or an output that cannot be done."""
     own, frames = task.settings, parse_frames(task.settings.frames)
     if own.shutter is not None:
@@ -206,7 +205,7 @@ def _copy(task: ClipTask, name: str, output: Path) -> Copy:
             f"{info.path} is {info.width}×{info.height}; resize it to at most "
             f"{MOST_PIXELS // 10**6} megapixels"
         )
-    return Copy.to(output, info, selected(info, frames))
+    return ClipWriter.to(output, info, selected(info, frames))
 
 
 def _check_boxes(settings: ClipBlurring, boxes: object, moved: object) -> None:
@@ -216,9 +215,9 @@ def _check_boxes(settings: ClipBlurring, boxes: object, moved: object) -> None:
         raise Blur3dError("--shutter leaves boxes where they are; leave --boxes out")
 
 
-def _inputs(task: ClipTask, copy: Copy) -> list[Path]:
+def _inputs(task: ClipTask, writer: ClipWriter) -> list[Path]:
     """The clip's files, and all that its settings name."""
-    files = list(copy.info.files)
+    files = list(writer.info.files)
     for path in named_paths(task.settings):
         files += [path / name for name in walk(path)] if path.is_dir() else [path]
     if log := method_of(task.settings) == "motion" and plans.motion_of(task.settings).log:
@@ -226,6 +225,6 @@ def _inputs(task: ClipTask, copy: Copy) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def _pictures(copy: Copy, folder: Path) -> dict[str, Path]:
-    names = (f"{copy.stem(number)}.png" for number in copy.frames)
+def _pictures(writer: ClipWriter, folder: Path) -> dict[str, Path]:
+    names = (f"{writer.stem(number)}.png" for number in writer.frames)
     return {name: folder / name for name in names}
