@@ -19,7 +19,7 @@ from blur3d.threads import spread
 class DensityConfig:
     most_splats: int = 100_000
     """Of one body. Past this, splats grow."""
-    hidden: float = 0.12
+    hidden: float = 0.08
     """A splat is pruned if it takes less than this share of the area at which one is split."""
     floater: float = 2.2
     """So is one whose 24th neighbour is so many times farther than the median splat's."""

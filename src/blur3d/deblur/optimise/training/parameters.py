@@ -31,17 +31,15 @@ class TrainingConfig:
     timing: bool = False
     """Whether each camera's delay and exposure are learned."""
     shading: bool = False
-    spacing_px: float = 2.0
-    """Between taps. Footprints are wider than this, so they leave no ripple."""
-    backward_share: float = 0.33
-    """Of the taps, that take the backward pass. The rest of the gradient is nearly the same, but
-    leaving it out adds fine noise to the splats, which blurred frames cannot show."""
+    spacing_px: float = 1.5
+    """Between taps."""
+    backward_share: float = 1.0
+    """Of the taps, that take the backward pass. Fewer give nearly the same gradient, but add fine
+    noise to the splats, which blurred frames cannot show and only many steps average away."""
     sparsity: float = 0.0
     """The cost of a splat's opacity, in pixels of full error."""
-    shrinkage: float = 0.002
+    shrinkage: float = 0.0
     """Decoupled weight decay of the splats' axes. Unopposed, faint splats grow and cost time."""
-    longest_px: float = 4.0
-    """Bounds each component of a splat's axes, and so the time that it takes to draw."""
 
 
 def _leaf(tensor: Tensor, learns: bool = True) -> Tensor:
@@ -72,7 +70,7 @@ class BodyParameters:
         self._controls = Adam(body.animation.controls, rates.to(body.splats))
         self._detail = Adam(body.animation.detail, move / 2)
         bounds = torch.full((2, 4, 4), torch.inf)
-        bounds[AXES], bounds[:, 3] = config.longest_px * pixel, torch.tensor([1.1, 1.1, 1.1, 1])
+        bounds[AXES], bounds[:, 3] = 4 * pixel, torch.tensor([1.1, 1.1, 1.1, 1])
         bounds[0], bounds[0, 3] = -bounds[0], 0.01
         self._bounds = bounds.to(body.splats)
 
