@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from blur3d.deblur.markers import uncertainty
 from blur3d.deblur.markers.spin import shows_turn
+from blur3d.deblur.model.centre import CentroidRays
 from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 from blur3d.measure.flight.fit import find_flights
@@ -79,6 +80,7 @@ class Marker:
             agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
             velocities[agrees] = flown[agrees]
             errors[agrees] = closer[agrees]
+        errors = np.hypot(errors, self._centre_drift)
         errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
         return Readings(moving.position(times), velocities, errors, trusted)
 
@@ -137,6 +139,15 @@ class Marker:
         moving, fps = self.moving, self.scene.fps
         path = moving.position(moving.times), moving.velocity(moving.times) / fps
         return fps * uncertainty.speed_errors(*path, self._covariances)
+
+    @cached_property
+    def _centre_drift(self) -> float:
+        """A named point is defined by its pick, and has none."""
+        scene, world = self.scene, self.scene.world
+        if self.name:
+            return 0
+        views = [world.normalised(scene.cameras[name]) for name in scene.training_cameras]
+        return CentroidRays(self.moving.body, views).drift() * world.scale * scene.fps
 
     def _trusted(self, times: np.ndarray) -> Bool[np.ndarray, " time"]:
         body = self.moving.body

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from blur3d.deblur.model.body import Body
-from blur3d.deblur.optimise.centre import centred
+from blur3d.deblur.model.centre import CentroidRays
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.crops import sample_points
 from blur3d.deblur.optimise.densification import coarsest_scale
@@ -52,7 +52,9 @@ def fine(context: FitContext, state: FitState) -> FitState:
     """Also finds the bodies' centres and the lights."""
     chosen = trainable(state)
     state = refine(context, state, chosen, FINE)
-    bodies = [centred(context, state, b) if i in chosen else b for i, b in enumerate(state.bodies)]
+    bodies = list(state.bodies)
+    for index in chosen:
+        bodies[index] = CentroidRays(bodies[index], state.views).centred()
     still = tuple(bodies[index] for index in chosen[1:] if _is_still(bodies[index]))
     moving = tuple(body for body in bodies if body not in still)
     movers = replace(state.movers, bodies=moving, scraps=still)

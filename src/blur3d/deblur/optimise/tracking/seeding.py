@@ -106,7 +106,9 @@ def track_last(context: FitContext, state: FitState, start: int, scale: int) -> 
     body, known = state.bodies[-1], _around(start, state.bodies[-1].frames)
     body = replace(body, animation=body.animation.extended(range(context.frame_count)))
     shutters = _CONFIG.shutters if len(state.bodies) == 1 else None
-    config = TrainingConfig(scale, shading=True, shutters=shutters, spacing_px=2, backward_share=0.33)
+    config = TrainingConfig(
+        scale, shading=True, shutters=shutters, spacing_px=2, backward_share=0.33
+    )
     found = track(context, state.with_last(body), known, config)
     good = [time for time, misfit in found.items() if misfit < TRACKING.lost] or known
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
