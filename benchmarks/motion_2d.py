@@ -2,8 +2,8 @@
 
     python benchmarks/motion_2d.py WORK [--parts rigid athlete ...]
 
-Its constants were chosen on cam02 of the rigid captures, cam00 and cam02 of athlete, cam03 of
-balance, and footage/balls. The other clips here chose nothing.
+Its constants were chosen on cam02 and cam09 of the rigid captures, cam00 and cam02 of athlete,
+phones/left, balance/cam03 and footage/balls. The other clips here chose nothing.
 """
 
 import csv
@@ -22,17 +22,17 @@ from restore_clips import tool
 from blur3d.colour import to_linear, to_srgb
 from blur3d.io.video import probe_video, read_video, write_video
 from blur3d.measure import Track, VideoOptions, measure_video
-from blur3d.measure.summary import runs
 from blur3d.pool import open_pool
 from blur3d.restore import restore
 
-RIGID, RIGID_CAMERA, ATHLETE_CAMERAS = (
-    ("slide", "bounce", "helix", "spin", "pair", "ring"),
-    9,
-    (5, 13),
-)
-ANKLES = {"left": (47, 430, 985), "right": (12, 516, 927), "right again": (67, 272, 1050)}
-"""Model-labelled in the original frames of gait/walk, where the foot stands."""
+RIGID = "slide", "bounce", "helix", "spin", "pair", "ring"
+RIGID_CAMERA, ATHLETE_CAMERAS = 14, (5, 13)
+ANKLES = {
+    "left": (47, 430, 985, range(75)),
+    "right": (12, 516, 927, range(20)),
+    "right again": (67, 272, 1050, range(51, 75)),
+}
+"""Model-labelled in gait/walk: a frame in which the foot stands, u, v, and where it is in view."""
 GLOBAL_SHUTTER = VideoOptions(readout=0)
 WINDOWS = 15, 31
 """Of the other trackers, in pixels of a 400×300 video. Each is credited with its better one."""
@@ -152,6 +152,8 @@ def rigid(data: Path, work: Path) -> None:
         cases[name] = found(capture / f"cam{RIGID_CAMERA:02}.mp4", projected(capture, RIGID_CAMERA))
         report(name, [cases[name]])
     report("all rigid", [*cases.values()])
+    truth = projected(capture := data / "captures/flex", RIGID_CAMERA)
+    report("flex", [clicked(capture / f"cam{RIGID_CAMERA:02}.mp4", truth, {"0": 12}, work)])
 
 
 def athletes(data: Path) -> Iterator[tuple[Path, Truth, dict[str, int]]]:
@@ -167,25 +169,21 @@ def athlete(data: Path, work: Path) -> None:
 
 
 def walk(data: Path, work: Path) -> tuple[Path, Truth, dict[str, int]]:
-    """The truth is Lucas and Kanade's in the original frames, as far as it finds its way back."""
+    """The truth follows dense optical flow through the original frames."""
     original, video = data / "footage/gait/walk.mp4", work / "walk.mp4"
     if not video.exists():
         tool(data, "real_blur")["make"](original, video, work / "walk.mkv", 5, 5, 1, None, 16)
     frames, truth = [cv2.cvtColor(f, cv2.COLOR_RGB2GRAY) for f in read_video(original)], {}
-    for name, (start, *pixel) in ANKLES.items():
+    (flow := cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)).setFinestScale(0)
+    for name, (start, u, v, seen) in ANKLES.items():
         path = np.full((len(frames), 2), np.nan)
-        path[start] = pixel
-        for way, end in (1, len(frames) - 1), (-1, 0):
+        path[start] = u, v
+        for way, end in (1, seen[-1]), (-1, seen[0]):
             for n in range(start, end, way):
-                there = lucas_kanade(frames[n], frames[n + way], path[n], 21, None)
-                if (
-                    np.hypot(*lucas_kanade(frames[n + way], frames[n], there, 21, None) - path[n])
-                    > 1
-                ):
-                    break
-                path[n + way] = there
+                pair = (cv2.getRectSubPix(frames[k], (96, 96), path[n]) for k in (n, n + way))
+                path[n + way] = path[n] + flow.calc(*pair, None)[45:51, 45:51].mean(axis=(0, 1))
         velocities = np.gradient(path, axis=0) * probe_video(original).fps
-        truth[name] = (path + 0 * velocities)[2::5], velocities[2::5]
+        truth[name] = path[2::5], velocities[2::5]
     return video, truth, {name: start // 5 for name, (start, *_) in ANKLES.items()}
 
 
@@ -240,15 +238,11 @@ def moving(data: Path, work: Path) -> None:
 
 
 def balls(data: Path, work: Path) -> None:
-    for video in sorted(data.glob("footage/balls/*.avi")):
-        start = time.process_time()
-        for track in measure_video(video, work / f"{video.stem}.csv", overwrite=True).tracks:
-            first, last, gaps = *track.frames[[0, -1]], runs(track.frames, ~track.trusted)
-            print(
-                f"  {video.name}: {track.name}, frames {first} to {last}, without {gaps or 'none'}"
-            )
-        each = (time.process_time() - start) / probe_video(video).frame_count
-        print(f"  {each:.2f} CPU s a frame", flush=True)
+    """A floorball is 72 mm across. Its overlay gave docs/images/speed.jpg."""
+    for name, diameter in ("circle_fast", None), ("floorball_color", 0.072):
+        video, options = data / f"footage/balls/{name}.avi", VideoOptions(diameter=diameter)
+        outputs = work / f"{name}.csv", work / f"{name}.mp4"
+        print(name, measure_video(video, *outputs, options=options, overwrite=True), flush=True)
 
 
 def speed(data: Path, work: Path) -> None:

@@ -45,7 +45,9 @@ def film(file, path, *, ball=True, pan=0.0, post=None, readout=0.0, repeats=1):
             behind = cv2.remap(wall, places + 20, None, cv2.INTER_LINEAR)
             rows = readout * (np.arange(SIZE[1])[:, None] / SIZE[1] - 0.5)
             offsets = (places - path(time + rows)).astype(np.float32)
-            reach = np.linalg.norm(offsets, axis=2) if ball else (np.abs(offsets) - (4, 12)).max(axis=2)
+            reach = (
+                np.linalg.norm(offsets, axis=2) if ball else (np.abs(offsets) - (4, 12)).max(axis=2)
+            )
             cover = (RADIUS + 0.5 - reach).clip(0, 1)[..., None]
             cover[:, post or slice(0)] = 0
             look = (

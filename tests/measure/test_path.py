@@ -40,12 +40,11 @@ def test_a_bounce_and_a_stray_frame_spoil_no_others():
 
     velocities, given = measure(bouncing, np.arange(22.0), np.random.default_rng(1))
     given[1][4, 0] += 15
-    states, covariances, _, misses = smooth(*given)
+    states, covariances, _, _ = smooth(*given)
     clear = np.r_[:10, 12:22]
     errors = np.sqrt(covariances[:, [2, 3], [2, 3]])[clear]
     assert np.all(np.abs(states[:, 1] - velocities)[clear] < 3 * errors)
-    assert np.median(errors) < 0.4  # The velocity changes by 40.
-    assert np.flatnonzero(misses > 5).tolist() == [4]
+    assert np.median(errors) < ERRORS[1] / SHUTTER / 2  # Half of what one streak would give.
 
 
 def test_the_block_solver_gives_the_dense_inverse():

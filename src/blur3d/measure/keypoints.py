@@ -156,7 +156,7 @@ def _values(path: Path, header: list[str], row: list[str]) -> list[float]:
 
 def _from_deeplabcut(path: Path, rows: list[list[str]]) -> list[Individual]:
     """Its header has the rows scorer, perhaps individuals, bodyparts and coords."""
-    header = {row[0].lower(): row for row in rows[:4] if row[0].isalpha() and row[0] != "labeled"}
+    header = {row[0].lower(): row for row in rows[:4] if row[0].isalpha()}
     if not {"bodyparts", "coords"} <= header.keys():
         raise Blur3dError(f"{path} lacks the row of coords; export it from DeepLabCut again")
     columns: dict[str, dict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
@@ -186,10 +186,8 @@ def _from_sleap(path: Path, rows: list[list[str]]) -> list[Individual]:
     tracks: dict[str, dict[int, Pose]] = defaultdict(dict)
     unnamed: dict[int, list[Pose]] = defaultdict(list)
     for row in (row for row in body if len(row) > max(at["frame_idx"], at.get("track", 0))):
-        frame, pose = (
-            _frame_in(row[at["frame_idx"]], path),
-            np.take(_values(path, header, row), picks),
-        )
+        frame = _frame_in(row[at["frame_idx"]], path)
+        pose = np.take(_values(path, header, row), picks)
         if name := row[at["track"]] if "track" in at else "":
             tracks[name][frame] = pose
         else:
@@ -238,7 +236,7 @@ def _individual(name: str, joints: list[str], poses: dict[int, Pose]) -> Individ
 
 
 def _linked(frames: dict[int, list[Pose]]) -> list[dict[int, Pose]]:
-    """Poses go on those that were last nearest, within their own size."""
+    """Poses go on those that were last nearest: within their own size, if anyone came or went."""
     tracks: list[dict[int, Pose]] = []
     for frame in sorted(frames):
         poses = [pose for pose in frames[frame] if np.isfinite(_confident(pose)).any()]
@@ -246,7 +244,8 @@ def _linked(frames: dict[int, list[Pose]]) -> list[dict[int, Pose]]:
         lasts = [track[next(reversed(track))] for track in live]
         gaps = np.reshape([[_gap(a, b) for b in poses] for a in lasts], (len(live), len(poses)))
         pairs = zip(*linear_sum_assignment(gaps), strict=True)
-        taken = {new: live[old] for old, new in pairs if gaps[old, new] < 1 or gaps.size == 1}
+        most = np.inf if len(live) == len(poses) else 1
+        taken = {new: live[old] for old, new in pairs if gaps[old, new] < most}
         for index, pose in enumerate(poses):
             if index not in taken:
                 tracks.append(taken.setdefault(index, {}))

@@ -59,8 +59,7 @@ def draw_speeds(
         axes.set_title("no moving object")
         return
     names = [_shortened(track.name) for track in tracks[:_MOST_NAMED]]
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
-    axes.legend(lines[: len(names)], names, fontsize="small", labelspacing=0.3, **place)
+    axes.legend(lines[: len(names)], names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
 
 
 def draw_paths(

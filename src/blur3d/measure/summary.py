@@ -1,6 +1,7 @@
 """Motion in words."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 
 import numpy as np
 
@@ -67,12 +68,10 @@ def with_error(value: float, error: float) -> str:
 def figure(value: float, digits: int = 3) -> str:
     """With no exponent.
 
-    >>> figure(12345.6), figure(0.012345), figure(2.0)
-    ('12300', '0.0123', '2.00')
+    >>> figure(12345.6), figure(0.012345), figure(2.0), figure(0.298, 2)
+    ('12300', '0.0123', '2.00', '0.30')
     """
-    return np.format_float_positional(
-        value, digits, unique=False, fractional=False, trim="k"
-    ).rstrip(".")
+    return format(Decimal(f"{value:.{digits - 1}e}"), "f")
 
 
 def vector(values: np.ndarray) -> str:

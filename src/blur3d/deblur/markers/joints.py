@@ -6,6 +6,7 @@ best each offer a point of the body, and the one that stays nearest to all of th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
@@ -49,7 +50,7 @@ class _Seen:
                     pixels[near, joint, axis] = np.interp(counts[near], times, fitted[:, axis])
         return cls(video, individual, pixels)
 
-    @property
+    @cached_property
     def size(self) -> float:
         """Across the picture, in pixels."""
         spans = np.fmax.reduce(self.pixels, axis=1) - np.fmin.reduce(self.pixels, axis=1)
@@ -109,24 +110,18 @@ def _triangulated(group: Sequence[_Seen], joints: int | slice) -> tuple[np.ndarr
 
     Both are NaN where fewer than two views see the joint.
     """
-    views, pixels = (
-        [each.video.view for each in group],
-        np.array([e.pixels[:, joints] for e in group]),
-    )
+    views = [each.video.view for each in group]
+    pixels = np.array([e.pixels[:, joints] for e in group])
     weights = (sure := np.isfinite(pixels[..., 0])) * 1.0
     rays = np.array([v.directions(np.nan_to_num(p)) for v, p in zip(views, pixels, strict=True)])
-    across = (
-        np.eye(3) - rays[..., None] * rays[..., None, :] / np.vecdot(rays, rays)[..., None, None]
-    )
-    pulls, sizes = (
-        np.einsum("c...ij,cj->c...i", across, [v.position for v in views]),
-        [e.size for e in group],
-    )
+    rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
+    across = np.eye(3) - rays[..., None] * rays[..., None, :]
+    pulls = np.einsum("c...ij,cj->c...i", across, [v.position for v in views])
+    sizes = [e.size for e in group]
     for _ in range(5):
         matrices = np.einsum("c...,c...ij->...ij", weights, across)
-        places = (
-            np.linalg.pinv(matrices) @ np.einsum("c...,c...i->...i", weights, pulls)[..., None]
-        )[..., 0]
+        sides = np.einsum("c...,c...i->...i", weights, pulls)
+        places = np.einsum("...ij,...j->...i", np.linalg.pinv(matrices), sides)
         gaps = np.array([view.project(places)[0] for view in views]) - pixels
         misses = (np.linalg.norm(gaps, axis=-1).T / sizes).T
         weights = sure / (1 + (np.nan_to_num(misses) / _STRAY) ** 2)
@@ -148,10 +143,10 @@ def _pick(scene: Scene, group: Sequence[_Seen], joint: int) -> picking.Pick | No
             for each, count in clicks[:: len(clicks) // _OFFERS + 1]
         ]
 
-    def strays(pick: picking.Pick) -> float:
+    def votes_for(pick: picking.Pick) -> float:
         moving = Marker(scene, pick.number, offset=pick.offset).moving
         path, frames = moving.position(moving.times), list(moving.body.frames)
         gaps = [(e.video.view.project(path)[0] - e.pixels[frames, joint]) / e.size for e in group]
-        return -float(np.nansum(1 / (1 + np.sum(np.square(gaps), axis=-1) / _STRAY**2)))
+        return float(np.nansum(1 / (1 + np.sum(np.square(gaps), axis=-1) / _STRAY**2)))
 
-    return min(filter(None, offers), key=strays, default=None)
+    return max(filter(None, offers), key=votes_for, default=None)

@@ -38,10 +38,8 @@ def _draw_paths(axes: Axes3D, scene: Scene, markers: Sequence[Marker]) -> Line3D
     tracks = {m: track for m in markers if (track := track_of(m, _ROWS_A_FRAME)).trusted.any()}
     norm = plot.speed_scale([*tracks.values()])
     for marker, track in tracks.items():
-        (segments, speeds), width = (
-            plot.segments_of(track, track.positions),
-            3 / (1 + bool(marker.name)),
-        )
+        segments, speeds = plot.segments_of(track, track.positions)
+        width = 1.5 if marker.name else 3
         line = Line3DCollection(segments, array=speeds, cmap="plasma", norm=norm, linewidth=width)
         axes.add_collection3d(line)
         if not marker.name:

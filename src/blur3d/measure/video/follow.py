@@ -243,10 +243,8 @@ class _Follower:
         self.found[target], self.views[target] = (match.view.pose, match.covariance), match.view
         middle, before = target - self.way, target - 2 * self.way
         if middle in self.views and before in self.views:
-            pose, waits = (
-                self.views[middle].pose.copy(),
-                np.diff(self.footage.times[[before, middle, target]]),
-            )
+            pose = self.views[middle].pose.copy()
+            waits = np.diff(self.footage.times[[before, middle, target]])
             places = [self.views[index].pose[POSITION] for index in (before, middle, target)]
             into, out = np.diff(places, axis=0) / waits[:, None]
             pose[SWEEP] = (pose[SWEEP] + self.shutter * (into + out) / 2) / 2

@@ -1,7 +1,6 @@
 """A video as it is measured: its distinct frames, the camera's motion, and each frame's plate."""
 
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -13,10 +12,10 @@ from blur3d.background.foreground import align_plate, noise_map, residual
 from blur3d.background.lighting import relight
 from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, max_difference
 from blur3d.background.plate import stratified_sample
-from blur3d.background.registration import register, same_scene, warp_affine
+from blur3d.background.registration import displacement_px, register, same_scene, warp_affine
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.progress import progress
-from blur3d.restore.plate import clean_plate
+from blur3d.restore.plate import TREMOR, clean_plate
 from blur3d.restore.reader import VideoReader
 from blur3d.restore.shots import scan
 
@@ -28,7 +27,7 @@ _BLOCK_BYTES = 100_000_000
 """Of frames that are decoded together, so that a video can be read backwards too."""
 _KEPT_PIXELS = 16_000_000
 """Of frames with their plates, which later passes need again."""
-_DOUBT_FRAMES = 9
+_KEY_FRAMES, _DOUBT_FRAMES = 30, 9
 _NEIGHBOURS = -4, -2, 2, 4
 _EVEN_SPACING = 13
 """Over so many distinct frames, repeats are taken to have filled a higher rate."""
@@ -49,10 +48,10 @@ class Footage:
 
     Attributes:
         numbers: Each one's frame in the video.
-        seconds: When each of the video's frames was recorded.
         times: In usual intervals between them, which last `interval_s`.
         shots: Each one's shot. One ends at a cut, and where the camera cannot be followed.
         to_scene: From each one's pixels to those of its shot's first frame.
+        seconds: When each of the video's frames was recorded, repeats included.
     """
 
     def __init__(self, reader: VideoReader, fps: float | None = None, show: bool = False) -> None:
@@ -65,15 +64,15 @@ class Footage:
         self._block, self._plate = lru_cache(2)(self._read_block), lru_cache(2)(self._clean_plate)
         kept = max(_KEPT_PIXELS // int(np.prod(self.size)), 3)
         self.picture, self.frame = lru_cache(10)(self._picture), lru_cache(kept)(self._frame)
-        found = scan(self.reader, range(info.frame_count), follow=False)
-        self.numbers = np.setdiff1d(np.arange(info.frame_count), found.repeats)
+        repeats, cuts = self._scan()
+        self.numbers = np.setdiff1d(np.arange(info.frame_count), repeats)
         self.seconds = info.times * (info.fps / fps if fps else 1)
         seconds = self.seconds[self.numbers]
-        if found.repeats:
+        if repeats:
             seconds = savgol_filter(seconds, min(_EVEN_SPACING, len(seconds)), 1)
         self.interval_s = float(np.median(np.diff(seconds)))
         self.times = seconds / self.interval_s
-        self.shots, self.to_scene = self._follow_camera(set(found.cuts))
+        self.shots, self.to_scene = self._follow_camera(cuts)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -115,6 +114,10 @@ class Footage:
     def holds(self, pixel: Float[np.ndarray, " 2"]) -> bool:
         return bool(np.all((pixel >= -0.5) & (pixel <= self.size - 0.5)))
 
+    def strays(self, move: Float[np.ndarray, "3 3"]) -> bool:
+        """Whether a move of the camera is more than a tripod's tremor."""
+        return displacement_px(move[:2], tuple(self.size[::-1])) > TREMOR * np.hypot(*self.size)
+
     def _picture(self, index: int) -> Rgb:
         block, row = divmod(index, self._block_size)
         return downsample(self.reader.tones(self._block(block)[row]), self.shrink)
@@ -123,16 +126,29 @@ class Footage:
         numbers = self.numbers[block * self._block_size :][: self._block_size]
         return list(read_stored(self.info, numbers.tolist()))
 
+    def _scan(self) -> tuple[list[int], set[int]]:
+        """The frames that repeat the one before, and those that follow a cut."""
+        frames, scans = range(self.info.frame_count), []
+        with progress("Looking through the video", len(frames), show=self.show) as advance:
+            for block in (frames[first : first + _SPAN] for first in frames[::_SPAN]):
+                scans.append(scan(self.reader, block, follow=False))
+                advance(len(block))
+        return [n for each in scans for n in each.repeats], {n for s in scans for n in s.cuts}
+
     def _follow_camera(self, cuts: set[int]) -> tuple[np.ndarray, np.ndarray]:
-        shots, to_scene = [0], [np.eye(3)]
+        """Frames are registered to a key frame while they are near it, so errors do not add up."""
+        shots, to_scene, key, shown = [0], [np.eye(3)], 0, self.picture(0)
         with progress("Following the camera", len(self) - 1, show=self.show) as advance:
-            pairs = pairwise(map(self.picture, range(len(self))))
-            for number, (before, after) in zip(self.numbers[1:], pairs, strict=True):
-                move = register(before, after)
-                goes_on = number not in cuts and same_scene(warp_affine(before, move), after)
-                back = np.linalg.inv(np.vstack([move, (0, 0, 1)]))
-                shots.append(shots[-1] + (not goes_on))
-                to_scene.append(to_scene[-1] @ back if goes_on else np.eye(3))
+            for index in range(1, len(self)):
+                picture = self.picture(index)
+                move = None if self.numbers[index] in cuts else _move(shown, picture)
+                if move is None and key != index - 1 and self.numbers[index] not in cuts:
+                    key, shown = index - 1, self.picture(index - 1)
+                    move = _move(shown, picture)
+                shots.append(shots[-1] + (move is None))
+                to_scene.append(np.eye(3) if move is None else to_scene[key] @ np.linalg.inv(move))
+                if move is None or self.strays(move) or index - key == _KEY_FRAMES:
+                    key, shown = index, picture
                 advance()
         return np.array(shots), np.array(to_scene)
 
@@ -163,3 +179,9 @@ class Footage:
             stack.append(self.registered(int(np.clip(other, shot[0], shot[-1])), index))
         _, low, median, high, _ = np.sort(stack, axis=0).clip(min=own.min())
         return Frame(own, relight(median, own), gaussian(max_difference(low, high), 1.5) / 2)
+
+
+def _move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:
+    """The camera's, if it brings the two pictures together."""
+    move = register(before, after)
+    return np.vstack([move, (0, 0, 1)]) if same_scene(warp_affine(before, move), after) else None

@@ -81,10 +81,8 @@ def fit_pose(
         roots, usual = np.sqrt(view.trusted(misses) * view.fading)[:, None], view.usual(misses)
         excess = excess or dependence(view.pixels // view.stride, (misses * roots).T).mean()
         roots /= np.sqrt(usual / 3 * excess) * view.stride
-        rows, sides = (
-            (jacobian * roots[..., None]).reshape(misses.size, -1),
-            (misses * roots).ravel(),
-        )
+        rows = (jacobian * roots[..., None]).reshape(misses.size, -1)
+        sides = (misses * roots).ravel()
         information, warp = rows.T @ rows + np.diag(precisions), pose[WARP].reshape(2, 2)
         offs = (pose - guess)[:6], strains(guess, pose), (pose - guess)[SLIP], shades
         step = np.linalg.solve(information, sides @ rows - np.concatenate(offs) * precisions)

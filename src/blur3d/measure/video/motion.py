@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from blur3d.background.registration import displacement_px
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.io.video import read_stored, write_video
@@ -19,8 +18,6 @@ from blur3d.measure.video.scale import Scale
 from blur3d.progress import progress
 
 _SUFFIXES = ".csv", ".trc", ".png", ".svg", ".pdf", *OVERLAY_SUFFIXES
-_STILL_PX = 2
-"""A camera that strays less is not said to move."""
 
 
 def check_output(path: Path) -> None:
@@ -86,8 +83,7 @@ class VideoMotion:
             yield f"Speeds hold only in the plane that faces the camera at {source}."
         else:
             yield "Speeds are across the picture. --length or --diameter gives them in metres."
-        shape = footage.size[::-1]
-        if max(displacement_px(move[:2], shape) for move in footage.to_scene) > _STILL_PX:
+        if any(map(footage.strays, footage.to_scene)):
             yield "The camera moves, and speeds are against the background."
         if (breaks := np.diff(footage.shots, prepend=0) > 0).any():
             yield (
@@ -122,8 +118,8 @@ class VideoMotion:
             floor = (footage.info.height - 1) * scale.size / footage.shrink
             places[self._indices(track), column] = np.c_[u, floor - v, 0 * u]
         names, times = [track.name for track in self.tracks], footage.times * footage.interval_s
-        facts = {"title": title, "unit": self.units.length}
-        write_trc(path, names, times, places, fps=1 / footage.interval_s, **facts)
+        fps, unit = 1 / footage.interval_s, self.units.length
+        write_trc(path, names, times, places, title=title, fps=fps, unit=unit)
 
     def _write_plot(self, path: Path) -> None:
         from blur3d.measure import plot

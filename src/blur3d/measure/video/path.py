@@ -100,7 +100,7 @@ def smooth(
     The kinds are the position, sweep = shutter·(velocity + drift), and bend = ½·shutter²·
     acceleration. A frame that has none has precisions of 0.
     """
-    seen = precisions[:, 0].any(axis=(1, 2))
+    seen = precisions[:, 0, 0, 0] > 0
     origin = measured[seen, 0].mean(axis=0)
     measured = measured - (origin, (0, 0), (0, 0))
     moves, stiffness = _dynamics(np.diff(times))

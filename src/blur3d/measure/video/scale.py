@@ -61,10 +61,8 @@ class Scale:
 def growth(thing: Thing, indices: np.ndarray) -> tuple[Rows, float]:
     """The logarithm of its radius over its median one, smoothed, and the error of that."""
     known = sorted(thing.streaks)
-    logs, every = (
-        np.log([thing.streaks[i].radius for i in known]),
-        np.arange(known[0], known[-1] + 1),
-    )
+    logs = np.log([thing.streaks[i].radius for i in known])
+    every = np.arange(known[0], known[-1] + 1)
     steady = median_filter(np.interp(every, known, logs - np.median(logs)), 3, mode="nearest")
     smooth = savgol_filter(steady, count := min(_SMOOTHED, len(every)), 1)
     scatter = np.std(logs - np.interp(known, every, smooth)) / np.sqrt(count / 2)

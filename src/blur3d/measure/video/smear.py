@@ -6,7 +6,8 @@ turn. A limb that turns about its own axis keeps its outline while its skin slip
 then moves by slip·relief(y). Over the plate P, the pixel's light changes by the mean of F − A·P.
 """
 
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,9 @@ POSITION, SWEEP, SPIN, GAIN, BEND = slice(0, 2), slice(2, 4), 4, 5, slice(6, 8)
 WARP, SLIP, POSE_SIZE = slice(8, 12), slice(12, 14), 14
 """Of a pose. The warp is M, row by row."""
 
-_kernel = partial(cached, nogil=True, fastmath=True, **OPTIONS)
+
+def _kernel(function: Callable[..., Any]) -> Any:
+    return cached(function, nogil=True, fastmath=True, **OPTIONS)
 
 
 @_kernel

@@ -63,6 +63,11 @@ class Streak:
         moment = radii**3 @ np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
         return self.values[CENTRE] + 2 / 3 * moment / np.sum(radii**2)
 
+    def path(self, count: int) -> Float[np.ndarray, "instant 2"]:
+        """Of its centroid, from the exposure's start to its end."""
+        phases = np.linspace(-0.5, 0.5, count)[:, None]
+        return self.centroid + phases * (self.values[SWEEP] + phases * self.values[BEND])
+
 
 def fit_streak(frame: Frame, guess: Values, spread: Values, is_dim: bool) -> Streak | None:
     """Under a Gaussian prior. None if it lies outside the picture.

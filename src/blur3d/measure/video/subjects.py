@@ -102,7 +102,7 @@ def _seeds(footage: Footage, point: Point, subject: Subject, *, is_first: bool) 
         }
     for index, pixel in starts.items():
         shot = footage.shot(index)
-        first = known[known < index].max(initial=shot.start - 1) + 1
-        if len(span := range(first, known[known > index].min(initial=shot.stop))) > 1:
+        first = known[known < index].max(initial=shot[0])
+        if len(span := range(first, known[known > index].min(initial=shot[-1]) + 1)) > 1:
             seeds.append(Seed(index, pixel, span, hints))
     return seeds

@@ -1,5 +1,6 @@
 """Balls and other small, fast things, found by their streaks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,7 +9,18 @@ import numpy as np
 from blur3d.measure.video.blobs import Blob, Chain, find_blobs, link
 from blur3d.measure.video.footage import Footage
 from blur3d.measure.video.path import Path, Sighting, fit_path
-from blur3d.measure.video.streak import BEND, COUNT, ORDERS, SHAPE, SIZE, SWEEP, Streak, fit_streak
+from blur3d.measure.video.streak import (
+    BEND,
+    CENTRE,
+    COUNT,
+    ORDERS,
+    SHAPE,
+    SIZE,
+    SWEEP,
+    Streak,
+    Values,
+    fit_streak,
+)
 from blur3d.progress import progress
 
 _FEWEST_FRAMES = 3
@@ -19,16 +31,19 @@ _FORESEEN = 0.4
 _MOST_ACROSS = 1.3
 """In its radii, how far it may be stretched across its way. A limb is stretched further."""
 _SURVEYED = 6
-"""So many streaks of a thing are fitted freely, to learn its size, its shape and the shutter."""
+"""So many streaks of a thing are fitted first, to learn its size and whether it is round."""
 _MOST_UNEXPLAINED, _LEAST_CLEARNESS = 0.35, 2.0
 _MOST_GROWTH = 0.25
-"""Of the logarithm of a streak's radius, from that of the frames around it."""
+"""Of the logarithm of a streak's radius, from that of the frames around it. A ball's may change
+twice as much, since its round outline can take in no other thing."""
 _MOST_MISS = 5.0
 """In standard errors from the path. Such a streak was partly hidden, or another thing's."""
 _ROUGH, _DOUBTFUL, _ROUND = 0.4, 0.05, 0.01
 """The spread of an outline's harmonics, times their order: of any thing, at first, of a ball."""
 _BALL = 1.4
 """A thing is a ball unless its streaks insist on so many times the first spread."""
+_LEAST_INSIDE = 0.7
+"""In its radii, how far a thing must be from the picture's edge."""
 _EXTENSIONS = 8
 
 
@@ -47,9 +62,7 @@ class Thing:
         """Whether its streak in a frame does."""
         if not (streak := self.streaks.get(index)):
             return False
-        phases = np.linspace(-0.5, 0.5, 33)[:, None]
-        path = streak.centroid + phases * (streak.values[SWEEP] + phases * streak.values[BEND])
-        return bool(np.linalg.norm(path - pixel, axis=1).min() < streak.radius + 1)
+        return bool(np.linalg.norm(streak.path(33) - pixel, axis=1).min() < streak.radius + 1)
 
     @cached_property
     def is_dim(self) -> bool:
@@ -58,10 +71,8 @@ class Thing:
     @property
     def sightings(self) -> list[Sighting]:
         return [
-            Sighting(
-                index, streak.centroid, *streak.values[2:6].reshape(2, 2), streak.covariance[:6, :6]
-            )
-            for index, streak in sorted(self.streaks.items())
+            Sighting(index, s.centroid, s.values[SWEEP], s.values[BEND], s.covariance[:6, :6])
+            for index, s in sorted(self.streaks.items())
         ]
 
     def radius(self, index: int) -> float:
@@ -142,10 +153,8 @@ def _survey(footage: Footage, things: list[Thing]) -> list[Thing]:
         if len(streaks) >= max(len(wanted[thing]) / 2, 2):
             shapes = np.array([each.values[SHAPE] * ORDERS for each in streaks.values()])
             spread = np.median(np.sqrt(np.mean(shapes**2, axis=1)))
-            thing.streaks, thing.roughness = (
-                streaks,
-                _ROUND if spread < _BALL * _DOUBTFUL else _ROUGH,
-            )
+            thing.streaks = streaks
+            thing.roughness = _ROUND if spread < _BALL * _DOUBTFUL else _ROUGH
             kept.append(thing)
     return kept
 
@@ -156,39 +165,55 @@ def _fit_all(footage: Footage, wanted: dict[Thing, list[int]]) -> dict[Thing, di
     tasks = sorted(((i, thing) for thing in wanted for i in wanted[thing]), key=lambda t: t[0])
     with progress("Fitting streaks", len(tasks), show=footage.show) as advance:
         for index, thing in tasks:
-            streak = fit_streak(footage.frame(index), *_prior(thing, index), thing.is_dim)
-            if streak and _is_sound(streak, thing, index) and footage.holds(streak.centroid):
-                found[thing][index] = streak
+            for guess, spread in _priors(thing, index):
+                streak = fit_streak(footage.frame(index), guess, spread, thing.is_dim)
+                if (
+                    streak
+                    and _is_sound(streak, thing, guess, spread)
+                    and _is_whole(footage, streak)
+                ):
+                    found[thing][index] = streak
+                    break
             advance()
     return found
 
 
-def _prior(thing: Thing, index: int) -> tuple[np.ndarray, np.ndarray]:
+def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
+    """A streak's values by the path, and spreads so loose that the frame has its own say."""
     path, radius = thing.path, thing.radius(index)
     row = index - path.indices.start
     errors = np.sqrt(np.diag(path.covariances[row]))
     sweep, bend = path.sweeps[row], path.shutter**2 / 2 * path.accelerations[row]
     length = np.linalg.norm(sweep)
     guess, spread = np.zeros(COUNT), np.zeros(COUNT)
-    guess[:7] = *path.positions[row], *sweep, *bend, np.log(radius)
-    spread[:2] = errors[:2] + radius / 4
-    spread[2:4] = path.shutter * errors[2:4] + 0.25 * length + 1
-    spread[4:6] = 0.3 * np.linalg.norm(bend) + 0.03 * length + 0.2
+    guess[: SIZE + 1] = *path.positions[row], *sweep, *bend, np.log(radius)
+    spread[CENTRE] = errors[:2] + radius / 4
+    spread[SWEEP] = path.shutter * errors[2:4] + 0.25 * length + 1
+    spread[BEND] = 0.3 * np.linalg.norm(bend) + 0.03 * length + 0.2
     spread[SIZE], spread[SHAPE] = 0.08 if thing.streaks else 0.3, thing.roughness / ORDERS
-    return guess, spread
+    yield guess.copy(), spread.copy()
+    if blob := thing.blobs.get(index):  # A bounce leaves a streak off the smooth path.
+        guess[CENTRE], guess[SWEEP] = blob.centre, np.sign(blob.axis @ sweep) * blob.axis
+        guess[BEND], spread[BEND] = 0, 0.5 * np.linalg.norm(blob.axis) + 0.2
+        yield guess, spread
 
 
-def _is_sound(streak: Streak, thing: Thing, index: int) -> bool:
+def _is_sound(streak: Streak, thing: Thing, guess: Values, spread: Values) -> bool:
     """A streak that has swallowed another thing grows or lengthens."""
-    guess, spread = _prior(thing, index)
-    growth = abs(np.log(streak.radius / thing.radius(index))) if thing.streaks else 0
+    growth = abs(np.log(streak.radius) - guess[SIZE]) if thing.streaks else 0
     stretch = np.linalg.norm((streak.values - guess)[SWEEP]) - streak.radius / 4
     return (
         streak.unexplained < _MOST_UNEXPLAINED
         and streak.clearness > _LEAST_CLEARNESS
         and stretch < 3 * spread[SWEEP].max()
-        and growth < _MOST_GROWTH
+        and growth < _MOST_GROWTH * (2 if thing.is_ball else 1)
     )
+
+
+def _is_whole(footage: Footage, streak: Streak) -> bool:
+    """One that the picture's edge cuts has no end to measure."""
+    ends, rim = streak.path(2), _LEAST_INSIDE * streak.radius
+    return footage.holds(ends - rim) and footage.holds(ends + rim)
 
 
 def _settle(footage: Footage, thing: Thing) -> bool:

@@ -13,7 +13,7 @@ from blur3d.measure.video.scale import Scale, growth
 from blur3d.measure.video.subjects import Subject
 from blur3d.measure.video.things import Thing
 
-_DRIFT_OF_THINGS, _DRIFT_OF_POINTS = 1.0, 2.0
+_DRIFT = 2.0
 """A look that changes slowly shifts many frames alike, which no scatter about the path shows. So
 the step of a frame is taken to err by so many of its position's errors too."""
 _SLOWEST_READOUT_S = 1 / 30
@@ -30,7 +30,7 @@ def track_of(
     """None if it was seen in one frame only."""
     if not (runs := {start: run for start, run in subject.runs.items() if len(run) > 1}):
         return None
-    indices, rows = _merged(footage, runs, _DRIFT_OF_THINGS if subject.thing else _DRIFT_OF_POINTS)
+    indices, rows = _merged(footage, runs)
     positions, velocities, errors = rows[:, :2], rows[:, 2:4], rows[:, 4]
     sizes, doubts = scale.along(footage, subject.thing, indices)
     # A rolling shutter sees what moves down the sensor later and later, and so too fast.
@@ -50,7 +50,7 @@ def track_of(
 
 
 def _merged(
-    footage: Footage, runs: dict[int, list[Sighting]], drift: float
+    footage: Footage, runs: dict[int, list[Sighting]]
 ) -> tuple[np.ndarray, Float[np.ndarray, "row 5"]]:
     """All frames from the first sighting to the last, each by the run that starts nearest."""
     seen = [each.index for run in runs.values() for each in run]
@@ -59,17 +59,17 @@ def _merged(
     for start, run in runs.items():
         own = np.array([each.index for each in run])
         nearer = np.abs(own - start) < gaps[own - indices[0]]
-        rows[own[nearer] - indices[0]] = _rows(footage, run, drift)[nearer]
+        rows[own[nearer] - indices[0]] = _rows(footage, run)[nearer]
         gaps[own[nearer] - indices[0]] = np.abs(own - start)[nearer]
     return indices, rows
 
 
-def _rows(footage: Footage, sightings: list[Sighting], drift: float) -> Float[np.ndarray, "row 5"]:
+def _rows(footage: Footage, sightings: list[Sighting]) -> Float[np.ndarray, "row 5"]:
     """For each sighting: the position, the velocity a second, and the error of the speed."""
     path = fit_path(footage, sightings)
     rows = [each.index - path.indices.start for each in sightings]
     velocities, spreads = path.velocities[rows], path.covariances[rows, 2:4, 2:4]
-    spreads = spreads + drift**2 * np.array([each.covariance[:2, :2] for each in sightings])
+    spreads = spreads + _DRIFT**2 * np.array([each.covariance[:2, :2] for each in sightings])
     # Near rest, the speed errs as much as the velocity does in any direction.
     ahead = velocities[:, :, None] * velocities[:, None] + spreads
     errors = np.sqrt(np.einsum("nij,nji->n", ahead, spreads) / np.trace(ahead, axis1=1, axis2=2))
