@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from jaxtyping import Float
 
-from blur3d.background.foreground import noise_map, residual
+from blur3d.background.foreground import noise_map
 from blur3d.background.lighting import gain
-from blur3d.background.pixels import Plane, Rgb, resize, srgb_to_tone
+from blur3d.background.pixels import Plane, Rgb, gaussian, grey, resize, srgb_to_tone
 from blur3d.background.plate import stratified_sample
 from blur3d.deblur.rig.detect.stream import Stream, plate_of
 
@@ -80,7 +80,12 @@ def _plate_span(stream: Stream, frames: range, plate: Rgb | None) -> PlateSpan:
 
 
 def _residual(frame: Rgb, plate: Rgb) -> Plane:
-    return residual(frame, lit_as(plate, frame), CONFIG.sigma_px)
+    """The RMS over the channels of G_σ ∗ (frame − plate).
+
+    The largest channel, which serves for large subjects, rates a codec's steps of chroma 1.7 times
+    higher against luma. Then no one threshold finds a faint streak and passes over those.
+    """
+    return np.sqrt(grey(gaussian(frame - lit_as(plate, frame), CONFIG.sigma_px) ** 2))
 
 
 def _blobs(frame: Rgb, span: PlateSpan) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
