@@ -85,6 +85,8 @@ def test_a_ball_in_metres_with_every_output(throw, tmp_path, capsys):
     assert "hold only in the plane" in told
     angle, apex = re.search(r"(\S+)° up; apex \S+ m higher, at (\S+) s", told).groups()
     assert (float(angle), float(apex)) == pytest.approx((45, 0.2), rel=0.03)
+    speed, error = map(float, re.search(r"launched at (\S+) ± (\S+)", told).groups())
+    assert 0.04 < error / speed < 0.07  # Mostly for the readout, which is not given.
     upright = METRES_A_PIXEL * (thrown(FRAMES) * (1, -1) + (0, SIZE[1] - 1))
     np.testing.assert_allclose(np.loadtxt(files[1], skiprows=6)[:, 2:4], upright, atol=0.003)
     drawn, (u, v) = list(read_video(files[2])), np.rint(5 * thrown(6) + 2).astype(int)
@@ -144,6 +146,16 @@ def test_a_detectors_keypoint_is_followed_through_its_jitter(tmp_path):
     (track,) = measure_video(video, points=points, options=VideoOptions(patch=14)).tracks
     assert (track.name, track.trusted.sum()) == ("paw", len(FRAMES))
     assert np.std(track.positions - swaying(FRAMES), axis=0).max() < 0.4
+
+
+def test_a_large_videos_pixels_are_its_own_and_no_track_crosses_a_cut(throw, tmp_path, monkeypatch):
+    monkeypatch.setattr("blur3d.measure.video.footage._MOST_PIXELS", np.prod(SIZE))
+    frames = [cv2.resize(frame, None, fx=2, fy=2) for frame in read_video(throw)][:8]
+    write_video(tmp_path / "a.mp4", frames + [255 - frame[::-1] for frame in frames], FPS)
+    first, second = measure_video(tmp_path / "a.mp4").tracks
+    assert (first.frames[-1], second.frames[0]) == (7, 8)
+    np.testing.assert_allclose(first.positions, 2 * thrown(FRAMES[:8]) + 0.5, atol=0.8)
+    np.testing.assert_allclose(first.velocities, 2 * velocity(thrown, FRAMES[:8]), atol=25)
 
 
 def test_a_still_video_is_refused(tmp_path, command):

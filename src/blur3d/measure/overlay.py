@@ -58,7 +58,8 @@ def overlaid(
                 ring = size / 3 * np.exp(2j * np.pi * np.linspace(0, 1, 25))
                 _draw_line(canvas, place + np.c_[ring.real, ring.imag], colour, size / 10)
                 text = f"{trail.name} {with_error(trail.speeds[row], trail.errors[row])} {unit}"
-                labels.append((trail.speeds[row], text, place, colour))
+                pale = tuple((2 * value + 255) // 3 for value in colour)
+                labels.append((trail.speeds[row], text, place, pale))
         yield _labelled(canvas, sorted(labels, key=lambda label: -label[0]), size)
 
 

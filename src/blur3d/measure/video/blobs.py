@@ -1,6 +1,6 @@
 """Small, lone patches that differ from the plate, linked from frame to frame."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -110,12 +110,23 @@ def link(footage: Footage, frames: Iterable[list[Blob]]) -> list[Chain]:
     return chains
 
 
+def with_lead_in(footage: Footage, chain: Chain, frames: Sequence[list[Blob]]) -> list[Blob]:
+    """A young chain breaks at its first gap. With its course known, it is traced back past that."""
+    back, first = Chain(chain.blobs[::-1], chain.foreseen), chain.blobs[0].index
+    for index in reversed(range(footage.shot(first).start, first)):
+        if back.blobs[-1].index - index > _LONGEST_GAP // 2:
+            break
+        if frames[index] and (costs := _costs(footage, back, frames[index])[0]).min() < _GATE / 2:
+            back.blobs.append(frames[index][costs.argmin()])
+    return back.blobs[::-1]
+
+
 def _costs(footage: Footage, chain: Chain, blobs: list[Blob]) -> Float[np.ndarray, "2 blob"]:
     """χ² if the thing goes straight or turns on, and if it goes anywhere, as after a bounce."""
     index, last, recent = blobs[0].index, chain.blobs[-1], chain.blobs[-5:]
     places = np.array([footage.carried(b.centre, b.index, index) for b in recent[-3:]]) @ (1, 1j)
-    times = footage.times[[blob.index for blob in recent[-3:]]]
-    steps, wait = np.diff(places) / np.diff(times), footage.times[index] - times[-1]
+    times = -np.abs(footage.times[[blob.index for blob in recent[-3:]]] - footage.times[index])
+    steps, wait = np.diff(places) / np.diff(times), -times[-1]
     radius, length = np.median([blob.radius for blob in recent]), np.linalg.norm(last.axis)
     moves = np.array([blob.centre for blob in blobs]) @ (1, 1j) - places[-1]
     pace = max(abs(steps[-1]), length) if len(steps) else 2 * length + 8 * radius

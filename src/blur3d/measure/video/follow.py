@@ -35,6 +35,8 @@ _SURPRISE, _RIVAL = 0.1, 0.15
 best a place may be and yet be fitted."""
 _MOST_MISFIT, _MOST_BARE, _AFTER_A_GAP = 2.3, 0.8, 0.6
 """Past these it is not there. After a gap it must fit better, by this factor."""
+_SURE = 1.2
+"""With a smaller misfit it is there even if the plate fits too, as that holds what is slow."""
 _HINT_REACH = 2.5
 """In windows. A point that is further from where a detector saw it has gone astray."""
 _LONGEST_GAP = 8
@@ -233,7 +235,7 @@ class _Follower:
         hint = self._cells(self.seed.hints[target]) if target in self.seed.hints else place
         return bool(
             match.misfit < leeway * _MOST_MISFIT
-            and (self.is_solid or match.bare < leeway * _MOST_BARE)
+            and (self.is_solid or match.bare < leeway * _MOST_BARE or match.misfit < leeway * _SURE)
             and np.linalg.norm(place - hint) < _HINT_REACH * self.window
             and self.footage.holds(self._pixels(place))
         )

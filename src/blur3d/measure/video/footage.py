@@ -10,7 +10,7 @@ from scipy.signal import savgol_filter
 
 from blur3d.background.foreground import align_plate, noise_map, residual
 from blur3d.background.lighting import relight
-from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, max_difference
+from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, max_difference, thumbnail
 from blur3d.background.plate import stratified_sample
 from blur3d.background.registration import displacement_px, register, same_scene, warp_affine
 from blur3d.io.video import StoredFrame, read_stored
@@ -28,6 +28,8 @@ _BLOCK_BYTES = 100_000_000
 _KEPT_PIXELS = 16_000_000
 """Of frames with their plates, which later passes need again."""
 _KEY_FRAMES, _DOUBT_FRAMES = 30, 9
+_COARSER, _LEAST_GAIN = (2, 4), 0.8
+"""A move found in smaller pictures must leave under this share of their difference."""
 _NEIGHBOURS = -4, -2, 2, 4
 _EVEN_SPACING = 13
 """Over so many distinct frames, repeats are taken to have filled a higher rate."""
@@ -182,6 +184,19 @@ class Footage:
 
 
 def _move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:
-    """The camera's, if it brings the two pictures together."""
-    move = register(before, after)
-    return np.vstack([move, (0, 0, 1)]) if same_scene(warp_affine(before, move), after) else None
+    """The camera's, if it brings the two pictures together.
+
+    Under blur and parallax, too few corners agree on any move. In smaller pictures they do.
+    """
+    move, shrunk = register(before, after), [thumbnail(before), thumbnail(after)]
+    if not np.array_equal(move, np.eye(2, 3)) and same_scene(warp_affine(before, move), after):
+        return np.vstack([move, (0, 0, 1)])
+    for factor in _COARSER:
+        first, second = (downsample(each, factor) for each in shrunk)
+        moved = warp_affine(first, move := register(first, second))
+        left, unmoved = (np.median(max_difference(each, second)) for each in (moved, first))
+        if left < _LEAST_GAIN * unmoved and same_scene(moved, second):
+            sizes = np.divide(before.shape[1::-1], first.shape[1::-1])
+            grow = np.vstack([np.c_[np.diag(sizes), (sizes - 1) / 2], (0, 0, 1)])
+            return grow @ np.vstack([move, (0, 0, 1)]) @ np.linalg.inv(grow)
+    return np.eye(3) if same_scene(before, after) else None

@@ -74,10 +74,10 @@ class VideoMotion:
 
     def _sentences(self) -> Iterator[str]:
         footage, units, scale = self.footage, self.units, self.scales[0]
-        for track, own in zip(self.tracks, self.scales, strict=True):
+        for track in self.tracks:
             yield from describe_track(track, units, "it is hidden or lost")
             if track.flight:
-                yield from describe_flights(track.flight, units, own.error, placed=False)
+                yield from describe_flights(track.flight, units, placed=False)
         if scale.is_metric:
             source = "the ball" if scale.ball else "--length"
             yield f"Speeds hold only in the plane that faces the camera at {source}."

@@ -70,7 +70,7 @@ def measure_video(
                     "it where it is sharp and in plain view"
                 )
         if not tracks:
-            raise Blur3dError(refusals[-1] if asked else _nothing_found(footage))
+            raise Blur3dError(_why_none(footage, refusals if asked else []))
         motion = VideoMotion(tracks, refusals, scales, footage)
         for draft, path in () if writing.done else zip(writing.drafts, paths, strict=True):
             motion.write(draft, path.name)
@@ -107,9 +107,11 @@ def _check_gravity(footage: Footage, track: Track, scale: Scale, options: VideoO
             )
 
 
-def _nothing_found(footage: Footage) -> str:
+def _why_none(footage: Footage, refusals: Sequence[str]) -> str:
     if footage.shots[-1] > len(footage) / 3:
         return f"the camera of {footage.info.path} cannot be followed; film with more background"
+    if refusals:
+        return refusals[-1]
     return (
         f"no ball or other small, fast thing is found in {footage.info.path}; name what to follow "
         "with --points"

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from blur3d.measure.video.blobs import Blob, Chain, find_blobs, link
+from blur3d.measure.video.blobs import Blob, Chain, find_blobs, link, with_lead_in
 from blur3d.measure.video.footage import Footage
 from blur3d.measure.video.path import Path, Sighting, fit_path
 from blur3d.measure.video.streak import (
@@ -90,7 +90,8 @@ def find_things(footage: Footage) -> list[Thing]:
         for index in range(len(footage)):
             frames.append(find_blobs(footage, index))
             advance()
-    chains = [chain.blobs for chain in link(footage, frames) if _flies(footage, chain)]
+    flying = (chain for chain in link(footage, frames) if _flies(footage, chain))
+    chains = [with_lead_in(footage, chain, frames) for chain in flying]
     things = [
         Thing({blob.index: blob for blob in chain}, _rough_path(footage, chain))
         for chain in chains

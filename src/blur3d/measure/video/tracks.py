@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.measure.flight.fit import find_flights
+from blur3d.measure.flight.free_flight import FreeFlight
 from blur3d.measure.track import Track, turns_suddenly
 from blur3d.measure.video.footage import Footage
 from blur3d.measure.video.path import Sighting, fit_path
@@ -46,7 +47,12 @@ def track_of(
     sides = (np.where(np.isnan(side), velocities, side) for side in (beside[:-2], beside[2:]))
     motion = footage.to_video(positions), velocities, errors, np.isfinite(errors)
     track = Track(subject.name, frames, footage.seconds[frames], *motion, turns_suddenly(*sides))
-    return _with_flight(track, footage, subject.thing, scale, delays) if subject.thing else track
+    if not subject.thing or not (flight := _flight(footage, subject.thing, scale, delays)):
+        return track
+    bounces = [bounce.time_s for bounce in flight.bounces]
+    near = (np.abs(track.times[:, None] - bounces) <= footage.interval_s / 2).any(axis=1)
+    flight = replace(flight, scale_error=float(np.nanmax(doubts)))
+    return replace(track, flight=flight, bouncing=track.bouncing | near)
 
 
 def _merged(
@@ -76,14 +82,12 @@ def _rows(footage: Footage, sightings: list[Sighting]) -> Float[np.ndarray, "row
     return np.c_[path.positions[rows], np.c_[velocities, errors] / footage.interval_s]
 
 
-def _with_flight(
-    track: Track, footage: Footage, thing: Thing, scale: Scale, delays: np.ndarray
-) -> Track:
+def _flight(footage: Footage, thing: Thing, scale: Scale, delays: np.ndarray) -> FreeFlight | None:
     """In the picture's plane, as the shot's first frame has it. `delays` are seconds a pixel."""
     seen = thing.sightings
     indices, pixels = np.array([s.index for s in seen]), np.array([s.position for s in seen])
     if np.ptp(growth(thing, indices)[0]) > _MOST_GROWTH:
-        return track
+        return None
     first = footage.shot(indices[0]).start
     places = np.array([footage.carried(each.position, each.index, first) for each in seen])
     times = footage.times[indices] * footage.interval_s + (pixels - footage.size / 2) @ delays
@@ -92,10 +96,6 @@ def _with_flight(
     places = np.c_[places, np.resize([1, -1], len(seen)) * errors]
     found = find_flights(times, scale.size * places, scale.size * errors, up=np.array([0, -1, 0]))
     if not found or any(f.launch_speed_error > _MOST_DOUBT * f.launch_speed for f in found.flights):
-        return track
+        return None
     sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
-    if sag < _LEAST_SAG * scale.size * thing.radius(indices[0]):
-        return track
-    bounces = [bounce.time_s for bounce in found.bounces]
-    near = (np.abs(track.times[:, None] - bounces) <= footage.interval_s / 2).any(axis=1)
-    return replace(track, flight=found, bouncing=track.bouncing | near)
+    return found if sag > _LEAST_SAG * scale.size * thing.radius(indices[0]) else None
