@@ -15,7 +15,6 @@ def toy_scene():
 
     from blur3d.deblur import Scene, Viewpoint
     from blur3d.deblur.model.animation import Animation
-    from blur3d.deblur.model.atlas import Atlas
     from blur3d.deblur.model.backdrop import Backdrop
     from blur3d.deblur.model.blur import ExposureBlur
     from blur3d.deblur.model.body import Body
@@ -23,7 +22,6 @@ def toy_scene():
     from blur3d.deblur.model.movers import Movers
     from blur3d.deblur.model.splats import round_splats
     from blur3d.deblur.model.world import World
-    from blur3d.deblur.rendering.voxels.grid import Grid
     from blur3d.deblur.scene.moving_object import Clock
     from blur3d.geometry.camera import Camera
 
@@ -35,11 +33,9 @@ def toy_scene():
         pose[:3, 3] = world.points(np.array([x, 0, 0]))
         cameras[f"cam{index:02}"] = Viewpoint(Camera.centred(64, 48, 70), pose, 64, 48)
 
-    wall = np.mgrid[-6:6:0.05, -4:4:0.05, 6:7].reshape(3, -1).T
-    atlas = Atlas.around(wall, [world.normalised(view) for view in cameras.values()], 0.02)
-    grid = Grid.of_cells(atlas.shape, atlas.cells(wall), 3)
-    grid.values[:, 1:] = 0.5 + 0.2 * (grid.points / 2).sin()[:, [0, 0, 1]]
-    backdrop = Backdrop(grid.seen_cells(grid.filled), atlas, torch.full((3,), 0.2), 6.0)
+    wall = torch.tensor(np.mgrid[-6:6:0.08, -4:4:0.08, 6:7].reshape(3, -1).T).float()
+    splats = round_splats(wall, 0.07, 0.5 + 0.2 * (4 * wall).sin()[:, [0, 0, 1]], 1.0)
+    backdrop = Backdrop(splats, torch.full((3,), 0.2), 6.0)
 
     path = torch.tensor([[-1 + 0.15 * t + 0.02 * t**2, 0.02 * t, 4] for t in range(8)])
     heights, angles = torch.linspace(-1, 1, 2000), 2.399963 * torch.arange(2000)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 from blur3d.colour import to_srgb
 from blur3d.deblur.model.detail import Plate, sharpened
@@ -29,7 +30,9 @@ def rig():
 
 def fit(views, plates):
     valid = [None] * len(views)
-    return static_field.fit_background(views, plates, valid, 0.5, 0, lambda _: None)
+    return static_field.fit_background(
+        views, plates, valid, 0.5, 0, torch.device("cpu"), lambda _: None
+    )
 
 
 @cache
@@ -75,7 +78,7 @@ def test_cameras_that_share_nothing_get_a_plain_backdrop_and_hide_nothing():
 
 
 def test_the_plates_lend_the_detail_that_a_small_field_lacks(monkeypatch):
-    monkeypatch.setattr(static_field, "_SURFACE_CELLS", (1000, 1000))
+    monkeypatch.setattr(static_field, "_CONFIG", static_field.StaticConfig(most_splats=2500))
     views, plates, _ = rig()
     found = fit(views[1:], plates[1:])
     lenders = list(map(Plate, views[1:], plates[1:], found.occluders, found.gains))

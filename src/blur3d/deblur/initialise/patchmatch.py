@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32 as f32
 
 from blur3d.compiling import kernel
-from blur3d.deblur.rendering.voxels.vectors import dot, load
+from blur3d.deblur.rendering.vectors import dot, load
 from blur3d.simd import inlined, lane, pack
 
 Array = np.ndarray

@@ -55,14 +55,13 @@ def outvoted(maps: Sequence[DepthMap], index: int, gains: Float[np.ndarray, "cam
     )
 
 
-def plausible_points(depth: DepthMap, maps: Sequence[DepthMap]) -> Float[np.ndarray, "n 3"]:
-    """Sure points, and those supported guesses that no other camera sees through."""
-    points = depth.points()
-    guesses = points[supported(depth) & ~depth.sure]
+def plausible(depth: DepthMap, maps: Sequence[DepthMap]) -> Mask:
+    """Sure pixels, and those supported guesses that no other camera sees through."""
+    points, guessed = depth.points(), supported(depth) & ~depth.sure
     for other in maps[:: -(-len(maps) // 32)]:
-        where, depths, inside = other.view.look_up(guesses)
-        guesses = guesses[~(inside & other.sure[where] & (depths * other.disparity[where] < 0.96))]
-    return np.concatenate([points[depth.sure], guesses])
+        where, depths, inside = other.view.look_up(points[guessed])
+        guessed[guessed] = ~(inside & other.sure[where] & (depths * other.disparity[where] < 0.96))
+    return depth.sure | guessed
 
 
 def occluder(

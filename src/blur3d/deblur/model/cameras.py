@@ -50,11 +50,14 @@ class CameraBatch:
         blur: BlurModel | None = None,
         taps: int = 1,
         keys: int = 3,
+        disparities: bool = False,
     ) -> Raster:
         """Each view is as large as its static depth in `fars`. Without `blur` it is sharp."""
         blur = blur or NoBlur()
         sampling = blur.taps(bodies, self.cameras, self.times, taps)
-        return rasterize(together(bodies), self.poses(bodies, blur, keys), sampling, fars)
+        return rasterize(
+            together(bodies), self.poses(bodies, blur, keys), sampling, fars, disparities
+        )
 
     def _in_world(self, body: Body, blur: BlurModel, keys: int) -> Poses:
         """A rolling shutter sees the body when it reaches its centre, and shears it about that."""
@@ -86,6 +89,6 @@ class CameraBatch:
         return late, (rows[:, :1, :3] - late[..., None] * rows[:, 1:, :3]) / depths[..., None]
 
 
-def open_space(height: int, width: int) -> Depth:
+def open_space(height: int, width: int, device: torch.device | None = None) -> Depth:
     """A static depth that hides nothing."""
-    return torch.full((height, width), torch.inf)
+    return torch.full((height, width), torch.inf, device=device)

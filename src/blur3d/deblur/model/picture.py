@@ -14,7 +14,6 @@ from blur3d.deblur.model.cameras import CameraBatch
 from blur3d.deblur.model.light import Shadows, shadow_instants
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.splats import AXES, CENTRE
-from blur3d.deblur.rendering.voxels.grid import CORNERS
 from blur3d.deblur.viewpoint import Viewpoint
 
 SLACK = 1.02
@@ -47,10 +46,12 @@ def compose(view: Viewpoint, static: Images, movers: Movers, time: float, blurre
     box = np.s_[rows.start : rows.stop, columns.start : columns.stop]
     part = view.part(columns.start, rows.start, len(columns), len(rows))
     batch = CameraBatch.of(part, time, blur.shutter.item())
-    raster = batch.render(present, [far_limit(disparity[box])], blur, taps, BLUR_KEYS)
-    (own,), (near,) = raster.layers, raster.painted(1 / raster.depths[..., None].clamp(min=1e-6))
+    raster = batch.render(
+        present, [far_limit(disparity[box])], blur, taps, BLUR_KEYS, disparities=True
+    )
+    (own,), (near,) = raster.layers, raster.disparities
     light[box] = torch.addcmul(own[..., :3], 1 - own[..., 3:], light[box])
-    disparity[box] = torch.where(own[..., 3] > 0.5, near[..., 0] / own[..., 3], disparity[box])
+    disparity[box] = torch.where(near > 0, near, disparity[box])
     return light, disparity
 
 
@@ -93,7 +94,7 @@ def _around(
         least, most = least.view(1, 4, 4), most.view(1, 4, 4)
         spread = 3 * most[AXES].maximum(-least[AXES]).norm(dim=2)
         low, high = least[CENTRE] - spread, most[CENTRE] + spread
-        box = pad(torch.lerp(low, high, torch.tensor(CORNERS).float()), (0, 1), value=1)
+        box = pad(torch.cartesian_prod(*torch.cat([low, high]).T), (0, 1), value=1)
         poses = body.poses(time + shutter * torch.linspace(-0.6, 0.6, BLUR_KEYS if shutter else 1))
         corners.append((box @ poses[..., :3, :].mT).reshape(-1, 3))
     pixels, depths = view.project(torch.cat(corners).double().numpy())

@@ -1,71 +1,38 @@
-"""Fitting the static field to the plates: from stereo's surfaces, at three resolutions."""
+"""Fitting the static field to the plates: splats that start on stereo's surfaces."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, UInt8
-from scipy import ndimage
+from jaxtyping import Bool, Float
 
+from blur3d.background.pixels import Mask, to_tone
 from blur3d.deblur.initialise import stereo, trust
-from blur3d.deblur.initialise.stereo import DepthMap, enlarge, resize
-from blur3d.deblur.model.atlas import Atlas
-from blur3d.deblur.model.backdrop import Backdrop
-from blur3d.deblur.rendering.loss import SRGB_LIGHT
-from blur3d.deblur.rendering.voxels.constants import TOE
-from blur3d.deblur.rendering.voxels.descent import GridDescent, Rays, VoxelLoss
-from blur3d.deblur.rendering.voxels.grid import Grid
+from blur3d.deblur.initialise.stereo import DepthMap, enlarge, resize, shrunk
+from blur3d.deblur.model.backdrop import Backdrop, still_raster
+from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
+from blur3d.deblur.optimise.frames import Image, to_srgb8
+from blur3d.deblur.optimise.training.adam import Adam
+from blur3d.deblur.rendering.loss import SRGB_LIGHT, Target, photometric_loss
 from blur3d.deblur.viewpoint import Viewpoint
+from blur3d.threads import spread
 
 
 @dataclass(frozen=True)
-class Resolution:
-    split: int
-    """How many times the last one's cells are split along each axis."""
-    epochs: float
-    paces: tuple[float, float]
-    density_smoothing: float
-    colour_smoothing: float
-    depth_weight: float = 0
-    grow: bool = False
-    """Whether the cells beside those that the last one saw are kept too."""
-
-    def steps(self, effort: float) -> int:
-        return round(max(self.epochs * effort, 1) * _STEPS_PER_EPOCH)
-
-    def stiffened(self, share: float) -> "Resolution":
-        """Few cameras can be satisfied by haze, so stereo and smoothness must say more."""
-        depth_weight = max(self.depth_weight, share * _DEPTH_WEIGHT)
-        smoothing = self.density_smoothing * (1 + 9 * share)
-        return replace(self, depth_weight=depth_weight, density_smoothing=smoothing)
+class StaticConfig:
+    density: float = 0.6
+    """Splats for each pixel of all that the cameras see."""
+    most_splats: int = 200_000
+    """It bounds the time of a view. Larger plates are shrunk, and lend their detail later."""
+    epochs: int = 20
+    """Over the plates, for 8 to 24 cameras. Fewer get as many steps as 8, and more as 24."""
+    rates: tuple[float, float, float, float] = 0.06, 0.2, 0.02, 0.04
+    """Of axes and centres in pixels, of tones, and of opacity. They decay to a tenth."""
 
 
-_DEPTH_WEIGHT = 1e-2
-RESOLUTIONS = (
-    Resolution(1, 3, (2.0, 0.7), 1e-5, 3e-4, depth_weight=_DEPTH_WEIGHT),
-    Resolution(2, 3, (1.0, 0.3), 3e-6, 3e-4, grow=True),
-    Resolution(2, 1, (0.8, 0.4), 2e-6, 1e-4),
-    Resolution(1, 1.5, (0.4, 0.03), 2e-6, 1e-4),
-)
-_CELL_PX = 0.8
-_LEAST_STEREO_PX = 1.3
-"""Of a coarse cell. Smaller ones cost much memory, for detail that the plates can lend."""
-_PIXELS_A_CELL = 36
-"""Stereo's surfaces get at most one coarse cell for so many pixels of the plates."""
-_SURFACE_CELLS = 55_000, 165_000
-"""The bounds of that number. The upper one, and the next, bound the memory."""
-_MOST_VOLUME = 40_000_000
-"""Of all charts, in coarse cells."""
-_FEW_CAMERAS = 3, 8
-"""The priors are stiffest up to the first number of cameras, and slackest from the second."""
-_THINNESS = 2e-4
-_SOLIDITY = 0.02
-_TILE = 4
-_STEPS_PER_EPOCH = 100
-_OPEN_DISTANCE = 2.0
-"""Stands for the depth of a background that is not known."""
+_CONFIG = StaticConfig()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,149 +46,114 @@ class Background:
 
 @dataclass(frozen=True, eq=False)
 class _Source:
+    """A plate, and the part of it that belongs in the field."""
+
     view: Viewpoint
-    picture: UInt8[np.ndarray, "height width 3"]
+    picture: Image
     gain: Float[np.ndarray, " 3"]
-    usable: Bool[np.ndarray, "height width"]
+    usable: Mask
     depth: DepthMap
+
+    def scaled(self, factor: float) -> "_Source":
+        view = self.view.scaled(factor)
+        picture = to_srgb8(to_tone(resize(cv2.LUT(self.picture, SRGB_LIGHT), view)))
+        usable = resize(self.usable * np.uint8(255), view) == 255
+        return _Source(view, picture, self.gain, usable, self.depth)
 
 
 def fit_background(
     views: Sequence[Viewpoint],
-    plates: Sequence[UInt8[np.ndarray, "height width 3"]],
+    plates: Sequence[Image],
     valid: Sequence[Bool[np.ndarray, "height width"] | None],
     effort: float,
     seed: int,
+    device: torch.device,
     advance: Callable[[float], None],
 ) -> Background:
     """The field holds only what cameras share. Elsewhere it shows the plates' mean colour."""
-    maps = stereo.depth_maps(views, plates, seed, lambda: advance(0.2 / stereo.steps(len(plates))))
+    maps = stereo.depth_maps(views, plates, seed, lambda: advance(0.3 / stereo.steps(len(plates))))
     gains = stereo.brightness(maps).astype(np.float32)
-    void = np.mean([SRGB_LIGHT[plate[::4, ::4]].mean(axis=(0, 1)) for plate in plates], axis=0)
-    sources = []
-    for index, (view, mask) in enumerate(zip(views, valid, strict=True)):
+    void = torch.tensor(
+        np.mean([SRGB_LIGHT[p[::4, ::4]].mean(axis=(0, 1)) for p in plates], axis=0)
+    )
+
+    def source(index: int) -> _Source:
         shared = trust.supported(maps[index]) & ~trust.outvoted(maps, index, gains)
-        if (usable := enlarge(shared, view) & (True if mask is None else mask)).any():
-            sources.append(_Source(view, plates[index], gains[index], usable, maps[index]))
-    backdrop = Backdrop.plain(torch.from_numpy(void), _OPEN_DISTANCE)
-    if any(source.depth.sure.any() for source in sources):
-        steps = sum(each.steps(effort) for each in RESOLUTIONS)
+        usable = enlarge(shared, views[index]) & (True if valid[index] is None else valid[index])
+        return _Source(views[index], plates[index], gains[index], usable, maps[index])
+
+    sources = [each for each in spread(source, range(len(views))) if each.usable.any()]
+    backdrop = Backdrop(torch.zeros(0, 4, 4), void, distance=2)
+    if any(each.depth.sure.any() for each in sources):
         rng = np.random.default_rng([seed, 1])
-        backdrop = _fit(sources, void, effort, rng, lambda: advance(0.8 / steps))
-    occluders = [trust.occluder(backdrop, *pair) for pair in zip(views, maps, strict=True)]
+        sources, splats, pixels = _initial(sources, rng)
+        splats = _trained(splats.to(device), pixels, sources, effort, rng, advance).cpu()
+        disparity = np.median(np.concatenate([each.depth.disparity.ravel() for each in sources]))
+        angle = 1 / np.median([each.view.camera.fx for each in sources])
+        backdrop = Backdrop(splats, void, float(1 / max(disparity, 1e-3)), float(angle))
+    occluders = spread(lambda pair: trust.occluder(backdrop, *pair), zip(views, maps, strict=True))
     return Background(backdrop, gains, occluders)
 
 
-def _fit(
-    plates: Sequence[_Source],
-    void: np.ndarray,
+def _initial(
+    sources: list[_Source], rng: np.random.Generator
+) -> tuple[list[_Source], Splats, Float[torch.Tensor, " splat"]]:
+    """The plates at the size that is fitted; the first splats; and a pixel's length at each."""
+    wanted = spread(lambda each: _CONFIG.density * _shares(each, sources), sources)
+    factor = min(_CONFIG.most_splats / max(sum(each.sum() for each in wanted), 1), 1) ** 0.5
+    sources, parts = spread(lambda each: each.scaled(factor), sources), []
+    for each, counts in zip(sources, wanted, strict=True):
+        view, cells = each.view, np.indices(counts.shape).reshape(2, -1)
+        cells = cells.repeat(rng.poisson(factor**2 * counts).ravel(), axis=1)
+        places = (cells.T + rng.random(cells.T.shape)) / counts.shape * each.usable.shape
+        depths = 1 / each.depth.disparity[*cells].clip(min=1e-3)
+        points = view.position + view.directions(places[:, ::-1] - 0.5) * depths[:, None]
+        tones = np.sqrt(SRGB_LIGHT[each.picture[*places.astype(int).T]] / each.gain)
+        parts.append(np.c_[points, tones, depths / view.camera.fx])
+    centres, tones, pixels = torch.tensor(np.concatenate(parts)).float().split([3, 3, 1], dim=1)
+    splats = round_splats(centres, 0.7 / _CONFIG.density**0.5, tones, 0.7)
+    splats[AXES] *= pixels[..., None]
+    return sources, splats, pixels[:, 0]
+
+
+def _shares(source: _Source, sources: Sequence[_Source]) -> Float[np.ndarray, "height width"]:
+    """For each pixel of its depth map: its area in the plate, over the cameras that have it."""
+    depth, maps = source.depth, [each.depth for each in sources]
+    coarse = shrunk(depth.view, 2000)
+    points = np.dstack([enlarge(axis, coarse) for axis in np.moveaxis(depth.points(), 2, 0)])
+    counts = np.sum([each.view.look_up(points)[2] for each in maps], axis=0).clip(min=1)
+    kept = trust.plausible(depth, maps) & enlarge(source.usable, depth.view)
+    return kept * (source.usable.size / kept.size) / enlarge(counts, depth.view)
+
+
+def _trained(
+    splats: Splats,
+    pixels: Float[torch.Tensor, " splat"],
+    sources: Sequence[_Source],
     effort: float,
     rng: np.random.Generator,
-    advance: Callable[[], None],
-) -> Backdrop:
-    atlas, cells, angle = _surfaces(plates)
-    grid, seen = Grid.of_cells(atlas.shape, cells, -3.0), None
-    few = float(np.interp(len(plates), _FEW_CAMERAS, (1, 0)))
-    for level in (each.stiffened(few) for each in RESOLUTIONS):
-        if seen is not None:
-            grid = grid.resampled(grid.grown(seen) if level.grow else seen, level.split)
-            atlas, angle = atlas.subdivided(level.split), angle / level.split
-        if seen is None or level.split > 1:
-            rays = _PlateRays(plates, angle)
-        smoothing = level.density_smoothing, level.colour_smoothing
-        loss = VoxelLoss(void, _SOLIDITY, _THINNESS / angle, 1 / angle, *smoothing)
-        seen = _descend(GridDescent(grid, atlas.table, loss), rays, level, effort, rng, advance)
-    assert seen is not None
-    disparities = np.concatenate([plate.depth.disparity.ravel() for plate in plates])
-    grid = grid.seen_cells(seen)
-    distance = float(1 / max(np.median(disparities), 1e-3))
-    return Backdrop(grid, atlas, torch.from_numpy(void), distance, angle)
-
-
-def _surfaces(plates: Sequence[_Source]) -> tuple[Atlas, np.ndarray, float]:
-    """The coarsest atlas, its cells near stereo's points, and the angle of one."""
-    maps, views = [plate.depth for plate in plates], [plate.view for plate in plates]
-    points = np.concatenate([trust.plausible_points(depth, maps) for depth in maps])
-    focal = np.median([view.camera.fx for view in views])
-    angle = _CELL_PX / focal * np.prod([level.split for level in RESOLUTIONS])
-    angle = max(angle, _LEAST_STEREO_PX / np.median([depth.view.camera.fx for depth in maps]))
-    budget = np.clip(sum(plate.usable.sum() for plate in plates) / _PIXELS_A_CELL, *_SURFACE_CELLS)
-    while True:
-        atlas = Atlas.around(points, views, angle)
-        if np.prod(atlas.shape, dtype=float) <= _MOST_VOLUME:
-            filled = np.zeros(atlas.shape, bool)
-            filled[*atlas.cells(points).T] = True
-            if filled.sum() <= budget:
-                near = ndimage.maximum_filter(filled, 3)
-                return atlas, np.argwhere(ndimage.binary_dilation(near)), float(angle)
-        angle *= 1.1
-
-
-class _PlateRays:
-    """The plates with pixels of about a cell's size, drawn in small tiles to share cache lines."""
-
-    def __init__(self, plates: Sequence[_Source], angle: float):
-        factor = min(_CELL_PX / angle / np.median([plate.view.camera.fx for plate in plates]), 1)
-        views = [plate.view.scaled(1 if factor > 0.7 else factor) for plate in plates]
-        self._origins = np.array([view.position for view in views], np.float32)
-        turns = [view.rotation @ np.linalg.inv(view.camera.matrix) for view in views]
-        self._turns = np.array(turns, np.float32).mT
-        places, targets = [], []
-        for index, (view, plate) in enumerate(zip(views, plates, strict=True)):
-            y, x = _tiles(view.height, view.width)
-            whole = (resize(plate.usable * np.uint8(255), view)[y, x] == 255).all(axis=1)
-            y, x, depth = y[whole], x[whole], plate.depth
-            places.append(np.c_[x[:, 0], y[:, 0], np.full(len(y), index)])
-            tones = np.sqrt(resize(cv2.LUT(plate.picture, SRGB_LIGHT), view) / plate.gain + TOE)
-            signed = enlarge(np.where(depth.sure, depth.disparity, -depth.disparity), view)
-            targets.append(np.dstack([signed, tones]).astype(np.float16)[y, x])
-        self._places, self._targets = np.concatenate(places), np.concatenate(targets)
-        self._within = np.c_[np.indices((_TILE, _TILE))[::-1].reshape(2, -1).T, np.ones(_TILE**2)]
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def batch(self, tiles: np.ndarray, depth_weight: float, rng: np.random.Generator) -> Rays:
-        """A disparity that stereo only guessed weighs a tenth."""
-        cameras = self._places[tiles, 2]
-        targets = torch.from_numpy(self._targets[tiles]).float().numpy()
-        pixels = self._places[tiles, None] * (1, 1, 0) + self._within
-        rays = np.empty((len(tiles), _TILE**2, 3, 4), np.float32)
-        rays[..., 0, :3], rays[..., 0, 3] = self._origins[cameras, None], rng.random(rays.shape[:2])
-        rays[..., 1, :3] = pixels.astype(np.float32) @ self._turns[cameras]
-        rays[..., 1, 3] = depth_weight * np.where(targets[..., 0] > 0, 1, 0.1)
-        rays[..., 2, :] = np.abs(targets)
-        return rays.reshape(-1, 3, 4)
-
-
-def _tiles(height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and columns of each tile's pixels. The last tiles overlap, to end at the edge."""
-    tops, lefts = (
-        np.arange(0, side, _TILE).clip(max=max(side - _TILE, 0)) for side in (height, width)
-    )
-    y, x = np.indices((_TILE, _TILE)).reshape(2, 1, -1)
-    y, x = y + tops.repeat(len(lefts))[:, None], x + np.tile(lefts, len(tops))[:, None]
-    return y.clip(max=height - 1), x.clip(max=width - 1)
-
-
-def _descend(
-    descent: GridDescent,
-    plates: _PlateRays,
-    level: Resolution,
-    effort: float,
-    rng: np.random.Generator,
-    advance: Callable[[], None],
-) -> torch.Tensor:
-    """Trains at one resolution, and returns the cells that its last epoch saw."""
-    count = level.steps(effort)
-    for step, pace in enumerate(np.geomspace(*level.paces, count)):
-        if step % _STEPS_PER_EPOCH == 0:
-            batches = np.array_split(rng.permutation(len(plates)), _STEPS_PER_EPOCH)
-        if step == count - _STEPS_PER_EPOCH:
-            descent.seen.zero_()
-        rays = plates.batch(np.sort(batches[step % _STEPS_PER_EPOCH]), level.depth_weight, rng)
-        descent.learn(rays)
-        descent.step(pace)
-        advance()
-    # Where one camera alone sees a surface, its rays pass between some of the cells.
-    return descent.grid.bridged(descent.grid.bridged(descent.seen))
+    advance: Callable[[float], None],
+) -> Splats:
+    """Two plates a step, before a random colour, so that no gap can hide behind the void's."""
+    rates = torch.empty(len(splats), 4, 4)
+    rates[AXES], rates[CENTRE], rates[TONES], rates[OPACITY] = _CONFIG.rates
+    rates[:, :3] *= pixels[:, None, None]
+    adam, splats = Adam(splats, rates.to(splats), 0.99), splats.requires_grad_()
+    pictures = (np.dstack([each.picture, each.usable * np.uint8(255)]) for each in sources)
+    recorded = [torch.from_numpy(picture).to(splats.device) for picture in pictures]
+    gains = splats.new_tensor(np.array([each.gain for each in sources]))
+    steps = round(_CONFIG.epochs * np.clip(len(sources), 8, 24) * effort**0.5 / 2 + 1)
+    order = np.concatenate([rng.permutation(len(sources)) for _ in range(2 * steps)])
+    for pair, pace in zip(order.reshape(-1, 2).tolist(), np.geomspace(1, 0.1, steps), strict=False):
+        raster = still_raster(splats, [sources[index].view for index in pair])
+        colour = recorded[0].new_tensor(rng.integers(256, size=3))
+        targets = [
+            Target(recorded[index], colour.expand(*far.shape, 3), far)
+            for index, far in zip(pair, raster.fars, strict=True)
+        ]
+        loss = photometric_loss(raster.layers, targets, gains[pair], 0.03)
+        adam.step(torch.autograd.grad(loss, splats)[0], pace)
+        adam.tensor[:, 3].clamp_(0.01, 1.1)
+        advance(0.7 / steps)
+    adam.tensor[OPACITY].clamp_(max=1)
+    return adam.tensor[adam.tensor[OPACITY] > 0.02]

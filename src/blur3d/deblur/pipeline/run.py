@@ -140,7 +140,9 @@ class _Job:
     def _background(self, advance: Callable[[float], None]) -> Scene:
         capture, options = self.capture, self.options
         plates, valid = [each.plate for each in self.stores], [v.valid for v in self.training]
-        found = fit_background(self.given, plates, valid, options.effort, options.seed, advance)
+        found = fit_background(
+            self.given, plates, valid, options.effort, options.seed, self.device, advance
+        )
         return Scene(
             self.cameras,
             self.held_out,

@@ -1,1 +1,1 @@
-"""Drawing: `rasterize` for the splats of what moves, and `voxels` for the static field."""
+"""The one rasteriser of splats, with its back ends, and the photometric loss."""

@@ -12,6 +12,7 @@ from blur3d.deblur.rendering.footprint import (
     CENTRES,
     DEPTH,
     LIGHT,
+    NEAR_PLANE,
     Depth,
     Footprints,
     Layer,
@@ -31,6 +32,8 @@ class Raster:
     footprints: Footprints
     taps: Taps
     fars: Sequence[Depth]
+    disparities: Sequence[Depth] = ()
+    """If they were asked for: the mean 1 / z, and 0 where a layer is mostly clear."""
 
     @property
     def centres(self) -> Float[Tensor, "view splat key 2"]:
@@ -41,20 +44,32 @@ class Raster:
         return self.footprints[..., DEPTH]
 
     def painted(self, values: Float[Tensor, "*view splat channel"]) -> Sequence[Layer]:
-        """The layers with other values, such as depths or labels, in place of the light."""
+        """The layers with other values, such as labels, in place of the light."""
         footprints = self.footprints.detach().clone()
         footprints[..., LIGHT] = values
         return _composite(footprints, self.taps, self.fars)[0]
 
 
-def rasterize(skinned: Skinned, poses: Poses, taps: Taps, fars: Sequence[Depth]) -> Raster:
+def rasterize(
+    skinned: Skinned, poses: Poses, taps: Taps, fars: Sequence[Depth], disparities: bool = False
+) -> Raster:
     """layer = Σ_tap share · Σ_i α_i (RGB_i, 1) Π_{j<i} (1 − α_j), with splats in order of depth.
 
     A view is as large as its entry in `fars`, the depth past which the background hides a splat.
     Tensors on the CPU go to Numba, and those on a GPU to Triton.
     """
     footprints = (projection if _on_cpu(poses) else twin).project(skinned, poses)
-    return Raster(*_composite(footprints, taps, fars), footprints, taps, fars)
+    if not disparities:
+        return Raster(*_composite(footprints, taps, fars), footprints, taps, fars)
+    both, count = (
+        footprints.repeat(2, 1, 1),
+        len(fars),
+    )  # As further views, drawn beside the others.
+    both[count:, :, LIGHT] = 1 / footprints[..., DEPTH, None].clamp(min=NEAR_PLANE)
+    twice = Taps(taps.places.repeat(2, 1), taps.shares.repeat(2, 1))
+    layers, areas = _composite(both, twice, [*fars, *fars])
+    means = [torch.where(x[..., 3] > 0.5, x[..., 0] / x[..., 3], 0) for x in layers[count:]]
+    return Raster(layers[:count], areas[:count], footprints, taps, fars, means)
 
 
 def _composite(

@@ -24,11 +24,11 @@ from blur3d.deblur.model.animation import (
 )
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.model.splats import CENTRE, OPACITY, round_splats
-from blur3d.deblur.rendering.voxels.grid import Grid
 from blur3d.deblur.scene.layout import Record, Tensors, assemble
 from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.soundness import check_body
-from blur3d.deblur.scene.voxels import CELL_PX, splats_of
+from blur3d.deblur.scene.voxels.grid import Grid
+from blur3d.deblur.scene.voxels.objects import CELL_PX, splats_of
 
 _STEPS, _ALL_SCRAPS_STEPS, _JITTER = 100, 300, 0.15
 """Of polishing, from views that stray so many radians from those of the cameras."""

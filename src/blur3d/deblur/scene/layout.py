@@ -10,18 +10,19 @@ from torch import Tensor
 
 from blur3d.deblur.capture.lens import Lens
 from blur3d.deblur.model.animation import Animation
-from blur3d.deblur.model.atlas import Atlas
 from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.blur import MODELS
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.light import Light
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
-from blur3d.deblur.rendering.voxels.grid import PACKED, Grid
 from blur3d.deblur.scene.moving_object import Clock
 from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.recording import Recording
 from blur3d.deblur.scene.soundness import check_body
+from blur3d.deblur.scene.voxels.atlas import Atlas
+from blur3d.deblur.scene.voxels.backdrop import VoxelBackdrop
+from blur3d.deblur.scene.voxels.grid import PACKED, Grid
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.distortion import Distortion
@@ -33,11 +34,18 @@ Tensors = dict[str, Tensor]
 def describe(scene: SceneParts) -> tuple[Record, Tensors]:
     movers, backdrop, frames = scene.movers, scene.backdrop, scene.frames
     tensors = _prefixed("blur", movers.blur.state_dict())
-    tensors |= _prefixed("static", backdrop.grid.packed)
+    static = {key: getattr(backdrop, key) for key in ("distance", "cell_angle")}
+    static["void"] = backdrop.void.tolist()
+    if isinstance(backdrop, VoxelBackdrop):
+        static |= {"shape": list(backdrop.grid.shape), "atlas": _plain(backdrop.atlas)}
+        tensors |= _prefixed("static", backdrop.grid.packed)
+    else:
+        tensors["static.splats"] = backdrop.splats
     tensors |= _prefixed("plates", {name: _png(p[..., ::-1]) for name, p in scene.plates.items()})
     for name, disparity in scene.occluders.items():
         tensors[f"occluders.{name}"] = _png(disparity.astype(np.float16).view(np.uint16))
     return {
+        "version": 2 if isinstance(backdrop, VoxelBackdrop) else 3,
         "notes": scene.notes,
         "frames": [frames.start, frames.stop, frames.step],
         "fps": scene.fps,
@@ -59,13 +67,7 @@ def describe(scene: SceneParts) -> tuple[Record, Tensors]:
         "exposures": movers.exposures.tolist(),
         "readouts": movers.readouts.tolist(),
         "world": _plain(scene.world),
-        "static": {
-            "shape": list(backdrop.grid.shape),
-            "atlas": _plain(backdrop.atlas),
-            "void": backdrop.void.tolist(),
-            "distance": backdrop.distance,
-            "cell_angle": backdrop.cell_angle,
-        },
+        "static": static,
         "objects": [_put_body(b, f"objects.{i}", tensors) for i, b in enumerate(movers.bodies)],
         "scraps": [_put_body(b, f"scraps.{i}", tensors) for i, b in enumerate(movers.scraps)],
         "lamps": [_plain(lamp) for lamp in movers.lights],
@@ -73,8 +75,10 @@ def describe(scene: SceneParts) -> tuple[Record, Tensors]:
 
 
 def build(index: Record, tensors: Tensors) -> SceneParts:
-    x, y, z = index["static"]["shape"]
-    grid = Grid.unpacked((x, y, z), *(tensors[f"static.{part}"] for part in PACKED))
+    grid = None
+    if index["version"] == 2:
+        x, y, z = index["static"]["shape"]
+        grid = Grid.unpacked((x, y, z), *(tensors[f"static.{part}"] for part in PACKED))
     bodies, scraps = (
         tuple(_get_body(body, f"{kind}.{i}", tensors) for i, body in enumerate(index[kind]))
         for kind in ("objects", "scraps")
@@ -83,17 +87,20 @@ def build(index: Record, tensors: Tensors) -> SceneParts:
 
 
 def assemble(
-    index: Record, tensors: Tensors, grid: Grid, bodies: tuple[Body, ...], scraps: tuple[Body, ...]
+    index: Record,
+    tensors: Tensors,
+    grid: Grid | None,
+    bodies: tuple[Body, ...],
+    scraps: tuple[Body, ...],
 ) -> SceneParts:
-    """The scene around its static grid and its bodies."""
-    static, world, blur = index["static"], index["world"], MODELS[index["blur"]]()
+    """The scene around its bodies, and the static grid of an earlier format."""
+    world, blur = index["world"], MODELS[index["blur"]]()
     blur.load_state_dict({name: tensors[f"blur.{name}"] for name in blur.state_dict()})
     lamps = tuple(
         Light(**lamp | {name: _floats(lamp[name]) for name in ("anchor", "direction", "strength")})
         for lamp in index["lamps"]
     )
     delays, exposures, readouts = (_floats(index[k]) for k in ("delays", "exposures", "readouts"))
-    atlas = Atlas(np.array(static["atlas"]["charts"]), np.array(static["atlas"]["boxes"]))
     return SceneParts(
         cameras={
             name: Viewpoint(
@@ -104,9 +111,7 @@ def assemble(
         held_out=tuple(index["held_out"]),
         clock=Clock(range(*index["frames"]), index["fps"]),
         world=World(np.array(world["origin"]), np.array(world["rotation"]), world["scale"]),
-        backdrop=Backdrop(
-            grid, atlas, _floats(static["void"]), static["distance"], static.get("cell_angle", 0)
-        ),
+        backdrop=_get_backdrop(index["static"], tensors, grid),
         movers=Movers(blur, delays, exposures, readouts, bodies, lamps, scraps),
         gains=np.array(index["gains"], np.float32),
         notes=tuple(index["notes"]),
@@ -120,6 +125,14 @@ def assemble(
         scale_error=index.get("scale_error", 0.0),
         errors={name: (psnr, share) for name, (psnr, share) in index["errors"].items()},
     )
+
+
+def _get_backdrop(record: Record, tensors: Tensors, grid: Grid | None) -> Backdrop:
+    void, distance, angle = _floats(record["void"]), record["distance"], record.get("cell_angle", 0)
+    if grid is None:
+        return Backdrop(tensors["static.splats"], void, distance, angle)
+    atlas = Atlas(np.array(record["atlas"]["charts"]), np.array(record["atlas"]["boxes"]))
+    return VoxelBackdrop(void=void, distance=distance, cell_angle=angle, grid=grid, atlas=atlas)
 
 
 def _plain(record: Any) -> Record:

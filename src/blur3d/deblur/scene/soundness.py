@@ -9,9 +9,11 @@ import torch
 from msgspec import Meta
 
 from blur3d.deblur.model.animation import DETAIL, ROTATION, SHADING
+from blur3d.deblur.model.backdrop import Backdrop
 from blur3d.deblur.model.body import LINKS, Body
 from blur3d.deblur.scene.parts import SceneParts
 from blur3d.deblur.scene.recording import Recording
+from blur3d.deblur.scene.voxels.backdrop import VoxelBackdrop
 
 _LARGEST = 1e30
 Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
@@ -69,8 +71,8 @@ class _Atlas(TypedDict):
 
 
 class _Static(TypedDict):
-    shape: tuple[Size, Size, Size]
-    atlas: _Atlas
+    shape: NotRequired[tuple[Size, Size, Size]]
+    atlas: NotRequired[_Atlas]
     void: Vector
     distance: Positive
     cell_angle: NotRequired[Annotated[float, Meta(ge=0, le=1)]]
@@ -172,7 +174,7 @@ def check_body(body: Body) -> Body:
 
 def check_parts(scene: SceneParts) -> None:
     """Raises a ValueError if parts, each sound alone, do not fit together."""
-    atlas, movers = scene.backdrop.atlas, scene.movers
+    movers = scene.movers
     sizes = {n: (scene.cameras[n].height, scene.cameras[n].width) for n in scene.training_cameras}
     each_camera: tuple[Sized, ...] = (
         sizes,
@@ -192,11 +194,21 @@ def check_parts(scene: SceneParts) -> None:
         and all(image.shape == sizes.get(name) for name, image in scene.occluders.items()),
         "recordings": set(scene.recordings) <= set(scene.cameras)
         and all(map(_is_whole, scene.recordings.values())),
-        "charts": len(atlas.charts) == len(atlas.boxes)
-        and (np.array(atlas.shape) <= scene.backdrop.grid.shape).all(),
+        "background's parts": _is_sound(scene.backdrop),
     }
     for part in (part for part, is_sound in fits.items() if not is_sound):
         raise ValueError(f"its {part} do not fit the rest")
+
+
+def _is_sound(backdrop: Backdrop) -> bool:
+    if isinstance(backdrop, VoxelBackdrop):
+        atlas, shape = backdrop.atlas, backdrop.grid.shape
+        return len(atlas.charts) == len(atlas.boxes) and bool(
+            (np.array(atlas.shape) <= shape).all()
+        )
+    splats = backdrop.splats
+    is_shaped = (splats.shape[1:], splats.dtype) == ((4, 4), torch.float32)
+    return is_shaped and bool((splats.abs() <= _LARGEST).all())
 
 
 def _is_whole(recording: Recording) -> bool:

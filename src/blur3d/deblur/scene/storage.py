@@ -18,13 +18,13 @@ from blur3d.io.files import located, relative, write_bytes, write_json
 from blur3d.io.outputs import Folder, guard
 from blur3d.text import read_json
 
-FORMAT, VERSION = "blur3d-scene", 2
+FORMAT, VERSION = "blur3d-scene", 3
 INDEX = "scene.json"
 CHECKPOINT = "checkpoint"
 
 _TENSORS = r"fields-[0-9a-f]{16}\.safetensors"
 _UNCHECKED = ("capture", "outside", "notes", "fit", "check")
-_BUILDERS = {1: format_1.build, VERSION: layout.build}
+_BUILDERS = {1: format_1.build, 2: layout.build, VERSION: layout.build}
 
 
 def save_new_scene(scene: SceneParts, folder: Path, overwrite: bool) -> None:
@@ -99,7 +99,7 @@ def _serialise(
     scene: SceneParts, folder: Path, fit: dict[str, Any]
 ) -> tuple[dict[str, Any], bytes]:
     described, tensors = layout.describe(scene)
-    index = {"format": FORMAT, "version": VERSION} | described
+    index = {"format": FORMAT} | described
     content = save({name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()})
     capture = scene.capture and relative(scene.capture.resolve(), folder.resolve())
     outside = [relative(file, folder.resolve()) for file in scene.outside]

@@ -1,8 +1,6 @@
-"""Volume rendering of the static grid: for a picture, and with its loss's gradient for the fit.
+"""Volume rendering of a grid. A ray is straight within each chart, and is sampled every `STEP`.
 
-A ray is straight within each chart, and is sampled every `STEP` cells. With optical depth τ_i,
-transmittance T_i and weights w_i = T_i (1 − exp(−τ_i)), it has the opacity Σw, the light Σw·RGB²,
-the moment Σw·u of disparity u, and the distortion ΣΣ w_i w_j |u_i − u_j|.
+With optical depth τ_i and transmittance T_i, a sample has the weight w_i = T_i (1 − exp(−τ_i)).
 """
 
 import math
@@ -12,25 +10,20 @@ import numpy as np
 from numpy import float32 as f32
 
 from blur3d.compiling import kernel
-from blur3d.deblur.rendering.voxels.constants import (
+from blur3d.deblur.rendering.vectors import dot, load, load_bytes, prefetch
+from blur3d.deblur.scene.voxels.constants import (
     EMPTY,
     FARTHEST,
     HIGHEST,
     LOWEST,
-    NEAREST,
     NEARLY_OPAQUE,
-    OPAQUE,
-    SEEN,
     STEP,
-    TOE,
 )
-from blur3d.deblur.rendering.voxels.grid import BRICK, slot
-from blur3d.deblur.rendering.voxels.vectors import dot, load, load_bytes, prefetch, store
-from blur3d.simd import floor, inlined, lane, largest, pack, shuffle, smallest, splat, sqrt, where
+from blur3d.deblur.scene.voxels.grid import BRICK, slot
+from blur3d.simd import floor, inlined, lane, largest, pack, shuffle, smallest, splat, where
 
 Array = np.ndarray
 
-MOST_SAMPLES = 1024
 _STRIP = 16
 """Rows that are rendered together, column by column, since they read the same bricks."""
 
@@ -209,117 +202,3 @@ def draw(
                 )
                 for channel in range(3):
                     light[row, column, channel] = lane(colour, channel + 1)
-
-
-@inlined
-def _edge(values: Array, corners: Array, row: int, corner: int, z: Any) -> Any:
-    low = load(values, corners[row, corner])
-    return low + (load(values, corners[row, corner + 1]) - low) * z
-
-
-@inlined
-def _trilinear(values: Array, corners: Array, row: int, within: Any) -> Any:
-    x, y, z = lane(within, 0), lane(within, 1), lane(within, 2)
-    low, high = _edge(values, corners, row, 0, z), _edge(values, corners, row, 4, z)
-    low += (_edge(values, corners, row, 2, z) - low) * y
-    high += (_edge(values, corners, row, 6, z) - high) * y
-    return low + (high - low) * x
-
-
-@inlined
-def _scatter(sink: Any, corners: Array, row: int, within: Any, gradient: Any) -> None:
-    into, touched, _ = sink
-    x, y, z = lane(within, 0), lane(within, 1), lane(within, 2)
-    for corner in range(8):
-        weight = (x if corner & 4 else f32(1) - x) * (y if corner & 2 else f32(1) - y)
-        weight *= z if corner & 1 else f32(1) - z
-        target = np.uintp(corners[row, corner])
-        store(into, target, load(into, target) + gradient * weight)
-        touched[target] = True
-
-
-@inlined
-def _sample(
-    grid: Any, charts: Array, origin: Any, direction: Any, along: Any, into: Array, work: Any
-) -> int:
-    """Notes each sample's cell, its place in it, its value, and (τ, T after it, w, u)."""
-    bricks, cells, corners, values = grid
-    spans, rows, samples = work
-    _clip(charts, origin, direction, f32(NEAREST), spans)
-    clear, count = f32(1), 0
-    while clear > f32(OPAQUE):
-        start, unit, length, ratio = _next_piece(charts, origin, direction, spans)
-        if length < 0:
-            break
-        inverse = _inverse(unit)
-        while along < length and clear > f32(OPAQUE) and count < MOST_SAMPLES:
-            position = start + unit * along
-            x, y, z, brick, leap = _locate(bricks, position, inverse)
-            if brick >= 0 and cells[np.uintp(brick), np.uintp(slot(x, y, z))] >= 0:
-                row = np.uintp(cells[np.uintp(brick), np.uintp(slot(x, y, z))])
-                within = position - floor(position)
-                for corner in range(0, 8, 2):
-                    prefetch(into, 4 * np.intp(corners[row, corner]))
-                value = _trilinear(values, corners, row, within)
-                if lane(value, 0) > f32(EMPTY):
-                    depth = math.exp(lane(value, 0)) * f32(STEP)
-                    after = clear * math.exp(-depth)
-                    store(samples, 3 * count, within)
-                    store(samples, 3 * count + 1, value)
-                    store(
-                        samples,
-                        3 * count + 2,
-                        pack(depth, after, clear - after, _disparity(ratio, along)),
-                    )
-                    rows[count], clear, count = row, after, count + 1
-            along += leap
-        along = _carry(along, length)
-    return count
-
-
-@kernel
-def learn(grid: Any, charts: Array, rays: Array, settings: Array, sink: Any, work: Any) -> float:
-    """Adds the gradient of `twin.loss` to `sink`, and returns the squared error in tone.
-
-    With g_i = dL/dw_i, the optical depth has dL/dτ_i = T_{i+1} g_i − Σ_{j>i} w_j g_j.
-    """
-    corners, (_, rows, samples) = grid[2], work
-    void, three = load(settings, 0), pack(0, 1, 1, 1)
-    solidity, thinness, per_cell = settings[1, 0], settings[1, 1], settings[1, 2]
-    total = 0.0
-    for ray in range(len(rays)):
-        origin = load(rays, 3 * ray)
-        direction = load(rays, 3 * ray + 1)
-        target = load(rays, 3 * ray + 2)
-        count = _sample(grid, charts, origin, direction, lane(origin, 3) * f32(STEP), sink[0], work)
-        colour, opacity, moment = splat(0, 4), f32(0), f32(0)
-        for index in range(count):
-            value, weight = load(samples, 3 * index + 1), samples[index, 2, 2]
-            colour += value * value * weight
-            opacity, moment = opacity + weight, moment + weight * samples[index, 2, 3]
-        tones = sqrt((colour + void * (f32(1) - opacity)) * three + f32(TOE))
-        error = (tones - target) * three
-        total += dot(error, error)
-        stereo, d_colour = lane(target, 0), error / (tones + tones)
-        miss = (moment - stereo * opacity) * per_cell
-        d_moment = lane(direction, 3) * f32(2) * per_cell * miss / (f32(1) + miss * miss)
-        d_opacity = f32(2) * solidity * (opacity - f32(1)) - dot(d_colour, void) - d_moment * stereo
-        behind = later = later_moment = f32(0)
-        for index in range(count - 1, -1, -1):
-            value, sample = load(samples, 3 * index + 1), load(samples, 3 * index + 2)
-            depth, after = lane(sample, 0), lane(sample, 1)
-            weight, u = lane(sample, 2), lane(sample, 3)
-            spread = moment - u * opacity + f32(2) * (u * later - later_moment)
-            d_weight = (
-                d_opacity + dot(d_colour, value * value) + d_moment * u + f32(2) * thinness * spread
-            )
-            d_value = d_colour * value * (weight + weight) + pack(
-                depth * (after * d_weight - behind), 0, 0, 0
-            )
-            _scatter(sink, corners, np.uintp(rows[index]), load(samples, 3 * index), d_value)
-            if weight > f32(SEEN):
-                sink[2][np.uintp(rows[index])] = True
-            behind = behind + weight * d_weight
-            later = later + weight
-            later_moment = later_moment + weight * u
-    return total

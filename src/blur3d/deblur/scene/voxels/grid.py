@@ -12,7 +12,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from blur3d.compiling import cached, kernel
-from blur3d.deblur.rendering.voxels.constants import HIGHEST, LOWEST
+from blur3d.deblur.scene.voxels.constants import HIGHEST, LOWEST
 from blur3d.simd import inlined
 
 BRICK = 4
@@ -20,8 +20,6 @@ BRICK = 4
 
 CORNERS = np.indices((2, 2, 2)).reshape(3, -1).T
 """A cell's corners, z fastest."""
-
-_NEIGHBOURS = np.concatenate([np.eye(3, dtype=np.int64), -np.eye(3, dtype=np.int64)])
 
 PACKED = "bricks", "cells", "values"
 
@@ -71,10 +69,6 @@ class Grid:
         values = np.tile(np.array([log_density, 0.5, 0.5, 0.5], np.float32), (len(points), 1))
         return cls(shape, *map(torch.from_numpy, (points, filled, values)))
 
-    @property
-    def cells(self) -> Int[np.ndarray, "n 3"]:
-        return self.points[self.filled].numpy()
-
     @cached_property
     def tables(self) -> Tables:
         bricks, slots = self._index
@@ -90,42 +84,6 @@ class Grid:
         _bake(bricks, slots, _to_bytes(self.values).numpy().view(np.uint32)[:, 0], blocks)
         leaps = _with_leaps(np.where(np.append(masks, 0)[bricks] != 0, bricks, np.int32(-1)))
         return Baked(leaps, np.ascontiguousarray(masks), blocks.view(np.uint8))
-
-    @cached_property
-    def neighbours(self) -> Int[Tensor, "row 6"]:
-        """The rows beside each row along the axes; -1 where there is none."""
-        return torch.from_numpy(self._find(_NEIGHBOURS))
-
-    def grown(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
-        """The chosen rows and those beside them."""
-        return chosen | self._beside(chosen).any(dim=0)
-
-    def bridged(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, " row"]:
-        """The chosen rows and those between two of them."""
-        ahead, behind = self._beside(chosen).chunk(2)
-        return chosen | (ahead & behind).any(dim=0)
-
-    def seen_cells(self, seen: Bool[Tensor, " row"]) -> "Grid":
-        """The same field in the cells that were seen and those beside them.
-
-        Values are rounded as a scene's file rounds them, so a resumed fit equals an unbroken one.
-        """
-        grid = self.resampled(self.grown(seen), 1)
-        grid.values.copy_(_from_bytes(_to_bytes(grid.values)))
-        return grid
-
-    def resampled(self, keep: Bool[Tensor, " row"], factor: int) -> "Grid":
-        """The same field in the kept cells alone, each split `factor` times along every axis."""
-        rows = torch.nonzero(keep & self.filled)[:, 0].numpy()
-        parents = self.points.numpy()[rows]
-        offsets = np.indices((factor,) * 3, np.int16).reshape(3, -1).T
-        x, y, z = (side * factor for side in self.shape)
-        fine = Grid.of_cells((x, y, z), (parents[:, None] * factor + offsets).reshape(-1, 3), 0)
-        corners = self.tables.corners.numpy()[rows]
-        values = fine.values.numpy()
-        _interpolate(self.values.numpy(), corners, parents, factor, *fine._index, values)
-        values[:, 0] -= np.log(factor)
-        return fine
 
     @cached_property
     def packed(self) -> dict[str, Tensor]:
@@ -153,10 +111,6 @@ class Grid:
             if values.shape == grid.values.shape and values.isfinite().all():
                 return replace(grid, values=values.float())
         raise ValueError("a grid's cells do not match its shape")
-
-    def _beside(self, chosen: Bool[Tensor, " row"]) -> Bool[Tensor, "6 row"]:
-        padded = np.append(chosen.numpy(), False)
-        return torch.from_numpy(np.array([padded[side] for side in self.neighbours.numpy().T]))
 
     def _is_filled(self, rows: np.ndarray) -> np.ndarray:
         return np.append(self.filled.numpy(), False)[rows]
@@ -266,31 +220,3 @@ def _bake(bricks: np.ndarray, slots: np.ndarray, values: np.ndarray, blocks: np.
                 for c in range(5):
                     row = _row(bricks, slots, BRICK * i + a, BRICK * j + b, BRICK * k + c)
                     blocks[bricks[i, j, k], a, b, c] = values[max(row, 0)]
-
-
-@_allocating
-def _interpolate(
-    values: np.ndarray,
-    corners: np.ndarray,
-    parents: np.ndarray,
-    factor: int,
-    bricks: np.ndarray,
-    slots: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    done = np.zeros(len(out), np.bool_)
-    for i in range(len(parents)):
-        for a, b, c in np.ndindex(factor + 1, factor + 1, factor + 1):
-            x, y = parents[i, 0] * factor + a, parents[i, 1] * factor + b
-            z = parents[i, 2] * factor + c
-            row = slots[bricks[x >> 2, y >> 2, z >> 2], slot(x, y, z)]
-            if done[row]:
-                continue
-            done[row] = True
-            for channel in range(4):
-                out[row, channel] = 0
-            for corner in range(8):
-                weight = (a if corner & 4 else factor - a) * (b if corner & 2 else factor - b)
-                weight *= c if corner & 1 else factor - c
-                for channel in range(4 if weight else 0):
-                    out[row, channel] += values[corners[i, corner], channel] * weight / factor**3

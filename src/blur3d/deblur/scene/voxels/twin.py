@@ -1,11 +1,11 @@
-"""`march` and `descent` in plain PyTorch: the tests' reference."""
+"""`march` in plain PyTorch: the tests' reference."""
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from blur3d.deblur.rendering.voxels import constants
-from blur3d.deblur.rendering.voxels.grid import BRICK, CORNERS, Tables
+from blur3d.deblur.scene.voxels import constants
+from blur3d.deblur.scene.voxels.grid import BRICK, CORNERS, Tables
 
 
 def pieces(
@@ -52,13 +52,14 @@ def march(
     tables: Tables,
     values: Float[Tensor, "row 4"],
     ends: Float[Tensor, "ray piece 2 5"],
-    jitter: Float[Tensor, " ray"],
-) -> tuple[Float[Tensor, "ray 6"], Int[Tensor, " touched"], Int[Tensor, " seen"]]:
-    """Each ray's opacity, light, moment and distortion; the rows used; and the cells seen."""
+) -> Float[Tensor, "ray 5"]:
+    """Each ray's opacity, light, and weighted sum of disparity."""
     lengths = ends.diff(dim=2)[:, :, 0, :3].norm(dim=-1)
     reached = lengths.cumsum(dim=1)
     count = int(reached.max() / constants.STEP) + 1 if len(ends) else 1
-    along = (torch.arange(count, device=ends.device) + jitter[:, None]) * constants.STEP
+    along = (torch.arange(count, device=ends.device) + 0.5).expand(len(ends), -1).to(
+        ends
+    ) * constants.STEP
     piece = torch.searchsorted(reached, along, right=True).clamp(max=lengths.shape[1] - 1)
     ray = torch.arange(len(ends), device=ends.device)[:, None]
     share = 1 - (reached[ray, piece] - along) / lengths[ray, piece].clamp(min=1e-9)
@@ -75,44 +76,6 @@ def march(
 
     depth = value[..., 0].exp() * constants.STEP * hit
     clear = torch.exp(-torch.nn.functional.pad(depth, (1, 0)).cumsum(dim=1)[:, :-1])
-    hit = hit & (clear > constants.OPAQUE)
-    w = clear * -torch.expm1(-depth) * hit
-    distortion = 2 * w * ((w * u).cumsum(dim=1) - u * w.cumsum(dim=1))
-    light = value[..., 1:] ** 2
-    terms = [w[..., None], w[..., None] * light, (w * u)[..., None], distortion[..., None]]
-    sums = torch.cat(terms, dim=-1).sum(dim=1)
-    return sums, tables.corners[rows[hit]].flatten(), rows[w > constants.SEEN]
-
-
-def loss(
-    sums: Float[Tensor, "ray 6"], rays: Float[Tensor, "ray 3 4"], settings: Float[Tensor, "2 4"]
-) -> tuple[Tensor, Tensor]:
-    """The loss, and its error in tone. `descent` lays out the rays and the settings."""
-    opacity, light, moment, distortion = sums.split([1, 3, 1, 1], dim=1)
-    void, (solidity, thinness, per_cell, _) = settings[0, 1:], settings[1]
-    trust, stereo, tones = rays[:, 1, 3:], rays[:, 2, :1], rays[:, 2, 1:]
-    error = ((light + (1 - opacity) * void + constants.TOE).sqrt() - tones).square().sum()
-    miss = (moment - stereo * opacity) * per_cell
-    priors = solidity * (1 - opacity) ** 2 + thinness * distortion + trust * miss.square().log1p()
-    return error / 2 + priors.sum(), error
-
-
-def descend(
-    rows: Int[Tensor, " n"],
-    values: Float[Tensor, "row 4"],
-    neighbours: Int[Tensor, "row 6"],
-    lanes: Float[Tensor, "lane row 4"],
-    squares: Float[Tensor, "row 4"],
-    smoothing: Float[Tensor, " 4"],
-    rates: Float[Tensor, " 4"],
-) -> None:
-    """One step of RMSprop with total variation on these rows, in place."""
-    beside = neighbours[rows]
-    differences = (values[rows, None] - values[beside]) / values.new_tensor(constants.ROUNDING)
-    pull = (differences.clamp(-1, 1) * (beside >= 0)[..., None]).sum(dim=1)
-    gradient = lanes[:, rows].sum(dim=0) + smoothing * pull
-    lanes[:, rows] = 0
-    memory = constants.MEMORY * (squares[rows, :1] > 0)
-    squares[rows] = memory * squares[rows] + (1 - memory) * (gradient**2 + constants.TINY**2)
-    bounds = values.new_tensor([constants.LOWEST, constants.HIGHEST])
-    values[rows] = (values[rows] - rates * gradient / squares[rows].sqrt()).clamp(*bounds)
+    weights = (clear * -torch.expm1(-depth))[..., None]
+    parts = torch.ones_like(weights), value[..., 1:] ** 2, u[..., None]
+    return (weights * torch.cat(parts, dim=-1)).sum(dim=1)

@@ -1,4 +1,4 @@
-"""A voxel (log-density, R, G, B) as one vector of `blur3d.simd`."""
+"""Rows of four floats as vectors of `blur3d.simd`, for stereo and for voxels."""
 
 from typing import Any
 
@@ -15,16 +15,6 @@ from blur3d.simd import inlined, lane
 def load(array: np.ndarray, row: int) -> Any:
     """A row of a contiguous (n, 4) float32 array."""
     return simd.load(array, 4 * np.intp(row), 4)
-
-
-@inlined
-def store(array: np.ndarray, row: int, vector: Any) -> None:
-    simd.store(array, 4 * np.intp(row), vector)
-
-
-@inlined
-def clip(vector: Any, low: Any, high: Any) -> Any:
-    return simd.minimum(simd.maximum(vector, low), high)
 
 
 @inlined

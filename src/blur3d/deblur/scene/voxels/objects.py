@@ -5,14 +5,12 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from blur3d.deblur.model.atlas import Atlas
-from blur3d.deblur.model.backdrop import Backdrop
-from blur3d.deblur.model.cameras import open_space
+from blur3d.background.pixels import FLOOR
+from blur3d.deblur.model.backdrop import still_raster
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
-from blur3d.deblur.rendering.footprint import Skinned, Taps
-from blur3d.deblur.rendering.rasterize import rasterize
-from blur3d.deblur.rendering.voxels.constants import TOE
-from blur3d.deblur.rendering.voxels.grid import CORNERS, Grid
+from blur3d.deblur.scene.voxels.atlas import Atlas
+from blur3d.deblur.scene.voxels.backdrop import VoxelBackdrop
+from blur3d.deblur.scene.voxels.grid import CORNERS, Grid
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
 
@@ -68,7 +66,7 @@ def _polished(splats: Splats, grid: Grid, turns: Float[np.ndarray, "step 3 3"]) 
     mean, square = torch.zeros_like(splats), torch.zeros_like(splats)
     for step, view in enumerate(_view(turn, low, high) for turn in turns):
         void = torch.full((3,), 0.05 if step % 2 else 0.5)
-        wanted = Backdrop(grid, atlas, void, 1).render(view)[0]
+        wanted = VoxelBackdrop(void=void, distance=1, grid=grid, atlas=atlas).render(view)[0]
         gradient = _gradient(splats, view, void, wanted)
         mean.lerp_(gradient, 0.2)
         square.lerp_(gradient.square_(), max(0.05, 1 / (step + 1)))
@@ -89,10 +87,6 @@ def _view(axes: Float[np.ndarray, "3 3"], low: np.ndarray, high: np.ndarray) -> 
 @torch.enable_grad()
 def _gradient(splats: Splats, view: Viewpoint, void: Tensor, wanted: Tensor) -> Splats:
     """Of the squared error in tone."""
-    pose, ones = torch.eye(4), torch.ones(len(splats), 1)
-    pose[:3] = torch.from_numpy(view.camera.matrix @ np.linalg.inv(view.world_from_camera)[:3])
-    skinned = Skinned(splats.detach().requires_grad_(), 0 * ones.int(), ones)
-    taps, far = Taps(0 * ones[:1], ones[:1]), open_space(view.height, view.width)
-    (layer,) = rasterize(skinned, pose.view(1, 1, 1, 4, 4), taps, [far]).layers
-    tones = (layer[..., :3] + (1 - layer[..., 3:]) * void + TOE).clamp(min=TOE).sqrt()
-    return torch.autograd.grad((tones - (wanted + TOE).sqrt()).square().sum(), skinned.splats)[0]
+    (layer,) = still_raster(splats := splats.detach().requires_grad_(), [view]).layers
+    tones = (layer[..., :3] + (1 - layer[..., 3:]) * void + FLOOR).clamp(min=FLOOR).sqrt()
+    return torch.autograd.grad((tones - (wanted + FLOOR).sqrt()).square().sum(), splats)[0]

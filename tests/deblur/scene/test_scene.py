@@ -152,7 +152,7 @@ def test_saving_over_a_scene_leaves_only_the_new_one(toy_scene, saved):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "upgrade blur3d"),
+        ({"version": 4}, "upgrade blur3d"),
         ({"format": "other"}, "not a blur3d scene"),
         ({"tensors": "../elsewhere.safetensors"}, "damaged"),
         ({"objects": [{}]}, "is damaged"),
@@ -221,3 +221,13 @@ def test_a_scene_of_format_1_moves_as_it_did(format_1):
         np.linalg.norm(x - bent, axis=1).mean() for x in (body.place(points, 0.37), unbent)
     )
     assert miss < 0.12 < bend / 2  # A pixel is 0.57.
+
+
+def test_a_scene_of_format_2_looks_as_it_did_and_is_saved_whole(tmp_path):
+    """Release 0.4.1 wrote it, with a voxel grid for its static field. Never write it anew."""
+    old = Scene.load(folder := Path(__file__).parent / "format_2")
+    old.save(tmp_path)
+    for scene in old, Scene.load(tmp_path):
+        pictures = np.hstack([scene.render("cam00", 0.35, on).colour for on in (False, True)])
+        assert np.abs(pictures.astype(int) - read_image(folder / "expected.png").pixels).max() <= 2
+        assert identity(scene) == json.loads((folder / "scene.json").read_text())["check"]
