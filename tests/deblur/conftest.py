@@ -33,8 +33,8 @@ def toy_scene():
         pose[:3, 3] = world.points(np.array([x, 0, 0]))
         cameras[f"cam{index:02}"] = Viewpoint(Camera.centred(64, 48, 70), pose, 64, 48)
 
-    wall = torch.tensor(np.mgrid[-6:6:0.08, -4:4:0.08, 6:7].reshape(3, -1).T).float()
-    splats = round_splats(wall, 0.07, 0.5 + 0.2 * (4 * wall).sin()[:, [0, 0, 1]], 1.0)
+    wall = torch.tensor(np.mgrid[-6:6:0.06, -4:4:0.06, 6:7].reshape(3, -1).T).float()
+    splats = round_splats(wall, 0.035, 0.5 + 0.2 * (4 * wall).sin()[:, [0, 0, 1]], 1.0)
     backdrop = Backdrop(splats, torch.full((3,), 0.2), 6.0)
 
     path = torch.tensor([[-1 + 0.15 * t + 0.02 * t**2, 0.02 * t, 4] for t in range(8)])

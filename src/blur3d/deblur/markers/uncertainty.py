@@ -67,11 +67,10 @@ def speed_errors(
     noise = np.einsum("fi,fnij,fj->fn", ways, covariances[rows], ways)
     if count < 4:  # No jerk shows, so a straight line must do.
         return np.sqrt(2 * noise.max(axis=1) + velocities.var(axis=0).sum())
-    # A third difference has 0.55 of the jerk's variance, and 20 of the noise's. The fit has
-    # smoothed that noise away, but not its error, so the jerk is taken to be no less.
+    # A third difference has 0.55 of the jerk's variance.
     thirds = np.pad(np.square(np.diff(places, 3, axis=0)).mean(axis=1), 2, "edge")
     jerks = uniform_filter1d((thirds[:-1] + thirds[1:]) / 2, 3, mode="nearest") / 0.55
-    jerks = np.maximum(jerks, 20 * np.median(noise, axis=1) / 0.55) + 1e-30
+    jerks = np.maximum(jerks, 1e-3 * np.median(noise, axis=1)) + 1e-30
     trends = lags[..., None] ** np.arange(3)
     kernel = -(np.abs(lags[:, :, None] - lags[:, None]) ** 5) / 240
     kernel += np.eye(size) * (noise / jerks[:, None])[:, None]

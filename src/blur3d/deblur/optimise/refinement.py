@@ -39,9 +39,9 @@ def refine(context: FitContext, state: FitState, chosen: Sequence[int], plan: Pa
         if isinstance(blur, ExposureBlur) and not bodies[index].bends and config.scale == 1:
             bodies[index], corners = with_corners(bodies[index], blur.shutter.item())
             bounces += corners
-    if not any(bodies[index].bends for index in chosen):  # Fewer steps, and exact ones.
+    if not any(bodies[index].bends for index in chosen):  # Fewer steps: exact, and longer.
         exact = replace(config, spacing_px=1.5, backward_share=1, shrinkage=0)
-        config = replace(exact, cameras=3 * config.cameras)
+        config = replace(exact, appearance=1.5, cameras=3 * config.cameras)
         plan = replace(plan, steps=round(plan.rigid_share * plan.steps))
     trainer = Trainer(context, state.with_bodies(*bodies).copy(), config, chosen, context.device)
     trainer.bounces = bounces
