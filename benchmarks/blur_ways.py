@@ -27,6 +27,7 @@ from blur3d import Camera, DepthBlur, Motion, MotionBlur, MovingObjects, blur
 from blur3d.augment import openmmlab
 from blur3d.augment import torchvision as with_torchvision
 from blur3d.cli import main as command
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.synth.platforms import PLATFORMS
 
 SIZES = {"224²": (224, 224, 32), "640²": (640, 640, 12), "4K": (3840, 2160, 4)}
@@ -90,6 +91,20 @@ def array_ways(scene: Scene) -> Iterator[Way]:
             partial(blur, pixels, None, camera, None, flow=flow),
         )
     yield Way("uint8, `DepthBlur`", 3, partial(DepthBlur(p=1, seed=0), image, depth))
+
+
+def lens_ways(scene: Scene) -> Iterator[Way]:
+    """A fisheye that sees 150° across the picture."""
+    image, depth, _ = scene
+    height, width = depth.shape
+    matrix, labels = Camera.centred(width, height, width / 2.6).matrix, labels_for(width, height)
+    lens = DistortedCamera.of_opencv(matrix, [-0.01, 0.002, 0, 0], fisheye=True)
+    yield Way("fisheye", None, partial(plain(), image, None, lens))
+    for name, own in ("labels", None), ("labels and depth", depth):
+        work = partial(platform("drone").labelled, image, own, lens, **labels)
+        yield Way(f"fisheye, `drone` with {name}", None, work)
+    moving = partial(plain(objects=MovingObjects()), image, None, lens, boxes=labels["boxes"])
+    yield Way("fisheye, half of the boxes move", None, moving)
 
 
 def other_ways(scene: Scene, folder: Path) -> Iterator[Way]:
@@ -176,7 +191,7 @@ def main(
         work, times = load_scene(scene).resized(width, height), []
         peer = partial(A.MotionBlur((STREAK, STREAK), p=1), image=work.image)
         with tempfile.TemporaryDirectory() as folder:
-            for way in *array_ways(work), *other_ways(work, Path(folder)):
+            for way in *array_ways(work), *lens_ways(work), *other_ways(work, Path(folder)):
                 if only in way.name:
                     share, theirs = ratio(way, peer, draws)
                     above = way.goal is not None and round(share, 2) > way.goal

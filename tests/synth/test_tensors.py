@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from blur3d import Noise, Trajectory, blur
+from blur3d.synth import tensors
 from blur3d.values import from_unit, to_unit
 
 PATH = Trajectory.shake(0.03, seed=0, rotation_rad=0.01)
@@ -20,6 +21,17 @@ def test_a_batch_equals_its_images(scene, dtype):
         expected = blur(scene.image, depths[i, 0].numpy(), cameras[i], paths[i])
         assert np.abs(255 * to_unit(out[i, 0]).permute(1, 2, 0).numpy() - expected).max() < 1.6
     assert blur(one.expand(0, -1, -1, -1), *scene[1:], PATH).shape == (0, 3, 48, 64)
+
+
+def test_a_large_float_tensor_is_blurred_plane_by_plane_to_the_same_values(scene, monkeypatch):
+    image = torch.tensor(scene.image).permute(2, 0, 1).contiguous() / 1000
+    image[:, 20:23, 30:33] = 1  # A lamp.
+    given = image, None, scene.camera, PATH.scaled(0)
+    expected = blur(*given)
+    monkeypatch.setattr(tensors, "_REUSED_BYTES", 0)
+    monkeypatch.delattr(tensors, "blur_array")
+    torch.testing.assert_close(blur(*given), expected)
+    assert not torch.allclose(blur(*given, lamps=False), expected)
 
 
 def test_each_image_of_a_batch_gets_its_own_noise(scene):

@@ -8,6 +8,7 @@ import numpy as np
 from blur3d.augment.depth_blur import DepthBlur
 from blur3d.augment.shaken import Shaken
 from blur3d.augment.transform import Sample, threads
+from blur3d.geometry.camera import Camera
 from blur3d.geometry.shake import unit_shake
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import blur
@@ -61,6 +62,7 @@ class CCMBADepthBlur(DepthBlur):
     ignore: int = 255
 
     needs_labels = True
+    plans_batches = False
 
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
         return super()._blur([s._replace(image=_blur_classes(s, self.ignore)) for s in samples])
@@ -68,13 +70,13 @@ class CCMBADepthBlur(DepthBlur):
 
 def _convolved(image: Array, sample: Sample) -> Array:
     """Eq. 2 at one depth is a convolution with the path, splatted bilinearly and normalised."""
-    shake, (height, width) = sample.draw, size_of(image)
+    shake, camera, (height, width) = sample.draw, sample.camera, size_of(image)
     points = shake.size * unit_shake(shake.anxiety, shake.stream("kernel"), axes=2)
     path, wall = Trajectory(np.pad(points, ((0, 0), (0, 1)))), np.ones((height, width), np.float32)
     return blur(
         image,
         wall,
-        sample.camera,
+        Camera(camera.fx, camera.fy, camera.cx, camera.cy),  # A flat kernel knows no lens.
         path,
         "paper",
         threads=threads(),

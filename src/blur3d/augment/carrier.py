@@ -18,6 +18,7 @@ from blur3d.augment.transform import Draw, Transform
 from blur3d.depth.maps import as_planes, dense_depth, near_depth, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.synth.apply import checked_depth
 from blur3d.synth.warp import Warp
 from blur3d.values import Array, is_tensor, library, size_of, to_numpy
@@ -45,6 +46,11 @@ def pack(
 
     A clip's maps, one for each frame, keep their leading axis and share one near depth.
     """
+    if isinstance(camera, DistortedCamera):
+        raise Blur3dError(
+            "a packed depth cannot carry a lens's distortion through crops and flips; blur first, "
+            "with transform.labelled(image, depth, camera)"
+        )
     shape = np.shape(depth)
     frames = 1 if shape[2:] == (1,) else math.prod(shape[:-2])
     depths = to_numpy(checked_depth(depth, frames))

@@ -5,16 +5,20 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
+from blur3d.augment.batch import Batch, CardPlan
 from blur3d.augment.shaken import Shaken
 from blur3d.augment.transform import Sample, rendered
 from blur3d.depth.maps import near_depth
+from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import check_model
+from blur3d.synth.batch import NoiseBatch
+from blur3d.synth.card import sent
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.exposure import CameraExposure, Encoding
 from blur3d.synth.layout import Opened
 from blur3d.synth.noise import Noise
 from blur3d.synth.ranges import Range, ends
-from blur3d.synth.shake import Shake, check_shake_options, without_strays
+from blur3d.synth.shake import CLOSEST, Shake, check_shake_options, floored, without_strays
 from blur3d.synth.variant import Variant
 from blur3d.values import Array
 
@@ -53,7 +57,7 @@ class DepthBlur(Shaken):
     linear: bool = False
     alpha: bool | None = None
 
-    needs_depth = True
+    needs_depth = plans_batches = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,14 +87,35 @@ class DepthBlur(Shaken):
             near = sample.near or near_depth(sample.depth, sample.keep)
         else:
             near = self._drawn("near", shake)
-        path = shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
-        exposure = CameraExposure(
-            sample.camera, path, self.model == "physical", None, False, Variant.BASIC
-        )
+        exposure = self._exposure(shake, sample.camera, near)
         return sample._replace(exposure=exposure, depth=without_strays(sample.depth, near))
 
+    def _card_plan(self, batch: Batch) -> CardPlan:
+        from blur3d.synth.gpu.holes import near_depths
+
+        depths: Array = batch.chosen(batch.depths)
+        nears = np.full(len(batch.draws), batch.near or 1.0)
+        if self.near is not None:
+            nears[:] = [self._drawn("near", shake) for shake in batch.draws]
+        elif not batch.near:
+            found = near_depths(
+                depths, None if batch.keeps is None else batch.chosen(batch.keeps != 0)
+            )
+            if any(self._ends("drive")):  # It is in metres, so the host must know the near depth.
+                nears[:] = found.flatten().tolist()
+            else:
+                depths = depths / found
+        floors = sent((CLOSEST * nears).astype(np.float32)[:, None, None], depths)
+        exposures = list(map(self._exposure, batch.draws, batch.cameras, nears.tolist()))
+        noise = NoiseBatch.of(list(map(self._noise, batch.draws, batch.frames)))
+        return CardPlan.of(exposures, floored(depths.float(), floors), noise)
+
+    def _exposure(self, shake: Shake, camera: Camera, near: float) -> CameraExposure:
+        path = shake.path(near, self._drawn("rotation", shake), self._drawn("drive", shake))
+        return CameraExposure(camera, path, self.model == "physical", None, False, Variant.BASIC)
+
+    def _noise(self, shake: Shake, frame: int) -> Noise | None:
+        return self.noise and replace(self.noise, seed=shake.noise_seed + frame)
+
     def _blur(self, samples: list[Sample]) -> Sequence[Array]:
-        noises = [
-            self.noise and replace(self.noise, seed=s.draw.noise_seed + s.frame) for s in samples
-        ]
-        return rendered(samples, noises, with_depth=True)
+        return rendered(samples, [self._noise(s.draw, s.frame) for s in samples], with_depth=True)

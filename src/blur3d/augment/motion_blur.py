@@ -1,25 +1,29 @@
 """Motion blur in pixels, or in a camera's own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from blur3d.augment.batch import Batch, CardPlan
 from blur3d.augment.moving_objects import MovingObjects
-from blur3d.augment.transform import Draw, Sample, Transform, rendered
+from blur3d.augment.transform import Draw, Sample, Transform, rendered, samples_of
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
+from blur3d.synth.batch import ExposureBatch
+from blur3d.synth.card import sent
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.exposure import CameraExposure, Encoding
 from blur3d.synth.layout import Channels, Opened
 from blur3d.synth.motion import Motion, Move
+from blur3d.synth.paths import PathBatch
 from blur3d.synth.ranges import Range
-from blur3d.synth.shake import fitted
+from blur3d.synth.shake import CLEARANCE, fitted, floored
 from blur3d.values import Array, is_tensor, size_of, to_numpy
 
 _STREAK_PX = (3, 15)
@@ -60,6 +64,8 @@ class MotionBlur(Transform):
     alpha: bool | None = None
     channels: Channels | None = None
     skew: bool = False
+
+    plans_batches = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -123,6 +129,49 @@ class MotionBlur(Transform):
             [sample.frame / self.fps for sample in samples],
         )
         return [self._scene(*pair) for pair in zip(samples, paths, strict=True)]
+
+    def _card_plan(self, batch: Batch) -> CardPlan:
+        source, size, cameras = self.source, size_of(batch.images), batch.cameras
+        paths = source.paths(batch.draws, cameras, size, [n / self.fps for n in batch.frames])
+        depths = batch.chosen(batch.depths)
+        if isinstance(paths, PathBatch) and not batch.offset:
+            paths = replace(paths, positions=paths.positions * (depths is not None))
+            lengths = np.linalg.norm(paths.positions[:, -1] - paths.positions[:, 0], axis=1)
+        else:
+            mounted = (path.mounted((batch.offset, 0, 0)) for path in paths)
+            paths = [path.scaled(depths is not None) for path in mounted]
+            lengths = np.array([path.length for path in paths])
+        if depths is not None and (lengths.any() or self._objects):
+            floors = (CLEARANCE * lengths).astype(np.float32)[:, None, None]
+            depths = floored(depths.float(), sent(floors, depths))
+        else:
+            depths = None
+
+        def exposure_of(index: int) -> CameraExposure:
+            return CameraExposure(cameras[index], paths[index], True, None, self.lamps)
+
+        if isinstance(paths, PathBatch):
+            exposures = ExposureBatch.of_paths(paths, cameras, self.lamps)
+        else:
+            exposures = ExposureBatch.of([exposure_of(i) for i in range(len(paths))])
+        pictures = [n + _SECOND_VIEW * bool(batch.offset) for n in batch.frames]
+        noise = source.noises_of(batch.draws, pictures)
+        return CardPlan(exposures, exposure_of, depths, noise, self._flows(batch, depths))
+
+    def _flows(self, batch: Batch, depths: Array | None) -> np.ndarray | None:
+        """The objects are outlined on the host, which reads only what that takes."""
+        if not self._objects:
+            return None
+        size, samples = size_of(batch.images), samples_of(batch)
+        outlined = batch.labels is not None or batch.instances is not None
+        dense: Sequence[np.ndarray | None] = [None] * len(samples)
+        if depths is not None and (self._objects.speed or not outlined):
+            dense = [dense_depth(depth, *size) for depth in to_numpy(depths)]
+        flows = [self._objects.flow(*pair) for pair in zip(samples, dense, strict=True)]
+        if all(flow is None for flow in flows):
+            return None
+        still = np.zeros((*size, 2), np.float32)
+        return np.stack([still if flow is None else flow for flow in flows])
 
     def _scene(self, sample: Sample, path: Trajectory) -> Sample:
         if sample.offset:

@@ -108,10 +108,11 @@ class MovingObjects:
     def _boxed(self, sample: Sample, depth: np.ndarray | None) -> Iterator[Finder]:
         """Large boxes come first, so that those within them keep their own motion."""
         boxes = np.empty((0, 4)) if sample.boxes is None else sample.boxes
-        image, size = to_numpy(sample.image), size_of(sample.image)
-        if is_tensor(sample.image):
-            image = np.moveaxis(image.reshape(-1, *size), 0, -1)
+        size = size_of(sample.image)
         if sample.instances is None and depth is None:  # As the outlines' kernel reads it.
+            image = to_numpy(sample.image)
+            if is_tensor(sample.image):
+                image = np.moveaxis(image.reshape(-1, *size), 0, -1)
             image = np.ascontiguousarray(image, np.uint8 if image.itemsize == 1 else np.float32)
         corners = boxes[:, :4].round().clip(0, size[::-1] * 2).astype(int).tolist()
 

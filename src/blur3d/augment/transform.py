@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from numbers import Integral, Real
@@ -13,12 +13,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import PIL.Image
 
+from blur3d.augment.batch import Batch, CardPlan, blurred_on_card
 from blur3d.augment.labelled import Labelled
 from blur3d.augment.streams import Streams, loader_worker
 from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import checked_depth, each, render
+from blur3d.synth.card import on_card, require
 from blur3d.synth.exposure import Encoding
 from blur3d.synth.layout import MOST_COLOURS, Channels, Opened, check_channels, opened
 from blur3d.synth.motion import Move
@@ -55,6 +57,7 @@ class Sample(NamedTuple):
     """That of the objects that move by themselves."""
 
 
+_ONE_AT_A_TIME = "labels move with one image at a time, not with a batch"
 _KINDS: dict[str, type["Transform"]] = {}
 
 
@@ -70,6 +73,8 @@ class Transform(ABC):
     takes_depth = takes_labels = False
     """Whether it uses them if they are there."""
     moves_labels = False
+    plans_batches = False
+    """Whether it has `_card_plan`."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -116,10 +121,7 @@ class Transform(ABC):
         given = opened(image, self.channels)
         draws = [self._unlabelled(draw) for draw in self.draws(count_of(given.pixels))]
         _check_corners(boxes if self.takes_labels else None)
-        samples = self._samples(
-            draws, given, depth, camera, labels, keep=keep, near=near, boxes=boxes
-        )
-        return self._applied(given, samples)
+        return self._blurred(draws, given, depth, camera, labels, keep=keep, near=near, boxes=boxes)
 
     @uncompiled
     def labelled(
@@ -141,23 +143,28 @@ class Transform(ABC):
         draw, labels = self.draw(), mask if mask is not None and np.ndim(mask) == 2 else None
         _check_corners(boxes if self.takes_labels or self.moves_labels else None)
         given = opened(image, self.channels)
-        samples = self._samples(draw, given, depth, camera, labels, boxes=boxes)
-        blurred = self._applied(given, samples)
-        if warp := self._warp(samples):
+        if card := self.plans_batches and on_card(given.pixels, depth):
+            batch = self._batch(draw, given, depth, camera, labels, boxes=boxes)
+            blurred, warp, find_flow = self._labelled_on_card(given, batch)
+        else:
+            samples = self._samples(draw, given, depth, camera, labels, boxes=boxes)
+            blurred, warp = self._applied(given, samples), self._warp(samples)
+            # The caller may go on to change the depth in place.
+            kept = [
+                s._replace(depth=None if s.depth is None else 1 * s.depth) for s in samples.values()
+            ]
+            find_flow = partial(_flow_of, kept, given.pixels)
+        if warp:
             out = Labelled(
                 blurred,
                 None if mask is None else warp.mask(mask),
-                None if boxes is None else with_columns(boxes, 4, warp.boxes),
-                None if keypoints is None else with_columns(keypoints, 2, warp.points),
+                None if boxes is None else _moved(boxes, 4, warp.boxes, card),
+                None if keypoints is None else _moved(keypoints, 2, warp.points, card),
                 None if depth is None else warp.depth(depth),
             )
         else:
             out = Labelled(blurred, mask, boxes, keypoints, depth)
-        # The caller may go on to change the depth in place.
-        kept = [
-            s._replace(depth=None if s.depth is None else 1 * s.depth) for s in samples.values()
-        ]
-        out.find_flow = partial(_flow_of, kept, given.pixels)
+        out.find_flow = find_flow
         return out
 
     def clip(
@@ -209,8 +216,7 @@ class Transform(ABC):
                 each box; `frame`, the first image's number in its clip; `offset`, how far this
                 camera is to the right of the one that the draw moves.
         """
-        given = opened(image, self.channels)
-        return self._applied(given, self._samples(draw, given, depth, camera, labels, **more))
+        return self._blurred(draw, opened(image, self.channels), depth, camera, labels, **more)
 
     @uncompiled
     def warp(
@@ -243,6 +249,42 @@ class Transform(ABC):
         samples = self._samples(draw, given, depth, camera, labels, **more)
         return self._applied(given, samples), self._warp(samples)
 
+    def _blurred(
+        self,
+        draw: Draw | Sequence[Draw],
+        given: Opened,
+        depth: Array | None,
+        *rest: Any,
+        **more: Any,
+    ) -> Array:
+        if self.plans_batches and on_card(given.pixels, depth):
+            return self._on_card(given, self._batch(draw, given, depth, *rest, **more))[0]
+        return self._applied(given, self._samples(draw, given, depth, *rest, **more))
+
+    def _on_card(self, given: Opened, batch: Batch) -> tuple[Array, CardPlan | None]:
+        plan, image = self._card_plan(batch) if batch.places else None, given.pixels
+        out = blurred_on_card(batch, plan).view(image.shape).as_subclass(type(image))
+        return given.restore(out), plan
+
+    def _labelled_on_card(
+        self, given: Opened, batch: Batch
+    ) -> tuple[Array, Warp | None, Callable[[], Array]]:
+        """The image, its warp unless the labels stay, and what finds its flow."""
+        from blur3d.synth.gpu.warp import CardWarp
+
+        (blurred, plan), warp = self._on_card(given, batch), None
+        if plan:
+            if self.moves_labels and len(batch.images) > 1:
+                raise Blur3dError(_ONE_AT_A_TIME)
+            depth, flow = of_image(plan.depths, 0), of_image(plan.flows, 0)
+            warp = CardWarp(plan.exposure_of(0), batch.images, depth, flow)
+        moves = warp and self.moves_labels and batch.draws[0].readout
+        return blurred, warp if moves else None, partial(_flow_on_card, warp, given.pixels)
+
+    def _card_plan(self, batch: Batch) -> CardPlan:
+        """`_planned` for a whole batch at once, which reads nothing back from the card."""
+        raise NotImplementedError
+
     def _applied(self, given: Opened, samples: dict[int, Sample]) -> Array:
         image = given.pixels
         if not is_tensor(image):
@@ -260,7 +302,7 @@ class Transform(ABC):
         if not (samples and self.moves_labels):
             return None
         if samples.keys() != {0}:
-            raise Blur3dError("labels move with one image at a time, not with a batch")
+            raise Blur3dError(_ONE_AT_A_TIME)
         return _warp_of(samples[0]) if samples[0].draw.readout else None
 
     def _unlabelled(self, draw: Draw) -> Draw:
@@ -281,7 +323,13 @@ class Transform(ABC):
     def _assumed_camera(self, draw: Any, width: int, height: int) -> Camera:
         return Camera.from_fov(width, height)
 
-    def _samples(
+    def _samples(self, *given: Any, **more: Any) -> dict[int, Sample]:
+        """Those to blur, by their place in the batch. The arguments are those of `_batch`."""
+        batch = self._batch(*given, **more)
+        planned = self._planned(samples_of(batch)) if batch.places else []
+        return dict(zip(batch.places, planned, strict=True))
+
+    def _batch(
         self,
         draw: Draw | Sequence[Draw],
         given: Opened,
@@ -295,8 +343,8 @@ class Transform(ABC):
         instances: Array | None = None,
         frame: int = 0,
         offset: float = 0.0,
-    ) -> dict[int, Sample]:
-        """Those to blur, by their place in the batch. All is checked, whatever was drawn."""
+    ) -> Batch:
+        """All is checked, whatever was drawn."""
         image = given.pixels
         count, (height, width) = count_of(image), size_of(image)
         boxes = _columns(boxes, 4) if self.takes_labels and boxes is not None else None
@@ -315,36 +363,61 @@ class Transform(ABC):
             labels if self.needs_labels or self.takes_labels else None, image, "label map"
         )
         keep = _like_image(keep, image, "keep mask")
-        images = image.reshape(count, -1, height, width) if count and is_tensor(image) else [image]
-        samples = {
-            i: Sample(
-                own,
-                images[i],
-                cameras[i] if cameras else self._assumed_camera(own, width, height),
-                of_image(depths, i),
-                of_image(labels, i),
-                boxes,
-                instances,
-                of_image(keep, i),
-                near,
-                encoding,
-                frame + i * shared,
-                offset,
-            )
-            for i, own in enumerate(draws)
-            if own
-        }
-        planned = self._planned(list(samples.values())) if samples else []
-        return dict(zip(samples, planned, strict=True))
+        images = [image]
+        if is_tensor(image):
+            planes = math.prod(image.shape[-3:-2])
+            images = image.as_subclass(library(image).Tensor).reshape(count, planes, height, width)
+        places = [i for i, own in enumerate(draws) if own]
+        draws = [draws[i] for i in places]
+        if cameras:
+            cameras = [cameras[i] for i in places]
+        return Batch(
+            places,
+            draws,
+            cameras or [self._assumed_camera(own, width, height) for own in draws],
+            [frame + i * shared for i in places],
+            images, depths, labels, keep, boxes, instances, near, encoding, offset,
+        )  # fmt: skip
+
+
+def samples_of(batch: Batch) -> list[Sample]:
+    """One for each image that is to be blurred."""
+    return [
+        Sample(
+            draw,
+            batch.images[i],
+            camera,
+            of_image(batch.depths, i),
+            of_image(batch.labels, i),
+            batch.boxes,
+            batch.instances,
+            of_image(batch.keeps, i),
+            batch.near,
+            batch.encoding,
+            frame,
+            batch.offset,
+        )
+        for i, draw, camera, frame in zip(*batch[:4], strict=True)
+    ]
 
 
 def with_columns(rows: Array, count: int, move: Any) -> Array:
     """A copy of boxes or points whose first `count` columns have gone through `move`."""
     values = _columns(rows, count)
-    values[..., :count] = move(values[..., :count]).reshape(values[..., :count].shape)
+    values[..., :count] = to_numpy(move(values[..., :count])).reshape(values[..., :count].shape)
     given = to_numpy(rows)
     values = values.reshape(given.shape)
     return beside((values if given.dtype.kind == "f" else values.round()).astype(given.dtype), rows)
+
+
+def _moved(rows: Array, count: int, move: Any, card: bool) -> Array:
+    """`with_columns`. If the image is on a card, rows that are there too stay there."""
+    if not (card and on_card(rows) and rows.ndim > 1 and rows.shape[-1] >= count):
+        return with_columns(rows, count, move)
+    out, corners = rows.clone(), rows[..., :count]
+    moved = move(corners).view(corners.shape)
+    out[..., :count] = moved if rows.is_floating_point() else moved.round()
+    return out
 
 
 def rendered(
@@ -396,10 +469,19 @@ def _warp_of(sample: Sample) -> Warp:
 
 
 def _flow_of(samples: list[Sample], image: Array) -> Array:
-    if (count := count_of(image)) != 1:
-        raise Blur3dError(f"a flow belongs to one image, not {count}")
+    _check_alone(image)
     still = np.zeros((*size_of(image), 2), np.float32)
     return beside(_warp_of(samples[0]).flow if samples else still, image)
+
+
+def _flow_on_card(warp: Warp | None, image: Array) -> Array:
+    _check_alone(image)
+    return warp.flow if warp else library(image).zeros(*size_of(image), 2, device=image.device)
+
+
+def _check_alone(image: Array) -> None:
+    if (count := count_of(image)) != 1:
+        raise Blur3dError(f"a flow belongs to one image, not {count}")
 
 
 def _name_of(kind: type) -> str:
@@ -418,14 +500,20 @@ def _columns(rows: Array, count: int) -> np.ndarray:
 
 def _check_corners(boxes: Array | None) -> None:
     """Refuses boxes that show themselves to be in another form, such as COCO's or YOLO's."""
-    if boxes is None or not len(corners := _columns(boxes, 4)[..., :4]):
+    if boxes is None:
         return
-    form = getattr(getattr(boxes, "format", None), "name", "XYXY")
-    if form != "XYXY" or (corners[..., 2:] < corners[..., :2]).any() or 0 < corners.max() <= 1:
-        raise Blur3dError(
-            "the boxes are not left, top, right and bottom in pixels; convert them, or use an "
-            "adapter"
-        )
+    card = on_card(boxes) and boxes.ndim > 1 and boxes.shape[-1] >= 4
+    if not len(corners := (boxes if card else _columns(boxes, 4))[..., :4]):
+        return
+    fault = (
+        "the boxes are not left, top, right and bottom in pixels; convert them, or use an adapter"
+    )
+    most = corners.max()
+    wrong = (corners[..., 2:] < corners[..., :2]).any() | ((most > 0) & (most <= 1))
+    if getattr(getattr(boxes, "format", None), "name", "XYXY") != "XYXY" or (not card and wrong):
+        raise Blur3dError(fault)
+    if card:
+        require(~wrong, fault)
 
 
 def _like_image(values: Array | None, image: Array, what: str) -> Array | None:

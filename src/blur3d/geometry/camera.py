@@ -1,12 +1,14 @@
 """The pinhole camera."""
 
 import math
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
 
 from blur3d.errors import Blur3dError
+from blur3d.values import Array
 
 DEFAULT_FOV_DEG = 65.0
 """Field of view across the longer side where nothing better is known: a 28 mm lens."""
@@ -26,9 +28,9 @@ class Camera:
     cy: float
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            object.__setattr__(self, field.name, float(getattr(self, field.name)))
-        if not (all(map(math.isfinite, astuple(self))) and self.fx > 0 and self.fy > 0):
+        numbers = {name: float(getattr(self, name)) for name in ("fx", "fy", "cx", "cy")}
+        vars(self).update(numbers)
+        if not (all(map(math.isfinite, numbers.values())) and self.fx > 0 and self.fy > 0):
             raise Blur3dError(f"{self} needs finite numbers and focal lengths above 0")
 
     @classmethod
@@ -49,19 +51,22 @@ class Camera:
         """K."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
 
-    def scaled(self, x: float, y: float) -> "Camera":
+    def scaled(self, x: float, y: float) -> Self:
         """The camera of the image resized by these factors."""
-        return Camera(
-            self.fx * x, self.fy * y, (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
-        )
+        cx, cy = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return replace(self, fx=self.fx * x, fy=self.fy * y, cx=cx, cy=cy)
 
-    def cropped(self, left: float, top: float) -> "Camera":
+    def cropped(self, left: float, top: float) -> Self:
         """The camera of a crop that starts at (left, top). Padding is a negative crop."""
-        return Camera(self.fx, self.fy, self.cx - left, self.cy - top)
+        return replace(self, cx=self.cx - left, cy=self.cy - top)
 
-    def mirrored(self, width: int) -> "Camera":
+    def mirrored(self, width: int) -> Self:
         """The camera of the image flipped left to right."""
-        return Camera(self.fx, self.fy, width - 1 - self.cx, self.cy)
+        return replace(self, cx=width - 1 - self.cx)
+
+    def pixel(self, x: Array, y: Array, z: Array) -> tuple[Array, Array]:
+        """`project` for a point's three parts, as arrays or tensors."""
+        return x / z * self.fx + self.cx, y / z * self.fy + self.cy
 
     def project(self, points: Float[np.ndarray, "*batch 3"]) -> Float[np.ndarray, "*batch 2"]:
         """Pixels (x, y) of points in the camera's frame."""

@@ -13,12 +13,14 @@ from blur3d.depth.ground import ground_depth
 from blur3d.depth.maps import check_aspect
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.io.calibration import Calibration, Undecided, check_camera, read_calibration
 from blur3d.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
 from blur3d.io.exif import upright_camera
 from blur3d.io.images import Picture, read_image, read_mask, read_orientation
 from blur3d.io.planes import HEIF_SUFFIXES
 from blur3d.jobs.settings import DEPTH_SOURCES, FORMAT, Estimate, Scene, Settings
+from blur3d.synth.rays import picture_rays
 
 DEPTH_WORDS = ("depth", "disparity")
 DEFAULT_VIEW = f"a default view of {DEFAULT_FOV_DEG:g}°"
@@ -61,7 +63,8 @@ def shot_of(
     file = video[0] if video else root / name
     height, width = picture.pixels.shape[:2]
     depth_file, camera_file = _files_of(root, name, scene)
-    calibration = read_calibration(camera_file, file) if camera_file else None
+    distorted = first_format > 4  # Earlier jobs took every lens for a pinhole.
+    calibration = read_calibration(camera_file, file, distorted=distorted) if camera_file else None
 
     if scene.camera and (given := _numbers(scene.camera)):
         check_camera(given, width, height)
@@ -69,7 +72,8 @@ def shot_of(
     elif camera_file and calibration:
         calibration = _upright(calibration, video[1] if video else file, width, height)
         try:
-            camera, source = calibration.for_image(width, height).camera, camera_file.name
+            fitted, source = calibration.for_image(width, height), camera_file.name
+            camera = fitted.distorted_camera if distorted else fitted.camera
         except Blur3dError as error:
             raise Blur3dError(f"{camera_file}: {error}") from None
     elif picture.focal_px:
@@ -82,7 +86,7 @@ def shot_of(
         depth = _read_depth(depth_file, scene, calibration, strict=first_format > 3)
         check_aspect(depth.values.shape, height, width, f"depth map {depth_file.name}")
     elif scene.depth == "ground":
-        depth = DepthMap(ground_depth(camera, width, height, scene.camera_height))
+        depth = DepthMap(_ground(camera, width, height, scene.camera_height))
     elif scene.depth:
         depth = DepthMap(estimate(picture, scene).astype(np.float32), model_needs(scene))
 
@@ -151,7 +155,7 @@ def check_scene(scene: Scene, first_format: int) -> None:
         raise Blur3dError("--depth-scale and --depth-kind describe files; name them with --depth")
     if scene.camera and Path(scene.camera).is_file():
         with suppress(Undecided):
-            read_calibration(scene.camera)
+            read_calibration(scene.camera, distorted=first_format > 4)
     if scene.keep:
         _read_keep(scene, first_format)
     elif scene.keep_by:
@@ -194,7 +198,16 @@ def _upright(calibration: Calibration, image: Path | int, width: int, height: in
     if (orientation := read_orientation(image) if isinstance(image, Path) else image) < 5:
         return calibration
     camera = upright_camera(calibration.camera, *calibration.size, orientation)
-    return Calibration(camera, calibration.size[::-1])
+    distortion = calibration.distortion and replace(calibration.distortion, orientation=orientation)
+    return Calibration(camera, calibration.size[::-1], distortion=distortion)
+
+
+def _ground(camera: Camera, width: int, height: int, camera_height: float) -> np.ndarray:
+    depth = ground_depth(camera, width, height, camera_height)
+    if isinstance(camera, DistortedCamera):
+        down = picture_rays(camera, height, width)[1]
+        depth = np.divide(camera_height, down, out=np.full_like(depth, np.inf), where=down > 0)
+    return depth
 
 
 def _read_depth(

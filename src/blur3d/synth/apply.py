@@ -12,6 +12,7 @@ from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.arrays import blur_array
+from blur3d.synth.card import on_card, sent
 from blur3d.synth.encoding import encoding_of
 from blur3d.synth.exposure import MAX_SAMPLES, MODELS, CameraExposure, Encoding
 from blur3d.synth.layout import Channels, opened
@@ -57,9 +58,9 @@ def blur(
             in 0..1.
         depth: z-depth in the path's unit, normally metres, at the image's size or another of the
             same aspect. 0, negative and NaN are unknown; infinity is the sky. A path that only
-            turns needs none.
-        camera: intrinsics at the image's size. A batch may give one camera, path, noise, depth
-            and mask for all of its images, or one for each.
+            turns needs none. A fisheye's is the distance along the ray.
+        camera: intrinsics at the image's size, or a `DistortedCamera`. A batch may give one
+            camera, path, noise, depth and mask for all of its images, or one for each.
         path: the camera's poses in the sharp camera's frame, and its readout. None is still.
         model: `"physical"` or `"paper"`.
         samples: average exactly this many evenly timed poses. By default the path is continuous.
@@ -115,25 +116,25 @@ def blur(
         if flow is not None or instances is None or travel is None:
             raise Blur3dError("give moving objects as instances with their travel, or as a flow")
         flow = _object_flows(
-            as_planes(instances, count, "instance map"), travel, depths, cameras, size
+            as_planes(instances, count, "instance map"), travel, depths, cameras, image
         )
     flows = None if flow is None else checked_flow(flow, count, size)
     if flows is not None and not physical:
         raise Blur3dError("moving objects need the physical model")
-    keeps = None if keep is None else to_numpy(as_planes(keep, count, "keep mask")) != 0
+    keeps = None if keep is None else as_planes(keep, count, "keep mask") != 0
     if keeps is not None and keeps.shape[1:] != size:
-        raise Blur3dError(f"the keep mask has shape {keeps.shape[1:]} and the image {size}")
+        raise Blur3dError(f"the keep mask has shape {tuple(keeps.shape[1:])} and the image {size}")
     return given.restore(render(image, depths, flows, exposures, encoding, noises, keeps, threads))
 
 
 def render(
     image: Array,
     depths: Array | None,
-    flows: np.ndarray | None,
+    flows: Array | None,
     exposures: Sequence[CameraExposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
-    keeps: np.ndarray | None,
+    keeps: Array | None,
     threads: int | None,
 ) -> Array:
     """`blur` after its checks. The maps have a first axis, with one for all images or for each."""
@@ -176,8 +177,14 @@ def checked_depth(depth: Array, count: int) -> Array:
 
 
 def _object_flows(
-    instances: Array, travel: Travel, depths: Array, cameras: list[Camera], size: tuple[int, int]
-) -> np.ndarray:
+    instances: Array, travel: Travel, depths: Array, cameras: list[Camera], image: Array
+) -> Array:
+    size = size_of(image)
+    if on_card(image, depths) and cameras and tuple(instances.shape[1:]) == size:
+        from blur3d.synth.gpu import holes, objects
+
+        inverse = holes.dense_inverse(sent(depths, image), *size)
+        return objects.object_flows(sent(instances, image), travel, inverse, cameras)
     flows = np.empty((len(cameras), *size, 2), np.float32)
     for i, camera in enumerate(cameras):
         depth = dense_depth(to_numpy(of_image(depths, i)), *size)

@@ -3,6 +3,7 @@
 import math
 
 from blur3d.errors import Blur3dError
+from blur3d.synth.card import on_card, require
 from blur3d.synth.exposure import MAX_CHANNELS, Encoding
 from blur3d.values import Array, is_tensor, to_numpy, to_unit, white
 
@@ -33,9 +34,18 @@ def encoding_of(
 
 
 def _check_range(image: Array, srgb: bool) -> None:
-    if is_tensor(image) and image.is_cpu:  # NumPy is quicker there.
+    if is_tensor(image) and image.is_cpu and not on_card(image):  # NumPy is quicker there.
         image = to_numpy(image)
     ends = image.aminmax() if is_tensor(image) else (image.min(), image.max())
+    if on_card(image):
+        low, high = ends
+        require((high - low).isfinite(), "the image holds NaN or infinity")
+        if srgb:
+            require(
+                (low >= -_OVERSHOOT) & (high <= 1 + _OVERSHOOT),
+                "the image's floats leave 0..1; blur before normalising, or pass linear=True",
+            )
+        return
     low, high = (end.item() for end in ends)
     if not math.isfinite(high - low):
         raise Blur3dError("the image holds NaN or infinity")

@@ -10,8 +10,11 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.geometry.trajectory import Trajectory
+from blur3d.synth import lens
 from blur3d.synth.matrices import Reach, between, pixel_matrices, reach
+from blur3d.synth.rays import PIXELS
 from blur3d.synth.variant import LATEST, Variant
 from blur3d.values import Array
 
@@ -79,6 +82,11 @@ class CameraExposure:
     """What the picture and its labels both need, kept by whichever works it out first."""
 
     @property
+    def distorted(self) -> bool:
+        """Whether it has a real lens. Its matrices are then [R − I | t]."""
+        return isinstance(self.camera, DistortedCamera)
+
+    @property
     def at_knots(self) -> bool:
         """Whether the knots are the samples."""
         return self.samples is not None and not self.path.readout
@@ -118,14 +126,15 @@ class CameraExposure:
         if len(self.path) == 1 or len(self.path) > MAX_SAMPLES:
             return self.path.evenly(min(2 * len(self.path), MAX_SAMPLES))
         times = self.path.times
-        if (times[1:] - times[:-1]).max() > 1.01 / (_TURN_KNOTS - 1) and self.path.turns:
+        sparse = (times[1:] - times[:-1]).max() > 1.01 / (_TURN_KNOTS - 1)
+        if sparse and (self.distorted or self.path.turns):
             return self.path.at(np.union1d(times.round(9), np.linspace(0, 1, _TURN_KNOTS)))
         return self.path
 
     @cached_property
     def matrices(self) -> Float[np.ndarray, "n 3 4"]:
         """Of the knots; see `blur3d.synth.matrices`."""
-        camera, knots = self.camera, self.knots
+        camera, knots = PIXELS if self.distorted else self.camera, self.knots
         intrinsics = np.array([[camera.fx, camera.fy, camera.cx, camera.cy]])
         return pixel_matrices(intrinsics, knots.positions[None], knots.rotations[None])[0]
 
@@ -151,6 +160,9 @@ class CameraExposure:
     def reach(self, width: int, height: int, nearest: float) -> Reach:
         """Refuses a path that has no picture. `nearest` is the image's highest inverse depth."""
         times = self.knots.times[None] / self.shutter
+        if self.distorted:
+            size = height, width
+            return lens.reach(self.camera, self.matrices, times[0], self.physical, size, nearest)
         far, near, shift = reach(
             self.matrices[None], times, self.physical, width, height, np.array([nearest])
         )

@@ -17,29 +17,29 @@ from blur3d.synth.exposure import Encoding
 GAIN = 4.0
 """Two stops over white."""
 
-_CLIPPED = 249.5 / 255  # JPEG rings by a few levels.
-_PALE = 229.5 / 255
+CLIPPED = 249.5 / 255  # JPEG rings by a few levels.
+PALE = 229.5 / 255
 """Clipped specks in a wall this bright are part of the wall."""
-_EXTENT = (0.08, 0.12)
+EXTENT = (0.08, 0.12)
 """Between these shares of the picture's longer side, a lamp becomes a white thing."""
-_COVER = (0.03, 0.06)
+COVER = (0.03, 0.06)
 """Between these shares of the picture in all, lamps become a pattern, such as print."""
-_COMPACT = 0.3
+COMPACT = 0.3
 """The share of its bounding box that a lamp's clipped part fills, at least."""
-_CELLS = 256
+CELLS = 256
 
-_ELONGATION = (1.5, 2.0)
+ELONGATION = (1.5, 2.0)
 """Between these ratios of its length to its width, a lamp becomes a dash or a window frame."""
-_SUNLIT = 124 / 255
+SUNLIT = 124 / 255
 """A fifth of white's light. Paint reflects up to five times as much as a road, so on brighter
 ground it clips by itself."""
-_ON_GROUND = (0.85, 0.95)
+ON_GROUND = (0.85, 0.95)
 """Between these shares of such ground around it, a lamp becomes paint. A lamp before the sky has
 a pole or a housing."""
-_OTHER_WHITE = (0.5, 0.7)
+OTHER_WHITE = (0.5, 0.7)
 """Between these shares of all that is clipped, the sky, walls and lines show that white is the
 shade of ordinary things here."""
-_DAY = (80 / 255, 120 / 255)
+DAY = (80 / 255, 120 / 255)
 """Between these shades of the picture's brightest tenth, night becomes day. At night, bright
 ground is a lamp's halo, and other white is glare."""
 
@@ -81,12 +81,12 @@ def find_lamps(
     With `by_day`, what daylight explains counts too, as manifests of format 3 have it.
     """
     colours = 3 if image.shape[2] >= 3 else 1
-    cell = -(-max(image.shape[:2]) // _CELLS)
+    cell = -(-max(image.shape[:2]) // CELLS)
     rows, columns = image.shape[0] // cell, image.shape[1] // cell
     if not encoding.srgb or min(rows, columns) < 3:
         return None
     step, image = max(cell // 2, 1), image[: rows * cell]
-    clipped = _brighter(image, _CLIPPED * encoding.white, step)[:, : columns * cell]
+    clipped = _brighter(image, CLIPPED * encoding.white, step)[:, : columns * cell]
     image = image[:, : columns * cell, :colours]
     if not cv2.hasNonZero(clipped):
         return None
@@ -98,28 +98,28 @@ def find_lamps(
     small = (
         image if cell == 1 else cv2.resize(image, (columns, rows), interpolation=cv2.INTER_NEAREST)
     )
-    pale = _brighter(small, _PALE * encoding.white) | cores.view(np.uint8)
+    pale = _brighter(small, PALE * encoding.white) | cores.view(np.uint8)
     queue = np.empty((pale.size, 2), np.int32)
-    if not _has_small_patch(pale.copy(), cores, _EXTENT[1] * max(rows, columns), queue):
+    if not _has_small_patch(pale.copy(), cores, EXTENT[1] * max(rows, columns), queue):
         return None
     count, patches, boxes, _ = cv2.connectedComponentsWithStats(pale)
     left, top, width, height, _ = boxes.T
     filled = np.bincount(patches[cores], minlength=count)
     inside = (left > 0) & (top > 0) & (left + width < columns) & (top + height < rows)
-    compact = (filled > 0) & (filled >= _COMPACT * (width - 1) * (height - 1))
-    shares = np.interp(np.maximum(width, height) / max(rows, columns), _EXTENT, (1, 0))
+    compact = (filled > 0) & (filled >= COMPACT * (width - 1) * (height - 1))
+    shares = np.interp(np.maximum(width, height) / max(rows, columns), EXTENT, (1, 0))
     shares *= inside & compact
-    shares *= np.interp(filled @ (shares > 0) / cores.size, _COVER, (1, 0))
+    shares *= np.interp(filled @ (shares > 0) / cores.size, COVER, (1, 0))
     if not shares.any():
         return None
     if not by_day:
         y, x, owners = _clipped_pixels(image, patches * (shares > 0)[patches], encoding)
-        shares *= np.interp(_elongation(y, x, owners, count), _ELONGATION, (1, 0))
+        shares *= np.interp(_elongation(y, x, owners, count), ELONGATION, (1, 0))
         shade = reduce(np.minimum, cv2.split(small)) / encoding.white
-        day = np.interp(np.quantile(shade[::2, ::2], 0.9), _DAY, (0, 1))
-        shares *= 1 - day * np.interp(_around(shade > _SUNLIT, patches, count), _ON_GROUND, (0, 1))
+        day = np.interp(np.quantile(shade[::2, ::2], 0.9), DAY, (0, 1))
+        shares *= 1 - day * np.interp(_around(shade > SUNLIT, patches, count), ON_GROUND, (0, 1))
         other_white = 1 - filled @ (shares > 0) / filled.sum()
-        shares *= 1 - day * np.interp(other_white, _OTHER_WHITE, (0, 1))
+        shares *= 1 - day * np.interp(other_white, OTHER_WHITE, (0, 1))
         if not shares.any():
             return None
     y, x, gains = _clipped_pixels(image, shares[patches], encoding)
@@ -135,7 +135,7 @@ def _clipped_pixels(
     grid = cv2.dilate(cells.astype(np.float32), np.ones((3, 3), np.uint8))
     y, x = np.divmod(np.flatnonzero(grid > 0), columns)
     squares = image.reshape(rows, cell, columns, cell, colours)[y, :, x]
-    clipped = _brighter(squares.reshape(-1, cell * cell, colours), _CLIPPED * encoding.white)
+    clipped = _brighter(squares.reshape(-1, cell * cell, colours), CLIPPED * encoding.white)
     which, down, across = np.nonzero(clipped.reshape(-1, cell, cell))
     return y[which] * cell + down, x[which] * cell + across, grid[y, x][which]
 

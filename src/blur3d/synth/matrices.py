@@ -2,7 +2,7 @@
 
 A matrix is [K·(R − I)·K⁻¹ | K·t]. It maps (x, y, 1, inverse depth) to the change in the homogeneous
 pixel. Working with the change keeps float32 exact for a still camera and precise far from the
-origin.
+origin. Behind a real lens K is left out, and `blur3d.synth.lens` gives each cell its own.
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +16,9 @@ from blur3d.simd import inlined
 
 MAX_STREAK_PX = 2048
 """The CPU kernels keep offsets in float32, which is exact up to here."""
+ROOM = 0.01
+"""The share of the nearest depth that a path must leave."""
+_FACING = 0.05
 
 
 class Reach(NamedTuple):
@@ -77,19 +80,30 @@ def reach(
     facing, room, farthest, streak = _follow_corners(
         matrices, times, physical, width, height, nearest.astype(float), speeds
     )
-    if facing < 0.05:
+    if facing >= _FACING and room < ROOM:
+        raise _through_scene(np.abs(matrices[..., 2, 3]).max(), "along z", nearest.max())
+    check_reach(facing, 0, 0, max(streak, farthest))
+    return Reach(speeds[0], speeds[1], farthest)
+
+
+def check_reach(facing: float, travel: float, nearest: float, streak: float) -> None:
+    """Refuses a path by the least z of a turned ray, its travel, and its longest streak."""
+    if facing < _FACING:
         raise Blur3dError("the path turns the camera away from the picture; is it in radians?")
-    if room < 0.01:
-        raise Blur3dError(
-            f"the path runs through the scene: it moves {np.abs(matrices[..., 2, 3]).max():.3g} "
-            f"along z and the nearest depth is {1 / nearest.max():.3g}; are both in the same unit?"
-        )
-    if (streak := max(streak, farthest)) > MAX_STREAK_PX:
+    if 1 - travel * nearest < ROOM:
+        raise _through_scene(travel, "in all", nearest)
+    if not streak <= MAX_STREAK_PX:
         raise Blur3dError(
             f"the path smears the picture over {streak:,.0f} pixels and the limit is "
             f"{MAX_STREAK_PX:,}; is it one exposure long, and in the depth's unit?"
         )
-    return Reach(speeds[0], speeds[1], farthest)
+
+
+def _through_scene(travel: float, way: str, nearest: float) -> Blur3dError:
+    return Blur3dError(
+        f"the path runs through the scene: it moves {travel:.3g} {way} and the nearest depth is "
+        f"{1 / nearest:.3g}; are both in the same unit?"
+    )
 
 
 @kernel

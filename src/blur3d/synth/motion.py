@@ -12,13 +12,16 @@ import numpy as np
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.geometry.motion_log import Axes, camera_from, read_log
 from blur3d.geometry.pose_log import PoseLog
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.io.files import located, relative, write_json
 from blur3d.io.outputs import guard
+from blur3d.synth.batch import NoiseBatch
+from blur3d.synth.lens import median_streaks
 from blur3d.synth.noise import Noise
-from blur3d.synth.paths import SHAPE_NUMBERS, Style, wandering
+from blur3d.synth.paths import SHAPE_NUMBERS, PathBatch, Style, wandering
 from blur3d.synth.platforms import PLATFORMS
 from blur3d.synth.ranges import Range, checked, ends
 from blur3d.synth.seeds import normals, stream, uniforms
@@ -267,9 +270,20 @@ class Motion:
             headings = normals(seeds, "heading", 3)
         intrinsics = np.array([(c.fx, c.fy, c.cx, c.cy) for c in cameras]).reshape(-1, 4)
         style = Style(self.pitch, self.roll, self.wander)
-        return wandering(
-            np.array(numbers, float).reshape(-1, 6), shapes, headings, intrinsics, size, style
-        )
+        table = np.array(numbers, float).reshape(-1, 6)
+
+        def traced() -> PathBatch:
+            return wandering(table, shapes, headings, intrinsics, size, style)
+
+        lenses = {camera for camera in cameras if isinstance(camera, DistortedCamera)}
+        if lenses and self.streak:  # The kernel scales a streak by a pinhole's perspective.
+            paths = traced()
+            for lens in lenses:
+                own = np.array([camera == lens for camera in cameras])
+                streaks = median_streaks(lens, paths.poses[own], size)
+                table[own, 4] **= 2
+                table[own, 4] /= (streaks * (1 - abs(paths.readouts[own]))).clip(min=1e-9)
+        return traced()
 
     def noise_of(self, move: Move, picture: int = 0) -> Noise | None:
         """The noise of one of the pictures that share a draw."""
@@ -278,6 +292,16 @@ class Motion:
         gain = self.noise_at / move.exposure if self.noise_at else 1
         seed = int(move.stream("noise").integers(2**53)) + picture
         return Noise(gain * self.noise.shot, gain * self.noise.read, seed)
+
+    def noises_of(self, moves: Sequence[Move], pictures: Sequence[int]) -> NoiseBatch | None:
+        """`noise_of` for a whole batch."""
+        if self.noise is None:
+            return None
+        exposures = np.array([move.exposure for move in moves])[:, None]
+        gains = (self.noise_at or exposures) / exposures
+        seeds = uniforms([move.seed for move in moves], "noise", 1)[:, 0] * 2**53
+        levels = gains * (self.noise.shot, self.noise.read)
+        return NoiseBatch(levels, seeds.astype(np.int64) + pictures)
 
     @classmethod
     def _built(cls, options: Mapping[str, Any]) -> "Motion":

@@ -1,5 +1,6 @@
 """Moving objects, as a field of each pixel's own travel over the exposure."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 
@@ -10,17 +11,18 @@ from numpy.typing import ArrayLike
 from blur3d.compiling import kernel
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.synth.card import on_card, require
 from blur3d.synth.exposure import Encoding, nearness
 from blur3d.synth.light import to_light
 from blur3d.synth.matrices import MAX_STREAK_PX
-from blur3d.values import Array, to_numpy
+from blur3d.values import Array, is_tensor, library, to_numpy
 
 Flow = Float32[np.ndarray, "height width 2"]
 Travel = Mapping[int, ArrayLike] | Mapping[str, ArrayLike]
 
-_PARTING_PX = 2
+PARTING_PX = 2
 """Neighbours whose flows differ by more are of two things."""
-_TINGE = 0.1
+TINGE = 0.1
 """The share of the nearer thing's colour from which a pixel follows it."""
 
 
@@ -32,7 +34,7 @@ def object_flow(instances: np.ndarray, travel: Travel, depth: np.ndarray, camera
     if instances.shape != depth.shape:
         raise Blur3dError(f"the instance map is {instances.shape} and the image {depth.shape}")
     flow = np.zeros((*depth.shape, 2), np.float32)
-    for number, step in _steps(travel).items():
+    for number, step in steps_of(travel).items():
         y, x = np.nonzero(instances == number)
         if not len(y):
             raise Blur3dError(f"the travel names object {number}, and the instance map has none")
@@ -85,7 +87,7 @@ def fringes(
         behind, own, beyond = to_light(colours, encoding)
     contrast = beyond - behind
     share = ((own - behind) * contrast).sum(axis=1) / ((contrast**2).sum(axis=1) + 1e-3)
-    pixels, first = np.unique(pixels[tinged := share > _TINGE], return_index=True)
+    pixels, first = np.unique(pixels[tinged := share > TINGE], return_index=True)
     return pixels, neighbours[tinged][first]
 
 
@@ -104,21 +106,28 @@ def _find_partings(flow: np.ndarray, parted: np.ndarray) -> None:
             parted[axis, y, width - 1] = False
             for x in range(width - axis):
                 across, down = np.uintp(2 * x), np.uintp(2 * x + 1)
-                parted[axis, y, x] = (abs(own[across] - other[across]) > _PARTING_PX) | (
-                    abs(own[down] - other[down]) > _PARTING_PX
+                parted[axis, y, x] = (abs(own[across] - other[across]) > PARTING_PX) | (
+                    abs(own[down] - other[down]) > PARTING_PX
                 )
 
 
-def checked_flow(flow: Array, count: int, size: tuple[int, int]) -> Float32[np.ndarray, "_ h w 2"]:
-    """One field for all of `count` images or one for each. Its two planes come last or first."""
-    given = values = to_numpy(flow)
+def checked_flow(flow: Array, count: int, size: tuple[int, int]) -> Float32[Array, "_ h w 2"]:
+    """One field for all of `count` images or one for each. Its two planes come last or first.
+
+    One that is on a card stays there.
+    """
+    given: Array = flow.detach() if is_tensor(flow) else flow
+    values = given = given if on_card(given) else to_numpy(given)
     if values.shape[-3:] == (2, *size) and values.shape[-3:] != (*size, 2):
-        values = np.moveaxis(values, -3, -1)
-    if values.shape[-3:] != (*size, 2) or values[..., 0, 0, 0].size not in (1, count):
+        values = library(values).moveaxis(values, -3, -1)
+    if values.shape[-3:] != (*size, 2) or math.prod(values.shape[:-3]) not in (1, count):
         raise Blur3dError(
-            f"the flow has shape {given.shape}; give {size[0]}×{size[1]}×2, as the image is, in "
-            "pixels along x and y"
+            f"the flow has shape {tuple(given.shape)}; give {size[0]}×{size[1]}×2, as the image "
+            "is, in pixels along x and y"
         )
+    if is_tensor(values):
+        require(values.abs() <= MAX_STREAK_PX, f"the flow is NaN or over {MAX_STREAK_PX:,} pixels")
+        return values.float().reshape(-1, *size, 2)
     values = values.astype(np.float32, copy=False).reshape(-1, *size, 2)
     if not (longest := max(values.max(), -values.min())) <= MAX_STREAK_PX:
         raise Blur3dError(
@@ -128,7 +137,7 @@ def checked_flow(flow: Array, count: int, size: tuple[int, int]) -> Float32[np.n
     return values
 
 
-def _steps(travel: Travel) -> dict[int, np.ndarray]:
+def steps_of(travel: Travel) -> dict[int, np.ndarray]:
     try:
         steps = {int(number): np.array(step, float) for number, step in travel.items()}
     except (AttributeError, TypeError, ValueError):

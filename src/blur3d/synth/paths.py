@@ -55,8 +55,13 @@ class PathBatch(Sequence[Trajectory]):
 
     @property
     def matrices(self) -> Float[np.ndarray, "batch poses 3 4"]:
-        """Each image's `CameraExposure.matrices`."""
+        """Each image's `CameraExposure.matrices`, under a pinhole."""
         return pixel_matrices(self.intrinsics, self.positions, self.rotations)
+
+    @property
+    def poses(self) -> Float[np.ndarray, "batch poses 3 4"]:
+        """[R − I | t]."""
+        return np.concatenate([self.rotations - np.eye(3), self.positions[..., None]], axis=-1)
 
 
 def wandering(

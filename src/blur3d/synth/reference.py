@@ -3,7 +3,7 @@
 They are the definition that the CPU and GPU kernels are tested against. Gradients reach the
 image, the inverse depth, the rotations and the positions. Under a rolling shutter each of the n
 instants has a pose for each row. Beyond the picture its edge repeats, or with `mirror` it is
-mirrored.
+mirrored. A `DistortedCamera` bends every ray through its lens.
 """
 
 import math
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from blur3d.colour import to_linear, to_srgb
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.synth.exposure import (
     ALIKE,
     BACK_OFF_PX,
@@ -42,10 +43,10 @@ def paper(
 ) -> Image:
     """Eq. 2: the mean over poses of image(project(R·X + t))."""
     rays = _rays(camera, pixels := _grid(image, rim=0))
-    total = torch.zeros_like(image)
+    total, unseen = torch.zeros_like(image), _past_field(camera, pixels)
     for rotation, position in _by_pixel(rotations, positions, pixels):
         points = _turned(rays, rotation) + inverse_depth[..., None] * position  # (R·X + t) / z
-        total = total + _bilinear(image, _project(camera, points), mirror)
+        total = total + _bilinear(image, _project(camera, points) + unseen, mirror)
     return total / len(positions)
 
 
@@ -66,10 +67,11 @@ def physical(
     """
     pixels = _grid(image, rim=1)  # Sharpening needs a neighbour on every side.
     inside = _clamped(pixels, image)
+    own = _lookup(inverse_depth, inside, mirror)
 
     def seen() -> Iterator[Pixels]:
         for rotation, position in _by_pixel(rotations, positions, inside):
-            turn, slide = _ray(camera, inside, rotation, position)
+            turn, slide = _ray(camera, inside, rotation, position, own)
             yield pixels + turn + _parallax(inverse_depth, pixels, turn, slide, mirror)
 
     return _exposed(image, seen(), srgb, alpha, gain, mirror)
@@ -100,8 +102,9 @@ def moving(
                     inverse_depth, camera, rotation, position, flow, moment, pixels
                 )
             owner = owner[_donors(rank, dither_at(i))].where(rank < 0, owner)
-            turn, slide = _ray(camera, pixels, rotation[:, None], position[:, None])
-            place = pixels + turn + inverse_depth.flatten()[owner, None] * slide
+            seen = inverse_depth.flatten()[owner]
+            turn, slide = _ray(camera, pixels, rotation[:, None], position[:, None], seen)
+            place = pixels + turn + seen[..., None] * slide
             place = place - moment[:, None, None] * flow.flatten(0, 1)[owner]
             beyond = (place != _clamped(place, image)).any(dim=-1) & mirror
             place = place.where(((rank >= 0) | beyond)[..., None], pixels.flatten(0, 1)[owner])
@@ -149,9 +152,22 @@ def _by_pixel(
 
 
 def _ray(
-    camera: Camera, pixels: Pixels, rotation: Tensor, position: Tensor
+    camera: Camera, pixels: Pixels, rotation: Tensor, position: Tensor, likely: Plane
 ) -> tuple[Pixels, Pixels]:
-    """A pixel's ray meets inverse depth w at pixel + turn + w·slide of the sharp image."""
+    """A pixel's ray meets inverse depth w at pixel + turn + w·slide of the sharp image.
+
+    A real lens bends that line. It is then the chord from infinity to the inverse depth `likely`.
+    """
+    if isinstance(camera, DistortedCamera):
+        rays, w = _rays(camera, pixels.double()), likely.detach().double().clip(min=1e-9)[..., None]
+        turned, travel = _turned(rays, rotation), w * position
+        if camera.distortion.is_fisheye:  # Depth is distance.
+            along = (travel * turned).sum(-1, keepdim=True)
+            length = (1 + along**2 - travel.square().sum(-1, keepdim=True)).sqrt() - along
+        else:
+            length = (1 - travel[..., 2:]) / turned[..., 2:]
+        far, near = camera.project(turned), camera.project(length * turned + travel)
+        return (far - camera.project(rays)).to(pixels), ((near - far) / w).to(pixels)
     turned = _turned(_rays(camera, pixels), rotation)
     turned = turned / turned[..., 2:]
     slide = (position - turned * position[..., 2:])[..., :2]
@@ -169,12 +185,12 @@ def _thrown(
 ) -> tuple[Tensor, Plane]:
     """Which sharp pixel is the nearest to land on each pixel, and how near. A gap has −1."""
     height, width = inverse_depth.shape
-    landed = pixels
+    landed, unseen = pixels, _past_field(camera, pixels)
     for _ in range(ROW_SEARCHES if len(moment) > 1 else 1):
         row = (landed[..., 1] + 0.5).floor().long().clip(0, len(moment) - 1)
         points = _rays(camera, pixels + moment[row, None] * flow)
         points = points - inverse_depth[..., None] * position[row]
-        landed = _project(camera, _turned(points, rotation[row].mT))
+        landed = _project(camera, _turned(points, rotation[row].mT)) + unseen
     low, high = (landed - 0.5 - CRACK_PX / 2).ceil(), (landed + 0.5 + CRACK_PX / 2).floor()
     x = torch.stack([low[..., 0], high[..., 0]] * 2).long()
     y = torch.stack([low[..., 1]] * 2 + [high[..., 1]] * 2).long()
@@ -263,6 +279,8 @@ def _grid(image: Image, rim: int) -> Pixels:
 
 
 def _rays(camera: Camera, pixels: Pixels) -> Float[Tensor, "rows columns 3"]:
+    if isinstance(camera, DistortedCamera):
+        return torch.stack(camera.ray(*pixels.unbind(-1)), dim=-1)
     x, y = (pixels[..., 0] - camera.cx) / camera.fx, (pixels[..., 1] - camera.cy) / camera.fy
     return torch.stack([x, y, torch.ones_like(x)], dim=-1)
 
@@ -273,8 +291,17 @@ def _turned(rays: Float[Tensor, "rows columns 3"], rotation: Float[Tensor, "... 
 
 
 def _project(camera: Camera, points: Float[Tensor, "rows columns 3"]) -> Pixels:
+    if isinstance(camera, DistortedCamera):
+        return camera.project(points)
     x, y, z = points.unbind(-1)
     return torch.stack([camera.fx * x / z + camera.cx, camera.fy * y / z + camera.cy], dim=-1)
+
+
+def _past_field(camera: Camera, pixels: Pixels) -> Pixels | float:
+    """How far pixels lie past the rim of a lens's field, with which they move."""
+    if isinstance(camera, DistortedCamera):
+        return pixels - _project(camera, _rays(camera, pixels))
+    return 0.0
 
 
 def _clamped(pixels: Pixels, planes: Tensor) -> Pixels:

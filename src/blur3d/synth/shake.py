@@ -17,7 +17,7 @@ MAX_LEVEL = 0.15
 CLOSEST = 0.1
 """Under a drawn blur nothing counts as closer than this share of the near depth, so that a few
 wrong pixels cannot streak across the picture."""
-_CLEARANCE = 1.5
+CLEARANCE = 1.5
 """Under a drawn motion nothing counts as closer than this many times the camera's travel."""
 
 
@@ -84,7 +84,7 @@ def fitted(path: Trajectory, depth: Array | None) -> tuple[Trajectory, Array | N
         return path, depth
     if depth is None:
         return path.scaled(0), None
-    return path, without_strays(depth, _CLEARANCE * path.length / CLOSEST)
+    return path, without_strays(depth, CLEARANCE * path.length / CLOSEST)
 
 
 def without_strays(depth: Array, near: float) -> Array:
@@ -93,4 +93,9 @@ def without_strays(depth: Array, near: float) -> Array:
         depth = to_unit(depth)
     if depth.min() >= floor:
         return depth
+    return floored(depth, floor)
+
+
+def floored(depth: Array, floor: Array) -> Array:
+    """No known depth is less than `floor`."""
     return library(depth).where((depth > SMALLEST) & (depth < floor), floor, depth)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -14,45 +13,63 @@ from torch.nn.functional import interpolate
 from blur3d.depth.maps import SMALLEST, check_aspect, nearest_known, of_image
 from blur3d.synth import reference
 from blur3d.synth.arrays import blur_array
+from blur3d.synth.batch import ExposureBatch, NoiseBatch
+from blur3d.synth.card import on_card, wants_gradients
+from blur3d.synth.cpu import turning
 from blur3d.synth.exposure import MAX_SAMPLES, CameraExposure, Encoding, samples_for
 from blur3d.synth.lamps import Lamps, find_lamps
 from blur3d.synth.noise import Noise
 from blur3d.synth.objects import fringes
 from blur3d.values import Array, beside, from_unit, to_numpy, to_unit
 
+_REUSED_BYTES = 1 << 25
+"""The allocator takes anything larger fresh from the system, at a page fault for every 4 kB."""
+
 
 def blur_tensor(
     image: Tensor,
     depths: Array | None,
-    flows: Float[np.ndarray, "_ height width 2"] | None,
+    flows: Float[Array, "_ height width 2"] | None,
     exposures: Sequence[CameraExposure],
     encoding: Encoding,
     noises: Sequence[Noise | None],
-    keeps: Bool[np.ndarray, "_ height width"] | None,
+    keeps: Bool[Array, "_ height width"] | None,
     threads: int | None,
 ) -> Tensor:
     if not exposures:
         return image.clone()
     images = image.as_subclass(Tensor).reshape(len(exposures), -1, *image.shape[-2:])
-    wants_gradients = torch.is_grad_enabled() and any(
-        getattr(values, "requires_grad", False) for values in (image, depths)
-    )
-    if wants_gradients or (fused(image) and flows is None):
-        out = _on_device(images, depths, flows, exposures, encoding, noises, keeps, wants_gradients)
+    if on_card(image, depths):
+        from blur3d.synth import gpu
+
+        batch, noise = ExposureBatch.of(exposures), NoiseBatch.of(noises)
+        out = gpu.blur(images, depths, flows, keeps, batch, encoding, noise)
+        return out.reshape(image.shape).as_subclass(type(image))
+    flows, keeps = (None if maps is None else to_numpy(maps) for maps in (flows, keeps))
+    if wants_gradients(image, depths):
+        out = _with_twin(images, depths, flows, exposures, encoding, noises, keeps)
     else:
         out = torch.empty_like(images)
-        for i, (exposure, noise) in enumerate(zip(exposures, noises, strict=True)):
+        for i, (exposure, own) in enumerate(zip(exposures, noises, strict=True)):
+            plain = flows is None and keeps is None and own is None
+            if plain and not encoding.alpha and _suits_planes(images[i], exposure):
+                turning.blur_planes(
+                    to_numpy(images[i]), exposure, encoding, out[i].numpy(), threads
+                )
+                continue
             pixels = _interleaved(to_numpy(images[i]))
             depth = None if depths is None else to_numpy(of_image(depths, i))
             flow, keep = of_image(flows, i), of_image(keeps, i)
-            blurred = blur_array(pixels, depth, flow, exposure, encoding, noise, keep, threads)
+            blurred = blur_array(pixels, depth, flow, exposure, encoding, own, keep, threads)
             _write_planes(blurred, out[i])
     return out.reshape(image.shape).as_subclass(type(image))
 
 
-def fused(image: Tensor) -> bool:
-    """Whether the Triton kernels can take it. Other tensors pass through the CPU's."""
-    return image.is_cuda and find_spec("triton") is not None
+def _suits_planes(image: Tensor, exposure: CameraExposure) -> bool:
+    """A large copy is slow, and a turn under a global shutter blurs each plane alike."""
+    floats = image.dtype == torch.float32 and image.is_cpu and image.is_contiguous()
+    turns = exposure.splats and not (exposure.path.travels or exposure.path.readout)
+    return floats and len(image) == 3 and turns and image.nbytes > _REUSED_BYTES
 
 
 def _interleaved(planes: np.ndarray) -> np.ndarray:
@@ -70,7 +87,7 @@ def _write_planes(pixels: np.ndarray, out: Tensor) -> None:
         out.copy_(torch.from_numpy(pixels).permute(2, 0, 1))
 
 
-def _on_device(
+def _with_twin(
     sharp: Shaped[Tensor, "batch channels height width"],
     depths: Array | None,
     flows: Float[np.ndarray, "_ height width 2"] | None,
@@ -78,16 +95,15 @@ def _on_device(
     encoding: Encoding,
     noises: Sequence[Noise | None],
     keeps: Bool[np.ndarray, "_ height width"] | None,
-    wants_gradients: bool,
 ) -> Shaped[Tensor, "batch channels height width"]:
     count, channels, height, width = sharp.shape
-    precision = torch.float64 if wants_gradients and sharp.dtype == torch.float64 else torch.float32
+    precision = torch.float64 if sharp.dtype == torch.float64 else torch.float32
     if depths is None:
         inverse = sharp.new_zeros(count, height, width, dtype=precision)
     else:
         depths = beside(depths, sharp).as_subclass(Tensor).to(precision)
         inverse = _dense_inverse(depths, height, width).expand(count, -1, -1)
-    images = sharp if sharp.dtype == torch.uint8 and not wants_gradients else to_unit(sharp)
+    images = to_unit(sharp)
     if keeps is not None:
         behind = _nearest(~keeps | keeps.all(axis=(1, 2), keepdims=True), sharp)
         images, inverse = _picked(images, behind[:, None]), _picked(inverse, behind)
@@ -99,13 +115,8 @@ def _on_device(
         )
     lamps = _lamps(images, encoding) if exposures[0].lamps else [None] * count
 
-    if wants_gradients:
-        jobs = zip(images, inverse, fields, exposures, lamps, strict=True)
-        out = torch.stack([_twin(*job, encoding) for job in jobs])
-    else:
-        from blur3d.synth.gpu import blur
-
-        out = blur(images, inverse, exposures, encoding.under(exposures[0]), lamps)
+    jobs = zip(images, inverse, fields, exposures, lamps, strict=True)
+    out = torch.stack([_twin(*job, encoding) for job in jobs])
     if any(noises):
         colours, cover = to_unit(out).tensor_split([channels - encoding.alpha], dim=1)
         pairs = zip(noises, colours, strict=True)
@@ -119,9 +130,7 @@ def _on_device(
 def _lamps(images: Tensor, encoding: Encoding) -> list[Lamps | None]:
     """They are found on the CPU, in one byte a pixel: its darkest colour."""
     colours = 3 if images.shape[1] >= 3 else 1
-    shades = images[:, :colours].detach().amin(dim=1)
-    if shades.dtype != torch.uint8:
-        shades = (255 * shades.clip(0, 1)).round().byte()
+    shades = (255 * images[:, :colours].detach().amin(dim=1).clip(0, 1)).round().byte()
     found = (
         find_lamps(shade[..., None], encoding._replace(white=255)) for shade in to_numpy(shades)
     )

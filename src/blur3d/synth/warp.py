@@ -1,6 +1,8 @@
 """Where a rolling shutter leaves things, so that labels can follow the picture."""
 
 from functools import cached_property
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import DistortedCamera
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.synth.apply import checked_depth
 from blur3d.synth.cpu import forward, labels, movers
@@ -35,6 +38,13 @@ class Warp:
            [ 40., 100.]])
     """
 
+    def __new__(cls, path: Any = None, camera: Any = None, *_: Any, **__: Any) -> "Warp":
+        if cls is Warp and isinstance(camera, DistortedCamera):
+            from blur3d.synth.traced import TracedWarp
+
+            return super().__new__(TracedWarp)
+        return super().__new__(cls)
+
     def __init__(
         self,
         path: Trajectory,
@@ -49,7 +59,7 @@ class Warp:
         self.size, self._exposure = size, CameraExposure(camera, path, True, None, variant=variant)
         self._flow = None if flow is None else to_numpy(flow).astype(np.float32, copy=False)
         self._keep = None if keep is None else to_numpy(keep) != 0
-        self._depth = None
+        self._depth: Array = None
         if path.travels or (depth is not None and flow is not None):
             self._depth = dense_depth(to_numpy(checked_depth(depth, 1)[0]), *size)
 
@@ -70,17 +80,19 @@ class Warp:
 
     def points(self, xy: ArrayLike) -> Float[np.ndarray, "*batch 2"]:
         """Pixels (x, y), each with the depth that it has. They may leave the picture."""
-        points = np.asarray(xy, float)
+        points = self._numbers(xy)
         return self._moved(points, self._surface(points))
 
     def boxes(self, xyxy: ArrayLike) -> Float[np.ndarray, "n 4"]:
         """Left, top, right and bottom, clipped to the picture. Each moves as its middle does."""
-        boxes = np.asarray(xyxy, float).reshape(-1, 4)
+        xp, boxes, shares = self._library, self._numbers(xyxy).reshape(-1, 4), self._here(_OUTLINE)
         start, extent = boxes[:, None, :2] - 0.5, boxes[:, None, 2:] - boxes[:, None, :2]
-        inner = np.sort(self._surface(start + extent * (0.3 + 0.4 * _OUTLINE)), axis=1)
-        median = (inner[:, None, len(_OUTLINE) // 2 - 1] + inner[:, None, len(_OUTLINE) // 2]) / 2
-        outline = self._moved(start + extent * _OUTLINE, median) + 0.5
-        return np.hstack([outline.min(axis=1), outline.max(axis=1)]).clip(0, self.size[::-1] * 2)
+        inner = xp.sort(self._surface(start + extent * (0.3 + 0.4 * shares)), 1)
+        inner = getattr(inner, "values", inner)
+        median = (inner[:, None, len(shares) // 2 - 1] + inner[:, None, len(shares) // 2]) / 2
+        outline = self._moved(start + extent * shares, median) + 0.5
+        corners = xp.hstack([xp.amin(outline, 1), xp.amax(outline, 1)]).clip(min=0)
+        return xp.minimum(corners, self._here(np.array(self.size[::-1] * 2, float)))
 
     def mask(self, values: Array) -> Array:
         """A (…, H, W) or H×W×C map or a PIL image, at any resolution, with no value changed."""
@@ -98,15 +110,7 @@ class Warp:
         if self._has_channels_last(values):
             move = library(values).moveaxis
             return move(self.depth(move(values, -1, -3), power), -3, -1)
-        rows, columns = self._pixels_of(*values.shape[-2:])
-        shown = np.empty((0, 0), np.float32)
-        if self._depth is not None:
-            whole = tuple(values.shape[-2:]) == self.size
-            shown = _picked(self._depth, self._sources if whole else self._sources[rows, columns])
-        ratios, y = np.empty(values.shape[-2:], np.float32), rows.ravel()
-        labels.find_depth_ratios(self._matrices(y), y, columns, shown, float(power), ratios)
-        if self._keep is not None:
-            ratios[self._keep[rows, columns]] = 1
+        ratios = self._ratios(*self._pixels_of(*values.shape[-2:]), float(power))
         return self.mask(values) * beside(ratios, values)
 
     @cached_property
@@ -144,6 +148,32 @@ class Warp:
             flow[self._keep] = 0
         return flow
 
+    @property
+    def _library(self) -> ModuleType:
+        return np
+
+    def _here(self, values: np.ndarray) -> Array:
+        """Beside its own maps."""
+        return values
+
+    def _numbers(self, values: ArrayLike) -> Array:
+        return np.asarray(values, float)
+
+    def _whole(self, values: Array) -> Array:
+        return values.astype(np.int64)
+
+    def _ratios(self, rows: np.ndarray, columns: np.ndarray, power: float) -> Array:
+        """The moved camera's depth over the sharp one's at these pixels, to a power."""
+        shown, shape = np.empty((0, 0), np.float32), (len(rows), len(columns))
+        if self._depth is not None:
+            sources = self._sources if shape == self.size else self._sources[rows, columns]
+            shown = _picked(self._depth, sources)
+        ratios, y = np.empty(shape, np.float32), rows.ravel()
+        labels.find_depth_ratios(self._matrices(y), y, columns, shown, power, ratios)
+        if self._keep is not None:
+            ratios[self._keep[rows, columns]] = 1
+        return ratios
+
     def _has_channels_last(self, values: Array) -> bool:
         """By the picture's own size, or else by an axis that is too short to be a side."""
         shape = tuple(values.shape)
@@ -164,13 +194,17 @@ class Warp:
     def _moments(self, rows: np.ndarray) -> np.ndarray:
         return self._exposure.moments(self._exposure.path.instants(0.5, rows, self.size[0]))
 
-    def _surface(self, points: np.ndarray) -> Float[np.ndarray, "*batch 4"]:
+    def _surface(self, points: Array) -> Float[Array, "*batch 4"]:
         """The inverse depth and the flow there, and 1 if it is kept."""
-        surface = np.zeros((*points.shape[:-1], 4))
+        xp = self._library
+        surface = xp.zeros_like(xp.concatenate([points, points], -1))
         if self._depth is None and self._flow is None and self._keep is None:
             return surface
-        whole = np.nan_to_num(points).round().clip(0, np.subtract(self.size[::-1], 1)).astype(int)
-        at = whole[..., 1], whole[..., 0]
+        whole, (height, width) = xp.nan_to_num(points).round(), self.size
+        at = (
+            self._whole(whole[..., 1].clip(0, height - 1)),
+            self._whole(whole[..., 0].clip(0, width - 1)),
+        )
         if self._depth is not None:
             surface[..., 0] = 1 / self._depth[at]
         if self._flow is not None:
@@ -225,16 +259,21 @@ class Warp:
     def _sources_at(self, rows: int, columns: int) -> Int[np.ndarray, "rows columns"]:
         if (rows, columns) == self.size:
             return self._sources
-        y, x = self._pixels_of(rows, columns)
-        seen_y, seen_x = np.divmod(self._sources[y, x], self.size[1])
-        y = np.arange(rows)[:, None] + (seen_y - y) * rows / self.size[0]
-        x = np.arange(columns) + (seen_x - x) * columns / self.size[1]
-        return (y.round().clip(0, rows - 1) * columns + x.round().clip(0, columns - 1)).astype(int)
+        y, x = map(self._here, self._pixels_of(rows, columns))
+        down, across = (self._here(np.arange(n, dtype=float)) for n in (rows, columns))
+        seen, (height, width) = self._sources[y, x], self.size
+        y = down[:, None] + (seen // width - y) * rows / height
+        x = across + (seen % width - x) * columns / width
+        return self._whole(y.round().clip(0, rows - 1) * columns + x.round().clip(0, columns - 1))
 
 
-def _picked(values: Array, sources: Int[np.ndarray, "rows columns"]) -> Array:
+def _picked(values: Array, sources: Int[Array, "rows columns"]) -> Array:
     """From each of the (…, H, W) maps, the values at these flat indices."""
     leading, pixels = values.shape[:-2], values.shape[-2] * values.shape[-1]
+    if is_tensor(sources):
+        if is_tensor(values) and values.device == sources.device:
+            return values.reshape(*leading, pixels)[..., sources]
+        sources = to_numpy(sources)
     if is_tensor(values):
         if values.is_cpu and not values.requires_grad and type_name(values) != "bfloat16":
             return library(values).from_numpy(_picked(values.numpy(), sources))

@@ -17,7 +17,7 @@ from blur3d.geometry.camera import Camera
 from blur3d.geometry.distortion import COEFFICIENTS, Distortion
 from blur3d.io.calibration.parsing import reading
 from blur3d.io.calibration.poses import rigid
-from blur3d.io.calibration.value import Calibration, check_pinhole, entries_of, only
+from blur3d.io.calibration.value import Calibration, check_model, entries_of, only
 from blur3d.text import read_text
 
 Item = TypeVar("Item")
@@ -158,7 +158,7 @@ def _calibration(model: str, width: float, height: float, *values: float) -> Cal
 
 def _parameter_count(model: str) -> int:
     if model not in _FOCALS:
-        check_pinhole(model)
+        check_model(model)
         raise ValueError(f"its camera model {model} is unknown; undistort the images in COLMAP")
     return _FOCALS[model] + 2 + len(COEFFICIENTS.get(model, "").split())
 

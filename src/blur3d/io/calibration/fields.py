@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
+from blur3d.geometry.distortion import Distortion
 from blur3d.io.calibration.nerfstudio import INTRINSICS, NerfstudioFrame
 from blur3d.io.calibration.value import (
     Calibration,
     Undecided,
     camera_of,
-    check_pinhole,
+    check_model,
     entries_of,
+    is_fisheye,
     only,
 )
 from blur3d.io.images import read_image
@@ -24,6 +27,13 @@ _CITYSCAPES_SIZE = (2048, 1024)
 _MATRICES = ("matrix", "intrinsicmatrix", "intrinsics", "intrinsic", "k", "camk", "mtx")
 _MODELS = ("model", "distortionmodel", "type")
 _DEEPEST = 2
+_LISTS = (
+    *("distortioncoefficients", "distortioncoeffs", "distortionparameters", "distortion"),
+    *("distortions", "distcoeffs", "distcoeff", "distcoefs", "dist", "coeffs", "d"),
+)
+_NAMED = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_OWN_LENS = INTRINSICS | {*_NAMED, "distortion_params"}
+_RADIAL_TANGENTIAL = re.compile("radtan|radial|plumb|rational|brown|opencv")
 
 
 class Fields(dict[str, Any]):
@@ -61,7 +71,7 @@ def from_fields(
     if isinstance(frames := fields.get("frames"), list) and frames:
         listed = entries_of(image, [str(frame.get("file_path")) for frame in frames])
         own = [frames[index] for index in listed] or frames
-        lenses = [{k: v for k, v in frame.items() if k in INTRINSICS} for frame in own]
+        lenses = [{k: v for k, v in frame.items() if k in _OWN_LENS} for frame in own]
         distinct = {repr(lens): lens for lens in lenses}.values()
         found = [_camera(Fields({**named, **lens}), file, image) for lens in distinct]
     elif calibration := _camera(fields, file, image):
@@ -85,9 +95,7 @@ def _camera(fields: Fields, file: Path, image: Path | None) -> Calibration | Non
     if not (is_nerfstudio or has_focals) and (matrix is None or isinstance(matrix, Mapping | str)):
         return None
     for name in _MODELS:
-        check_pinhole(fields.get(name))
-    if str(fields.first("isfisheye", "fisheye", "fisheyemodel")).lower() in ("true", "1"):
-        check_pinhole("fisheye")
+        check_model(fields.get(name))
     baseline = fields.number("baseline") if "baseline" in fields else None
     if is_nerfstudio:
         found = NerfstudioFrame(fields, file).calibration(*fields.size() or _size_of(image))
@@ -97,7 +105,36 @@ def _camera(fields: Fields, file: Path, image: Path | None) -> Calibration | Non
         camera = Camera(*focals, fields.number("cx", "ppx"), fields.number("cy", "ppy"))
     else:
         camera = Camera(*matrix) if np.shape(matrix) == (4,) else camera_of(matrix)
-    return Calibration(camera, fields.size(), baseline)
+    found = Calibration(camera, fields.size(), baseline)
+    models = " ".join(str(fields.get(name, "")) for name in _MODELS).lower()
+    flag = str(fields.first("isfisheye", "fisheye", "fisheyemodel")).lower()
+    fisheye = is_fisheye(models) or flag in ("true", "1")
+    stated = fisheye or flag in ("false", "0") or bool(_RADIAL_TANGENTIAL.search(models))
+    try:
+        return replace(found, distortion=_distortion(fields, fisheye, stated))
+    except (Blur3dError, TypeError, ValueError) as error:
+        plain = Distortion.of_opencv((), fisheye)
+        return replace(found, distortion=plain, unread=f"{error}; mend it, or give fx,fy,cx,cy")
+
+
+def _distortion(fields: Fields, fisheye: bool, stated: bool) -> Distortion | None:
+    """OpenCV's two models, from a list in its order or from named coefficients."""
+    if (listed := fields.first(*_LISTS)) is not None:
+        if not isinstance(_data(listed), Mapping):
+            values = np.array(_data(listed), float).ravel()
+            if len(values) == 4 and values.any() and not stated:
+                raise ValueError(
+                    "its four distortion coefficients may be a fisheye's or not, so it needs "
+                    "distortion_model: radtan or equidistant"
+                )
+            # RealSense pads a fisheye's to five.
+            padded = fisheye and not values[4:].any()
+            return Distortion.of_opencv(values[:4] if padded else values, fisheye)
+        fields = Fields(listed)
+    names = ("k1", "k2", "k3", "k4") if fisheye else _NAMED
+    if not stated and float(fields.get("k4", 0)) and "p1" not in fields:
+        raise ValueError("its k1 to k4 may be a fisheye's, so it needs a distortion_model")
+    return Distortion.of_opencv([float(fields.get(name, 0)) for name in names], fisheye)
 
 
 def _size_of(image: Path | None) -> tuple[float, float]:

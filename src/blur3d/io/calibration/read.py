@@ -13,7 +13,7 @@ from blur3d.io.calibration.colmap import camera_of_image, is_colmap
 from blur3d.io.calibration.fields import from_fields
 from blur3d.io.calibration.parsing import parse_yaml, reading
 from blur3d.io.calibration.stereo import from_stereo, is_stereo
-from blur3d.io.calibration.value import Calibration, camera_of, check_pinhole
+from blur3d.io.calibration.value import Calibration, camera_of
 from blur3d.text import read_text
 from blur3d.text.tables import Row, Table, is_number, number, read_table
 
@@ -26,12 +26,23 @@ _FORMATS = (
 )
 
 
-def read_calibration(path: Path | str, image: Path | None = None) -> Calibration:
-    """`image` picks the camera in a file of several: by its name, or by KITTI's image_03."""
+def read_calibration(
+    path: Path | str, image: Path | None = None, *, distorted: bool = False
+) -> Calibration:
+    """`image` picks the camera in a file of several: by its name, or by KITTI's image_03.
+
+    A caller that will use the distortion says so, and one that cannot be read is then refused. For
+    any other caller a fisheye is.
+    """
     with reading(path := Path(path)):
         if calibration := _read(path, image and image.absolute()):
-            if calibration.distortion and calibration.distortion.is_fisheye:
-                check_pinhole("fisheye")
+            if distorted and calibration.unread:
+                raise ValueError(calibration.unread)
+            if not distorted and calibration.distortion and calibration.distortion.is_fisheye:
+                raise ValueError(
+                    "its fisheye is far from a pinhole; undistort the images, and give their "
+                    "calibration"
+                )
             return calibration
         raise ValueError(_FORMATS)
 

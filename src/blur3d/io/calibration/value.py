@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.geometry.distortion import Distortion
+from blur3d.geometry.distortion import DistortedCamera, Distortion
 
 _WIDEST_DEG = 75
 """From the axis to an edge. The widest lenses that keep lines straight reach about 65°."""
@@ -38,7 +38,9 @@ class Calibration:
     """Of the stereo pair, in metres."""
     disparity_offset: float = 0.0
     distortion: Distortion | None = field(default=None, compare=False)
-    """From the files of COLMAP, nerfstudio and motion labs. Two calibrations are equal without."""
+    """Two calibrations are equal without."""
+    unread: str = field(default="", compare=False, repr=False)
+    """Why a distortion that the file states cannot be used."""
 
     def __post_init__(self) -> None:
         numbers = (*(self.size or ()), self.baseline or 1)
@@ -46,6 +48,11 @@ class Calibration:
             raise Blur3dError("its size and baseline must be numbers above 0")
         if any(side < 100 and side % 1 for side in self.size or ()):
             raise Blur3dError(f"its size {self.size} is not in pixels; drop any thousands marks")
+
+    @property
+    def distorted_camera(self) -> Camera:
+        """The camera with its distortion, if it has any."""
+        return DistortedCamera.of(self.camera, self.distortion)
 
     def for_image(self, width: int, height: int) -> "Calibration":
         """The calibration of an image of this size, which may be a resized one."""
@@ -108,11 +115,16 @@ def camera_of(matrix: ArrayLike) -> Camera:
     return Camera(k[0, 0], k[1, 1], k[0, 2], k[1, 2])
 
 
-def check_pinhole(model: object) -> None:
-    if any(word in str(model).lower() for word in ("fisheye", "equi", "omni", "kannala", "eucm")):
+def is_fisheye(model: object) -> bool:
+    """Whether a file's name for a lens model is that of OpenCV's fisheye."""
+    return bool(re.search("fisheye|equi(?!rect)|kannala|kb4", str(model).lower()))
+
+
+def check_model(model: object) -> None:
+    if re.search("omni|eucm|equirect|sphere|^(ds|mei|ucm)$", str(model).lower()):
         raise ValueError(
-            f"its lens model {model} is far from a pinhole; undistort the images, and give their "
-            "calibration"
+            f"its lens model {model} is far from a pinhole, and is not OpenCV's fisheye; undistort "
+            "the images, and give their calibration"
         )
 
 

@@ -35,6 +35,6 @@ def blur(
         pairs[followers] = pairs[leaders]
         if depth is not None:
             depth.ravel()[followers] = depth.ravel()[leaders]
-        repaint = forward.repaint if exposure.splats else movers.repaint
+        repaint = forward.repaint if exposure.splats and not exposure.distorted else movers.repaint
         repaint(out, image, depth, flow, exposure, encoding, lamps, threads)
     return out

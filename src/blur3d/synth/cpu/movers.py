@@ -6,6 +6,8 @@ forwards into a z-buffer, by the rule that `blur3d.synth.reference.moving` state
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +15,9 @@ import numpy as np
 from jaxtyping import Float, Float32
 
 from blur3d.compiling import kernel
+from blur3d.geometry.camera import Camera
 from blur3d.simd import LANES, WIDTH, inlined, store
+from blur3d.synth import rays
 from blur3d.synth.cpu.pixels import sharpened_plane
 from blur3d.synth.cpu.window import held
 from blur3d.synth.exposure import (
@@ -34,6 +38,7 @@ from blur3d.threads import spread
 _CELL = 16
 _BAND = 256
 """A large region is shared out in bands of at least this many rows."""
+_LENS_SEARCHES = 4
 _REACH_PX = 0.5 + CRACK_PX / 2
 
 
@@ -91,6 +96,29 @@ def see(
     _fill(surfaces, poses, dither_at(instant), sight)
 
 
+def _through_lens(camera: Camera, surfaces: Surfaces, size: tuple[int, int]) -> Callable[..., None]:
+    """`see` for these surfaces. To the kernels, the camera's motion is part of each one's flow."""
+    rows, columns = surfaces.inverse.shape
+    part = np.s_[surfaces.top : surfaces.top + rows, surfaces.left : surfaces.left + columns]
+    x, y, z = (whole[part] for whole in rays.picture_rays(camera, *size))
+    down, across = np.mgrid[part].astype(np.float32)
+    moves, steps = surfaces.flow.any(axis=2), np.zeros((3, rows, columns), np.float32)
+    steps[:, moves] = rays.steps_of(camera, across[moves], down[moves], surfaces.flow[moves])
+    rest = np.stack(camera.pixel(x, y, z), axis=-1)
+
+    def see_through(poses: np.ndarray, moments: np.ndarray, sight: Sight, instant: int) -> None:
+        poses, moments = rays.undone(poses).astype(np.float32), moments.astype(np.float32)
+        row = np.arange(rows)[:, None] if len(poses) > 1 else 0
+        for _ in range(_LENS_SEARCHES if len(poses) > 1 else 1):
+            points = rays.advanced((x, y, z), (steps[0], steps[1], steps[2]), moments[row])
+            landed = camera.pixel(*rays.thrown(points, poses[row], surfaces.inverse))
+            flow = np.stack(landed, axis=-1) - rest
+            row = (down - surfaces.top + flow[..., 1] + 0.5).clip(0, len(poses) - 1).astype(int)
+        see(surfaces._replace(flow=flow), np.zeros((1, 3, 4)), np.ones(1), sight, instant)
+
+    return see_through
+
+
 def repaint(
     out: np.ndarray,
     image: np.ndarray,
@@ -125,9 +153,12 @@ def repaint(
         rows = np.arange(part[0].start, part[0].stop) if exposure.path.readout else np.zeros(1)
         total = np.zeros((*light.shape[:2], light.shape[2] + 2), np.float32)
         sight = empty_sight(*light.shape[:2])
+        look: Callable[..., None] = partial(see, surfaces)
+        if exposure.distorted:
+            look = _through_lens(exposure.camera, surfaces, (height, width))
         for i, share in enumerate(shares):
             times = exposure.path.instants(share, rows, height)
-            see(surfaces, exposure.matrices_at(times), exposure.moments(times), sight, i)
+            look(exposure.matrices_at(times), exposure.moments(times), sight, i)
             _add(light, sight.places, exposure.mirrors, total)
         y, x = top - surfaces.top, left - surfaces.left
         padded = np.pad(

@@ -8,11 +8,13 @@ from jaxtyping import Float32
 
 from blur3d.compiling import kernel
 from blur3d.simd import inlined
+from blur3d.synth import lens
 from blur3d.synth.exposure import CameraExposure, samples_for
 from blur3d.synth.matrices import turned_pixel
 
 _NODES = 9
 _SKEWED_NODES = 33, 17
+_LENS_NODES = 33, 33
 _TILES = (64, 32, 16, 8)
 _SLACK_PX, _SLACK_SHARE = 0.2, 0.02
 """A tile is as large as keeps each pixel's own shift within this much, plus this share of the
@@ -52,11 +54,17 @@ def passes_of(exposure: CameraExposure, width: int, height: int) -> list[Nodes]:
         samples += -samples % math.lcm(*_STRIDES)
     shares = exposure.shares(samples)
     rows, columns = _SKEWED_NODES if path.readout else (_NODES, _NODES)
+    rows, columns = _LENS_NODES if exposure.distorted else (rows, columns)
     across, down = (columns - 1) / max(width - 1, 1), (rows - 1) / max(height - 1, 1)
     y = np.arange(rows if path.readout else 1)[:, None] * ((height - 1) / (rows - 1))
     shifts = np.empty((rows, columns, len(shares), 2), np.float32)
     mean = np.zeros((rows, columns, 1, 2), np.float32)
-    _trace(exposure.matrices_at(path.instants(shares, y, height)), width, height, shifts, mean)
+    matrices = exposure.matrices_at(path.instants(shares, y, height))
+    if exposure.distorted:
+        shifts[:] = lens.turn_shifts(exposure.camera, matrices, (height, width), (rows, columns))
+        mean[:] = shifts.mean(axis=2, keepdims=True)
+    else:
+        _trace(matrices, width, height, shifts, mean)
     strain, seam = _strains(shifts, mean, across, down)
 
     def tile_for(strain: float) -> int:

@@ -8,7 +8,7 @@ from jaxtyping import Float32, Shaped
 from blur3d.compiling import kernel
 from blur3d.geometry.trajectory import Trajectory
 from blur3d.simd import LANES, load
-from blur3d.synth.cpu import bands, forward
+from blur3d.synth.cpu import bands, cells, forward
 from blur3d.synth.cpu.aim import TILE, scratch
 from blur3d.synth.cpu.blocks import BLOCK, Span, aligned, over_blocks, rows_of
 from blur3d.synth.cpu.flow import COARSE, Course, ray, view_of
@@ -36,20 +36,21 @@ def blur(
     """A long streak takes two passes: a few strides along the path, each as long as a short blur.
 
     That is exact for a steady motion, and makes the time linear in the streak's length. A rolling
-    shutter's skew comes first, in a pass of its own.
+    shutter's skew comes first, in a pass of its own. A real lens takes one pass in all.
     """
     height, width = depth.shape
     out, coarse = np.empty_like(image), _coarse(depth)
     reach = exposure.reach(width, height, nearest := float(coarse.max()))
     slide = float(reach.near_speed - reach.far_speed)
-    given = encoding
-    if exposure.splats and exposure.path.readout:
+    given, passes = encoding, not exposure.distorted
+    if passes and exposure.splats and exposure.path.readout:
         image, sources = forward.skewed(
             image, depth, None, (height, width), exposure, encoding, lamps, threads
         )
         depth, given, lamps = bands.skewed_depth(depth, sources, exposure), LIGHT, None
         coarse, exposure.found["sources"] = _coarse(depth), sources
-    if exposure.sharing and slide > _LONG_PX and slide * (1 - 1 / depth.max() / nearest) > _LONG_PX:
+    long = slide > _LONG_PX and slide * (1 - 1 / depth.max() / nearest) > _LONG_PX
+    if passes and exposure.sharing and long:
         stride, light = _stride(exposure), np.empty(image.shape, np.float32)
         _render(image, depth, coarse, stride, MAX_SAMPLES, (given, LIGHT), lamps, light, threads)
         depth = _widened(
@@ -81,7 +82,7 @@ def _render(
     flat, out, depth = rows_of(image), out.reshape(height, -1), rows_of(depth)
     skewed = (
         bands.relative_poses(exposure, width, height)
-        if exposure.splats and course.readout
+        if exposure.splats and course.readout and not exposure.distorted
         else None
     )
 
@@ -89,10 +90,14 @@ def _render(
         (top, rows), (left, columns) = down, across
         tiled_columns, tiled_rows = (-(-(n + 2 * rim) // TILE) * TILE for n in (columns, rows))
         block = left - rim, top - rim, left - rim + tiled_columns - 1, top - rim + tiled_rows - 1
-        whole, parts = (
-            (course, [(course, block)]) if skewed is None else bands.split(course, skewed, block)
-        )
-        view, nearest = view_of(whole, block, coarse)
+        if exposure.distorted:
+            parts = cells.split(course, exposure, depth, block)
+            view, nearest = cells.view_of_all(parts, block, coarse)
+        elif skewed is None:
+            parts, (view, nearest) = [(course, block)], view_of(course, block, coarse)
+        else:
+            whole, parts = bands.split(course, skewed, block)
+            view, nearest = view_of(whole, block, coarse)
         window = empty_window(channels, view, exposure.mirrors)
         fill_light(flat, encodings[0], window)
         if lamps:
@@ -108,7 +113,7 @@ def _render(
         psf = empty_psf(1, window.light.shape[2], limit, shifts)
         work = scratch(channels)
         for own, part in parts:
-            expose(window, own, part, nearest, mean, block[1], work, psf)
+            expose(window, own, part, nearest, mean, block[:2], work, psf)
         box = left, top, left + columns - 1, top + rows - 1
         row = aligned(channels, tiled_columns)
         develop(mean, rim, exposure.variant >= Variant.SHARED, encodings[1], box, out, row)

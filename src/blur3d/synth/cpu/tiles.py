@@ -122,11 +122,11 @@ def expose(
     block: Box,
     nearest: float,
     mean: np.ndarray,
-    first_row: int,
+    origin: tuple[int, int],
     work: Scratch,
     psf: Psf,
 ) -> None:
-    """Fills the block in `mean`, which starts at its left and at `first_row` of the image.
+    """Fills the block in `mean`, which starts at the image's pixel `origin`.
 
     The planes are the taps' variance in x and y, then each channel.
     """
@@ -175,7 +175,7 @@ def expose(
                 else:
                     _gather(window, len(window.light), start, work)
 
-            corner = (top - first_row) * mean.shape[2] + left - block[0]
+            corner = (top - origin[1]) * mean.shape[2] + left - origin[0]
             if entered:
                 _write_sums(work, count, mean, corner)
             if tally[0]:

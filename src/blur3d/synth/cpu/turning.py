@@ -15,7 +15,7 @@ from blur3d.synth.cpu.pixels import byte_table, sharpened, to_linear, to_srgb
 from blur3d.synth.cpu.psf import ROWS, Psf, add_sample, convolve, empty_psf, stack_up
 from blur3d.synth.cpu.window import held
 from blur3d.synth.exposure import LIGHT, OVERSHOOT, CameraExposure, Encoding
-from blur3d.synth.lamps import Lamps
+from blur3d.synth.lamps import Lamps, find_lamps
 from blur3d.synth.light import from_light, to_light
 
 Area = tuple[int, int, int, int]
@@ -36,9 +36,40 @@ def blur(
     if encoding.alpha:
         light = to_light(image, encoding)
         return from_light(blur(light, exposure, LIGHT, lamps, threads), encoding, image)
+    out = np.empty_like(image, order="C")
+    _render(
+        image, passes_of(exposure, *image.shape[1::-1]), exposure, encoding, lamps, out, threads
+    )
+    return out
+
+
+def blur_planes(
+    planes: Shaped[np.ndarray, "3 height width"],
+    exposure: CameraExposure,
+    encoding: Encoding,
+    out: np.ndarray,
+    threads: int | None,
+) -> None:
+    """Red, green and blue in turn, which spares a tensor two changes of layout."""
+    passes, lamps = passes_of(exposure, *planes.shape[:0:-1]), None
+    if exposure.lamps:
+        darkest = np.minimum(planes[0], planes[1])
+        lamps = find_lamps(np.minimum(darkest, planes[2], out=darkest)[..., None], encoding)
+    for plane, into in zip(planes, out, strict=True):
+        _render(plane[..., None], passes, exposure, encoding, lamps, into, threads)
+
+
+def _render(
+    image: np.ndarray,
+    passes: list[Nodes],
+    exposure: CameraExposure,
+    encoding: Encoding,
+    lamps: Lamps | None,
+    out: np.ndarray,
+    threads: int | None,
+) -> None:
     height, width, channels = image.shape
-    passes, flat = passes_of(exposure, width, height), rows_of(image)
-    nodes, tile, out = passes[-1], passes[-1].tile, np.empty_like(flat)
+    nodes, tile, flat, out = passes[-1], passes[-1].tile, rows_of(image), out.reshape(height, -1)
 
     def decoded(area: Area) -> np.ndarray:
         left, top, columns, rows = area
@@ -85,7 +116,6 @@ def blur(
     reach = max(right - left + 1, bottom - top + 3)
     side = BLOCK * max(1 + reach // BLOCK, 1 + (height * width > 16 * BLOCK**2))
     over_blocks(render, height, width, 1, side, threads)
-    return out.reshape(image.shape)
 
 
 def _stride(floats: int) -> int:

@@ -1,113 +1,83 @@
-"""The GPU back end: one fused Triton kernel for a whole batch, between two colour passes."""
+"""The GPU back end: one fused Triton kernel for a whole batch, between two colour passes.
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
+Nothing here reads a value back from the card, or does anything once for each image.
+"""
 
 import numpy as np
 import torch
-from jaxtyping import Float32, Shaped
+from jaxtyping import Bool, Float, Shaped
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
-from blur3d.synth.exposure import MAX_SAMPLES, SPACING_PX, CameraExposure, Encoding
-from blur3d.synth.gpu.pixels import BLOCK, decode, develop
-from blur3d.synth.gpu.tiles import TILE_HEIGHT, TILE_WIDTH, expose
-from blur3d.synth.lamps import Lamps
-from blur3d.synth.matrices import Reach, reach
-from blur3d.values import beside, to_numpy
-
-_EVEN_KNOTS = 257
+from blur3d.synth.batch import ExposureBatch, NoiseBatch
+from blur3d.synth.card import sent
+from blur3d.synth.exposure import Encoding
+from blur3d.synth.gpu import objects
+from blur3d.synth.gpu.holes import dense_inverse, nearest_known, picked
+from blur3d.synth.gpu.lamps import brighten
+from blur3d.synth.gpu.pixels import blocks, decode, develop
+from blur3d.synth.gpu.plan import check_turns, plan_of, poses_of
+from blur3d.synth.gpu.tiles import expose
+from blur3d.values import Array, from_unit, to_unit
 
 
 def blur(
-    images: Shaped[Tensor, "batch channels height width"],
-    inverse: Float32[Tensor, "batch height width"],
-    exposures: Sequence[CameraExposure],
-    encoding: Encoding,
-    lamps: Sequence[Lamps | None],
+    sharp: Shaped[Tensor, "batch channels height width"],
+    depths: Float[Array, "_ rows columns"] | None,
+    flows: Float[Array, "_ height width 2"] | None,
+    keeps: Bool[Array, "_ height width"] | None,
+    batch: ExposureBatch,
+    given: Encoding,
+    noise: NoiseBatch | None,
 ) -> Shaped[Tensor, "batch channels height width"]:
-    """Blurs uint8 images, or floats in 0..1. Memory is the same for any number of poses."""
-    images, inverse = images.contiguous(), inverse.contiguous()
-    count, channels, height, width = images.shape
-    physical, continuous = exposures[0].physical, exposures[0].samples is None
+    """The maps are one for all images or one for each. Memory does not grow with the samples."""
+    count, channels, height, width = sharp.shape
+    check_turns(batch, width, height)
+    encoding = given if batch.physical else Encoding(given.white, False, False)
+    images = (sharp if sharp.dtype == torch.uint8 else to_unit(sharp).float()).contiguous()
     white = 255.0 if images.dtype == torch.uint8 else 1.0
-    light = images.new_empty(images.shape, dtype=torch.float32)
-    blocks = (count * math.ceil(height * width / BLOCK.value),)
-    colour = (height, width, channels, white, encoding.srgb, encoding.alpha)
+    colour = height, width, channels, white, encoding.srgb, encoding.alpha
 
     with torch.cuda.device_of(images):
-        decode[blocks](images, light, *colour)
-        for own, found in zip(light, lamps, strict=True):
-            if found:
-                rows, columns, gains = (beside(values, light) for values in found[:3])
-                own[: found.colours, rows, columns] *= gains
-        readouts = np.array([exposure.path.readout for exposure in exposures])
-        rolling = bool(readouts.any())
-        matrices, times = _evenly(exposures) if rolling else _stacked(exposures)
-        high = _per_tile(inverse)
-        nearest = high.amax(dim=(1, 2))
-        shutters = 1 - np.abs(readouts)[:, None]
-        moved = reach(matrices, times / shutters, physical, width, height, to_numpy(nearest))
-        plan = _plan(inverse, high, nearest, moved, exposures[0], readouts)
-        poses = torch.from_numpy(np.dstack([matrices.reshape(count, -1, 12), times])).to(light)
+        light = images.new_empty(images.shape, dtype=torch.float32)
+        if depths is None:
+            inverse = light.new_zeros(count, height, width)
+        else:
+            inverse = dense_inverse(sent(depths, light), height, width).expand(count, -1, -1)
+        if flows is not None:
+            flows = sent(flows, light).float().movedim(-1, 1).expand(count, -1, -1, -1)
+        if keeps is not None:  # What is kept must not smear over the rest.
+            keeps = sent(keeps, light)[:, None]
+            behind = nearest_known(~keeps[:, 0])
+            images, inverse = picked(images, behind[:, None]), picked(inverse, behind)
+            flows = None if flows is None else picked(flows, behind[:, None])
 
-        mean = light.new_empty(count, channels + 2 * physical, height + 2, width + 2)
-        turns = bool(matrices[..., :3].any())
+        decode[blocks(images)](images, light, *colour)
+        surfaces = movers = light  # The kernel reads them only if something moves.
+        if flows is not None:
+            surfaces = objects.with_fringes(light, inverse, flows)
+            inverse, movers = surfaces[:, 0], objects.foremost(surfaces)
+        if batch.lamps and encoding.srgb:
+            brighten(light, images)
+
+        inverse = inverse.contiguous()
+        poses = poses_of(batch, inverse)
+        plan = plan_of(batch, poses, inverse, None if flows is None else surfaces[:, 1:])
+        mean = light.new_empty(count, channels + 2 * batch.physical, height + 2, width + 2)
+        turns = bool(batch.matrices[..., :3].any())
+        slides = depths is not None and bool(batch.matrices[..., 3].any())
         expose[(plan[..., 0].numel(),)](
-            light, inverse, poses, plan, mean, poses.shape[1], height, width,
-            channels, physical, continuous, turns, rolling,
+            light, inverse, surfaces, movers, poses, plan, mean, poses.shape[-2], height, width,
+            channels, batch.physical, batch.samples is None, turns, slides,
+            bool(batch.readouts.any()), bool(batch.lenses), flows is not None,
         )  # fmt: skip
-        out = torch.empty_like(images)
-        develop[blocks](mean, out, *colour, physical)
-    return out
 
-
-def _stacked(exposures: Sequence[CameraExposure]) -> tuple[np.ndarray, np.ndarray]:
-    """A shorter path stands still after its end, at times that are never sampled."""
-    longest = max(len(exposure.knots) for exposure in exposures)
-    matrices = np.empty((len(exposures), longest, 3, 4))
-    times = np.tile(np.arange(1.0, longest + 1), (len(exposures), 1))
-    for i, exposure in enumerate(exposures):
-        own = len(exposure.knots)
-        matrices[i, :own], matrices[i, own:] = exposure.matrices, exposure.matrices[-1]
-        times[i, :own] = exposure.knots.times
-    return matrices, times
-
-
-def _evenly(exposures: Sequence[CameraExposure]) -> tuple[np.ndarray, np.ndarray]:
-    times = np.linspace(0, 1, max(_EVEN_KNOTS, *(len(exposure.path) for exposure in exposures)))
-    matrices = [replace(exposure, samples=None).matrices_at(times) for exposure in exposures]
-    return np.stack(matrices), np.tile(times, (len(exposures), 1))
-
-
-def _per_tile(planes: Float32[Tensor, "batch height width"]) -> Tensor:
-    """The greatest value under each tile. Tiles cover the image and a rim of one pixel."""
-    tile = TILE_HEIGHT.value, TILE_WIDTH.value
-    padded = torch.nn.functional.pad(planes, (1, 1, 1, 1), mode="replicate")
-    return max_pool2d(padded, tile, ceil_mode=True)
-
-
-def _plan(
-    inverse: Tensor,
-    high: Tensor,
-    nearest: Tensor,
-    moved: Reach,
-    exposure: CameraExposure,
-    readouts: np.ndarray,
-) -> Tensor:
-    """For each tile: the least and greatest inverse depth in reach, its samples, the readout."""
-    low = high
-    if exposure.physical:
-        rows, columns = (math.ceil((moved.shift + 2) / s.value) for s in (TILE_HEIGHT, TILE_WIDTH))
-        both = torch.cat([_per_tile(-inverse), high])
-        both = max_pool2d(both, (2 * rows + 1, 1), 1, (rows, 0))
-        low, high = max_pool2d(both, (1, 2 * columns + 1), 1, (0, columns)).chunk(2)
-        low = -low
-    far, near = torch.from_numpy(np.stack(moved[:2])).to(high)[..., None, None]
-    streak = far + (near - far).clip(min=0) * high / nearest.clip(min=1e-30)[:, None, None]
-    samples = (1 + (streak / SPACING_PX).ceil()).clip(max=MAX_SAMPLES)
-    if exposure.samples:
-        samples.fill_(exposure.samples)
-    readout = beside(readouts, high).to(high)[:, None, None].expand_as(high)
-    return torch.stack([low, high, samples, readout], dim=-1)
+        out, levels, seeds = torch.empty_like(images), light, light
+        if noise:
+            levels, seeds = sent(noise.levels.astype(np.float32), out), sent(noise.seeds, out)
+        noisy = channels - given.alpha if noise else 0
+        develop[blocks(images)](
+            mean, out, levels, seeds, *colour, batch.physical, noisy, given.srgb
+        )
+    if keeps is not None:
+        out = torch.where(keeps, to_unit(sharp), to_unit(out))
+    return out if out.dtype == sharp.dtype else from_unit(out, sharp)

@@ -2,12 +2,18 @@
 
 import triton
 import triton.language as tl
+from torch import Tensor
 
 from blur3d.synth.exposure import OVERSHOOT
 
 BLOCK = tl.constexpr(1024)
 
 _OVERSHOOT = tl.constexpr(OVERSHOOT)
+
+
+def blocks(images: Tensor) -> tuple[int]:
+    """The grid of a kernel that uses `block_of`."""
+    return (len(images) * triton.cdiv(images.shape[-2] * images.shape[-1], BLOCK.value),)
 
 
 @triton.jit
@@ -28,7 +34,7 @@ def _to_srgb(linear: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _block(area: tl.tensor) -> tl.tuple:
+def block_of(area: tl.tensor) -> tl.tuple:
     """This program's image, its pixels, and which of them exist."""
     blocks = tl.cdiv(area, BLOCK)
     pixel = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
@@ -47,7 +53,7 @@ def decode(
     alpha: tl.constexpr,
 ) -> None:
     area = height * width
-    image, pixel, real = _block(area)
+    image, pixel, real = block_of(area)
     if alpha:
         cover = tl.load(images + ((image + 1) * channels - 1) * area + pixel, real)
     for channel in tl.static_range(channels):
@@ -79,9 +85,23 @@ def _sharpened(
 
 
 @triton.jit
+def _noisy(value: tl.tensor, normal: tl.tensor, levels: tl.tensor, srgb: tl.constexpr) -> tl.tensor:
+    """`blur3d.synth.noise.Noise.add_to`."""
+    shot, read = tl.load(levels), tl.load(levels + 1)
+    if srgb:
+        value = _to_linear(value)
+    value += normal * tl.sqrt(shot * tl.maximum(value, 0.0) + read * read)
+    if srgb:
+        value = _to_srgb(tl.maximum(value, 0.0))
+    return value
+
+
+@triton.jit
 def develop(
     mean: tl.tensor,
     images: tl.tensor,
+    levels: tl.tensor,
+    seeds: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
     channels: tl.constexpr,
@@ -89,9 +109,11 @@ def develop(
     srgb: tl.constexpr,
     alpha: tl.constexpr,
     physical: tl.constexpr,
+    noisy: tl.constexpr,
+    noise_srgb: tl.constexpr,
 ) -> None:
-    """The inverse of `decode`, from what `expose` wrote."""
-    image, pixel, real = _block(height * width)
+    """The inverse of `decode`, from what `expose` wrote. The first `noisy` channels get noise."""
+    image, pixel, real = block_of(height * width)
     stride = width + 2
     area = tl.cast((height + 2) * stride, tl.int64)
     at = mean + image * (channels + 2 * physical) * area
@@ -113,6 +135,9 @@ def develop(
                 value = _to_srgb(value)
         else:
             value = tl.minimum(value, 1.0)
+        if channel < noisy:
+            normal = tl.randn(tl.load(seeds + image), channel * height * width + pixel)
+            value = _noisy(value, normal, levels + 2 * image, noise_srgb)
         if white > 1:
-            value = tl.minimum(value, 1.0) * white + 0.5
+            value = tl.minimum(tl.maximum(value, 0.0), 1.0) * white + 0.5
         tl.store(images + (image * channels + channel) * height * width + pixel, value, real)

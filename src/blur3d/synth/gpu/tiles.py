@@ -1,6 +1,7 @@
 """The fused Triton kernel. A program sums all poses of one tile in registers.
 
 A pose is the 12 numbers of `blur3d.synth.exposure.CameraExposure.matrices`, then its time.
+Behind a real lens each tile has poses of its own.
 `blur3d.synth.reference` states both models plainly.
 """
 
@@ -11,6 +12,7 @@ from blur3d.synth.exposure import BACK_OFF_PX, CRACK_PX
 
 TILE_WIDTH = tl.constexpr(32)
 TILE_HEIGHT = tl.constexpr(8)
+MOVER_CELL = tl.constexpr(8)
 
 _POSE = tl.constexpr(13)
 _BACK_OFF = tl.constexpr(BACK_OFF_PX)
@@ -86,9 +88,111 @@ def _parallax(
 
 
 @triton.jit
+def _surface(
+    surfaces: tl.tensor, pixel: tl.tuple, size: tl.tuple, shift: tl.tuple, mirror: tl.tensor
+) -> tl.tuple:
+    """The inverse depth and the flow of the sharp pixel that is so far away."""
+    x = _held(pixel[0] + _rounded(shift[0]).to(tl.int32), size[0], mirror)
+    y = _held(pixel[1] + _rounded(shift[1]).to(tl.int32), size[1], mirror)
+    at, area = surfaces + y * size[0] + x, size[0] * size[1]
+    return tl.load(at), tl.load(at + area), tl.load(at + 2 * area)
+
+
+@triton.jit
+def _shift_to(surface: tl.tuple, ray: tl.tuple) -> tl.tuple:
+    """Where a ray, which is a turn, a slide and a moment, would meet such a surface."""
+    turn, slide, moment = ray
+    return (
+        turn[0] + surface[0] * slide[0] - moment * surface[1],
+        turn[1] + surface[0] * slide[1] - moment * surface[2],
+    )
+
+
+@triton.jit
+def _nearness(surface: tl.tuple) -> tl.tensor:
+    speed = tl.abs(surface[1]) + tl.abs(surface[2])
+    return tl.where(speed > 0, surface[0] * 1.01, surface[0]) + speed * 1e-9
+
+
+@triton.jit
+def _tried(
+    surfaces: tl.tensor,
+    pixel: tl.tuple,
+    size: tl.tuple,
+    guess: tl.tuple,
+    ray: tl.tuple,
+    mirror: tl.tensor,
+) -> tl.tuple:
+    """From a guess at the shift: a shift, and the nearness of the surface there.
+
+    That is −1 unless the surface moves as the one at the guess does. The ray is then in a gap, and
+    the shift is to the farther of the two.
+    """
+    first = _surface(surfaces, pixel, size, guess, mirror)
+    x, y = _shift_to(first, ray)
+    second = _surface(surfaces, pixel, size, (x, y), mirror)
+    u, v = _shift_to(second, ray)
+    meets = tl.maximum(tl.abs(u - x), tl.abs(v - y)) <= 0.5 + _CRACK
+    back = _nearness(first) < _nearness(second)
+    return (
+        tl.where(meets, u, tl.where(back, guess[0], x)),
+        tl.where(meets, v, tl.where(back, guess[1], y)),
+        tl.where(meets, _nearness(second), -1.0),
+    )
+
+
+@triton.jit
+def _among_movers(
+    surfaces: tl.tensor,
+    movers: tl.tensor,
+    pixel: tl.tuple,
+    size: tl.tuple,
+    still: tl.tuple,
+    ray: tl.tuple,
+    bounds: tl.tuple,
+    mirror: tl.tensor,
+) -> tl.tuple:
+    """The shift to the nearest surface on each ray, given the shift in a still scene.
+
+    No line of search finds a surface with a motion of its own. So it tries the motion of each cell
+    within reach, and keeps the nearest surface that turns out to have that motion.
+    """
+    turn, slide, moment = ray
+    nearest, longest = bounds
+    shift_x, shift_y, best = _tried(surfaces, pixel, size, still, ray, mirror)
+    latest, sliding = tl.max(tl.abs(moment)), tl.max(tl.maximum(tl.abs(slide[0]), tl.abs(slide[1])))
+    reach = latest * longest + sliding * nearest + 1
+    x, y = pixel[0] + turn[0], pixel[1] + turn[1]
+    columns, rows = tl.cdiv(size[0], MOVER_CELL), tl.cdiv(size[1], MOVER_CELL)
+    left = _clamped((tl.min(x) - reach).to(tl.int32) // MOVER_CELL, columns)
+    right = _clamped((tl.max(x) + reach).to(tl.int32) // MOVER_CELL, columns)
+    top = _clamped((tl.min(y) - reach).to(tl.int32) // MOVER_CELL, rows)
+    bottom = _clamped((tl.max(y) + reach).to(tl.int32) // MOVER_CELL, rows)
+    last_w, last_x, last_y = longest * 0, longest * 0 + 1e9, longest * 0
+    for row in range(top, bottom + 1):
+        for column in range(left, right + 1):
+            at = movers + row * columns + column
+            w, across = tl.load(at), tl.load(at + rows * columns)
+            down = tl.load(at + 2 * rows * columns)
+            change = (tl.abs(across - last_x) + tl.abs(down - last_y)) * (latest + 1e-6)
+            if ((across != 0) | (down != 0)) & (change + tl.abs(w - last_w) * sliding > 0.5):
+                guess = _shift_to((w, across, down), ray)
+                u, v, found = _tried(surfaces, pixel, size, guess, ray, mirror)
+                shift_x, shift_y = (
+                    tl.where(found > best, u, shift_x),
+                    tl.where(found > best, v, shift_y),
+                )
+                best = tl.maximum(best, found)
+                last_w, last_x, last_y = w, across, down
+    return shift_x, shift_y
+
+
+@triton.jit
 def expose(
     light: tl.tensor,
     inverse: tl.tensor,
+    surfaces: tl.tensor,
+    movers: tl.tensor,
     poses: tl.tensor,
     plan: tl.tensor,
     mean: tl.tensor,
@@ -99,11 +203,15 @@ def expose(
     physical: tl.constexpr,
     continuous: tl.constexpr,
     turns: tl.constexpr,
+    slides: tl.constexpr,
     rolling: tl.constexpr,
+    by_tile: tl.constexpr,
+    moving: tl.constexpr,
 ) -> None:
     """Writes each channel's mean with a rim of one pixel, then the taps' variance in x and y.
 
-    If `rolling`, the knots are evenly timed, and each row finds its own.
+    If `rolling`, the knots are evenly timed, and each row finds its own. `surfaces` and
+    `movers` are those of `blur3d.synth.gpu.objects`, and `plan` that of `blur3d.synth.gpu.plan`.
     """
     tile = tl.program_id(0)
     columns, rows = tl.cdiv(width + 2, TILE_WIDTH), tl.cdiv(height + 2, TILE_HEIGHT)
@@ -115,21 +223,25 @@ def expose(
     row = tile // columns % rows * TILE_HEIGHT + lane // TILE_WIDTH - 1
     x, y = _clamped(column, width).to(tl.float32), _clamped(row, height).to(tl.float32)
     own = tl.load(inverse + _clamped(row, height) * width + _clamped(column, width))
-    bounds = tl.load(plan + 4 * tile), tl.load(plan + 4 * tile + 1)
-    count, readout = tl.load(plan + 4 * tile + 2).to(tl.int32), tl.load(plan + 4 * tile + 3)
+    plan += 5 * tile
+    bounds, longest = (tl.load(plan), tl.load(plan + 1)), tl.load(plan + 2)
+    count, readout = tl.load(plan + 3).to(tl.int32), tl.load(plan + 4)
     mirror = tl.where(rolling, readout != 0, False)
 
-    knot = poses + image * knots * _POSE
+    if moving:
+        surfaces += image * 3 * area
+        movers += image * 3 * tl.cdiv(width, MOVER_CELL) * tl.cdiv(height, MOVER_CELL)
+    knot = poses + (tile.to(tl.int64) if by_tile else image) * knots * _POSE
     sums = (tl.zeros_like(x),) * channels
     soft_x, soft_y = tl.zeros_like(x), tl.zeros_like(x)
     for sample in range(count):
+        if continuous:
+            part = (sample + 0.5) / count - 0.5
+        else:
+            part = (sample - (count - 1) / 2) / tl.maximum(count - 1, 1)
+        lag = readout * ((y + 0.5) / height - 0.5)
         if rolling:
-            if continuous:
-                part = (sample + 0.5) / count - 0.5
-            else:
-                part = (sample - (count - 1) / 2) / tl.maximum(count - 1, 1)
-            place = 0.5 + readout * ((y + 0.5) / height - 0.5) + (1 - tl.abs(readout)) * part
-            place *= knots - 1
+            place = (0.5 + lag + (1 - tl.abs(readout)) * part) * (knots - 1)
             before = _clamped(place.to(tl.int32), knots - 1)
             pose = knot + before * _POSE, knot + (before + 1) * _POSE, place - before
         elif continuous:
@@ -147,11 +259,18 @@ def expose(
         scale = 1 / (1 + w)
         shift_x, shift_y = (u - x * w) * scale, (v - y * w) * scale
         if physical:
+            turn, pixel, size = (shift_x, shift_y), (column, row), (width, height)
             slide = t_x - (x + shift_x) * t_z, t_y - (y + shift_y) * t_z
-            more = _parallax(
-                inverse, (column, row), (width, height), (shift_x, shift_y), slide, bounds, mirror
-            )
-            shift_x, shift_y = shift_x + more[0], shift_y + more[1]
+            if slides:
+                more = _parallax(inverse, pixel, size, turn, slide, bounds, mirror)
+                shift_x, shift_y = shift_x + more[0], shift_y + more[1]
+            if moving:  # noqa: SIM102 (The compiler decides this one, and the card the next.)
+                if longest > 0:
+                    shift_x, shift_y = _among_movers(
+                        surfaces, movers, pixel, size, (shift_x, shift_y),
+                        (turn, slide, part + lag / (1 - tl.abs(readout))),
+                        (bounds[1], longest), mirror,
+                    )  # fmt: skip
 
         part_x, part_y = shift_x - tl.floor(shift_x), shift_y - tl.floor(shift_y)
         soft_x += part_x * (1 - part_x)
