@@ -13,7 +13,7 @@ from video_lab import Lab
 from blur3d import Camera
 from blur3d.cli import main
 
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = os.environ["HF_HUB_OFFLINE"] = "1"
 if find_spec("torch"):
     import torch
 

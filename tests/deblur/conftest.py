@@ -4,6 +4,20 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from blur3d.background import outlines
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_networks():
+    """A fit must not depend on what this machine has downloaded."""
+
+    def refuse(_):
+        raise outlines.NoModels("cannot load the networks")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(outlines, "_networks", refuse)
+        yield
+
 
 @pytest.fixture(scope="session")
 def toy_scene():

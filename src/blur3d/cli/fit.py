@@ -28,6 +28,7 @@ def main(
     seed: int = 0,
     device: str = "cpu",
     without: Annotated[tuple[Loss, ...], tyro.conf.UseAppendAction] = (),
+    subject: Annotated[tuple[str, ...], tyro.conf.UseAppendAction] = (),
     overwrite: Overwrite = False,
 ) -> None:
     """Fit a sharp scene, and its objects' 3D motion, to blurred multi-view video.
@@ -47,6 +48,7 @@ def main(
         seed: The same seed gives the same scene on the same machine.
         device: Where gradient descent runs: cpu, cuda or cuda:N.
         without: A loss of the kernel model to switch off, for ablations.
+        subject: A click on a subject that is not found whole, as CAMERA:FRAME:U,V in its video.
     """
     from blur3d.deblur.pipeline.checkpoint import RIG
     from blur3d.deblur.pipeline.findings import summary
@@ -55,7 +57,7 @@ def main(
 
     if hold_out_every is not None and hold_out_every < 2:
         raise Blur3dError(f"--hold-out-every is 2 or more, not {hold_out_every}")
-    options = FitOptions((), blur, effort, seed, device, without)
+    options = FitOptions((), blur, effort, seed, device, without, subject)
     loaded, found = open_capture(
         capture,
         frames,

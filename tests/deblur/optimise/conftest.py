@@ -34,7 +34,7 @@ def looking_from(angle):
     return Viewpoint(Camera.centred(*SIZE, 100), pose, *SIZE)
 
 
-def film(noise=1.0, seed=0):
+def film(noise=1.0, seed=0, painted=lambda view, frames: frames):
     """A patterned ball passes three cameras before a grey wall. `noise` is in 8-bit levels."""
     heights, angles = torch.linspace(-1, 1, 1200), 2.399963 * torch.arange(1200)
     rings = (1 - heights**2).sqrt()
@@ -51,7 +51,7 @@ def film(noise=1.0, seed=0):
     for view in views:
         light = np.array([compose(view, wall, movers, t, True)[0].numpy() for t in range(FRAMES)])
         frames = to_srgb8(np.sqrt(light + 0.003)) + rng.normal(0, noise, light.shape)
-        frames = frames.round().clip(0, 255).astype(np.uint8)
+        frames = painted(view, frames.round().clip(0, 255).astype(np.uint8))
         source = SimpleNamespace(
             name="",
             interval=1.0,

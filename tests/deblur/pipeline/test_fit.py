@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from blur3d.cli import main
-from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, score
+from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, load_capture, score
 from blur3d.deblur.pipeline import run as pipeline
 from blur3d.deblur.pipeline.checkpoint import Checkpoint
+from blur3d.deblur.pipeline.clicks import read_click
 from blur3d.deblur.scoring import read_truth, score_images
 from blur3d.deblur.synthetic import Stage, make_capture
 from blur3d.deblur.synthetic.actors import movers
@@ -171,12 +172,32 @@ def test_a_clip_in_which_nothing_moves_gives_a_static_scene(tmp_path, capsys):
         (["--effort", "0"], "above 0"),
         (["--seed", "-1"], "0 or more"),
         (["--without", "kernel"], "needs --blur kernel"),
+        (["--subject", "cam01:3"], "CAMERA:FRAME:U,V"),
+        (["--subject", "cam99:3:5,5"], "no camera 'cam99'"),
+        (["--subject", "cam01:8:5,5"], "choose one such as 7"),
+        (["--subject", "cam01:3:5,90"], "outside the 112×84 pixels"),
+        (["--subject", "cam01:3:5,5", "--hold-out", "cam01"], "held out"),
     ],
 )
 def test_bad_options_are_refused_before_any_work(capture, tmp_path, capsys, options, message):
     assert main(["fit", str(capture), "-o", str(tmp_path / "scene"), *options]) == 1
     assert message in capsys.readouterr().err
     assert not (tmp_path / "scene").exists()
+
+
+def test_a_click_is_carried_into_a_shrunk_part_of_the_clip(capture):
+    part = load_capture(capture, "2:8:2", 0.5)
+    click = read_click("cam02:6:40.5,20.5", part, part.views[1:])
+    assert (click.camera, click.frame) == (1, 2)
+    np.testing.assert_allclose(click.pixel, (20, 10), atol=1e-6)
+
+
+def test_a_click_makes_another_fit_and_needs_the_networks(fitted, capture, tmp_path):
+    scene, options = tmp_path / "scene", replace(QUICK, subjects="cam01:3:56,30")
+    with pytest.raises(Blur3dError, match="with other options"):
+        fit(capture, shutil.copytree(fitted / "scene", scene), options)
+    with pytest.raises(Blur3dError, match="cannot load the networks"):
+        fit(capture, scene, options, overwrite=True)
 
 
 def test_the_capture_is_not_its_own_output(capture):

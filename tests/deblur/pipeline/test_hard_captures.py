@@ -115,7 +115,9 @@ def test_an_object_exists_only_from_entering_to_leaving(tmp_path):
 
 def test_a_bar_that_bends_keeps_its_nodes(tmp_path):
     stage = Stage(cameras=5, frames=12, width=256, height=192, shutter=0.4, action="bend")
-    assert [each.bends for each in fitted(make_capture(tmp_path, stage)).objects] == [True]
+    scene = fitted(make_capture(tmp_path, stage))
+    assert [each.bends for each in scene.objects] == [True]
+    assert scene.notes[0].startswith("cannot load the networks, so parts that never move")
 
 
 def test_a_fit_that_explains_little_fails_each_time_and_says_why(tmp_path, capsys):

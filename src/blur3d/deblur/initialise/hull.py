@@ -59,14 +59,9 @@ def find_hull(
 
     `pixel` is that of a full frame, in the small cameras' pixels.
     """
-    points = _candidates(silhouettes, rng)
-    points = points[_inside(silhouettes, points)]
-    if not len(points) or not (radii := _radii(silhouettes, points)).any():
+    if not (place := thickest_place(silhouettes, silhouettes, rng)):
         return None
-    best = radii.argmax()
-    if _ahead(silhouettes, points[best]) is not None:  # Such a hull may widen without end.
-        best = (radii / np.linalg.norm(points - silhouettes[0].view.position, axis=1)).argmax()
-    seed, radius = points[best], radii[best]
+    seed, radius = place
     sizes = [abs(float(s.view.project(seed)[1])) / s.view.camera.fx for s in silhouettes]
     finest = _LEAST_CELL_PX * pixel * float(np.median(sizes))
     cell, box = max(radius / 4, finest), seed + 3 * radius * np.array([[-1], [1]])
@@ -84,6 +79,20 @@ def find_hull(
             break
         cell = fitting
     return cells, float(cell)
+
+
+def thickest_place(
+    silhouettes: Sequence[Silhouette], starts: Sequence[Silhouette], rng: np.random.Generator
+) -> tuple[Float[np.ndarray, " 3"], float] | None:
+    """The largest ball in the hull, among those on rays through what `starts` want."""
+    points = _candidates(starts, rng)
+    points = points[in_hull(silhouettes, points)]
+    if not len(points) or not (radii := _radii(silhouettes, points)).any():
+        return None
+    best = radii.argmax()
+    if _ahead(silhouettes, points[best]) is not None:  # Such a hull may widen without end.
+        best = (radii / np.linalg.norm(points - silhouettes[0].view.position, axis=1)).argmax()
+    return points[best], radii[best]
 
 
 def is_shadow(silhouettes: Sequence[Silhouette], cells: Points) -> bool:
@@ -115,7 +124,7 @@ def _candidates(silhouettes: Sequence[Silhouette], rng: np.random.Generator) -> 
     return np.concatenate(points)
 
 
-def _inside(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
+def in_hull(silhouettes: Sequence[Silhouette], points: Points) -> np.ndarray:
     """Most cameras must see a point, and one in eight of those may deny it: it may be late."""
     count, left = len(silhouettes), np.arange(len(points))
     seen, denied, wanted, dimmed = np.zeros((4, len(points)), np.int16)
@@ -171,6 +180,6 @@ def _joined(
 ) -> Points:
     low, high = np.floor((box - seed) / cell).astype(int)
     points = seed + cell * (np.indices(high - low + 1).reshape(3, -1).T + low)
-    inside = _inside(silhouettes, points).reshape(high - low + 1)
+    inside = in_hull(silhouettes, points).reshape(high - low + 1)
     labels, _ = ndimage.label(ndimage.binary_dilation(inside), np.ones((3, 3, 3)))
     return points[(inside & (labels == labels[tuple(-low)])).ravel()]

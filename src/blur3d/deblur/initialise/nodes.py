@@ -105,8 +105,11 @@ def simplest(body: Body, shown: Float[Tensor, " splat"], scale: int) -> Body:
     if not body.bends:
         return body
     rigid, miss = as_rigid(body, shown)
-    small = body.radius < _LEAST_BENDING_PX * body.pixel
-    return rigid if small or miss < _RIGID_PX * scale * body.pixel else body
+    return rigid if is_small(body) or miss < _RIGID_PX * scale * body.pixel else body
+
+
+def is_small(body: Body) -> bool:
+    return body.radius < _LEAST_BENDING_PX * body.pixel
 
 
 def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:

@@ -13,6 +13,7 @@ from blur3d.deblur.model.blur import BlurModel
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.optimise.frames import FrameStore, Image
+from blur3d.deblur.optimise.outliner import Outliner
 from blur3d.deblur.viewpoint import Viewpoint
 
 CPU = torch.device("cpu")
@@ -34,6 +35,8 @@ class FitContext:
     kernel_weights: Mapping[str, float]
     advance: Callable[[float], None]
     """Takes the share of the stage that was just done."""
+    outliner: Outliner | None = None
+    """Without one, only what differs from the plates gets a body."""
 
     @property
     def interval(self) -> float:

@@ -28,6 +28,8 @@ class Price(Enum):
     """A camera's own delay or exposure, which could also stand in for an error in its pose."""
     LIGHT = 1.25
     """Its shadows. Most of the change in a static scene is noise, which nothing explains."""
+    FLOOR = 1.15
+    """A plane on which the plates correlate. Much of a floor is plain, and correlates on none."""
 
     def is_paid(self, loss_with: float, loss_without: float = 1.0) -> bool:
         return bool(self.value * loss_with < loss_without)

@@ -142,7 +142,7 @@ def _keys(
     ]
     frames = repr(capture.frame_numbers), capture.fps
     static = cameras, [*footage, *clocks], *frames, options.seed, float(options.effort)
-    moving = static, options.blur, sorted(options.without)
+    moving = static, options.blur, sorted(options.without), *options.subjects
     return {"static": _digest(static), "moving": _digest(moving)}
 
 

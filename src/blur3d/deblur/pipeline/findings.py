@@ -36,6 +36,13 @@ def sentences(scene: Scene, capture: Capture) -> Iterator[str]:
             yield _unexplained(name, left, _moves(capture.view(name)))
 
 
+def without_outlines(failure: Exception) -> str:
+    return (
+        f"{failure}, so parts that never move, such as a planted foot, are missing, and subjects "
+        "that touch may be one object; fit again with --overwrite once the models can be had"
+    )
+
+
 def _unexplained(name: str, share: float, moves: bool) -> str:
     return (
         f"{share:.0%} of what moves in {name} is unexplained" + "; it moves during the clip" * moves

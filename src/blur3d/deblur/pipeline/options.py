@@ -24,10 +24,13 @@ class FitOptions:
     """Where gradient descent runs: cpu, cuda or cuda:N."""
     without: tuple[Loss, ...] = ()
     """Losses of the kernel model to switch off, for ablations."""
+    subjects: tuple[str, ...] = ()
+    """A click on each subject that is not found by itself, as CAMERA:FRAME:U,V in its video."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.hold_out, str):
-            object.__setattr__(self, "hold_out", (self.hold_out,))
+        for name in "hold_out", "subjects":
+            if isinstance(one := getattr(self, name), str):
+                object.__setattr__(self, name, (one,))
         if self.blur not in get_args(BlurName):
             raise Blur3dError(f"--blur is exposure, kernel or none, not {self.blur!r}")
         if not (math.isfinite(self.effort) and 0 < self.effort <= 100):

@@ -20,13 +20,17 @@ from blur3d.deblur.model.movers import Movers
 from blur3d.deblur.model.world import World
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.evaluation import evaluate
-from blur3d.deblur.optimise.frames import FrameStore
+from blur3d.deblur.optimise.floor import with_floor
+from blur3d.deblur.optimise.frames import FrameStore, Image
+from blur3d.deblur.optimise.outliner import Outliner
+from blur3d.deblur.optimise.plates import is_in_static_field, unoccluded
 from blur3d.deblur.optimise.small_balls import with_small_balls
 from blur3d.deblur.optimise.static_field import fit_background
 from blur3d.deblur.optimise.tracking.detection import find_bodies
 from blur3d.deblur.optimise.training.kernel_losses import KERNEL_WEIGHTS
 from blur3d.deblur.pipeline import findings
 from blur3d.deblur.pipeline.checkpoint import RIG, Checkpoint, claim
+from blur3d.deblur.pipeline.clicks import read_click, refuse_missed
 from blur3d.deblur.pipeline.options import FitOptions
 from blur3d.deblur.pipeline.progress import FitProgress, fit_progress
 from blur3d.deblur.pipeline.stages import REFINING, trainable
@@ -95,6 +99,7 @@ class _Job:
         self.training = [view for view in capture.views if view.name not in self.held_out]
         self.names = [view.name for view in self.training]
         _check_size(capture, self.training)
+        self.clicks = [read_click(text, capture, self.training) for text in options.subjects]
         self.device = choose_device(options.device, cuda_only=True)
         self.cameras = {
             v.name: Viewpoint(v.camera, v.world_from_camera, v.width, v.height)
@@ -110,13 +115,16 @@ class _Job:
             return scene
         self._read(bar.stage(0))
         if scene is None:
-            scene = checkpoint.save(self._background(bar.stage(_BACKGROUND)), _BACKGROUND)
+            plates = [store.plate for store in self.stores]
+            scene = checkpoint.save(self._background(plates, bar.stage(_BACKGROUND)), _BACKGROUND)
+        scene = scene if done > _BACKGROUND else replace(scene, notes=())
         state = self._state(scene) if done > _BACKGROUND else self._first_state(scene)
         if self.capture.frame_count == 1:
             return checkpoint.finish(self._with_notes(self._stored(scene, state)), _LAST)
         if done < _TRACKING or checkpoint.lacks_small_balls:
             context = self._context(scene, _TRACKING, bar)
-            state = find_bodies(context.part(0.8), state) if done < _TRACKING else state
+            if done < _TRACKING:
+                scene, state = self._tracked(context.part(0.8), scene, state)
             capture = replace(self.capture, views=tuple(self.training))
             state = with_small_balls(context, state, capture, self.world)
             scene = checkpoint.save(self._stored(scene, state), max(done, _TRACKING))
@@ -129,6 +137,9 @@ class _Job:
         state, errors = evaluate(self._context(scene, _LAST, bar), state)
         named = {} if are_balls else {self.names[camera]: own for camera, own in errors.items()}
         scene = replace(self._stored(scene, state), errors=named)
+        if not any(each.any() for each in scene.occluders.values()):
+            up = (scene.up if self.capture.up is None else self.capture.up) @ self.world.rotation
+            scene = replace(scene, backdrop=with_floor(scene.backdrop, state, up))
         return checkpoint.finish(self._with_notes(scene), _LAST)
 
     def _read(self, advance: Callable[[float], None]) -> None:
@@ -137,9 +148,22 @@ class _Job:
         self.stores = spread(lambda view: FrameStore(view, len(self.names), step), self.training)
         self.given = refine_on_plates(self.stated, [store.plate for store in self.stores])
 
-    def _background(self, advance: Callable[[float], None]) -> Scene:
+    def _tracked(
+        self, context: FitContext, scene: Scene, state: FitState
+    ) -> tuple[Scene, FitState]:
+        """The static field is fitted again if it holds a part of a subject."""
+        outliner = Outliner(self.stores, self.clicks)
+        state = find_bodies(replace(context, outliner=outliner), state)
+        refuse_missed(unoccluded(context, state), state, self.clicks)
+        if is_in_static_field(context, state):
+            scene = self._background(state.plates, lambda _: None)
+        if outliner.failure:
+            scene = replace(scene, notes=(findings.without_outlines(outliner.failure),))
+        return scene, state
+
+    def _background(self, plates: Sequence[Image], advance: Callable[[float], None]) -> Scene:
         capture, options = self.capture, self.options
-        plates, valid = [each.plate for each in self.stores], [v.valid for v in self.training]
+        valid = [view.valid for view in self.training]
         found = fit_background(
             self.given, plates, valid, options.effort, options.seed, self.device, advance
         )
@@ -206,7 +230,8 @@ class _Job:
         )
 
     def _with_notes(self, scene: Scene) -> Scene:
-        return replace(scene, notes=(*self.capture.notes, *findings.sentences(scene, self.capture)))
+        notes = *self.capture.notes, *scene.notes, *findings.sentences(scene, self.capture)
+        return replace(scene, notes=tuple(dict.fromkeys(notes)))
 
 
 def _check_size(capture: Capture, training: Sequence[View]) -> None:

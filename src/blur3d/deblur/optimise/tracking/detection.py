@@ -1,6 +1,8 @@
 """Finding the bodies one after another, each in what the earlier ones leave unexplained."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,9 +15,11 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import CENTRE
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.densification import coarsest_scale
+from blur3d.deblur.optimise.plates import unoccluded
 from blur3d.deblur.optimise.selection import Price, misfit
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.optimise.tracking.seeding import Tracked, seed, track_last
+from blur3d.deblur.optimise.tracking.subjects import new_subjects, time_of
 from blur3d.deblur.optimise.tracking.timing import delays_from_centroids, delays_from_renders
 from blur3d.threads import spread
 
@@ -35,32 +39,47 @@ class DetectionConfig:
 
 
 _CONFIG = DetectionConfig()
+Proposer = Callable[[FitContext, FitState, int], Tracked | None]
 
 
 def find_bodies(context: FitContext, state: FitState) -> FitState:
     """Also finds the cameras that are early or late, by the first body."""
-    found, failures, waiting = list[Tracked](), 0, starting_frames(context, state)
-    while waiting and failures < _CONFIG.attempts:
-        time = waiting.pop(0)
-        if new := (_proposed if found else _first)(context, state, time):
-            found, failures = _merged(context, found, new), 0
+    found, failures = list[Tracked](), 0
+
+    def add(propose: Proposer, time: int) -> bool:
+        """Adds a body and, if it was outlined, the other subjects of that frame."""
+        nonlocal context, state, found
+        new = propose(context, state, time) if found else _first(propose, context, state, time)
+        if new:
+            context = unoccluded(context, new.state)
+            found = _merged(context, found, new)
             state = found[-1].state
-            waiting = starting_frames(context, state)
+            if new.is_outlined:
+                add(_subject, time)
+        return bool(new)
+
+    clicks = context.outliner.clicks if context.outliner else ()
+    for time in dict.fromkeys(time_of(context, click) for click in clicks):
+        add(_subject, time)
+    waiting = starting_frames(context, state)
+    while waiting and failures < _CONFIG.attempts:
+        if add(_proposed, time := waiting.pop(0)):
+            failures, waiting = 0, starting_frames(context, state)
         else:
             failures += 1
             waiting = [other for other in waiting if abs(other - time) > context.frame_count / 8]
     return _retracked(context, state, found)
 
 
-def _first(context: FitContext, empty: FitState, time: int) -> Tracked | None:
+def _first(propose: Proposer, context: FitContext, empty: FitState, time: int) -> Tracked | None:
     """The first body, at the stated times or at delays that suit it better."""
-    best = _proposed(context, empty, time)
+    best = propose(context, empty, time)
     if (delays := delays_from_centroids(context, time)) is not None:
-        late = _proposed(context, empty.with_delays(delays), time)
+        late = propose(context, empty.with_delays(delays), time)
         if late and (not best or Price.TIMING.is_paid(late.misfit, best.misfit)):
             return late
     if best and (whole := delays_from_renders(context, best.state)).any():
-        return _proposed(context, empty.with_delays(whole), time) or best
+        return propose(context, empty.with_delays(whole), time) or best
     return best
 
 
@@ -74,11 +93,26 @@ def _proposed(context: FitContext, state: FitState, time: int) -> Tracked | None
         return None
     if is_shadow(silhouettes, hull[0]) or any(_is_part(*hull, body, time) for body in present):
         return None
-    new = seed(context, state.copy(), *hull, time)
-    if not new or len(new.misfits) < min(_CONFIG.fewest_frames, context.frame_count):
+    instead = partial(_subject, context, state, time) if context.outliner else None
+    new = seed(context, state.copy(), *hull, time, instead)
+    if not new or not _pays(context, new):
         return None
-    is_real = Price.BODY.is_paid(new.misfit) and _own_share(context, new.state) > _CONFIG.own_share
-    return new if is_real else None
+    return new if new.is_outlined or _own_share(context, new.state) > _CONFIG.own_share else None
+
+
+def _subject(context: FitContext, state: FitState, time: int) -> Tracked | None:
+    """One more body, from the outlines of a person or an animal, if it pays its price."""
+    for cleared, cells, cell in new_subjects(context, state, time):
+        if len(cells) >= _CONFIG.fewest_cells and len(state.bodies_at(time)) < _CONFIG.most_bodies:
+            new = seed(unoccluded(context, cleared), cleared.copy(), cells, cell, time)
+            if new and _pays(context, new):
+                return new._replace(is_outlined=True)
+    return None
+
+
+def _pays(context: FitContext, new: Tracked) -> bool:
+    is_lasting = len(new.misfits) >= min(_CONFIG.fewest_frames, context.frame_count)
+    return is_lasting and Price.BODY.is_paid(new.misfit)
 
 
 def _own_share(context: FitContext, state: FitState) -> float:

@@ -1,5 +1,6 @@
 """A new body: from its visual hull in one frame to its appearance, and its motion in all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import OPACITY, round_splats
 from blur3d.deblur.optimise.context import CPU, FitContext, FitState
 from blur3d.deblur.optimise.densification import densified, tracked_scale, visible_areas
+from blur3d.deblur.optimise.selection import Price
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.optimise.tracking.alignment import extrapolate
 from blur3d.deblur.optimise.tracking.tracker import TRACKING, Tracker, scale_for, track
@@ -32,6 +34,10 @@ class SeedingConfig:
     """So few cannot hold nodes in place, and a body is first tried as rigid."""
     rigid_misfit: float = 0.2
     """It then stays rigid if it leaves less than this."""
+    glance_frames: int = 3
+    """On each side of its start, a young body is followed so far to see whether it bends."""
+    clear_bend_px: float = 1.5
+    """At the size at which it is fitted. The nodes of a young rigid body stray by under half."""
 
 
 _CONFIG = SeedingConfig()
@@ -43,6 +49,7 @@ class Tracked(NamedTuple):
     state: FitState
     start: int
     misfits: dict[int, float]
+    is_outlined: bool = False
 
     @property
     def misfit(self) -> float:
@@ -50,12 +57,18 @@ class Tracked(NamedTuple):
 
 
 def seed(
-    context: FitContext, state: FitState, cells: np.ndarray, cell: float, start: int
+    context: FitContext,
+    state: FitState,
+    cells: np.ndarray,
+    cell: float,
+    start: int,
+    if_it_bends: Callable[[], Tracked | None] | None = None,
 ) -> Tracked | None:
     """Adds a body in a hull's cells. None if its splats fade away.
 
     Its picture, with the blur painted on, is first matched to the frames beside `start`. With the
-    velocities that this gives, it is fitted anew through the blur.
+    velocities that this gives, it is fitted anew through the blur. If it bends, whatever
+    `if_it_bends` gives takes its place. A clear bend shows before the clip is tracked.
     """
     fog = _fog(context, state, cells, cell, start)
     scale = scale_for(cell, fog.pixel)
@@ -70,21 +83,55 @@ def seed(
     for time, side in beside:
         Tracker(context, still.with_last(rigid), scale).advance(time, side, None)
     if len(context.stores) <= _CONFIG.few_cameras:
-        tried = _through_blur(
+        young = _through_blur(
             context, state.copy(), replace(rigid, splats=fog.splats), start, config
         )
+        tried = young and track_last(context, young[0], start, young[1])
         if tried and len(tried.misfits) > len(known) and tried.misfit < _CONFIG.rigid_misfit:
             return tried
     body = nodes.with_nodes(rigid, cell)
     for time, side in beside:
         Tracker(context, still.with_last(body), scale).align(time, side)
-    return _through_blur(context, state, replace(body, splats=fog.splats), start, config)
+    young = _through_blur(context, state, replace(body, splats=fog.splats), start, config)
+    if not young:
+        return None
+    state, scale = young
+    if if_it_bends and _bend(context, state, start, scale) > _CONFIG.clear_bend_px:
+        return if_it_bends() or track_last(context, state, start, scale)
+    new = track_last(context, state, start, scale)
+    if if_it_bends and new.state.bodies[-1].bends and Price.BODY.is_paid(new.misfit):
+        return if_it_bends() or new
+    return new
+
+
+def _bend(context: FitContext, state: FitState, start: int, scale: int) -> float:
+    """How far the last body's nodes stray from a rigid motion in the next frames, in pixels.
+
+    It works on copies, and with random numbers of its own, so that the fit goes on as without it.
+    """
+    context, state = replace(context, rng=np.random.default_rng(start)), state.copy()
+    body, clip = state.bodies[-1], range(context.frame_count)
+    if not body.bends or nodes.is_small(body):
+        return 0
+    tracker = Tracker(context, state, scale)
+    misfits = {time: tracker.losses(time).misfit for time in _around(start, clip)}
+    if not Price.BODY.is_paid(max(misfits.values())):
+        return 0
+    for side in -1, 1:
+        for time in (start + side * step for step in range(2, _CONFIG.glance_frames + 1)):
+            if time not in clip:
+                break
+            if (misfit := tracker.advance(time, side, misfits[time - side])) >= TRACKING.lost:
+                break
+            misfits[time] = misfit
+    body = replace(body, animation=body.animation.cut(range(min(misfits), max(misfits) + 1)))
+    return nodes.as_rigid(body, body.splats[OPACITY])[1] / body.pixel / scale
 
 
 def _through_blur(
     context: FitContext, state: FitState, body: Body, start: int, config: TrainingConfig
-) -> Tracked | None:
-    """Fits a body whose motion around `start` is roughly known, and tracks it."""
+) -> tuple[FitState, int] | None:
+    """Adds and fits a body whose motion around `start` is roughly known. Also gives its scale."""
     known, body = _around(start, range(context.frame_count)), body.to(CPU)
     if len(known) == 2:
         extrapolate(body, start, -1 if start == known[0] else 1)
@@ -98,7 +145,7 @@ def _through_blur(
         part = replace(body, animation=body.animation.cut(known))
         body = densified(body, visible_areas(context, state, part, config.scale), 4)
         _train(context, state.with_last(body), config, known, _CONFIG.steps[1])
-    return track_last(context, state.with_last(body), start, config.scale)
+    return state.with_last(body), config.scale
 
 
 def track_last(context: FitContext, state: FitState, start: int, scale: int) -> Tracked:
