@@ -138,7 +138,7 @@ def _networks(config: OutlineConfig) -> tuple[Any, Any]:
         )
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()  # Both checkpoints hold more than we load.
-        sam = transformers.Sam2Config.from_pretrained(config.segmenter)
+        sam: Any = transformers.Sam2Config.from_pretrained(config.segmenter)
         sam.prompt_encoder_config.image_size = config.side_px
         sam.vision_config.backbone_feature_sizes = [[config.side_px // n] * 2 for n in (4, 8, 16)]
         return (

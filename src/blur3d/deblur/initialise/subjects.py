@@ -30,7 +30,7 @@ def match(views: Sequence[Viewpoint], outlines: Sequence[Sequence[Mask]]) -> lis
         for number, own in enumerate(outlines)
         for index, outline in enumerate(own)
     }
-    subjects = []
+    subjects: list[Subject] = []
     while True:
         pairs = (pair for pair in combinations(shapes, 2) if pair[0][0] != pair[1][0])
         groups = [group for pair in pairs if (group := _group(views, shapes, pair))]
@@ -120,4 +120,4 @@ def trimmed(cells: Points, moving: Sequence[Silhouette], subject: Subject) -> Po
 
 
 def _distances(outline: Mask) -> np.ndarray:
-    return cv2.distanceTransform(np.uint8(~outline), cv2.DIST_L2, 3)
+    return cv2.distanceTransform((~outline).astype(np.uint8), cv2.DIST_L2, 3)
