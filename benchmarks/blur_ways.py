@@ -21,7 +21,7 @@ import PIL.Image
 import torch
 import tyro
 from torchvision import tv_tensors
-from workload import Scene, cpu_ms, load_scene
+from workload import Scene, load_scene
 
 from blur3d import Camera, DepthBlur, Motion, MotionBlur, MovingObjects, blur
 from blur3d.augment import openmmlab
@@ -162,13 +162,6 @@ def ratio(way: Way, peer: Callable[[], object], draws: int) -> tuple[float, floa
     return ours / way.images / theirs, theirs
 
 
-def host_ms(transform: MotionBlur, count: int = 256) -> float:
-    """From a batch's draws to its matrices."""
-    cameras, times = [Camera.from_fov(224, 224)] * count, [0.0] * count
-    paths = partial(transform.source.paths, cameras=cameras, size=(224, 224), times=times)
-    return cpu_ms(lambda: paths(transform.draws(count)).matrices, 0.1)
-
-
 def main(
     scene: Path | None = None,
     sizes: tuple[str, ...] = tuple(SIZES),
@@ -207,8 +200,6 @@ def main(
     ]
     for row in rows + [(name, str(goal or ""), *cells) for (name, goal), cells in table.items()]:
         print("|", " | ".join(row), "|")
-    for name, transform in ("a streak", plain()), ("drone", platform("drone")):
-        print(f"the motions of 256 images, {name}: {host_ms(transform):.1f} ms")
 
 
 if __name__ == "__main__":

@@ -196,10 +196,21 @@ def test_a_transform_blurs_as_on_the_host(monkeypatch, transform):
     y, x = torch.meshgrid(torch.arange(6), torch.arange(30), indexing="ij")
     images = (120 + 100 * (x + y).sin()).byte().expand(3, 1, 6, 30).to(DEVICE)
     first, last = transform.draws(2, np.random.default_rng(0))
-    given = [first, None, last], images, depths, CAMERAS[0], (depths < 2).byte()
+    given = [first, None, last], images, depths, [*CAMERAS, FISHEYE], (depths < 2).byte()
     out, expected = transform.apply(*given), on_host(monkeypatch, lambda: transform.apply(*given))
     assert torch.equal(out[1], images[1])
     assert (out.float() - expected).abs().mean() < (images.float() - expected).abs().mean() / 4
+
+
+def test_the_right_camera_of_a_pair_swings_on_its_baseline():
+    transform = MotionBlur(p=1, motion=Motion(0.01, 1, readout=0.01, roll=1))
+    image = (0.5 + 0.4 * torch.arange(30).sin()).expand(1, 6, 30).to(DEVICE)
+    twin, draw = image.double().requires_grad_(), transform.draw(np.random.default_rng(0))
+    out, right, left = (
+        transform.apply(draw, own, np.ones((6, 30)), CAMERAS[0], offset=offset)
+        for own, offset in ((image, 20), (twin, 20), (twin, 0))
+    )
+    assert (out - right).abs().mean() < (left - right).abs().mean() / 3
 
 
 def test_a_batch_s_noise_is_each_image_s():

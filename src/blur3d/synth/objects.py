@@ -117,13 +117,13 @@ def checked_flow(flow: Array, count: int, size: tuple[int, int]) -> Float32[Arra
     One that is on a card stays there.
     """
     given: Array = flow.detach() if is_tensor(flow) else flow
-    values = given = given if on_card(given) else to_numpy(given)
+    values: Array = given if on_card(given) else to_numpy(given)
     if values.shape[-3:] == (2, *size) and values.shape[-3:] != (*size, 2):
         values = library(values).moveaxis(values, -3, -1)
     if values.shape[-3:] != (*size, 2) or math.prod(values.shape[:-3]) not in (1, count):
         raise Blur3dError(
-            f"the flow has shape {tuple(given.shape)}; give {size[0]}×{size[1]}×2, as the image "
-            "is, in pixels along x and y"
+            f"the flow has shape {tuple(np.shape(given))}; give {size[0]}×{size[1]}×2, as the "
+            "image is, in pixels along x and y"
         )
     if is_tensor(values):
         require(values.abs() <= MAX_STREAK_PX, f"the flow is NaN or over {MAX_STREAK_PX:,} pixels")
