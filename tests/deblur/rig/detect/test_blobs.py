@@ -12,9 +12,10 @@ from blur3d.deblur.synthetic import PHONES, Throw, film_throws
 
 @pytest.mark.slow
 def test_a_codecs_blocks_do_not_break_a_slow_balls_track(tmp_path):
-    clock = {"fps": 60, "duration_s": 1.3, "start_s": 0.14, "exposure_s": 0.008}
-    phone = replace(PHONES[2], size=(320, 180), **clock)
-    clip = VideoClip(film_throws(tmp_path, [Throw()], [phone]) / "c.mp4")
-    stream = Stream("c", clip, Lens(phone.camera, *phone.size), range(78), np.arange(78) / 60)
-    ((track,),) = Detections.of([stream]).tracks
-    assert len(track) == 78
+    clock = {"fps": 60, "duration_s": 1.3, "exposure_s": 0.008, "readout_s": 0.008}
+    phones = [replace(p, size=(320, 180), start_s=p.start_s / 4, **clock) for p in PHONES]
+    film_throws(tmp_path, [Throw()], phones)
+    for phone in phones[1:]:
+        clip, lens = VideoClip(tmp_path / f"{phone.name}.mp4"), Lens(phone.camera, *phone.size)
+        (tracks,) = Detections.of([Stream("", clip, lens, range(78), np.arange(78) / 60)]).tracks
+        assert list(map(len, tracks)) == [78]
