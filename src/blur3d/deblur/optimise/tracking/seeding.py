@@ -37,7 +37,7 @@ class SeedingConfig:
     glance_frames: int = 3
     """On each side of its start, a young body is followed so far to see whether it bends."""
     clear_bend_px: float = 1.5
-    """At the size at which it is fitted. The nodes of a young rigid body stray by under half."""
+    """At the size at which it is fitted. The nodes of a young rigid body stray by about half."""
 
 
 _CONFIG = SeedingConfig()
