@@ -16,7 +16,7 @@ from blur3d.deblur.optimise.selection import Price
 
 _LEAST_KICK = 12
 """The change of velocity that counts as a bounce, in pixels a frame."""
-_TRUST = np.array([0.05, 0.3, 1, 1, 1, 1])
+_WEIGHTS = np.array([0.05, 0.3, 1, 1, 1, 1])
 """Of frames by their distance from the corner. A smooth path could not match the nearest."""
 _REDRAWN_FRAMES = 2.6
 _EXPOSURE = np.linspace(-0.45, 0.45, 10)
@@ -29,7 +29,7 @@ class _Corner:
 
     time: float
     terms: Float[np.ndarray, "term 3"]
-    miss: float
+    residual: float
 
     @property
     def kick(self) -> float:
@@ -50,10 +50,10 @@ def with_corners(body: Body, shutter: float) -> tuple[Body, list[float]]:
     for index in np.argsort(-kicks)[: (kicks > _LEAST_KICK * body.pixel).sum()]:
         frame = body.frames[index + 3]
         if all(abs(frame - time) > 3 for time in times):
-            corner = _corner(exposures, means, frame, _TRUST)
+            corner = _corner(exposures, means, frame, _WEIGHTS)
             if abs(corner.time - frame) > shutter / 2 - 0.05:  # It spoils no exposure.
-                corner = _corner(exposures, means, frame, np.ones_like(_TRUST))
-            if corner.kick > max(_LEAST_KICK * body.pixel, 10 * corner.miss):
+                corner = _corner(exposures, means, frame, np.ones_like(_WEIGHTS))
+            if corner.kick > max(_LEAST_KICK * body.pixel, 10 * corner.residual):
                 times.append(corner.time)
                 body = _redrawn(body, corner)
     return body, times
@@ -65,33 +65,33 @@ def _powers(offsets: Float[np.ndarray, "*batch"], degree: int) -> Float[np.ndarr
     return np.concatenate([sides**power for power in range(degree + 1)], axis=-1)[..., 1:]
 
 
-def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, trust: np.ndarray) -> _Corner:
-    """Near a frame. `trust` is that of each frame by its distance from there."""
+def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, weights: np.ndarray) -> _Corner:
+    """Near a frame. `weights` is that of each frame by its distance from there."""
     apart = np.abs(exposures.mean(axis=1) - frame).round().astype(int)
-    near = apart < len(trust)
-    known = exposures[near], means[near], trust[apart[near], None]
+    near = apart < len(weights)
+    known = exposures[near], means[near], weights[apart[near], None]
     parabolas, cubics = (
         min(
             (_fitted(*known, frame + offset, degree) for offset in _OFFSETS.tolist()),
-            key=lambda corner: corner.miss,
+            key=lambda corner: corner.residual,
         )
         for degree in (2, 3)
     )
-    room = near.sum() == 2 * len(trust) - 1
-    return cubics if room and Price.CUBIC.is_paid(cubics.miss, parabolas.miss) else parabolas
+    room = near.sum() == 2 * len(weights) - 1
+    return cubics if room and Price.CUBIC.is_paid(cubics.residual, parabolas.residual) else parabolas
 
 
 def _fitted(
     exposures: Float[np.ndarray, "frame instant"],
     means: Float[np.ndarray, "frame 3"],
-    trust: Float[np.ndarray, "frame 1"],
+    weights: Float[np.ndarray, "frame 1"],
     time: float,
     degree: int,
 ) -> _Corner:
     """The corner at that time whose mean in each exposure comes nearest."""
-    design = trust * _powers(exposures - time, degree).mean(axis=1)
-    terms = np.linalg.lstsq(design, trust * means)[0]
-    return _Corner(time, terms, float(np.linalg.norm(design @ terms - trust * means)))
+    design = weights * _powers(exposures - time, degree).mean(axis=1)
+    terms = np.linalg.lstsq(design, weights * means)[0]
+    return _Corner(time, terms, float(np.linalg.norm(design @ terms - weights * means)))
 
 
 def _redrawn(body: Body, corner: _Corner) -> Body:
