@@ -15,13 +15,12 @@ from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 from blur3d.measure.flight.fit import find_flights
 from blur3d.measure.flight.free_flight import FreeFlight
+from blur3d.measure.track import turns_suddenly
 
 _GRAVITY = {"m": 9.81, "mm": 9810.0}
 _GRAVITY_SLACK = 0.15
 _WANDER = 0.08
 """Of a body's radius. Such jitter is smooth, and in parts a parabola."""
-_KICK, _SUDDEN = 0.5, 3
-"""A bounce changes the velocity by this share of the speed, and so many times more than usual."""
 _AGREEMENT = 3
 """In standard errors of the path, within which a flight may speak for it."""
 
@@ -114,8 +113,7 @@ class Marker:
             self.moving.velocity(np.clip(times + step, times[0], times[-1]))
             for step in (-frame, frame)
         )
-        kicks, *speeds = np.linalg.norm([after - before, before, after], axis=2)
-        sudden = kicks > np.maximum(_KICK * np.maximum(*speeds), _SUDDEN * np.median(kicks))
+        sudden = turns_suddenly(before, after)
         bounces = [bounce.time_s for bounce in self.flight.bounces] if self.flight else []
         return sudden | (np.abs(times[:, None] - bounces) <= frame / 2).any(axis=1)
 

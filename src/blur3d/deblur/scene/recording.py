@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.optimize import root
 
 from blur3d.deblur.capture import View
 from blur3d.deblur.capture.clips import VideoClip, read_rgb
@@ -60,12 +59,3 @@ class Recording:
             number = int(self.numbers[index])
             return next(VideoClip(video, white=self.white).read(range(number, number + 1)))
         return read_rgb(located(self.files[index], capture.resolve()))
-
-    def straightened(self, pixel: Float[np.ndarray, " 2"]) -> Float[np.ndarray, " 2"]:
-        """Where a pixel of the video lies without the lens's distortion."""
-        camera, distortion = self.lens.camera, self.lens.distortion
-        if distortion is None:
-            return pixel
-        bent = camera.rays(pixel)[:2]
-        straight = root(lambda xy: distortion.apply(np.append(xy, 1)[None])[0] - bent, bent).x
-        return camera.project(np.append(straight, 1))
