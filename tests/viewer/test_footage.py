@@ -5,7 +5,7 @@ import pytest
 
 from blur3d.deblur import Scene
 from blur3d.errors import Blur3dError
-from blur3d.viewer.footage import Footage
+from blur3d.viewer.footage import CaptureFrames
 from blur3d.viewer.pictures import FILMED, Look, picture
 
 
@@ -23,17 +23,17 @@ def moved(filmed_scene, tmp_path):
 
 def test_a_moved_capture_is_found_and_no_other_take(moved, tmp_path):
     scene, folder = moved
-    assert Footage.find(scene).folder == folder
+    assert CaptureFrames.find(scene).folder == folder
     far = folder.rename(tmp_path / "far")
-    assert Footage.find(scene) is None
-    assert Footage.find(scene, far).folder == far
+    assert CaptureFrames.find(scene) is None
+    assert CaptureFrames.find(scene, far).folder == far
     with pytest.raises(Blur3dError, match="does not hold the videos"):
-        Footage.find(scene, tmp_path)
+        CaptureFrames.find(scene, tmp_path)
 
 
 def test_each_camera_shows_its_own_frame_and_a_lost_one_is_said(moved):
     scene, folder = moved
-    footage = Footage.find(scene)
+    footage = CaptureFrames.find(scene)
     early, usual = (footage.take(name, 0.31) for name in ("cam02", "cam01"))
     assert (early.number, usual.number, early.time) == (8, 6, pytest.approx(0.3))
     (folder / "cam01/6.png").unlink()

@@ -9,7 +9,7 @@ import viser
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
-from blur3d.viewer.footage import Footage
+from blur3d.viewer.footage import CaptureFrames
 from blur3d.viewer.memory import key_of
 from blur3d.viewer.page import Page
 from blur3d.viewer.server import HOST, LocalServer, tell
@@ -28,7 +28,7 @@ class Viewer:
         if not 0 <= port <= 65535:
             raise Blur3dError(f"--port lies between 0 and 65535, not {port}")
         self.scene, self._stations, self._key = scene, Stations(scene), key_of(scene)
-        self._footage = Footage.find(scene, None if capture is None else Path(capture))
+        self._footage = CaptureFrames.find(scene, None if capture is None else Path(capture))
         self._centres = [Marker(scene, number) for number in range(len(scene.objects))]
         name = scene.files[0].parent.name if scene.files else "scene"
         self.server = LocalServer(port, f"{name} – blur3d")

@@ -13,13 +13,13 @@ DISTANCE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Display:
+class BrowserFrame:
     centre: Float[np.ndarray, " 3"]
     turn: Rotation
     scale: float
 
     @classmethod
-    def of(cls, scene: Scene) -> "Display":
+    def of(cls, scene: Scene) -> "BrowserFrame":
         turn, _ = Rotation.align_vectors([(0, 0, 1)], [scene.up])
         return cls(scene.centre, turn, DISTANCE / scene.distance)
 

@@ -33,14 +33,14 @@ class Take:
     time: float
 
 
-class Footage:
+class CaptureFrames:
     def __init__(self, scene: Scene, folder: Path, recordings: dict[str, Recording]):
         self._scene, self.folder, self.recordings = scene, folder, recordings
         self.frame = lru_cache(16)(self._frame)
         self._rectifier = lru_cache(4)(self._new_rectifier)
 
     @classmethod
-    def find(cls, scene: Scene, given: Path | None = None) -> "Footage | None":
+    def find(cls, scene: Scene, given: Path | None = None) -> "CaptureFrames | None":
         for folder in [given] if given else _places(scene):
             with suppress(OSError, Blur3dError):
                 if recordings := _recordings_in(folder, scene):

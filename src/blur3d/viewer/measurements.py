@@ -31,7 +31,7 @@ class End(Struct, frozen=True, array_like=True):
         return cls(tuple(spot.place.tolist()), (x, y, z), on)
 
 
-class Scale(Struct, frozen=True, array_like=True):
+class KnownLength(Struct, frozen=True, array_like=True):
     """Rounded as the page prints them, so that `motion` gives the very same numbers."""
 
     metres: float
@@ -40,7 +40,7 @@ class Scale(Struct, frozen=True, array_like=True):
     """As a share."""
 
     @classmethod
-    def of(cls, true_m: float, length: float, error: float) -> "Scale":
+    def of(cls, true_m: float, length: float, error: float) -> "KnownLength":
         return cls(float(f"{true_m / length:.6g}"), float(f"{error / length:.3g}"))
 
 
@@ -53,7 +53,7 @@ class Measurements(Struct, frozen=True):
     ends: tuple[End, ...] = ()
     typed: str = ""
     """The true length between the ends, as it was typed."""
-    scale: Scale | None = None
+    scale: KnownLength | None = None
 
     @property
     def length(self) -> tuple[float, float] | None:

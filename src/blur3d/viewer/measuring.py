@@ -17,9 +17,9 @@ from blur3d.measure.point_table import PLACES
 from blur3d.measure.summary import figure, with_error
 from blur3d.text.tables import number
 from blur3d.viewer.chart import Chart, stroke
-from blur3d.viewer.display import Display
+from blur3d.viewer.display import BrowserFrame
 from blur3d.viewer.markup import WARNING, colour_key, paragraph
-from blur3d.viewer.measurements import End, Measurements, Point, Scale
+from blur3d.viewer.measurements import End, KnownLength, Measurements, Point
 from blur3d.viewer.overlays import Speeds, add_dot, add_path, speed_colours
 
 POINT, LENGTH = "follows a point", "ends a length"
@@ -37,7 +37,12 @@ class Measuring:
     def __init__(
         self, client: viser.ClientHandle, scene: Scene, centres: Sequence[Marker], later: Later
     ):
-        self._client, self._own, self.scene, self._display = client, scene, scene, Display.of(scene)
+        self._client, self._own, self.scene, self._display = (
+            client,
+            scene,
+            scene,
+            BrowserFrame.of(scene),
+        )
         self._centres, self._markers = centres, list(centres)
         self._drawn, self._dots = list[viser.SceneNodeHandle](), list[viser.FrameHandle]()
         self.taken, self.changes = Measurements(), 0
@@ -139,7 +144,7 @@ class Measuring:
             fault = "Type the length in metres, such as 0.44."
         elif length[0] < _FEWEST_ERRORS * length[1]:
             fault = "That length is too unsure to set the scale; click a longer one."
-        self.show(replace(self.taken, scale=None if fault else Scale.of(true_m, *length)))
+        self.show(replace(self.taken, scale=None if fault else KnownLength.of(true_m, *length)))
         self.say(fault if typed else "")
 
     def _remove(self) -> None:

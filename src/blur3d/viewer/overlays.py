@@ -15,7 +15,7 @@ from blur3d.colour import to_linear
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
-from blur3d.viewer.display import Display
+from blur3d.viewer.display import BrowserFrame
 
 _SAMPLES_A_FRAME = 4
 _MOST_SAMPLES = 4000
@@ -78,7 +78,7 @@ def add_dot(
 class Cameras:
     """The capture's cameras, drawn as pyramids with their names. Held-out ones are orange."""
 
-    def __init__(self, api: viser.SceneApi, scene: Scene, display: Display) -> None:
+    def __init__(self, api: viser.SceneApi, scene: Scene, display: BrowserFrame) -> None:
         self._frustums, self._corners, self._labels = {}, {}, {}
         size = 0.12 if len(scene.cameras) <= 8 else 0.08
         for number, (name, view) in enumerate(scene.cameras.items()):

@@ -13,7 +13,7 @@ from blur3d.deblur.markers.lengths import Click
 from blur3d.deblur.markers.picking import SLACK_PX
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
-from blur3d.viewer.footage import Footage
+from blur3d.viewer.footage import CaptureFrames
 from blur3d.viewer.measuring import Measuring
 from blur3d.viewer.memory import Memory
 from blur3d.viewer.overlays import Cameras
@@ -35,7 +35,7 @@ class Page:
         self,
         client: viser.ClientHandle,
         stations: Stations,
-        footage: Footage | None,
+        footage: CaptureFrames | None,
         centres: Sequence[Marker],
         key: str,
     ) -> None:

@@ -5,7 +5,7 @@ import viser
 
 from blur3d.deblur.scene.scene import Scene
 from blur3d.measure.summary import figure
-from blur3d.viewer.footage import Footage
+from blur3d.viewer.footage import CaptureFrames
 from blur3d.viewer.markup import colour_key, paragraph
 from blur3d.viewer.pictures import BLURRED, DEPTH, FILMED, SHARP, WIPE, depth_colours
 from blur3d.viewer.stations import ELSEWHERE, WHOLE_RIG
@@ -14,7 +14,7 @@ _RATES = {"1/16": 1 / 16, "1/8": 1 / 8, "1/4": 1 / 4, "1/2": 1 / 2, "real time":
 
 
 class Panel:
-    def __init__(self, gui: viser.GuiApi, scene: Scene, footage: Footage | None) -> None:
+    def __init__(self, gui: viser.GuiApi, scene: Scene, footage: CaptureFrames | None) -> None:
         self._scene, self._unplayed, self._has_played = scene, 0.0, False
         first, last = scene.frames[0], scene.frames[-1]
         moves = last > first
@@ -73,7 +73,7 @@ class Panel:
             self._depth_key.content = colour_key(f"Depth, in {unit}:", colours, labels)
 
 
-def add_notes(gui: viser.GuiApi, scene: Scene, footage: Footage | None) -> None:
+def add_notes(gui: viser.GuiApi, scene: Scene, footage: CaptureFrames | None) -> None:
     notes = list(scene.notes)
     if footage is None:
         notes.append(

@@ -10,7 +10,7 @@ from matplotlib import colormaps
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.errors import Blur3dError
-from blur3d.viewer.footage import Footage, Take
+from blur3d.viewer.footage import CaptureFrames, Take
 
 SHARP, BLURRED, DEPTH, FILMED, WIPE = "sharp", "re-blurred", "depth", "filmed", "filmed | sharp"
 MOST_ENLARGEMENT = 2
@@ -38,7 +38,7 @@ class Picture(NamedTuple):
 
 
 def picture(
-    scene: Scene, footage: Footage | None, window: Viewpoint, time: float, look: Look
+    scene: Scene, footage: CaptureFrames | None, window: Viewpoint, time: float, look: Look
 ) -> Picture:
     if look.camera is None:
         drawn = _rendered(scene, window, time, look)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from blur3d.deblur.scene.scene import Scene
 from blur3d.deblur.viewpoint import Viewpoint
-from blur3d.viewer.display import DISTANCE, Display
+from blur3d.viewer.display import DISTANCE, BrowserFrame
 
 WHOLE_RIG, ELSEWHERE = "(the whole rig)", "(your own view)"
 _MARGIN = 1.2
@@ -71,7 +71,7 @@ class Zoom:
 
 class Stations:
     def __init__(self, scene: Scene):
-        self.scene, self.display = scene, Display.of(scene)
+        self.scene, self.display = scene, BrowserFrame.of(scene)
         cameras = {name: self._at(view) for name, view in scene.cameras.items()}
         self.all = {WHOLE_RIG: self._around(list(cameras.values()))} | cameras
         self.radius = max(math.dist(view.position, scene.centre) for view in scene.cameras.values())

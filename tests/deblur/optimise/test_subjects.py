@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from blur3d.background import outlines
-from blur3d.deblur.optimise.outliner import Click, Outliner
+from blur3d.deblur.optimise.outliner import Outliner, SubjectClick
 from blur3d.deblur.optimise.plates import cleared_plates, is_in_static_field, unoccluded
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.optimise.tracking.subjects import new_subjects
@@ -49,7 +49,7 @@ def test_a_subject_gets_its_still_foot_and_the_plates_lose_it(planted, monkeypat
 
     monkeypatch.setattr(Outliner, "outlines", detected)
     monkeypatch.setattr(Outliner, "outline_at", clicked)
-    clicks = [Click("", 2, 4, views[2].project(FOOT)[0])] * (way == "clicked")
+    clicks = [SubjectClick("", 2, 4, views[2].project(FOOT)[0])] * (way == "clicked")
     context = replace(context, outliner=Outliner(context.stores, clicks))
     ((cleared, cells, cell),) = new_subjects(context, state.with_bodies(), 4)
     assert np.linalg.norm(cells - FOOT - (0, 0.1, 0), axis=1).min() < cell

@@ -13,9 +13,9 @@ from blur3d.deblur.model.splats import TONES
 from blur3d.deblur.optimise.selection import misfit
 from blur3d.deblur.optimise.training import trainer
 from blur3d.deblur.optimise.training.adam import Adam
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 
-EVERYTHING = TrainingConfig(appearance=2, cameras=0.02, timing=True, shading=True)
+EVERYTHING = DescentConfig(appearance=2, cameras=0.02, timing=True, shading=True)
 
 
 def test_adam_equals_pytorchs_and_leaves_resting_rows_alone():

@@ -10,7 +10,7 @@ import pytest
 from blur3d.cli import main
 from blur3d.deblur import FitOptions, Scene, SceneGuide, fit, load_capture, score
 from blur3d.deblur.pipeline import run as pipeline
-from blur3d.deblur.pipeline.checkpoint import Checkpoint
+from blur3d.deblur.pipeline.checkpoint import FitCheckpoint
 from blur3d.deblur.pipeline.clicks import read_click
 from blur3d.deblur.scoring import read_truth, score_images
 from blur3d.deblur.synthetic import Stage, make_capture
@@ -32,7 +32,7 @@ def capture(tmp_path_factory):
 @pytest.fixture(scope="module")
 def fitted(capture, tmp_path_factory):
     """The scene's folder, with a copy of the checkpoint that preceded the last training stage."""
-    folder, save = tmp_path_factory.mktemp("fit"), Checkpoint.save
+    folder, save = tmp_path_factory.mktemp("fit"), FitCheckpoint.save
 
     def keeping(self, scene, stages):
         scene = save(self, scene, stages)
@@ -42,7 +42,7 @@ def fitted(capture, tmp_path_factory):
         return scene
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Checkpoint, "save", keeping)
+        patch.setattr(FitCheckpoint, "save", keeping)
         command = ["fit", capture, "-o", folder / "scene", "--hold-out", "cam00", "--effort", 0.25]
         assert main(list(map(str, command))) == 0
     return folder

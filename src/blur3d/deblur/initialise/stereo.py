@@ -29,7 +29,7 @@ _MOST_LENT_POINTS = 400_000
 
 
 @dataclass(frozen=True, eq=False)
-class DepthMap:
+class StereoMap:
     view: Viewpoint
     colour: Float[np.ndarray, "height width 3"]
     disparity: Float[np.ndarray, "height width"]
@@ -79,7 +79,7 @@ def depth_maps(
     plates: Sequence[UInt8[np.ndarray, "height width 3"]],
     seed: int,
     advance: Callable[[], None],
-) -> list[DepthMap]:
+) -> list[StereoMap]:
     """Needs no near or far: it searches from infinity to a parallax of one image width."""
     sources = [sources_of(views, index) for index in range(len(views))]
     found: list[tuple[np.ndarray, np.ndarray] | None] = [None] * len(views)
@@ -93,7 +93,7 @@ def depth_maps(
     axes = np.array([view.rotation[:, 2] for view in views])
     crowds = ((axes @ axes.T > _CROWD_COSINE).sum(axis=1) >= _CROWD).tolist()
     raw = [
-        DepthMap(view, colour, result[0][..., 0], result[1] < _WORST_COST, crowded)
+        StereoMap(view, colour, result[0][..., 0], result[1] < _WORST_COST, crowded)
         for view, colour, result, crowded in zip(small, colours, found, crowds, strict=True)
         if result
     ]
@@ -105,7 +105,7 @@ def depth_maps(
     return spread(lambda depth: _filled(depth, points, farthest), checked)
 
 
-def brightness(maps: Sequence[DepthMap]) -> Float[np.ndarray, "camera 3"]:
+def brightness(maps: Sequence[StereoMap]) -> Float[np.ndarray, "camera 3"]:
     """Each camera's gain in linear light, from the points that it shares with others. Median 1."""
     views = [depth.view for depth in maps]
     rows, ratios = [1e-3 * np.eye(len(maps))], [np.zeros((len(maps), 3))]
@@ -187,14 +187,14 @@ def _warp(view: Viewpoint, source: Viewpoint) -> Float[np.ndarray, "3 4"]:
     return source.camera.matrix @ source.rotation.T @ np.c_[turn, view.position - source.position]
 
 
-def agreeing(points: np.ndarray, mine: DepthMap, other: DepthMap) -> tuple[tuple, np.ndarray]:
+def agreeing(points: np.ndarray, mine: StereoMap, other: StereoMap) -> tuple[tuple, np.ndarray]:
     where, depths, inside = other.view.look_up(points)
     parallax = other.view.camera.fx * np.linalg.norm(mine.view.position - other.view.position)
     error_px = np.abs(other.disparity[where] - 1 / depths.clip(min=1e-6)) * parallax
     return where, inside & other.sure[where] & (error_px < _AGREEMENT_PX)
 
 
-def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
+def _checked(depth: StereoMap, others: list[StereoMap]) -> StereoMap:
     points = depth.points()
     votes = np.sum([agreeing(points, depth, other)[1] for other in others], axis=0)
     sure = depth.sure & (votes >= (2 if len(others) > 3 else 1))
@@ -206,7 +206,7 @@ def _checked(depth: DepthMap, others: list[DepthMap]) -> DepthMap:
     return replace(depth, sure=sure)
 
 
-def _filled(depth: DepthMap, points: np.ndarray, farthest: float) -> DepthMap:
+def _filled(depth: StereoMap, points: np.ndarray, farthest: float) -> StereoMap:
     """Holes take the points that other cameras are sure of, and else the depth at their edge.
 
     That is the farthest depth there, since most holes are background that other cameras miss.

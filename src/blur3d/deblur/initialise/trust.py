@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from blur3d.deblur.initialise.stereo import (
-    DepthMap,
+    StereoMap,
     agreeing,
     enlarge,
     share_around,
@@ -30,12 +30,12 @@ _OCCLUDER_PIXELS = 500_000
 Mask = Bool[np.ndarray, "height width"]
 
 
-def supported(depth: DepthMap) -> Mask:
+def supported(depth: StereoMap) -> Mask:
     """What other cameras see too, and the gaps and margins of that."""
     return depth.sure | depth.crowded | (share_around(depth.sure, _REACH) > _SUPPORT)
 
 
-def outvoted(maps: Sequence[DepthMap], index: int, gains: Float[np.ndarray, "camera 3"]) -> Mask:
+def outvoted(maps: Sequence[StereoMap], index: int, gains: Float[np.ndarray, "camera 3"]) -> Mask:
     """Where other cameras agree on a surface, and this one shows something else in its place."""
     depth, points, differences = maps[index], maps[index].points(), []
     mine = np.sqrt(depth.light / gains[index])
@@ -55,7 +55,7 @@ def outvoted(maps: Sequence[DepthMap], index: int, gains: Float[np.ndarray, "cam
     )
 
 
-def plausible(depth: DepthMap, maps: Sequence[DepthMap]) -> Mask:
+def plausible(depth: StereoMap, maps: Sequence[StereoMap]) -> Mask:
     """Sure pixels, and those supported guesses that no other camera sees through."""
     points, guessed = depth.points(), supported(depth) & ~depth.sure
     for other in maps[:: -(-len(maps) // 32)]:
@@ -65,7 +65,7 @@ def plausible(depth: DepthMap, maps: Sequence[DepthMap]) -> Mask:
 
 
 def occluder(
-    backdrop: Backdrop, view: Viewpoint, depth: DepthMap
+    backdrop: Backdrop, view: Viewpoint, depth: StereoMap
 ) -> Float[np.ndarray, "height width"]:
     """The field's disparity where stereo bears it out, and 0 elsewhere."""
     if not depth.sure.any():

@@ -31,7 +31,7 @@ class Backdrop:
         """Linear light beyond the depth `near`, and disparity: 0 where a ray is mostly clear."""
         splats = self.splats
         if near:
-            splats = splats[view.project(splats[CENTRE].numpy())[1] > near]
+            splats = splats[torch.from_numpy(view.project(splats[CENTRE].numpy())[1] > near)]
         raster = still_raster(splats, [view], disparities=True)
         (layer,), (disparity,) = raster.layers, raster.disparities
         return torch.addcmul(layer[..., :3], 1 - layer[..., 3:], self.void), disparity

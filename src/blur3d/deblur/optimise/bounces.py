@@ -78,7 +78,9 @@ def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, weights: np.nd
         for degree in (2, 3)
     )
     room = near.sum() == 2 * len(weights) - 1
-    return cubics if room and Price.CUBIC.is_paid(cubics.residual, parabolas.residual) else parabolas
+    return (
+        cubics if room and Price.CUBIC.is_paid(cubics.residual, parabolas.residual) else parabolas
+    )
 
 
 def _fitted(

@@ -16,7 +16,7 @@ _MOST_FRAMES = 3
 """Of one camera go through the detector. Tracking carries a subject through the rest."""
 
 
-class Click(NamedTuple):
+class SubjectClick(NamedTuple):
     """A user's click on a subject."""
 
     text: str
@@ -31,7 +31,7 @@ class Click(NamedTuple):
 class Outliner:
     """It remembers its answers, which are of a thumbnail's size."""
 
-    def __init__(self, stores: Sequence[FrameStore], clicks: Sequence[Click] = ()):
+    def __init__(self, stores: Sequence[FrameStore], clicks: Sequence[SubjectClick] = ()):
         self.clicks, self._stores = clicks, stores
         self.failure: outlines.NoModels | None = None
         """Why there are no outlines, if some were asked for."""
@@ -50,7 +50,7 @@ class Outliner:
                 self.failure = failure
         return found.get(frame, [])
 
-    def outline_at(self, click: Click) -> Mask:
+    def outline_at(self, click: SubjectClick) -> Mask:
         """A user's click, or the same one as it was first carried into another frame."""
         if (key := (click.text, click.camera, click.frame)) not in self._clicked:
             store = self._stores[click.camera]

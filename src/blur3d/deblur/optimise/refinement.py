@@ -10,13 +10,13 @@ from blur3d.deblur.model.blur import ExposureBlur
 from blur3d.deblur.optimise.bounces import with_corners
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.densification import densified, visible_areas
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.deblur.optimise.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Pass:
-    training: TrainingConfig
+    training: DescentConfig
     steps: int
     """For a body of up to 20,000 splats that bends, in 24 frames."""
     area: float

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 
 from blur3d.background.pixels import Mask, to_tone
 from blur3d.deblur.initialise import stereo, trust
-from blur3d.deblur.initialise.stereo import DepthMap, enlarge, resize, shrunk
+from blur3d.deblur.initialise.stereo import StereoMap, enlarge, resize, shrunk
 from blur3d.deblur.model.backdrop import Backdrop, still_raster
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES, Splats, round_splats
 from blur3d.deblur.optimise.frames import Image, to_srgb8
@@ -52,7 +52,7 @@ class _Source:
     picture: Image
     gain: Float[np.ndarray, " 3"]
     usable: Mask
-    depth: DepthMap
+    depth: StereoMap
 
     def scaled(self, factor: float) -> "_Source":
         view = self.view.scaled(factor)

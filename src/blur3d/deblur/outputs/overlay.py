@@ -1,6 +1,6 @@
 """A scene's markers, drawn on a camera's own video."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,7 @@ def write_overlay(
             "be drawn on it; put it back, or fit again"
         )
     rows, first = range(len(recording.numbers)), located(recording.files[0], capture.resolve())
-    pictures = (recording.read(capture, row) for row in rows)
+    pictures: Iterable[Frame] = (recording.read(capture, row) for row in rows)
     if is_video(first):
         pictures = VideoClip(first, white=recording.white).read(recording.numbers.tolist())
     trails = [_trail(video, marker) for marker in markers]

@@ -28,7 +28,7 @@ RIG = "rig.toml"
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class FitCheckpoint:
     folder: Path
     keys: Keys
     scene: Scene | None
@@ -71,7 +71,7 @@ def claim(
     rig: str | None,
     overwrite: bool,
     show: bool,
-) -> Iterator[Checkpoint]:
+) -> Iterator[FitCheckpoint]:
     """Locks a scene's folder. Another fit in it, finished or not, gives way only to `overwrite`.
 
     A fit that differs only in its blur model still lends its static field then.
@@ -111,7 +111,7 @@ def claim(
                     states.append((scene, stages, "small_balls" not in fit))
         for each in folder, inner:
             remove_partials(each)
-        yield Checkpoint(folder, keys, *max(states, key=lambda state: state[1]), rig)
+        yield FitCheckpoint(folder, keys, *max(states, key=lambda state: state[1]), rig)
 
 
 def _with_occluders(scene: Scene) -> Scene:

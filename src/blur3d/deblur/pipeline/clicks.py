@@ -8,7 +8,7 @@ import numpy as np
 from blur3d.background.pixels import thumbnail_scale
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.optimise.context import FitContext, FitState
-from blur3d.deblur.optimise.outliner import Click
+from blur3d.deblur.optimise.outliner import SubjectClick
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.scene.recording import Recording
 from blur3d.errors import Blur3dError
@@ -17,7 +17,7 @@ _NUMBER = r"\s*(-?\d+(?:\.\d*)?)\s*"
 _SLACK_PX = 4
 
 
-def read_click(text: str, capture: Capture, training: Sequence[View]) -> Click:
+def read_click(text: str, capture: Capture, training: Sequence[View]) -> SubjectClick:
     if not (parts := re.fullmatch(rf"(.+):\s*(\d+)\s*:{_NUMBER},{_NUMBER}", text)):
         raise Blur3dError(f"--subject is CAMERA:FRAME:U,V, such as cam01:12:310,540, not {text!r}")
     view, frame = capture.view(parts[1]), int(parts[2])
@@ -37,10 +37,10 @@ def read_click(text: str, capture: Capture, training: Sequence[View]) -> Click:
         raise Blur3dError(f"--subject {text} lies outside the {lens.width}×{lens.height} pixels")
     fitted = view.camera.project(np.append(lens.straightened(pixel[None]), 1))
     small = (fitted + 0.5) / thumbnail_scale((view.height, view.width)) - 0.5
-    return Click(text, training.index(view), numbers.tolist().index(frame), small)
+    return SubjectClick(text, training.index(view), numbers.tolist().index(frame), small)
 
 
-def refuse_missed(context: FitContext, state: FitState, clicks: Sequence[Click]) -> None:
+def refuse_missed(context: FitContext, state: FitState, clicks: Sequence[SubjectClick]) -> None:
     for click in clicks:
         near = Thumbnail(context, state, click.camera, click.frame).near(_SLACK_PX)
         if not near[*click.pixel[::-1].round().astype(int).clip(0, np.subtract(near.shape, 1))]:

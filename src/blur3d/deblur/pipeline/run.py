@@ -29,7 +29,7 @@ from blur3d.deblur.optimise.static_field import fit_background
 from blur3d.deblur.optimise.tracking.detection import find_bodies
 from blur3d.deblur.optimise.training.kernel_losses import KERNEL_WEIGHTS
 from blur3d.deblur.pipeline import findings
-from blur3d.deblur.pipeline.checkpoint import RIG, Checkpoint, claim
+from blur3d.deblur.pipeline.checkpoint import RIG, FitCheckpoint, claim
 from blur3d.deblur.pipeline.clicks import read_click, refuse_missed
 from blur3d.deblur.pipeline.options import FitOptions
 from blur3d.deblur.pipeline.progress import FitProgress, fit_progress
@@ -108,7 +108,7 @@ class _Job:
         self.world = World.of_rig([self.cameras[name] for name in self.names])
         self.stated = [self.world.normalised(self.cameras[name]) for name in self.names]
 
-    def run(self, checkpoint: Checkpoint, bar: FitProgress) -> Scene:
+    def run(self, checkpoint: FitCheckpoint, bar: FitProgress) -> Scene:
         scene, done = checkpoint.scene, checkpoint.stages
         if scene and done >= _LAST:
             checkpoint.discard()

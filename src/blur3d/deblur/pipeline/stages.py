@@ -14,10 +14,10 @@ from blur3d.deblur.optimise.lights import fit_lights
 from blur3d.deblur.optimise.plates import mended_plate
 from blur3d.deblur.optimise.refinement import Pass, refine
 from blur3d.deblur.optimise.tracking.timing import select_timing
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.threads import spread
 
-_ROUGH = TrainingConfig(shading=True, spacing_px=2, backward_share=0.33, shrinkage=0.002)
+_ROUGH = DescentConfig(shading=True, spacing_px=2, backward_share=0.33, shrinkage=0.002)
 _CALIBRATING = replace(_ROUGH, cameras=0.02, timing=True)
 COARSE = Pass(_CALIBRATING, steps=696, area=2, last_pace=0.3)
 """At each size below the frames' own, from that at which a body was tracked."""

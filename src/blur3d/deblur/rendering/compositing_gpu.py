@@ -41,14 +41,14 @@ def composite(
     conics = torch.cat([twin.conics(covariances), rows[..., OPACITY : DEPTH + 1], halves], dim=-1)
     height, width = (max(far.shape[axis] for far in fars) for axis in (0, 1))
     far = torch.stack([pad(f, (0, width - f.shape[1], 0, height - f.shape[0])) for f in fars])
-    pictures, areas = _Composite.apply(conics, twin.centres(rows, taps.places), far)
+    pictures, areas = _CompositeOnCard.apply(conics, twin.centres(rows, taps.places), far)
     layers = (pictures * taps.shares[..., None, None, None]).sum(dim=1)
     areas = (areas * taps.shares.detach()[..., None]).sum(dim=1)
     cut = [layer[: f.shape[0], : f.shape[1]] for layer, f in zip(layers, fars, strict=True)]
     return cut, torch.empty_like(areas).scatter_(1, order, areas)
 
 
-class _Composite(torch.autograd.Function):
+class _CompositeOnCard(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, conics: Tensor, centres: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:
         inputs = conics.contiguous(), centres.contiguous(), far

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from blur3d.background.foreground import FOREGROUND, noise_threshold, residual, segment
 from blur3d.background.pixels import despeckle
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 
 _LEAST_AREA_PX = 12
 _MOST_AREA, _MOST_RADIUS = 0.1, 0.16
@@ -45,7 +45,7 @@ class Blob:
     """Whether it could be a shadow."""
 
 
-def find_blobs(footage: Footage, index: int) -> list[Blob]:
+def find_blobs(footage: RegisteredVideo, index: int) -> list[Blob]:
     frame, shot = footage.frame(index), footage.shot(index)
     other = footage.registered(index - 1 if index > shot[0] else min(index + 1, shot[-1]), index)
     apart = residual(frame.picture, frame.plate)
@@ -83,7 +83,7 @@ class Chain:
     """For each, whether it lay where those before it were heading."""
 
 
-def link(footage: Footage, frames: Iterable[list[Blob]]) -> list[Chain]:
+def link(footage: RegisteredVideo, frames: Iterable[list[Blob]]) -> list[Chain]:
     """Chains of like blobs. The more often one was foreseen, the longer it may go unseen."""
     chains: list[Chain] = []
     live: list[Chain] = []
@@ -110,7 +110,9 @@ def link(footage: Footage, frames: Iterable[list[Blob]]) -> list[Chain]:
     return chains
 
 
-def with_lead_in(footage: Footage, chain: Chain, frames: Sequence[list[Blob]]) -> list[Blob]:
+def with_lead_in(
+    footage: RegisteredVideo, chain: Chain, frames: Sequence[list[Blob]]
+) -> list[Blob]:
     """A young chain breaks at its first gap. With its course known, it is traced back past that."""
     back, first = Chain(chain.blobs[::-1], chain.foreseen), chain.blobs[0].index
     for index in reversed(range(footage.shot(first).start, first)):
@@ -121,7 +123,9 @@ def with_lead_in(footage: Footage, chain: Chain, frames: Sequence[list[Blob]]) -
     return back.blobs[::-1]
 
 
-def _costs(footage: Footage, chain: Chain, blobs: list[Blob]) -> Float[np.ndarray, "2 blob"]:
+def _costs(
+    footage: RegisteredVideo, chain: Chain, blobs: list[Blob]
+) -> Float[np.ndarray, "2 blob"]:
     """χ² if the thing goes straight or turns on, and if it goes anywhere, as after a bounce."""
     index, last, recent = blobs[0].index, chain.blobs[-1], chain.blobs[-5:]
     places = np.array([footage.carried(b.centre, b.index, index) for b in recent[-3:]]) @ (1, 1j)

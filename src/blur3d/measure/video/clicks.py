@@ -17,7 +17,7 @@ fast, and so more blurred."""
 
 
 @dataclass
-class Point:
+class AskedPoint:
     """Both hold pixels by frame, in the video's own."""
 
     name: str
@@ -26,11 +26,11 @@ class Point:
     """The best to start from come first."""
 
 
-def read_clicks(path: Path, info: VideoInfo) -> tuple[list[Point], list[str]]:
+def read_clicks(path: Path, info: VideoInfo) -> tuple[list[AskedPoint], list[str]]:
     """The points, and the reason for each row that is refused."""
     if is_keypoints(path):
         return _detected(by_camera(path, [info.path.stem])[info.path.stem], info), []
-    points: dict[str, Point] = {}
+    points: dict[str, AskedPoint] = {}
     cameras: set[str] = set()
 
     def add(name: str, cells: dict[str, str]) -> None:
@@ -41,7 +41,7 @@ def read_clicks(path: Path, info: VideoInfo) -> tuple[list[Point], list[str]]:
             )
         if not _is_inside(np.array([u, v]), info):
             raise Blur3dError(f"u and v lie outside the video's {info.width}×{info.height} pixels")
-        if frame in points.setdefault(name, Point(name)).clicks:
+        if frame in points.setdefault(name, AskedPoint(name)).clicks:
             raise Blur3dError(f"{name} has two clicks in frame {frame:g}; keep one")
         points[name].clicks[int(frame)] = np.array([u, v])
         cameras.add(cells.get("camera", ""))
@@ -52,7 +52,7 @@ def read_clicks(path: Path, info: VideoInfo) -> tuple[list[Point], list[str]]:
     return list(points.values()), refusals
 
 
-def _detected(path: Path, info: VideoInfo) -> list[Point]:
+def _detected(path: Path, info: VideoInfo) -> list[AskedPoint]:
     individuals, points = read_keypoints(path), []
     if (last := max(each.frames[-1] for each in individuals)) > info.frame_count:
         raise Blur3dError(
@@ -69,7 +69,9 @@ def _detected(path: Path, info: VideoInfo) -> list[Point]:
                 costs = _SURE_ENOUGH * steps / (steps.mean() + 1) - individual.scores[sure, joint]
                 best = np.argsort(costs, kind="stable")
                 points.append(
-                    Point(name, {}, dict(zip(frames[best].tolist(), pixels[best], strict=True)))
+                    AskedPoint(
+                        name, {}, dict(zip(frames[best].tolist(), pixels[best], strict=True))
+                    )
                 )
     if not points:
         raise Blur3dError(

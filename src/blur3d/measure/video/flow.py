@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.background.pixels import resize
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.restore.network.runtime import STRIDE, Runtime
 
 _MARGIN = 48
@@ -25,7 +25,7 @@ class Flow:
     spacing: Float[np.ndarray, " 2"]
 
     @classmethod
-    def around(cls, footage: Footage, index: int, places: np.ndarray, cell: int) -> "Flow":
+    def around(cls, footage: RegisteredVideo, index: int, places: np.ndarray, cell: int) -> "Flow":
         shot, size = footage.shot(index), footage.size // cell
         low = (places.min(axis=0) - _MARGIN).clip(0, size - 1).astype(int)
         high = (places.max(axis=0) + _MARGIN).clip(low + 1, size).astype(int)

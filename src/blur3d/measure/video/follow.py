@@ -11,12 +11,12 @@ from functools import lru_cache
 import numpy as np
 
 from blur3d.measure.video.flow import Flow
-from blur3d.measure.video.footage import Footage
-from blur3d.measure.video.match import Match, best_apart, fit_pose, search, strains
+from blur3d.measure.video.footage import RegisteredVideo
+from blur3d.measure.video.match import PoseFit, best_apart, fit_pose, search, strains
 from blur3d.measure.video.path import Sighting, Vector
 from blur3d.measure.video.smear import BEND, GAIN, POSE_SIZE, POSITION, SPIN, SWEEP, WARP
 from blur3d.measure.video.sprite import first_sprite, fit_sprite, relief_of
-from blur3d.measure.video.view import Pose, Sprite, Stage, View
+from blur3d.measure.video.view import FrameLayers, Pose, Sprite, SpriteView
 from blur3d.progress import progress
 
 _WINDOW_CELLS = 8
@@ -53,10 +53,12 @@ class Seed:
     """Where a detector saw it."""
 
 
-def follow(footage: Footage, seeds: Sequence[Seed], window_px: float) -> list[list[Sighting]]:
+def follow(
+    footage: RegisteredVideo, seeds: Sequence[Seed], window_px: float
+) -> list[list[Sighting]]:
     """For each seed, the frames in which it was found. All share two passes through the video."""
     cell = max(round(window_px / _WINDOW_CELLS), 1)
-    stage = lru_cache(4)(lambda index: Stage.of(footage.frame(index), cell))
+    stage = lru_cache(4)(lambda index: FrameLayers.of(footage.frame(index), cell))
     followers = [_Follower(footage, stage, seed, cell, window_px / cell) for seed in seeds]
     sums, total = np.array([0.5, 1.0]), sum(len(seed.span) + 1 for seed in seeds)
     with progress("Following points", total, show=footage.show) as advance:
@@ -80,14 +82,19 @@ class _Follower:
     shutter: float
 
     def __init__(
-        self, footage: Footage, stage: Callable[[int], Stage], seed: Seed, cell: int, window: float
+        self,
+        footage: RegisteredVideo,
+        stage: Callable[[int], FrameLayers],
+        seed: Seed,
+        cell: int,
+        window: float,
     ) -> None:
         self.footage, self.stage, self.seed, self.cell = footage, stage, seed, cell
         self.window, self.way, self.is_solid, self.first_velocity = window, 0, False, np.zeros(2)
         self.found: dict[int, tuple[Pose, np.ndarray]] = {}
-        self.views: dict[int, View] = {}
+        self.views: dict[int, SpriteView] = {}
         """Of the clicked frame and the last few, in the order in which they were reached."""
-        self.opening: dict[int, View] = {}
+        self.opening: dict[int, SpriteView] = {}
         """The first few of the way on, from which the way back starts."""
 
     @property
@@ -153,7 +160,7 @@ class _Follower:
         """
         index, place, window, pose = self.seed.index, self.place, self.window, np.zeros(POSE_SIZE)
         pose[POSITION], pose[GAIN], pose[WARP] = place, 1, (1, 0, 0, 1)
-        self.views[index] = view = View.of(self.stage(index), pose, window)
+        self.views[index] = view = SpriteView.of(self.stage(index), pose, window)
         self.is_solid = np.average(view.mask, weights=view.areas * view.fading**2) < _SOLID
         self._learn([index], afresh=True)
         sides, reach = [], _FIRST_REACH * window
@@ -170,9 +177,9 @@ class _Follower:
         costs = first[:, None] + second + _SURPRISE * (2 * kicks + np.log1p(doubts))
         self.first_velocity = means.reshape(-1, 2)[costs.argmin()]
         pose[SWEEP] = self.shutter * self.first_velocity
-        self.views[index] = self.opening[index] = View.of(self.stage(index), pose, window)
+        self.views[index] = self.opening[index] = SpriteView.of(self.stage(index), pose, window)
 
-    def _seek(self, target: int, guesses: list[Vector]) -> Match | None:
+    def _seek(self, target: int, guesses: list[Vector]) -> PoseFit | None:
         """The best of a few places, from searches around the forecast and around other guesses."""
         stage, window, wait = self.stage(target), self.window, self._between(self._last, target)
         forecast = self.place + (step := self._rates()[0] * wait)
@@ -186,7 +193,7 @@ class _Follower:
         def surprise(places: np.ndarray) -> np.ndarray:
             return _SURPRISE * np.log1p(np.sum((places - forecast) ** 2, axis=-1) / spread**2)
 
-        def cost(match: Match) -> float:
+        def cost(match: PoseFit) -> float:
             return np.log(match.misfit) + surprise(match.view.pose[POSITION])
 
         places, costs = (np.concatenate(each) for each in zip(*found, strict=True))
@@ -194,12 +201,12 @@ class _Follower:
         matches = [self._fit(target, places[n]) for n in best if costs[n] < costs.min() + _RIVAL]
         return min(filter(None, matches), key=cost, default=None)
 
-    def _fit(self, target: int, place: Vector) -> Match | None:
+    def _fit(self, target: int, place: Vector) -> PoseFit | None:
         """A pose that ends well off its start needs other pixels, and has another sweep."""
         match, relief = None, relief_of(self.sprite)
         for _ in range(2):
             guess, spread = self._guess(target, place)
-            view = View.of(
+            view = SpriteView.of(
                 self.stage(target), match.view.pose if match else guess, self.window, relief
             )
             match = fit_pose(self.sprite, view, guess, spread)
@@ -229,7 +236,7 @@ class _Follower:
         spreads = np.repeat([self.window / 2, doubt], 2), shutter * _CHANGES[1] / 2
         return pose, np.r_[*spreads, np.sqrt(abs(wait)) * _CHANGES]
 
-    def _is_there(self, target: int, match: Match) -> bool:
+    def _is_there(self, target: int, match: PoseFit) -> bool:
         place = match.view.pose[POSITION]
         leeway = 1 if abs(target - self._last) == 1 else _AFTER_A_GAP
         hint = self._cells(self.seed.hints[target]) if target in self.seed.hints else place
@@ -240,7 +247,7 @@ class _Follower:
             and self.footage.holds(self._pixels(place))
         )
 
-    def _accept(self, target: int, match: Match) -> None:
+    def _accept(self, target: int, match: PoseFit) -> None:
         """The frame before now has a neighbour on each side, which tells its path better."""
         self.found[target], self.views[target] = (match.view.pose, match.covariance), match.view
         middle, before = target - self.way, target - 2 * self.way

@@ -35,7 +35,7 @@ _EVEN_SPACING = 13
 """Over so many distinct frames, repeats are taken to have filled a higher rate."""
 
 
-class Frame(NamedTuple):
+class RegisteredFrame(NamedTuple):
     """In tones."""
 
     picture: Rgb
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
     """How far the picture usually is from the plate, as at edges, leaves and what lingers."""
 
 
-class Footage:
+class RegisteredVideo:
     """Distinct frames go by their *index*, and pixels are those of the shrunk pictures.
 
     Attributes:
@@ -154,13 +154,13 @@ class Footage:
                 advance()
         return np.array(shots), np.array(to_scene)
 
-    def _frame(self, index: int) -> Frame:
+    def _frame(self, index: int) -> RegisteredFrame:
         picture, shot = self.picture(index), self.shot(index)
         ends = np.linspace(shot.start, shot.stop, -(-len(shot) // _SPAN) + 1).astype(int)
         first, stop = ends[np.searchsorted(ends, index, "right") - 1 :][:2]
         still = self._plate(range(self.numbers[first], self.numbers[stop - 1] + 1))
         if still and (plate := align_plate(still[0], picture)) is not None:
-            return Frame(picture, plate, still[1])
+            return RegisteredFrame(picture, plate, still[1])
         return self._among_neighbours(index)
 
     def _clean_plate(self, span: range) -> tuple[Rgb, Plane] | None:
@@ -172,7 +172,7 @@ class Footage:
         pairs = ((each, align_plate(plate, each)) for each in pictures)
         return plate, noise_map(residual(own, plate if lit is None else lit) for own, lit in pairs)
 
-    def _among_neighbours(self, index: int) -> Frame:
+    def _among_neighbours(self, index: int) -> RegisteredFrame:
         """Under a moving camera, the plate is the median of the frame and some registered to it."""
         own, shot = self.picture(index), self.shot(index)
         stack = [own]
@@ -180,7 +180,9 @@ class Footage:
             other = index + step if index + step in shot else index - step - np.sign(step)
             stack.append(self.registered(int(np.clip(other, shot[0], shot[-1])), index))
         _, low, median, high, _ = np.sort(stack, axis=0).clip(min=own.min())
-        return Frame(own, relight(median, own), gaussian(max_difference(low, high), 1.5) / 2)
+        return RegisteredFrame(
+            own, relight(median, own), gaussian(max_difference(low, high), 1.5) / 2
+        )
 
 
 def _move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:

@@ -9,7 +9,7 @@ from blur3d.measure.video import smear
 from blur3d.measure.video.samples import dependence
 from blur3d.measure.video.smear import GAIN, POSITION, SLIP, WARP
 from blur3d.measure.video.sprite import relief_of
-from blur3d.measure.video.view import LEAST_NOISE, REACH, Pose, Sprite, Stage, View
+from blur3d.measure.video.view import LEAST_NOISE, REACH, FrameLayers, Pose, Sprite, SpriteView
 
 _MOST_SHIFTS, _SEARCHED = 16, 150
 """A search's steps to each side, and the pixels that it compares."""
@@ -22,8 +22,8 @@ _SECTORS = 6
 
 
 @dataclass(frozen=True)
-class Match:
-    view: View
+class PoseFit:
+    view: SpriteView
     covariance: Float[np.ndarray, "4 4"]
     """Of the position and the sweep."""
     misfit: float
@@ -33,10 +33,13 @@ class Match:
 
 
 def search(
-    sprite: Sprite, stage: Stage, pose: Pose, window: float, reach: float, is_solid: bool
+    sprite: Sprite, stage: FrameLayers, pose: Pose, window: float, reach: float, is_solid: bool
 ) -> tuple[Float[np.ndarray, "place 2"], Float[np.ndarray, " place"]]:
     """Places within reach of a pose's, and the logarithm of the misfit at each."""
-    view, stride = View.of(stage, pose, window, relief_of(sprite)), 1 + int(reach / _MOST_SHIFTS)
+    view, stride = (
+        SpriteView.of(stage, pose, window, relief_of(sprite)),
+        1 + int(reach / _MOST_SHIFTS),
+    )
     some = slice(None, None, len(view.pixels) // _SEARCHED + 1)
     weights = (view.areas * view.fading)[some].copy()
     view = replace(view, pixels=view.pixels[some].copy(), gains=view.gains[some])
@@ -61,8 +64,8 @@ def best_apart(places: np.ndarray, costs: np.ndarray, gap: float, most: int) -> 
 
 
 def fit_pose(
-    sprite: Sprite, view: View, guess: Pose, spread: Float[np.ndarray, " 12"]
-) -> Match | None:
+    sprite: Sprite, view: SpriteView, guess: Pose, spread: Float[np.ndarray, " 12"]
+) -> PoseFit | None:
     """By Gauss and Newton from the view's pose. None if it lies outside the frame.
 
     The prior is Gaussian about `guess`, with spreads in the order of `smear.slopes`.
@@ -100,7 +103,7 @@ def fit_pose(
         view, rows, sides - rows @ step, information
     )
     bare = np.sqrt(view.usual(misses, 3) / view.usual(view.change, 3))
-    return Match(view, covariance[:4, :4], np.sqrt(usual * near.sum() / (signal + 1e-12)), bare)
+    return PoseFit(view, covariance[:4, :4], np.sqrt(usual * near.sum() / (signal + 1e-12)), bare)
 
 
 def strains(first: Pose, second: Pose) -> Float[np.ndarray, " 4"]:
@@ -112,7 +115,7 @@ def strains(first: Pose, second: Pose) -> Float[np.ndarray, " 4"]:
 
 
 def _jackknife(
-    view: View, rows: np.ndarray, sides: np.ndarray, information: np.ndarray
+    view: SpriteView, rows: np.ndarray, sides: np.ndarray, information: np.ndarray
 ) -> np.ndarray:
     """The covariance that shows when each sector of the view is left out in turn.
 

@@ -13,7 +13,7 @@ from blur3d.measure.overlay import OVERLAY_SUFFIXES, Trail, overlaid
 from blur3d.measure.summary import describe_flights, describe_track, runs
 from blur3d.measure.tables import write_tracks, write_trc
 from blur3d.measure.track import Track, Units
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.scale import Scale
 from blur3d.progress import progress
 
@@ -42,7 +42,7 @@ class VideoMotion:
     tracks: Sequence[Track]
     refusals: Sequence[str]
     scales: Sequence[Scale] = field(repr=False)
-    footage: Footage = field(repr=False)
+    footage: RegisteredVideo = field(repr=False)
 
     @property
     def units(self) -> Units:

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy.ndimage import uniform_filter1d
 
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 
 Vector = Float[np.ndarray, " 2"]
 Vectors = Float[np.ndarray, "frame 2"]
@@ -63,7 +63,7 @@ class Path:
     """Of each sighting, in standard errors. NaN where there is none."""
 
 
-def fit_path(footage: Footage, sightings: Sequence[Sighting], margin: int = 0) -> Path:
+def fit_path(footage: RegisteredVideo, sightings: Sequence[Sighting], margin: int = 0) -> Path:
     """From the first sighting to the last, and `margin` frames on. There are two or more."""
     seen = np.array([each.index for each in sightings])
     shot = footage.shot(seen[0])

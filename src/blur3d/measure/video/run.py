@@ -12,7 +12,7 @@ from blur3d.measure.keypoints import files_of
 from blur3d.measure.summary import figure
 from blur3d.measure.track import Track
 from blur3d.measure.video.clicks import read_clicks
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.motion import VideoMotion, check_output
 from blur3d.measure.video.options import VideoOptions
 from blur3d.measure.video.scale import Scale
@@ -54,7 +54,7 @@ def measure_video(
     tables = files_of(Path(points)) if points else []
     job = "motion", info.content, tables, options
     with guard(*paths, inputs=[*info.files, *tables], job=job, overwrite=overwrite) as writing:
-        footage = Footage(reader, options.fps, show)
+        footage = RegisteredVideo(reader, options.fps, show)
         window_px = options.window_px(info) / footage.shrink
         subjects = find_subjects(footage, asked, window_px, with_ball=bool(options.diameter))
         tracks, scales = [], []
@@ -78,7 +78,7 @@ def measure_video(
 
 
 def _scale(
-    footage: Footage, subject: Subject, subjects: Sequence[Subject], options: VideoOptions
+    footage: RegisteredVideo, subject: Subject, subjects: Sequence[Subject], options: VideoOptions
 ) -> Scale:
     """By a diameter, each ball has its own, and all else that of the one that is seen longest."""
     if options.length:
@@ -95,7 +95,9 @@ def _scale(
     return Scale.of_ball(longest, options.diameter)
 
 
-def _check_gravity(footage: Footage, track: Track, scale: Scale, options: VideoOptions) -> None:
+def _check_gravity(
+    footage: RegisteredVideo, track: Track, scale: Scale, options: VideoOptions
+) -> None:
     """Slow motion that states no rate would give speeds that are many times too low."""
     if track.flight and scale.is_metric and options.fps is None:
         fall, fps = float(np.linalg.norm(track.flight.gravity)), footage.info.fps
@@ -107,7 +109,7 @@ def _check_gravity(footage: Footage, track: Track, scale: Scale, options: VideoO
             )
 
 
-def _why_none(footage: Footage, refusals: Sequence[str]) -> str:
+def _why_none(footage: RegisteredVideo, refusals: Sequence[str]) -> str:
     if footage.shots[-1] > len(footage) / 3:
         return f"the camera of {footage.info.path} cannot be followed; film with more background"
     if refusals:

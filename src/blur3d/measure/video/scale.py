@@ -7,7 +7,7 @@ from jaxtyping import Float
 from scipy.ndimage import median_filter
 from scipy.signal import savgol_filter
 
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.things import Thing
 
 _CLICK_PX = 1.0
@@ -30,7 +30,7 @@ class Scale:
     """The one that gave it, at its median distance."""
 
     @classmethod
-    def of_length(cls, footage: Footage, metres: float, video_px: float) -> "Scale":
+    def of_length(cls, footage: RegisteredVideo, metres: float, video_px: float) -> "Scale":
         return cls(metres / video_px * footage.shrink, 2**0.5 * _CLICK_PX / video_px, True)
 
     @classmethod
@@ -41,7 +41,7 @@ class Scale:
         )
 
     def along(
-        self, footage: Footage, thing: Thing | None, indices: np.ndarray
+        self, footage: RegisteredVideo, thing: Thing | None, indices: np.ndarray
     ) -> tuple[Rows, Rows]:
         """A pixel's size on a track in each frame, and its error as a share.
 

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from blur3d.background.pixels import gaussian
 from blur3d.measure.video import smear
-from blur3d.measure.video.view import REACH, Sprite, View
+from blur3d.measure.video.view import REACH, Sprite, SpriteView
 
 _SMOOTH = np.array([0.02, 0.02, 0.02, 0.004])
 _MASKED = np.array([0.004, 0.004, 0.004, 0.002])
@@ -19,7 +19,7 @@ _RIM_CELLS = 2.5
 """How far in from its outline a limb's surface faces the camera."""
 
 
-def first_sprite(views: Sequence[View], window: float, is_solid: bool) -> Sprite:
+def first_sprite(views: Sequence[SpriteView], window: float, is_solid: bool) -> Sprite:
     """The views' own colours, still blurred. A solid one is opaque all over."""
     inside = _inside(views, window, is_solid)
     colours = _spread(views, window, [view.plate + view.change for view in views], masked=True)
@@ -27,7 +27,11 @@ def first_sprite(views: Sequence[View], window: float, is_solid: bool) -> Sprite
 
 
 def fit_sprite(
-    sprite: Sprite, views: Sequence[View], shares: Sequence[float], window: float, is_solid: bool
+    sprite: Sprite,
+    views: Sequence[SpriteView],
+    shares: Sequence[float],
+    window: float,
+    is_solid: bool,
 ) -> Sprite:
     """Some steps of conjugate gradients from a sprite. Each view counts by its share.
 
@@ -69,13 +73,15 @@ def relief_of(sprite: Sprite) -> Float[np.ndarray, "side side"]:
     return heights - heights[len(heights) // 2, len(heights) // 2]
 
 
-def _inside(views: Sequence[View], window: float, is_solid: bool) -> Float[np.ndarray, "side side"]:
+def _inside(
+    views: Sequence[SpriteView], window: float, is_solid: bool
+) -> Float[np.ndarray, "side side"]:
     masks = [np.ones((len(v.mask), 1)) if is_solid else v.mask[:, None] for v in views]
     return _spread(views, window, masks, masked=False)[..., 0] ** 2
 
 
 def _spread(
-    views: Sequence[View], window: float, values: Sequence[np.ndarray], *, masked: bool
+    views: Sequence[SpriteView], window: float, values: Sequence[np.ndarray], *, masked: bool
 ) -> Float[np.ndarray, "side side 3"]:
     """The mean of the pixels' values in each cell, carried on past those that are seen."""
     side = 2 * round((REACH + 1) * window) + 1

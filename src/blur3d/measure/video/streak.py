@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from blur3d.background.pixels import to_light
 from blur3d.compiling import kernel
-from blur3d.measure.video.footage import Frame
+from blur3d.measure.video.footage import RegisteredFrame
 from blur3d.measure.video.samples import dependence, near_segment
 
 ORDERS = np.repeat(np.arange(2, 7), 2)
@@ -44,7 +44,7 @@ _HARMONICS = np.cos(_ANGLES[:, None] * ORDERS - np.pi / 2 * (np.arange(len(ORDER
 
 
 @dataclass(frozen=True)
-class Streak:
+class StreakFit:
     values: Values
     covariance: Float[np.ndarray, "value value"]
     unexplained: float
@@ -69,7 +69,9 @@ class Streak:
         return self.centroid + phases * (self.values[SWEEP] + phases * self.values[BEND])
 
 
-def fit_streak(frame: Frame, guess: Values, spread: Values, is_dim: bool) -> Streak | None:
+def fit_streak(
+    frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool
+) -> StreakFit | None:
     """Under a Gaussian prior. None if it lies outside the picture.
 
     Unless the thing itself `is_dim`, pixels that look like its shadow count for little.
@@ -100,7 +102,7 @@ class _Patch:
     noise: Channels
 
 
-def _cut(frame: Frame, guess: Values, spread: Values, is_dim: bool) -> _Patch | None:
+def _cut(frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool) -> _Patch | None:
     radius, sweep = _radii(guess).max(), guess[SWEEP]
     reach = 1.25 * radius + 3 + np.abs(guess[BEND]).sum() / 4 + min(spread[CENTRE].max(), radius)
     shape = frame.picture.shape
@@ -126,7 +128,7 @@ def _cut(frame: Frame, guess: Values, spread: Values, is_dim: bool) -> _Patch | 
     return _Patch(pixels, stride, scales, plate, change, grain, noise)
 
 
-def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> Streak:
+def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> StreakFit:
     """By Gauss and Newton. The colours are linear, so each step eliminates them."""
     places, change, plate = patch.pixels.astype(float), patch.change, patch.plate
     bumps = (_bumps(places, start) * patch.scales[:, None]).astype(np.float32)
@@ -170,12 +172,14 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> Streak:
             break
     beside, own = cover < 0.1 * cover.max(), ((change - misses) ** 2)[:3].sum(axis=0)
     if beside.all() or not beside.any():
-        return Streak(values, np.diag(spread**2), 1.0, 0.0)
+        return StreakFit(values, np.diag(spread**2), 1.0, 0.0)
     doubted = (patch.grain / patch.noise)[0] / np.median((patch.grain / patch.noise)[0])
     left = np.sum(((misses**2 - patch.grain)[:3] * doubted.clip(max=1))[:, beside]).clip(min=0)
     usual = np.median((misses**2)[:3, beside].sum(axis=0)) + _LEAST_NOISE**2
     clearness = np.sqrt(np.median(own[~beside]) / usual)
-    return Streak(values, np.linalg.inv(information), left / (left + own.sum()), float(clearness))
+    return StreakFit(
+        values, np.linalg.inv(information), left / (left + own.sum()), float(clearness)
+    )
 
 
 def _radii(values: Values) -> Float[np.ndarray, " angle"]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from blur3d.measure.video.blobs import find_blobs
-from blur3d.measure.video.clicks import Point
+from blur3d.measure.video.clicks import AskedPoint
 from blur3d.measure.video.follow import Seed, follow
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.path import Sighting
 from blur3d.measure.video.things import Thing, find_things
 
@@ -27,7 +27,7 @@ class Subject:
 
 
 def find_subjects(
-    footage: Footage, points: Sequence[Point], window_px: float, *, with_ball: bool
+    footage: RegisteredVideo, points: Sequence[AskedPoint], window_px: float, *, with_ball: bool
 ) -> list[Subject]:
     """Without points, every small, fast thing. A click on a ball means its centre, not its skin.
 
@@ -66,11 +66,11 @@ def _named(things: Sequence[Thing]) -> list[Subject]:
     return [Subject(n, {0: thing.sightings}, thing) for n, thing in zip(names, things, strict=True)]
 
 
-def _clicks(footage: Footage, pixels: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+def _clicks(footage: RegisteredVideo, pixels: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
     return {footage.index_of(frame): footage.from_video(pixel) for frame, pixel in pixels.items()}
 
 
-def _is_on_a_blob(footage: Footage, point: Point, window_px: float) -> bool:
+def _is_on_a_blob(footage: RegisteredVideo, point: AskedPoint, window_px: float) -> bool:
     return any(
         np.linalg.norm(blob.centre - pixel)
         < blob.radius + np.linalg.norm(blob.axis) / 2 + window_px
@@ -80,7 +80,7 @@ def _is_on_a_blob(footage: Footage, point: Point, window_px: float) -> bool:
 
 
 def _clicked_thing(
-    footage: Footage, point: Point, things: Sequence[Thing], window_px: float
+    footage: RegisteredVideo, point: AskedPoint, things: Sequence[Thing], window_px: float
 ) -> Thing | None:
     """A ball, or a thing that is too small to have points."""
     clicks = _clicks(footage, point.clicks).items()
@@ -88,7 +88,9 @@ def _clicked_thing(
     return next((t for t in under if t.is_ball or t.radius(min(t.streaks)) < window_px), None)
 
 
-def _seeds(footage: Footage, point: Point, subject: Subject, *, is_first: bool) -> list[Seed]:
+def _seeds(
+    footage: RegisteredVideo, point: AskedPoint, subject: Subject, *, is_first: bool
+) -> list[Seed]:
     """Each click is followed up to the next. A detector's best start is, up to what is known."""
     hints, starts = _clicks(footage, point.detections), _clicks(footage, point.clicks)
     seen = {each.index for run in subject.runs.values() for each in run} | subject.runs.keys()

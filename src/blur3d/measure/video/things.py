@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from blur3d.measure.video.blobs import Blob, Chain, find_blobs, link, with_lead_in
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.path import Path, Sighting, fit_path
 from blur3d.measure.video.streak import (
     BEND,
@@ -17,7 +17,7 @@ from blur3d.measure.video.streak import (
     SHAPE,
     SIZE,
     SWEEP,
-    Streak,
+    StreakFit,
     Values,
     fit_streak,
 )
@@ -51,7 +51,7 @@ _EXTENSIONS = 8
 class Thing:
     blobs: dict[int, Blob]
     path: Path
-    streaks: dict[int, Streak] = field(default_factory=dict)
+    streaks: dict[int, StreakFit] = field(default_factory=dict)
     roughness: float = _DOUBTFUL
 
     @property
@@ -77,13 +77,13 @@ class Thing:
 
     def radius(self, index: int) -> float:
         """The median of the nearest frames."""
-        known: dict[int, Streak] | dict[int, Blob] = self.streaks or self.blobs
+        known: dict[int, StreakFit] | dict[int, Blob] = self.streaks or self.blobs
         indices = np.fromiter(known, int)
         nearest = indices[np.argsort(np.abs(indices - index), kind="stable")[:5]]
         return float(np.median([known[other].radius for other in nearest]))
 
 
-def find_things(footage: Footage) -> list[Thing]:
+def find_things(footage: RegisteredVideo) -> list[Thing]:
     """In the order in which they appear."""
     frames = []
     with progress("Finding what moves", len(footage), show=footage.show) as advance:
@@ -108,7 +108,7 @@ def find_things(footage: Footage) -> list[Thing]:
     return _distinct([thing for thing in things if len(thing.streaks) > len(thing.blobs) / 2])
 
 
-def _flies(footage: Footage, chain: Chain) -> bool:
+def _flies(footage: RegisteredVideo, chain: Chain) -> bool:
     """Whether it gets far on a smooth course, keeps its size, and is stretched only along it."""
     blobs, indices = chain.blobs, [blob.index for blob in chain.blobs]
     if len(blobs) < _FEWEST_FRAMES or sum(chain.foreseen) < _FORESEEN * (np.ptp(indices) + 1):
@@ -132,7 +132,7 @@ def _is_shadow(chain: list[Blob], frames: list[list[Blob]]) -> bool:
     return sum(shadows) > len(chain) / 2
 
 
-def _rough_path(footage: Footage, chain: list[Blob]) -> Path:
+def _rough_path(footage: RegisteredVideo, chain: list[Blob]) -> Path:
     """A blob's axis is its sweep only if it lies along its way."""
     times = footage.times[[blob.index for blob in chain]]
     steps, sightings = np.gradient([blob.centre for blob in chain], times, axis=0), []
@@ -146,7 +146,7 @@ def _rough_path(footage: Footage, chain: list[Blob]) -> Path:
     return fit_path(footage, sightings, 1)
 
 
-def _survey(footage: Footage, things: list[Thing]) -> list[Thing]:
+def _survey(footage: RegisteredVideo, things: list[Thing]) -> list[Thing]:
     """Those that look like one outline that moves."""
     wanted = {t: list(t.blobs)[:: -(-len(t.blobs) // _SURVEYED)] for t in things}
     kept = []
@@ -160,9 +160,11 @@ def _survey(footage: Footage, things: list[Thing]) -> list[Thing]:
     return kept
 
 
-def _fit_all(footage: Footage, wanted: dict[Thing, list[int]]) -> dict[Thing, dict[int, Streak]]:
+def _fit_all(
+    footage: RegisteredVideo, wanted: dict[Thing, list[int]]
+) -> dict[Thing, dict[int, StreakFit]]:
     """Those streaks that explain their frames, in one pass through the video."""
-    found: dict[Thing, dict[int, Streak]] = {thing: {} for thing in wanted}
+    found: dict[Thing, dict[int, StreakFit]] = {thing: {} for thing in wanted}
     tasks = sorted(((i, thing) for thing in wanted for i in wanted[thing]), key=lambda t: t[0])
     with progress("Fitting streaks", len(tasks), show=footage.show) as advance:
         for index, thing in tasks:
@@ -199,7 +201,7 @@ def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
         yield guess, spread
 
 
-def _is_sound(streak: Streak, thing: Thing, guess: Values, spread: Values) -> bool:
+def _is_sound(streak: StreakFit, thing: Thing, guess: Values, spread: Values) -> bool:
     """A streak that has swallowed another thing grows or lengthens."""
     growth = abs(np.log(streak.radius) - guess[SIZE]) if thing.streaks else 0
     stretch = np.linalg.norm((streak.values - guess)[SWEEP]) - streak.radius / 4
@@ -211,13 +213,13 @@ def _is_sound(streak: Streak, thing: Thing, guess: Values, spread: Values) -> bo
     )
 
 
-def _is_whole(footage: Footage, streak: Streak) -> bool:
+def _is_whole(footage: RegisteredVideo, streak: StreakFit) -> bool:
     """One that the picture's edge cuts has no end to measure."""
     ends, rim = streak.path(2), _LEAST_INSIDE * streak.radius
     return footage.holds(ends - rim) and footage.holds(ends + rim)
 
 
-def _settle(footage: Footage, thing: Thing) -> bool:
+def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
     """Fits its path, and drops the streaks that miss it. False if too few are left."""
     if len(thing.streaks) >= _FEWEST_FRAMES:
         thing.path = path = fit_path(footage, thing.sightings, 1)

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from blur3d.measure.flight.fit import find_flights
 from blur3d.measure.flight.free_flight import FreeFlight
 from blur3d.measure.track import Track, turns_suddenly
-from blur3d.measure.video.footage import Footage
+from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.path import Sighting, fit_path
 from blur3d.measure.video.scale import Scale, growth
 from blur3d.measure.video.subjects import Subject
@@ -26,7 +26,7 @@ does one whose launch is less sure."""
 
 
 def track_of(
-    footage: Footage, subject: Subject, scale: Scale, readout: float | None
+    footage: RegisteredVideo, subject: Subject, scale: Scale, readout: float | None
 ) -> Track | None:
     """None if it was seen in one frame only."""
     if not (runs := {start: run for start, run in subject.runs.items() if len(run) > 1}):
@@ -56,7 +56,7 @@ def track_of(
 
 
 def _merged(
-    footage: Footage, runs: dict[int, list[Sighting]]
+    footage: RegisteredVideo, runs: dict[int, list[Sighting]]
 ) -> tuple[np.ndarray, Float[np.ndarray, "row 5"]]:
     """All frames from the first sighting to the last, each by the run that starts nearest."""
     seen = [each.index for run in runs.values() for each in run]
@@ -70,7 +70,7 @@ def _merged(
     return indices, rows
 
 
-def _rows(footage: Footage, sightings: list[Sighting]) -> Float[np.ndarray, "row 5"]:
+def _rows(footage: RegisteredVideo, sightings: list[Sighting]) -> Float[np.ndarray, "row 5"]:
     """For each sighting: the position, the velocity a second, and the error of the speed."""
     path = fit_path(footage, sightings)
     rows = [each.index - path.indices.start for each in sightings]
@@ -82,7 +82,9 @@ def _rows(footage: Footage, sightings: list[Sighting]) -> Float[np.ndarray, "row
     return np.c_[path.positions[rows], np.c_[velocities, errors] / footage.interval_s]
 
 
-def _flight(footage: Footage, thing: Thing, scale: Scale, delays: np.ndarray) -> FreeFlight | None:
+def _flight(
+    footage: RegisteredVideo, thing: Thing, scale: Scale, delays: np.ndarray
+) -> FreeFlight | None:
     """In the picture's plane, as the shot's first frame has it. `delays` are seconds a pixel."""
     seen = thing.sightings
     indices, pixels = np.array([s.index for s in seen]), np.array([s.position for s in seen])

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from blur3d.background.foreground import noise_threshold, residual
 from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, grey, to_light
 from blur3d.measure.video import smear
-from blur3d.measure.video.footage import Frame
+from blur3d.measure.video.footage import RegisteredFrame
 from blur3d.measure.video.samples import near_segment
 from blur3d.measure.video.smear import BEND, GAIN, POSITION, SWEEP, WARP
 
@@ -28,7 +28,7 @@ _FLAT = np.zeros((2, 2))
 
 
 @dataclass(frozen=True)
-class Stage:
+class FrameLayers:
     """A frame in linear light, shrunk to the sprite's cells."""
 
     light: Rgb
@@ -39,7 +39,7 @@ class Stage:
     """Where it differs from the plate."""
 
     @classmethod
-    def of(cls, frame: Frame, cell: int) -> "Stage":
+    def of(cls, frame: RegisteredFrame, cell: int) -> "FrameLayers":
         light, plate = (downsample(to_light(tones), cell) for tones in frame[:2])
         apart = residual(downsample(frame.picture, cell), downsample(frame.plate, cell))
         mask = gaussian((apart > noise_threshold(apart)).astype(np.float32), 1)
@@ -47,7 +47,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class View:
+class SpriteView:
     pose: Pose
     relief: Float[np.ndarray, "side side"]
     pixels: Int[np.ndarray, "pixel 2"]
@@ -67,7 +67,9 @@ class View:
     """How the light on the sprite has changed."""
 
     @classmethod
-    def of(cls, stage: Stage, pose: Pose, window: float, relief: np.ndarray = _FLAT) -> "View":
+    def of(
+        cls, stage: FrameLayers, pose: Pose, window: float, relief: np.ndarray = _FLAT
+    ) -> "SpriteView":
         position, sweep = pose[POSITION], 0.7 * pose[SWEEP]
         window *= np.clip(abs(np.linalg.det(pose[WARP].reshape(2, 2))) ** -0.5, 0.6, 1.6)
         shape = stage.light.shape

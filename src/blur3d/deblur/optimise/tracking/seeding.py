@@ -18,7 +18,7 @@ from blur3d.deblur.optimise.selection import Price
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.optimise.tracking.alignment import extrapolate
 from blur3d.deblur.optimise.tracking.tracker import TRACKING, Tracker, scale_for, track
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.deblur.optimise.training.trainer import Trainer
 
 
@@ -72,7 +72,7 @@ def seed(
     """
     fog = _fog(context, state, cells, cell, start)
     scale = scale_for(cell, fog.pixel)
-    config = TrainingConfig(scale, appearance=2, motion=0, shutters=None, sparsity=1e-4)
+    config = DescentConfig(scale, appearance=2, motion=0, shutters=None, sparsity=1e-4)
     known = _around(start, range(context.frame_count))
     beside = [(time, time - start) for time in known if time != start]
     still = state.with_bodies(*state.bodies, fog.to(CPU)).with_blur(NoBlur())
@@ -129,7 +129,7 @@ def _bend(context: FitContext, state: FitState, start: int, scale: int) -> float
 
 
 def _through_blur(
-    context: FitContext, state: FitState, body: Body, start: int, config: TrainingConfig
+    context: FitContext, state: FitState, body: Body, start: int, config: DescentConfig
 ) -> tuple[FitState, int] | None:
     """Adds and fits a body whose motion around `start` is roughly known. Also gives its scale."""
     known, body = _around(start, range(context.frame_count)), body.to(CPU)
@@ -153,7 +153,7 @@ def track_last(context: FitContext, state: FitState, start: int, scale: int) -> 
     body, known = state.bodies[-1], _around(start, state.bodies[-1].frames)
     body = replace(body, animation=body.animation.extended(range(context.frame_count)))
     shutters = _CONFIG.shutters if len(state.bodies) == 1 else None
-    config = TrainingConfig(
+    config = DescentConfig(
         scale, shading=True, shutters=shutters, spacing_px=2, backward_share=0.33
     )
     found = track(context, state.with_last(body), known, config)
@@ -185,7 +185,7 @@ def _fog(context: FitContext, state: FitState, cells: np.ndarray, cell: float, t
 
 
 def _train(
-    context: FitContext, state: FitState, config: TrainingConfig, frames: range, steps: int
+    context: FitContext, state: FitState, config: DescentConfig, frames: range, steps: int
 ) -> torch.Tensor:
     """Trains the last body in place, and returns which of its splats have not faded."""
     trainer, count = Trainer(context, state, config, [len(state.bodies) - 1]), context.steps(steps)

@@ -12,7 +12,7 @@ from blur3d.deblur.initialise.hull import Points, Silhouette, find_hull, thickes
 from blur3d.deblur.initialise.subjects import match, silhouettes, trimmed
 from blur3d.deblur.model.splats import CENTRE
 from blur3d.deblur.optimise.context import FitContext, FitState
-from blur3d.deblur.optimise.outliner import Click, Outliner
+from blur3d.deblur.optimise.outliner import Outliner, SubjectClick
 from blur3d.deblur.optimise.plates import cleared_plates
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 
@@ -53,7 +53,7 @@ def new_subjects(
             yield replace(state, plates=cleared_plates(seen, subject.outlines, *hull)), *hull
 
 
-def time_of(context: FitContext, click: Click) -> int:
+def time_of(context: FitContext, click: SubjectClick) -> int:
     instant = context.stores[click.camera].instants[click.frame]
     return int(np.clip(round(instant), 0, context.frame_count - 1))
 
@@ -70,7 +70,7 @@ def _clicked(
     outliner: Outliner,
     seen: Sequence[Thumbnail],
     moving: Sequence[Silhouette],
-    clicks: Sequence[Click],
+    clicks: Sequence[SubjectClick],
 ) -> list[list[Mask]]:
     """A click is carried to the other views by the thickest part of its outline that moves."""
     outlines: list[list[Mask]] = [[] for _ in seen]
@@ -84,7 +84,9 @@ def _clicked(
         for number in _some(seen):
             each, (place, _) = seen[number], thickest
             if number != source and each.view.look_up(place)[2]:
-                carried = Click(click.text, each.camera, each.number, each.view.project(place)[0])
+                carried = SubjectClick(
+                    click.text, each.camera, each.number, each.view.project(place)[0]
+                )
                 outlines[number].append(outliner.outline_at(carried))
     return outlines
 

@@ -11,7 +11,7 @@ from blur3d.deblur.optimise.crops import Crop, cut_crops
 from blur3d.deblur.optimise.selection import Losses, Price, body_losses
 from blur3d.deblur.optimise.tracking.alignment import Aligner, extrapolate
 from blur3d.deblur.optimise.tracking.relocalisation import best_shift
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.deblur.optimise.training.trainer import Trainer
 from blur3d.threads import spread
 
@@ -44,7 +44,7 @@ def scale_for(length: float, pixel: float) -> int:
 
 
 def track(
-    context: FitContext, state: FitState, known: range, config: TrainingConfig
+    context: FitContext, state: FitState, known: range, config: DescentConfig
 ) -> dict[int, float]:
     """Tracks the last body in place, and returns its misfit in each frame that was reached.
 

@@ -19,7 +19,7 @@ from blur3d.deblur.optimise.context import FitState
 from blur3d.deblur.optimise.crops import Crop, camera_batch, taps_and_keys
 from blur3d.deblur.optimise.training.corrections import Corrections
 from blur3d.deblur.optimise.training.kernel_losses import KernelLosses
-from blur3d.deblur.optimise.training.parameters import TrainingConfig
+from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.deblur.optimise.training.priors import Priors
 from blur3d.deblur.rendering.footprint import Taps
 from blur3d.deblur.rendering.loss import photometric_loss
@@ -53,7 +53,7 @@ class Objective:
     Nothing in it waits for a GPU, except under the kernel model.
     """
 
-    def __init__(self, batch: Batch, rig: Corrections, config: TrainingConfig, phase: float):
+    def __init__(self, batch: Batch, rig: Corrections, config: DescentConfig, phase: float):
         """Poses the bodies. `phase`, from 0 to 1, chooses the taps that take the backward pass."""
         self.batch, self._rig, self._matrices = batch, rig, rig.matrices(batch.corrections)
         crops, movers = batch.crops, batch.state.movers
@@ -96,14 +96,11 @@ class Objective:
         if batch.corrections.requires_grad:
             costs.append(area * self._rig.cost(*self._matrices))
         if kernel:
-            posed = batch.state.movers.blur, self._cameras, self._taps, batch.trained
-            costs.append(kernel.regularisers(*posed) * area / (2 * _TOLERANCE))
-        roots = [
-            (x, leaf.grad)
-            for x, leaf in zip(self._posed, self._leaves, strict=True)
-            if x.requires_grad
-        ]
-        torch.autograd.backward(*zip(*roots, *((cost, None) for cost in costs), strict=True))
+            inputs = batch.state.movers.blur, self._cameras, self._taps, batch.trained
+            costs.append(kernel.regularisers(*inputs) * area / (2 * _TOLERANCE))
+        posed = zip(self._posed, self._leaves, strict=True)
+        costs += [(own * leaf.grad).sum() for own, leaf in posed if leaf.grad is not None]
+        torch.autograd.backward(costs)
 
 
 def _stratified(taps: int, share: float, phase: float) -> tuple[int, ...]:

@@ -15,7 +15,7 @@ from blur3d.deblur.optimise.training.priors import Priors
 
 
 @dataclass(frozen=True)
-class TrainingConfig:
+class DescentConfig:
     """One stretch of training. Learning rates of lengths are in its own pixels."""
 
     scale: int = 1
@@ -49,7 +49,7 @@ def _leaf(tensor: Tensor, learns: bool = True) -> Tensor:
 class BodyParameters:
     """Trains one body in place."""
 
-    def __init__(self, body: Body, priors: Priors, config: TrainingConfig):
+    def __init__(self, body: Body, priors: Priors, config: DescentConfig):
         self.body, self.priors, self._config = body, priors, config
         self.known = body.frames
         """The frames whose poses mean something."""
@@ -110,7 +110,7 @@ class CameraParameters:
     """Trains a state's shutter, gains and timing in place, and the cameras' `corrections`."""
 
     def __init__(
-        self, context: FitContext, state: FitState, config: TrainingConfig, corrections: Tensor
+        self, context: FitContext, state: FitState, config: DescentConfig, corrections: Tensor
     ):
         self._state, self._config, self._corrections = state, config, corrections
         self._interval, blur = context.interval, state.movers.blur

@@ -23,7 +23,7 @@ from blur3d.deblur.optimise.training.objective import Batch, Objective
 from blur3d.deblur.optimise.training.parameters import (
     BodyParameters,
     CameraParameters,
-    TrainingConfig,
+    DescentConfig,
 )
 from blur3d.deblur.optimise.training.priors import Priors
 
@@ -38,7 +38,7 @@ class Trainer:
         self,
         context: FitContext,
         state: FitState,
-        config: TrainingConfig,
+        config: DescentConfig,
         chosen: Sequence[int],
         device: torch.device = CPU,
     ):
