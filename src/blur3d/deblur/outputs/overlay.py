@@ -11,7 +11,7 @@ from blur3d.deblur.markers.camera_video import CameraVideo
 from blur3d.deblur.scene.scene import Scene
 from blur3d.errors import Blur3dError
 from blur3d.io.files import located
-from blur3d.io.video import is_video, write_video
+from blur3d.io.video import Frame, is_video, write_video
 from blur3d.measure.overlay import Trail, overlaid
 from blur3d.progress import progress
 
