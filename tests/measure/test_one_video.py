@@ -184,7 +184,7 @@ def test_a_mistake_is_named_before_the_work(
     throw, command, arguments, cause, monkeypatch, tmp_path
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delattr("blur3d.measure.video.run.Footage")
+    monkeypatch.delattr("blur3d.measure.video.run.RegisteredVideo")
     table(tmp_path / "late.csv", "point,frame,u,v\na,12,5,5")
     table(tmp_path / "good.csv", "point,frame,u,v\na,2,5,5")
     table(tmp_path / "places.csv", "point,frame,x,y,z\na,1,5,5,5")

@@ -157,7 +157,7 @@ class _Job:
         refuse_missed(unoccluded(context, state), state, self.clicks)
         if is_in_static_field(context, state):
             scene = self._background(state.plates, lambda _: None)
-        if outliner.failure:
+        if outliner.failure and any(body.bends for body in state.bodies):
             scene = replace(scene, notes=(findings.without_outlines(outliner.failure),))
         return scene, state
 

@@ -48,10 +48,10 @@ class StepSchedule(NamedTuple):
 def schedule_at(step: int, steps: int, from_scratch: bool) -> StepSchedule:
     """Steps count from 0. In each phase the rate warms up, and then falls evenly towards 0.
 
-    >>> [lesson_at(step, 4, from_scratch=True).restoring for step in range(4)]
+    >>> [schedule_at(step, 4, from_scratch=True).restoring for step in range(4)]
     [False, True, True, True]
-    >>> lesson_at(5_000, 20_000, from_scratch=False)
-    Lesson(restoring=True, pace=0.75, taught=0.0)
+    >>> schedule_at(5_000, 20_000, from_scratch=False)
+    StepSchedule(restoring=True, pace=0.75, taught=0.0)
     """
     motion_steps = round(_MOTION_FIRST * steps) if from_scratch else 0
     if step < motion_steps:
