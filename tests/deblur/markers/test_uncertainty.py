@@ -8,6 +8,7 @@ import torch
 
 from blur3d.deblur.markers import Marker
 from blur3d.deblur.markers.uncertainty import position_covariances, speed_errors
+from blur3d.deblur.model.animation import Animation
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.3, 3])
@@ -46,3 +47,12 @@ def test_the_error_grows_at_the_ends_and_with_the_covariance(toy_scene, tmp_path
     poor = Marker(type(toy_scene).load(tmp_path), 0).readings.speed_errors
     assert good[0] > 1.5 * good[3] < good[-1]
     assert (poor > 3 * good)[1:-1].all()
+
+
+def test_a_speed_at_a_corner_that_no_flight_explains_is_not_sure(toy_scene):
+    path = torch.tensor([[0.0, -0.3 * abs(t - 3.7), 4] for t in range(8)])
+    ball = replace(toy_scene.movers.bodies[0], animation=Animation.through(0, path[:, None]))
+    scene = replace(toy_scene, movers=replace(toy_scene.movers, bodies=(ball,)))
+    read = Marker(with_covariances(scene, *[1e-8] * 6), 0).readings
+    assert read.speeds.min() < 30
+    assert (np.abs(read.speeds - 60) < 2 * read.speed_errors).all()

@@ -37,7 +37,7 @@ def as_toml(rig: Rig, **metadata: str) -> str:
 def metadata_of(text: str) -> dict[str, Any]:
     """Empty for any text that is no such file."""
     try:
-        return tomllib.loads(text).get("metadata", {})
+        return tomllib.loads(text.replace("\xa0", " ")).get("metadata", {})
     except tomllib.TOMLDecodeError:
         return {}
 

@@ -3,6 +3,7 @@
 from blur3d.deblur.capture import Capture, View
 from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.inspection.checks import CameraCheck, Inspection
+from blur3d.geometry.distortion import Distortion
 from blur3d.text.columns import aligned
 
 _COLUMNS = ("camera", "size", "focal px", "lens", "position", "misfit px", "drift px", "")
@@ -36,7 +37,7 @@ def _row(view: View, check: CameraCheck) -> tuple[str, ...]:
         view.name,
         f"{view.width}×{view.height}",
         f"{view.camera.fx:.1f}",
-        view.lens.distortion.model if view.lens.distortion else "pinhole",
+        _lens_kind(view.lens.distortion),
         " ".join(f"{value:9.4g}" for value in view.world_from_camera[:3, 3].round(9)),
         *("-" if value is None else f"{value:.2f}" for value in (check.misfit_px, check.drift_px)),
         "MOVING" if check.moving else "MISPOSED" * check.misposed,
@@ -74,3 +75,9 @@ def _findings(inspection: Inspection) -> list[str]:
         doubts.append(f"The picture is too plain to tell whether {listing(names)} stood still.")
     verdict = f"No {'checked ' * bool(doubts)}camera looks misposed, moving or unregistered."
     return [*(lines or [verdict]), *doubts]
+
+
+def _lens_kind(distortion: Distortion | None) -> str:
+    if distortion is None:
+        return "pinhole"
+    return "fisheye" if distortion.is_fisheye else "distorted"

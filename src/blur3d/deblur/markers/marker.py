@@ -73,12 +73,13 @@ class Marker:
         """In free flight, velocities are the flight's, which many frames fix together."""
         times, moving, scene = np.atleast_1d(np.asarray(times, float)), self.moving, self.scene
         velocities, errors = moving.velocity(times), np.interp(times, moving.times, self._errors)
-        trusted = self._trusted(times)
+        corners = np.interp(times, moving.times, self._corner_errors)
+        errors, trusted = np.hypot(errors, corners), self._trusted(times)
         if self.flight:
             _, flown, closer = self.flight.at(times)
             agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
             velocities[agrees] = flown[agrees]
-            errors[agrees] = closer[agrees]
+            errors[agrees] = np.hypot(closer, corners * ~self._near_bounce(times, 2))[agrees]
         errors = np.hypot(errors, self._centre_drift)
         errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
         return Readings(moving.position(times), velocities, errors, trusted)
@@ -108,14 +109,22 @@ class Marker:
     @cached_property
     def bouncing(self) -> Bool[np.ndarray, " frame"]:
         """The frames beside a sudden turn, in which a smooth path overshoots."""
+        return (self._corner_errors > 0) | self._near_bounce(self.moving.times, 0.5)
+
+    @cached_property
+    def _corner_errors(self) -> Float[np.ndarray, " frame"]:
+        """A smooth path cuts a corner, and errs by anything up to half the change of velocity."""
         times, frame = self.moving.times, 1 / self.scene.fps
         before, after = (
             self.moving.velocity(np.clip(times + step, times[0], times[-1]))
             for step in (-frame, frame)
         )
-        sudden = turns_suddenly(before, after)
+        return turns_suddenly(before, after) * np.linalg.norm(after - before, axis=1) / 12**0.5
+
+    def _near_bounce(self, times: np.ndarray, frames: float) -> Bool[np.ndarray, " time"]:
+        """Of those that the flight knows, and whose corners it does not cut."""
         bounces = [bounce.time_s for bounce in self.flight.bounces] if self.flight else []
-        return sudden | (np.abs(times[:, None] - bounces) <= frame / 2).any(axis=1)
+        return (np.abs(times[:, None] - bounces) <= frames / self.scene.fps).any(axis=1)
 
     def _shows(self, found: FreeFlight) -> bool:
         """Whether it curves by more than the centre of a thing that sits may wander."""

@@ -162,7 +162,7 @@ def _table(name: str, table: Mapping[str, Any], file: Path) -> LabCamera:
         raise ValueError(f"the fps and exposure_s of {name} must be above 0")
     if abs(times.get("readout_s", 0)) > _LONGEST_READOUT_S:
         raise ValueError(f"the readout_s of {name} is {times['readout_s']:g}; give it in seconds")
-    clip = table.get("clip_bytes"), str(table.get("clip", ""))
+    clip = table.get("clip_bytes") and int(table["clip_bytes"]), str(table.get("clip", ""))
     clip_fps = times.pop("clip_fps", None)
     camera = LabCamera(name, calibration, pose, Timing(**times), *clip)
     camera = replace(camera, clip_digest=table.get("clip_digest"), clip_fps=clip_fps)
