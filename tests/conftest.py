@@ -125,3 +125,9 @@ def tiny_depth_model(tmp_path_factory):
         return folder
 
     return save
+
+
+@pytest.fixture(autouse=True)
+def no_timed_progress(monkeypatch):
+    """Whether a log gets a line depends on the machine's speed, and on what must be compiled."""
+    monkeypatch.setattr("blur3d.progress.LOG_INTERVAL_S", float("inf"))
