@@ -63,7 +63,6 @@ def _carried(time, shutter):
 @pytest.fixture
 def studio(lab, monkeypatch):
     monkeypatch.chdir(lab.root)
-    monkeypatch.setattr("blur3d.progress.LOG_INTERVAL_S", np.inf)
     return Studio(lab)
 
 
