@@ -5,10 +5,10 @@ call it, so the kernels are serial and this module spreads them.
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from threading import current_thread
 from typing import TypeVar
 
 import loky
@@ -16,12 +16,10 @@ import loky
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-_NAME = "blur3d-"
-
 
 def cores() -> int:
     """How many cores this process may use, within its affinity and a container's CPU quota."""
-    return loky.cpu_count()
+    return _cores(os.getpid())
 
 
 def spread(
@@ -29,22 +27,37 @@ def spread(
 ) -> list[Result]:
     """`work` of each job, in order, on `threads` threads (default: all cores).
 
-    A job that spreads in its turn runs its parts itself.
+    The calling thread is one of them, and never waits for a job that has not started. So a job
+    may spread in its turn, and then gets whichever threads are idle.
     """
-    jobs = list(jobs)
-    threads = threads or _cores(os.getpid())
-    if min(threads, len(jobs)) <= 1 or current_thread().name.startswith(_NAME):
-        return [work(job) for job in jobs]
-    return list(_pool(os.getpid(), threads).map(work, jobs))
+    jobs, threads = list(jobs), threads or cores()
+    waiting, results = enumerate(jobs), dict[int, Result]()
+
+    def drain() -> None:
+        try:
+            for number, job in waiting:
+                results[number] = work(job)
+        finally:
+            deque(waiting, 0)  # After an error, no further job starts.
+
+    others = range(min(threads, len(jobs)) - 1)
+    helpers = [_pool(os.getpid(), threads - 1).submit(drain) for _ in others]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[number] for number in range(len(jobs))]
 
 
 @cache
 def _cores(process_id: int) -> int:
     """Counting reads files, which takes longer than many a job."""
-    return cores()
+    return loky.cpu_count()
 
 
 @cache
 def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
     """One pool per process: a forked child inherits its parent's pool without the threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=f"{_NAME}{process_id}")
+    return ThreadPoolExecutor(threads, "blur3d")

@@ -2,7 +2,7 @@
 
 A program is one tile of one tap of one view. It goes through the sorted splats in chunks, and
 lists those of a chunk that touch its tile in a buffer of its own. So no size depends on the data,
-and the host never waits for the card. `compositing` has the equations.
+and the host never waits for the card. `blending` has the equations.
 """
 
 from collections.abc import Sequence

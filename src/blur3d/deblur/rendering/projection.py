@@ -24,8 +24,9 @@ from blur3d.deblur.rendering.footprint import (
     Skinned,
 )
 from blur3d.simd import inlined, lane, load, pack, shuffle, splat, store, total
-from blur3d.threads import spread
+from blur3d.threads import cores, spread
 
+_LEAST_PROJECTIONS = 8000
 _transposed = shuffle(*(4 * (i % 4) + i // 4 for i in range(16)))
 _row0, _row1, _row2, _row3 = (shuffle(*range(4 * r, 4 * r + 4)) for r in range(4))
 _rows0, _rows1, _rows2, _rows3 = (shuffle(*[*range(4 * r, 4 * r + 4)] * 4) for r in range(4))
@@ -45,16 +46,33 @@ class _Project(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Tensor) -> Tensor:
         *skinned, poses = ctx.inputs = [each.detach().contiguous().numpy() for each in inputs]
         out = np.empty((len(poses), len(skinned[0]), CENTRES + 2 * poses.shape[1]), f32)
-        spread(lambda view: _forward(*skinned, *view), zip(poses, out, strict=True))
+
+        def forward(part: slice) -> None:
+            for view in zip(poses, out[:, part], strict=True):
+                _forward(*(each[part] for each in skinned), *view)
+
+        spread(forward, _parts(*out.shape[:2]))
         return torch.from_numpy(out)
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        *skinned, poses = ctx.inputs
-        d_splats, d_poses = np.zeros((len(poses), *skinned[0].shape), f32), np.zeros_like(poses)
-        views = zip(poses, d_out.contiguous().numpy(), d_splats, d_poses, strict=True)
-        spread(lambda view: _backward(*skinned, *view), views)
-        return torch.from_numpy(d_splats.sum(axis=0)), None, None, torch.from_numpy(d_poses)
+    def backward(ctx: Any, d_footprints: Tensor) -> tuple[Tensor | None, ...]:
+        (*skinned, poses), d_out = ctx.inputs, d_footprints.contiguous().numpy()
+        d_splats = np.zeros_like(skinned[0])
+
+        def backward(part: slice) -> np.ndarray:
+            d_poses = np.zeros_like(poses)
+            for view in zip(poses, d_out[:, part], d_poses, strict=True):
+                _backward(*(each[part] for each in skinned), *view, d_splats[part])
+            return d_poses
+
+        d_poses = sum(spread(backward, _parts(*d_out.shape[:2])))
+        return torch.from_numpy(d_splats), None, None, torch.from_numpy(d_poses)
+
+
+def _parts(views: int, splats: int) -> list[slice]:
+    """A run of splats for each core that is worth waking."""
+    count = min(views * splats // _LEAST_PROJECTIONS + 1, cores())
+    return [slice(splats * part // count, splats * (part + 1) // count) for part in range(count)]
 
 
 @inlined
@@ -135,7 +153,7 @@ def _forward(splats: Any, links: Any, weights: Any, poses: Any, out: Any) -> Non
 
 @kernel
 def _backward(
-    splats: Any, links: Any, weights: Any, poses: Any, d_out: Any, d_splats: Any, d_poses: Any
+    splats: Any, links: Any, weights: Any, poses: Any, d_out: Any, d_poses: Any, d_splats: Any
 ) -> None:
     """Adds to `d_splats` and `d_poses`. `d_out` is the gradient of the footprints."""
     keys, zero = len(poses), _last(0)

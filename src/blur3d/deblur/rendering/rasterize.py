@@ -12,7 +12,6 @@ from blur3d.deblur.rendering.footprint import (
     CENTRES,
     DEPTH,
     LIGHT,
-    NEAR_PLANE,
     Depth,
     Footprints,
     Layer,
@@ -56,30 +55,31 @@ def rasterize(
     """layer = Σ_tap share · Σ_i α_i (RGB_i, 1) Π_{j<i} (1 − α_j), with splats in order of depth.
 
     A view is as large as its entry in `fars`, the depth past which the background hides a splat.
-    Tensors on the CPU go to Numba, and those on a GPU to Triton.
+    Tensors on the CPU go to Numba, and those on a GPU to Triton. `disparities` are for pictures
+    that take no gradient.
     """
     footprints = (projection if _on_cpu(poses) else twin).project(skinned, poses)
+    layers, areas = _composite(footprints, taps, fars, disparities)
     if not disparities:
-        return Raster(*_composite(footprints, taps, fars), footprints, taps, fars)
-    both, count = (
-        footprints.repeat(2, 1, 1),
-        len(fars),
-    )  # As further views, drawn beside the others.
-    both[count:, :, LIGHT] = 1 / footprints[..., DEPTH, None].clamp(min=NEAR_PLANE)
-    twice = Taps(taps.places.repeat(2, 1), taps.shares.repeat(2, 1))
-    layers, areas = _composite(both, twice, [*fars, *fars])
-    means = [torch.where(x[..., 3] > 0.5, x[..., 0] / x[..., 3], 0) for x in layers[count:]]
-    return Raster(layers[:count], areas[:count], footprints, taps, fars, means)
+        return Raster(layers, areas, footprints, taps, fars)
+    means = [torch.where(x[..., 3] > 0.5, x[..., 4] / x[..., 3], 0) for x in layers]
+    return Raster([x[..., :4] for x in layers], areas, footprints, taps, fars, means)
 
 
 def _composite(
-    footprints: Footprints, taps: Taps, fars: Sequence[Depth]
+    footprints: Footprints, taps: Taps, fars: Sequence[Depth], disparities: bool = False
 ) -> tuple[Sequence[Layer], Tensor]:
     if _on_cpu(footprints):
-        return compositing.composite(footprints, taps, fars)
+        return compositing.composite(footprints, taps, fars, disparities)
     from blur3d.deblur.rendering.compositing_gpu import composite
 
-    return composite(footprints, taps, fars)
+    layers, areas = composite(footprints, taps, fars)
+    if disparities:
+        near = footprints.detach().clone()
+        near[..., LIGHT] = 1 / near[..., DEPTH, None]
+        both = zip(layers, composite(near, taps, fars)[0], strict=True)
+        layers = [torch.cat([layer, own[..., :1]], dim=-1) for layer, own in both]
+    return layers, areas
 
 
 def _on_cpu(tensor: Tensor) -> bool:
