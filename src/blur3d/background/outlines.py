@@ -4,6 +4,7 @@ Unlike a difference from the plate, an outline holds the parts that never move.
 """
 
 import logging
+import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,7 @@ from blur3d.extras import needs
 Picture = UInt8[np.ndarray, "height width 3"]
 
 log = logging.getLogger(__name__)
+_LOADING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,14 @@ def _normalised(picture: Picture) -> Any:
     return torch.tensor((picture / 255 - _MEAN) / _DEVIATION).float().permute(2, 0, 1)[None]
 
 
-@cache
 def _networks(config: OutlineConfig) -> tuple[Any, Any]:
+    """The detector and the segmenter. While one thread loads them, the others wait."""
+    with _LOADING:
+        return _load(config)
+
+
+@cache
+def _load(config: OutlineConfig) -> tuple[Any, Any]:
     try:
         with needs("deblur"):
             import timm  # noqa: F401  (the detector's backbone)

@@ -35,8 +35,12 @@ def to_light(tone: np.ndarray) -> np.ndarray:
     return np.maximum(tone, 0) ** 2 - np.float32(FLOOR)
 
 
+SRGB_TONES = to_tone(SRGB.to_linear(np.arange(256) / 255))
+"""Of each 8-bit code."""
+
+
 def srgb_to_tone(image: UInt8[np.ndarray, "height width 3"]) -> Rgb:
-    return cv2.LUT(image, to_tone(SRGB.to_linear(np.arange(256) / 255)))
+    return cv2.LUT(image, SRGB_TONES)
 
 
 def over(layer: np.ndarray, plate: np.ndarray) -> np.ndarray:

@@ -114,5 +114,6 @@ class Rectifier:
             image = cv2.resize(image, self._size, interpolation=cv2.INTER_AREA)
         if self._sources is None:
             return image
-        x, y = self._sources[..., 0], self._sources[..., 1]
-        return cv2.remap(image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        return cv2.remap(
+            image, self._sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
+        )

@@ -102,6 +102,11 @@ class Animation:
         detail = self.detail[DETAIL * start : DETAIL * (stop - 1) + 1]
         return Animation(frames.start, self.controls[start:stop], detail)
 
+    def rows(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of `controls` and of `detail` that hold some sorted frames, laid end to end."""
+        rows = np.r_[frames[0] - 1, frames, frames[-1] + 1] - (self.first - 1)
+        return rows, (DETAIL * rows[:, None] + np.arange(DETAIL)).ravel()[: 1 - DETAIL]
+
     def extended(self, frames: range) -> "Animation":
         """Over more frames, in which it stays as it ends."""
         before, after = self.first - frames.start, frames[-1] - self.last

@@ -33,6 +33,11 @@ class CameraBatch:
         parts = view.camera.matrix, np.linalg.inv(view.world_from_camera)[:3], time, shutter
         return cls(*(torch.tensor(part, dtype=torch.float32)[None] for part in parts))
 
+    def __getitem__(self, views: slice) -> "CameraBatch":
+        parts = self.lenses, self.cameras, self.times, self.shutters
+        readouts = None if self.readouts is None else self.readouts[views]
+        return CameraBatch(*(part[views] for part in parts), readouts=readouts)
+
     def poses(self, bodies: Sequence[Body], blur: BlurModel, keys: int) -> Poses:
         """From rest points to u·z, v·z, z and brightness."""
         pixel_from_world = self.lenses @ self.cameras

@@ -22,6 +22,7 @@ from blur3d.deblur.rendering.loss import SRGB_LIGHT, Target
 from blur3d.deblur.rendering.rasterize import Raster
 from blur3d.deblur.viewpoint import Viewpoint
 
+MOST_KEYS = 9
 _KEY_ERROR_PX = 0.12
 """By how much a path may depart from the straight lines between its keys."""
 
@@ -65,11 +66,15 @@ class Crop:
         return self.target.recorded.numpy()[..., 3] / np.float32(255)
 
 
-def taps_and_keys(crops: Sequence[Crop], spacing_px: float) -> tuple[int, int]:
-    """How many of each these crops need, for taps that are so far apart."""
-    taps = np.mean([crop.streak_px for crop in crops]) / spacing_px + 1.5
+def tap_count(crops: Sequence[Crop], spacing_px: float) -> int:
+    """How many taps these crops need, if they are to be so far apart."""
+    return int(np.clip(np.mean([c.streak_px for c in crops]) / spacing_px + 1.5, 2, MOST_TAPS))
+
+
+def key_count(crops: Sequence[Crop]) -> int:
+    """An odd number, so that one lies at mid-exposure."""
     pieces = np.sqrt(np.mean([crop.sagitta_px for crop in crops]) / _KEY_ERROR_PX)
-    return int(np.clip(taps, 2, MOST_TAPS)), 2 * int(np.clip(np.ceil(pieces / 2), 1, 4)) + 1
+    return int(np.clip(2 * np.ceil(pieces / 2) + 1, 3, MOST_KEYS))
 
 
 @torch.no_grad()
@@ -172,7 +177,9 @@ def render_crops(
 ) -> Raster:
     batch = camera_batch(crops, state.movers, *camera_matrices(state.views))
     fars = [crop.target.far for crop in crops]
-    return batch.render(bodies, fars, state.movers.blur, *taps_and_keys(crops, spacing_px))
+    return batch.render(
+        bodies, fars, state.movers.blur, tap_count(crops, spacing_px), key_count(crops)
+    )
 
 
 def coverage(raster: Raster, bodies: Sequence[Body], body: Body) -> list[np.ndarray]:

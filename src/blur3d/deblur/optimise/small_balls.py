@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from blur3d.background.pixels import srgb_to_tone
 from blur3d.deblur.capture import Capture
 from blur3d.deblur.initialise.hull import shadow_shares
 from blur3d.deblur.initialise.small_balls import LARGEST_RADIUS_PX, ball_along
@@ -29,9 +30,10 @@ def with_small_balls(
     is_whole = all(store.thumbnail_scale == 1 for store in context.stores)
     if state.bodies and is_whole and not small and not starting_frames(context, state):
         return state
-    some = replace(capture, views=capture.views[:: -(-len(capture.views) // TRACKING.cameras)])
-    balls = []
-    for path in small_paths(some, radius_px=3 * LARGEST_RADIUS_PX):
+    some = np.s_[:: -(-len(capture.views) // TRACKING.cameras)]
+    capture, balls = replace(capture, views=capture.views[some]), []
+    plates = [srgb_to_tone(plate) for plate in state.plates[some]]
+    for path in small_paths(capture, radius_px=3 * LARGEST_RADIUS_PX, plates=plates):
         pixel = state.pixel_at(world.normalised_points(path.positions))
         if not (ball := ball_along(path, world, pixel, context.frame_count, capture.fps)):
             continue

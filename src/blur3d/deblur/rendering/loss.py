@@ -9,7 +9,7 @@ from jaxtyping import Float, UInt8
 from numpy import float32 as f32
 from torch import Tensor
 
-from blur3d.background.pixels import DARKEST, FLOOR, to_tone
+from blur3d.background.pixels import DARKEST, FLOOR, SRGB_TONES
 from blur3d.colour import to_linear
 from blur3d.compiling import kernel
 from blur3d.deblur.rendering import twin
@@ -19,7 +19,6 @@ from blur3d.threads import spread
 
 SRGB_LIGHT = to_linear(np.arange(256) / 255).astype(f32)
 """The linear light of each 8-bit code."""
-_SRGB_TONES = to_tone(SRGB_LIGHT)
 
 
 class Target(NamedTuple):
@@ -88,7 +87,7 @@ def _loss(
             back = _decoded(SRGB_LIGHT, behind[y, x])
             weight = three * (f32(recorded[y, x, 3]) / f32(255))
             tone = sqrt(maximum(gains * own + (f32(1) - lane(own, 3)) * back + FLOOR, DARKEST))
-            error = tone - _decoded(_SRGB_TONES, recorded[y, x])
+            error = tone - _decoded(SRGB_TONES, recorded[y, x])
             size = sqrt(error * error + soft * soft)
             slope = weight * error / (size * (tone + tone))
             store(d_layer, at, slope * gains - pack(f32(0), f32(0), f32(0), total(slope * back)))

@@ -33,6 +33,10 @@ _rows0, _rows1, _rows2, _rows3 = (shuffle(*[*range(4 * r, 4 * r + 4)] * 4) for r
 _columns0, _columns1, _columns2, _columns3 = (
     shuffle(*(i // 4 * 4 + c for i in range(16))) for c in range(4)
 )
+_across = shuffle(*[3, 7, 11, 15] * 4)
+"""A matrix's last column, in each row."""
+_down = shuffle(*(i // 4 for i in range(16)))
+"""A vector of four, in each column."""
 _joined4, _joined8 = shuffle(*range(8)), shuffle(*range(16))
 _last_row_from = shuffle(*range(12), *range(28, 32))
 
@@ -52,6 +56,7 @@ class _Project(torch.autograd.Function):
                 _forward(*(each[part] for each in skinned), *view)
 
         spread(forward, _parts(*out.shape[:2]))
+        ctx.out = out
         return torch.from_numpy(out)
 
     @staticmethod
@@ -61,7 +66,7 @@ class _Project(torch.autograd.Function):
 
         def backward(part: slice) -> np.ndarray:
             d_poses = np.zeros_like(poses)
-            for view in zip(poses, d_out[:, part], d_poses, strict=True):
+            for view in zip(poses, ctx.out[:, part], d_out[:, part], d_poses, strict=True):
                 _backward(*(each[part] for each in skinned), *view, d_splats[part])
             return d_poses
 
@@ -153,41 +158,60 @@ def _forward(splats: Any, links: Any, weights: Any, poses: Any, out: Any) -> Non
 
 @kernel
 def _backward(
-    splats: Any, links: Any, weights: Any, poses: Any, d_out: Any, d_poses: Any, d_splats: Any
+    splats: Any,
+    links: Any,
+    weights: Any,
+    poses: Any,
+    out: Any,
+    d_out: Any,
+    d_poses: Any,
+    d_splats: Any,
 ) -> None:
-    """Adds to `d_splats` and `d_poses`. `d_out` is the gradient of the footprints."""
+    """Adds to `d_poses` and `d_splats`. `d_out` is the gradient of the footprints."""
     keys, zero = len(poses), _last(0)
     for index in range(len(splats)):
         if d_out[index, 3] == 0:
             continue
-        record, d_record = load(splats, 16 * index, 16), load(d_splats, 16 * index, 16)
-        shape = _shape(record)
+        record = load(splats, 16 * index, 16)
+        shape, pose = _shape(record), _blended(poses, links, weights, index, keys // 2)
+        seen = _product(pose, shape)
+        inverse, u, v, across, down = _flattened(seen)
+        d_u, d_v = d_out[index, CENTRES + keys - 1], d_out[index, CENTRES + keys]
+        d_across, d_down, d_opacity = _through_filter(across, down, record, d_out, index)
+        tones, bright = _row3(record, record), max(lane(seen, 15), f32(0))
+        d_light = pack(d_out[index, 4], d_out[index, 5], d_out[index, 6], f32(0))
+        d_look = d_light * tones * (f32(2) * bright) + _last(d_opacity)
+        d_bright = total(d_light * tones * tones) * f32(bright > 0)
+        deep = _row2(seen, seen) * inverse
+        d_first = (d_across + _last(d_u - total(d_across * deep))) * inverse
+        d_second = (d_down + _last(d_v - total(d_down * deep))) * inverse
+        d_depth = _last(total(d_across * across + d_down * down) * -inverse)
+        d_seen = _stacked(d_first, d_second, d_depth - u * d_first - v * d_second, _last(d_bright))
+        d_shape = _product(_transposed(pose, pose), d_seen)
+        d_pose = _product(d_seen, _transposed(shape, shape))
+        _lend(d_poses, links, weights, index, keys // 2, d_pose)
+        centre, d_terms = _across(shape, shape), splat(0, 16)
         for key in range(keys):
-            pose = _blended(poses, links, weights, index, key)
-            seen = _product(pose, shape)
-            inverse, u, v, across, down = _flattened(seen)
-            d_u, d_v = d_out[index, CENTRES + 2 * key], d_out[index, CENTRES + 2 * key + 1]
-            d_across = d_down = d_look = zero
-            d_bright = f32(0)
-            if key == keys // 2:
-                d_across, d_down, d_opacity = _through_filter(across, down, record, d_out, index)
-                tones, bright = _row3(record, record), max(lane(seen, 15), f32(0))
-                d_light = pack(d_out[index, 4], d_out[index, 5], d_out[index, 6], f32(0))
-                d_look = d_light * tones * (f32(2) * bright) + _last(d_opacity)
-                d_bright = total(d_light * tones * tones) * f32(bright > 0)
-            deep = _row2(seen, seen) * inverse
-            d_first = (d_across + _last(d_u - total(d_across * deep))) * inverse
-            d_second = (d_down + _last(d_v - total(d_down * deep))) * inverse
-            d_depth = _last(total(d_across * across + d_down * down) * -inverse)
-            d_third = d_depth - u * d_first - v * d_second
-            d_seen = _stacked(d_first, d_second, d_third, _last(d_bright))
-            d_shape = _product(_transposed(pose, pose), d_seen)
-            d_record += _last_row_from(d_shape, _stacked(zero, zero, zero, d_look))
-            d_pose = _product(d_seen, _transposed(shape, shape))
-            for link in range(links.shape[1]):
-                at = 16 * (key * poses.shape[1] + links[index, link])
-                store(d_poses, at, load(d_poses, at, 16) + weights[index, link] * d_pose)
-        store(d_splats, 16 * index, d_record)
+            if key != keys // 2:
+                d_u, d_v = d_out[index, CENTRES + 2 * key], d_out[index, CENTRES + 2 * key + 1]
+                u, v = out[index, CENTRES + 2 * key], out[index, CENTRES + 2 * key + 1]
+                pose = _blended(poses, links, weights, index, key)
+                terms = pose * centre
+                d_point = pack(d_u, d_v, -u * d_u - v * d_v, f32(0)) / total(_row2(terms, terms))
+                d_terms += pose * _down(d_point, d_point)
+                _lend(d_poses, links, weights, index, key, _down(d_point, d_point) * centre)
+        d_centre = _row0(d_terms, d_terms) + _row1(d_terms, d_terms) + _row2(d_terms, d_terms)
+        d_shape += _down(d_centre, d_centre) * _stacked(_last(1), _last(1), _last(1), zero)
+        d_record = _last_row_from(d_shape, _stacked(zero, zero, zero, d_look))
+        store(d_splats, 16 * index, load(d_splats, 16 * index, 16) + d_record)
+
+
+@inlined
+def _lend(d_poses: Any, links: Any, weights: Any, index: int, key: int, d_pose: Any) -> None:
+    """The backward pass of `_blended`."""
+    for link in range(links.shape[1]):
+        at = 16 * (key * d_poses.shape[1] + links[index, link])
+        store(d_poses, at, load(d_poses, at, 16) + weights[index, link] * d_pose)
 
 
 @inlined

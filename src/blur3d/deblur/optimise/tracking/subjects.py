@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,6 +16,7 @@ from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.outliner import Outliner, SubjectClick
 from blur3d.deblur.optimise.plates import cleared_plates
 from blur3d.deblur.optimise.thumbnails import Thumbnail
+from blur3d.threads import spread
 
 
 @dataclass(frozen=True)
@@ -42,8 +44,10 @@ def new_subjects(
     moving = [each.silhouette() for each in seen]
     clicks = [click for click in context.outliner.clicks if time_of(context, click) == time]
     outlines = _clicked(context, context.outliner, seen, moving, clicks)
-    for number in _some(seen):
-        outlines[number] += _detected(context.outliner, seen[number])
+    some = _some(seen)
+    found = spread(partial(_detected, context.outliner), [seen[number] for number in some])
+    for number, own in zip(some, found, strict=True):
+        outlines[number] += own
     subjects = match([each.view for each in seen], [merged(own) for own in outlines])
     pixel = 1 / np.median([each.store.thumbnail_scale for each in seen])
     for subject in subjects:

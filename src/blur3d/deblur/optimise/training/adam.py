@@ -14,12 +14,16 @@ class Adam:
         self._mean, self._square = torch.zeros_like(self.tensor), torch.zeros_like(self.tensor)
         self._steps = self.tensor.new_zeros(len(self.tensor), *[1] * (self.tensor.dim() - 1))
 
-    def step(self, gradient: Tensor, pace: float, rows: slice = slice(None)) -> None:
+    def step(self, gradient: Tensor, pace: Tensor | float, rows: Tensor | None = None) -> None:
         """`gradient` is that of the `rows`. The others keep their values and their moments."""
-        steps = (self._steps[:1] if rows == slice(None) else self._steps[rows]).add_(1)
-        mean = self._mean[rows].lerp_(gradient, 1 - _BETA1)
-        square = (
-            self._square[rows].mul_(self._beta2).addcmul_(gradient, gradient, value=1 - self._beta2)
-        )
-        rate = (1 - self._beta2**steps).sqrt_() / (1 - _BETA1**steps) * self.rate
-        self.tensor[rows].addcdiv_(mean * rate, square.sqrt().add_(1e-9), value=-pace)
+        wholes = self.tensor, self._mean, self._square, self._steps
+        parts = wholes if rows is None else [whole[rows] for whole in wholes]
+        values, mean, square, steps = parts
+        steps = (steps[:1] if rows is None else steps).add_(1)
+        mean.lerp_(gradient, 1 - _BETA1)
+        square.mul_(self._beta2).addcmul_(gradient, gradient, value=1 - self._beta2)
+        rate = (1 - self._beta2**steps).sqrt_() / (1 - _BETA1**steps) * pace
+        values.addcdiv_(mean * (rate * self.rate), square.sqrt().add_(1e-9), value=-1)
+        if rows is not None:
+            for whole, part in zip(wholes, parts, strict=True):
+                whole[rows] = part

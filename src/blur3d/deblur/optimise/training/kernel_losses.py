@@ -33,7 +33,7 @@ KERNEL_WEIGHTS = {
 
 @dataclass(frozen=True, eq=False)
 class KernelLosses:
-    """For one batch. Masks' places and velocities are in pixels, and NaN where not known."""
+    """For one step. Masks' places and velocities are in pixels, and NaN where not known."""
 
     weights: Mapping[str, float]
     focal: Float[np.ndarray, " view"]
@@ -42,16 +42,17 @@ class KernelLosses:
     fastest: Sequence[float]
 
     def regularisers(
-        self, blur: BlurModel, batch: CameraBatch, taps: Taps, bodies: Sequence[Body]
+        self, blur: BlurModel, batch: CameraBatch, taps: Taps, bodies: Sequence[Body], time: int
     ) -> Tensor:
-        """Their weighted sum, for a photometric loss that is a mean."""
+        """Their weighted sum in a frame, for a photometric loss that is a mean."""
         assert isinstance(blur, KernelBlur)
         places, times, cameras = taps.places[0] - 0.5, batch.times.detach(), batch.cameras.detach()
         focal = times.new_tensor(self.focal)
         terms = [("kernel", losses.kernel(taps.shares[..., None] / kernel.tap_shares(places)))]
         masks = zip(bodies, self.centroids, self.velocities, self.fastest, strict=True)
         for body, centroids, observed, fastest in masks:
-            path = body.animation.controls[..., POSITION].mean(dim=1)
+            near = range(max(time - 2, body.frames.start), min(time + 3, body.frames.stop))
+            path = body.animation.cut(near).controls[..., POSITION].mean(dim=1)
             terms.append(("direction", losses.direction(path.diff(dim=0) / body.pixel, rest=1)))
             if not (known := np.flatnonzero(np.isfinite(observed + centroids).all(axis=1))).size:
                 continue

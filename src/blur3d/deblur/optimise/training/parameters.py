@@ -1,16 +1,20 @@
 """What is trained, and how fast."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from blur3d.deblur.model.animation import DETAIL, ROTATION, Animation
+from blur3d.deblur.model.animation import DETAIL, ROTATION
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.training.adam import Adam
+from blur3d.deblur.optimise.training.excerpt import Excerpt, Reach, Snapshot
 from blur3d.deblur.optimise.training.priors import Priors
 
 
@@ -74,12 +78,18 @@ class BodyParameters:
         bounds[0], bounds[0, 3] = -bounds[0], 0.01
         self._bounds = bounds.to(body.splats)
 
-    def snapshot(self, time: int, bounces: bool) -> Body:
-        """The body with only the controls near a frame, which are leaves for autograd."""
-        frames = range(max(time - 2, self.known.start), min(time + 3, self.known.stop))
-        near = self.body.animation.cut(frames)
-        animation = Animation(near.first, _leaf(near.controls), _leaf(near.detail, bounces))
-        return replace(self.body, animation=animation)
+    def snapshot(self, excerpt: Excerpt, bounces: Sequence[int]) -> Snapshot:
+        """The path may change within those of the excerpt's frames that are in `bounces`."""
+        body, rows = excerpt.of(self.body, self.known)
+        body.animation.controls.requires_grad_()
+        body.animation.detail.requires_grad_(bool(bounces))
+        first = self.body.animation.first
+        reached = (
+            np.add.outer(np.subtract(excerpt.times, first), range(3)),
+            np.add.outer(DETAIL * np.subtract(bounces, first), range(DETAIL + 1)) + DETAIL // 2,
+        )
+        parts = (Reach.of(*pair, body.rest.device) for pair in zip(rows, reached, strict=True))
+        return Snapshot(body, self.priors, *parts)
 
     def step_splats(self, pace: float) -> None:
         gradient, self.splats.grad = self.splats.grad, None
@@ -93,17 +103,13 @@ class BodyParameters:
     def publish(self) -> None:
         self.body.splats.copy_(self.splats.detach())
 
-    def step_motion(self, snapshot: Body, time: int, pace: float) -> None:
-        """The controls that do not reach into the frame only take part in the priors."""
-        near, whole = snapshot.animation, self.body.animation
-        assert near.controls.grad is not None
-        own, row = time - near.first, time - whole.first
-        self._controls.step(near.controls.grad[own : own + 3], pace, slice(row, row + 3))
-        quaternions = whole.controls[row : row + 3, :, ROTATION]
-        quaternions /= quaternions.norm(dim=-1, keepdim=True)
-        if near.detail.grad is not None:
-            own, row, count = (DETAIL * own + DETAIL // 2, DETAIL * row + DETAIL // 2, DETAIL + 1)
-            self._detail.step(near.detail.grad[own : own + count], pace, slice(row, row + count))
+    def step_motion(self, snapshot: Snapshot, pace: float) -> None:
+        near, controls = snapshot.body.animation, self.body.animation.controls
+        snapshot.controls.step(self._controls, near.controls, pace)
+        rows = snapshot.controls.rows
+        controls[rows, :, ROTATION] = normalize(controls[rows, :, ROTATION], dim=-1)
+        if near.detail.requires_grad:
+            snapshot.detail.step(self._detail, near.detail, pace)
 
 
 class CameraParameters:

@@ -57,11 +57,11 @@ class Priors:
         self._area = (self.radius / body.pixel) ** 2 * (0.3 if body.bends else 2)
         self._shading_units = spans.new_tensor([self.radius] * 3 + [1])
 
-    def cost(self, near: Animation, time: int, steady: bool) -> Tensor:
-        """Around a frame. The path is left to other losses unless it is to be `steady`."""
-        row, cost = time - near.first, self._temporal(near, steady) / 3
+    def cost(self, near: Animation, rows: Tensor, steady: bool) -> Tensor:
+        """Rigidity counts at some `rows`. The path is left to other losses unless it is `steady`."""
+        cost = self._temporal(near, steady) / 3
         if len(self._spans):
-            cost = cost + self._rigidity(near.controls[row : row + 3])
+            cost = cost + self._rigidity(near.controls[rows])
         return self._area * cost
 
     def _temporal(self, near: Animation, steady: bool) -> Tensor:

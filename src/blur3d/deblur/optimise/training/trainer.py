@@ -1,13 +1,15 @@
 """Stochastic gradient descent. A step takes one frame in a few cameras, whatever the clip's size.
 
-One thread renders and trains the splats. Beside it, another finishes the last step's backward pass
-and poses the next. So only the motion's gradient is a step old, and mostly of another frame. The
+The splats learn from each step. The motion and the cameras learn from a batch of steps at once,
+since their many small operations take no longer for several frames than for one. One thread
+renders a batch. Beside it, another finishes the last batch's backward pass and poses the next. The
 order is fixed, and the result does not depend on the threads' timing.
 """
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import groupby, islice
 
 import numpy as np
 import torch
@@ -18,8 +20,9 @@ from blur3d.deblur.model.blur import KernelBlur
 from blur3d.deblur.optimise.context import CPU, FitContext, FitState
 from blur3d.deblur.optimise.crops import Crop, cut_crops, sample_points
 from blur3d.deblur.optimise.training.corrections import Corrections
+from blur3d.deblur.optimise.training.excerpt import Excerpt
 from blur3d.deblur.optimise.training.kernel_losses import MaskMotion
-from blur3d.deblur.optimise.training.objective import Batch, Objective
+from blur3d.deblur.optimise.training.objective import Batch, Objective, Step
 from blur3d.deblur.optimise.training.parameters import (
     BodyParameters,
     CameraParameters,
@@ -27,7 +30,8 @@ from blur3d.deblur.optimise.training.parameters import (
 )
 from blur3d.deblur.optimise.training.priors import Priors
 
-_VIEWS = 3
+_VIEWS, _STEPS = 3, 4
+"""In a step, and in a batch."""
 _CACHE_BYTES = 800_000_000
 
 
@@ -70,17 +74,19 @@ class Trainer:
         advance: Callable[[float], None] = lambda _: None,
     ) -> None:
         """One step at each frame of `times`, at `paces` times the learning rates."""
-        last = None
+        last, work = None, zip(times, np.broadcast_to(paces, len(times)).tolist(), strict=True)
         with ThreadPoolExecutor(1) as renderer:
-            for time, pace in zip(times, np.broadcast_to(paces, len(times)).tolist(), strict=True):
-                if batch := self._batch(time):
-                    phase = self._context.rng.random()
-                    step = Objective(batch, self._rig, self._config, phase)
-                    own = step, pace, renderer.submit(self._step_splats, step, pace)
-                    if last:
-                        self._step_motion(*last)
-                    last = own
-                advance(1 / len(times))
+            for present, run in groupby(work, lambda each: self._present(each[0])):
+                while some := [*islice(run, _STEPS)]:
+                    frames, rates = zip(*some, strict=True)
+                    own = [self.bodies[index] for index in present if index in self.bodies]
+                    if batch := self._batch(frames, present):
+                        job = Objective(batch, self._rig, self._config), own, rates[0]
+                        started = *job, renderer.submit(self._step_splats, *job)
+                        if last:
+                            self._step_motion(*last)
+                        last = started
+                    advance(len(frames) / len(times))
             if last:
                 self._step_motion(*last)
         for each in self.bodies.values():
@@ -93,45 +99,61 @@ class Trainer:
         return replace(state, views=self._rig.result(self._corrections, self._config.scale))
 
     def streak_px(self, time: int) -> float:
-        return max((crop.streak_px for crop in self._sample(time, self._active(time))), default=0)
+        return max((crop.streak_px for crop in self._sample(time)), default=0)
 
     def _active(self, time: int) -> list[int]:
         return [index for index, own in self.bodies.items() if time in own.known]
 
-    def _batch(self, time: int) -> Batch | None:
-        if not (crops := self._sample(time, active := self._active(time))):
-            return None
-        bounces = any(abs(time - bounce) < 1 for bounce in self.bounces)
-        trained = [self.bodies[index].snapshot(time, bounces) for index in active]
+    def _present(self, time: int) -> list[int]:
+        """The bodies in a frame, with those that are trained first."""
         others = enumerate(self._state.bodies)
-        fixed = [body for index, body in others if index not in self.bodies and time in body.frames]
+        fixed = [i for i, body in others if i not in self.bodies and time in body.frames]
+        return self._active(time) + fixed
+
+    def _batch(self, times: Sequence[int], present: Sequence[int]) -> Batch | None:
+        if not (seen := [(time, crops) for time in times if (crops := self._sample(time))]):
+            return None
+        excerpt, active = Excerpt([time for time, _ in seen]), self._active(times[0])
+        bounces = [t for t in excerpt.times if any(abs(t - bounce) < 1 for bounce in self.bounces)]
+        trained = [self.bodies[index].snapshot(excerpt, bounces) for index in active]
+        others = (self._state.bodies[index] for index in present[len(active) :])
+        bodies = *(own.body for own in trained), *(excerpt.of(b, b.frames)[0] for b in others)
+        steps = []
+        for time, crops in seen:
+            kernel = self._masks.losses(crops, active) if self._masks else None
+            number = excerpt.number(time)
+            moved = [replace(crop, instant=crop.instant - time + number) for crop in crops]
+            steps.append(Step(number, moved, self._context.rng.random(), kernel))
         state, corrections = self._cameras.snapshot()
-        return Batch(
-            time,
-            crops,
-            state.with_bodies(*trained, *fixed),
-            [self.bodies[index].priors for index in active],
-            corrections,
-            self._masks.losses(crops, active) if self._masks else None,
-        )
+        return Batch(steps, state.with_bodies(*bodies), trained, corrections)
 
-    def _step_splats(self, step: Objective, pace: float) -> Tensor:
-        active = [self.bodies[index] for index in self._active(step.batch.time)]
-        area = step.backward_data([own.splats for own in active])
-        for own in active:
-            own.step_splats(pace)
-        return area
+    @staticmethod
+    def _step_splats(
+        objective: Objective, bodies: Sequence[BodyParameters], pace: float
+    ) -> list[Tensor]:
+        areas = []
+        for number in range(len(objective.batch.steps)):
+            areas.append(objective.backward_data(number, [own.splats for own in bodies]))
+            for own in bodies:
+                own.step_splats(pace)
+        return areas
 
-    def _step_motion(self, step: Objective, pace: float, area: Future[Tensor]) -> None:
-        step.backward_motion(area.result())
-        batch = step.batch
-        self._cameras.step(batch.state, batch.corrections, pace)
-        for index, snapshot in zip(self._active(batch.time), batch.trained, strict=True):
-            self.bodies[index].step_motion(snapshot, batch.time, pace)
+    def _step_motion(
+        self,
+        objective: Objective,
+        bodies: Sequence[BodyParameters],
+        pace: float,
+        areas: Future[list[Tensor]],
+    ) -> None:
+        objective.backward_motion(areas.result())
+        batch = objective.batch
+        self._cameras.step(batch.state, batch.corrections, pace * len(batch.steps) ** 0.5)
+        for own, snapshot in zip(bodies, batch.trained, strict=True):
+            own.step_motion(snapshot, pace)
 
-    def _sample(self, time: int, active: Sequence[int]) -> list[Crop]:
+    def _sample(self, time: int) -> list[Crop]:
         """Crops of some of the frames that were recorded around a time. They stay on the device."""
-        context, host = self._context, self._host
+        context, host, active = self._context, self._host, self._active(time)
         pairs = zip(context.stores, host.movers.delays.tolist(), strict=True)
         spans = (np.searchsorted(s.instants, [time + d - 0.5, time + d + 0.5]) for s, d in pairs)
         frames = [(camera, frame) for camera, span in enumerate(spans) for frame in range(*span)]
