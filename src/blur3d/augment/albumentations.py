@@ -19,8 +19,9 @@ from typing import Any
 import numpy as np
 
 from blur3d.augment import carrier
+from blur3d.augment.columns import with_columns
 from blur3d.augment.streams import Streams
-from blur3d.augment.transform import Transform, with_columns
+from blur3d.augment.transform import Transform
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera

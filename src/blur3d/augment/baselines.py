@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from blur3d.augment.depth_blur import DepthBlur
+from blur3d.augment.samples import Sample, threads
 from blur3d.augment.shaken import Shaken
-from blur3d.augment.transform import Sample, threads
 from blur3d.geometry.camera import Camera
 from blur3d.geometry.shake import unit_shake
 from blur3d.geometry.trajectory import Trajectory

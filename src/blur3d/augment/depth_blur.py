@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 
 from blur3d.augment.batch import Batch, CardPlan
+from blur3d.augment.samples import Sample, rendered
 from blur3d.augment.shaken import Shaken
-from blur3d.augment.transform import Sample, rendered
 from blur3d.depth.maps import near_depth
 from blur3d.geometry.camera import Camera
 from blur3d.synth.apply import check_model

@@ -10,7 +10,8 @@ import numpy as np
 
 from blur3d.augment.batch import Batch, CardPlan
 from blur3d.augment.moving_objects import MovingObjects
-from blur3d.augment.transform import Draw, Sample, Transform, rendered, samples_of
+from blur3d.augment.samples import Sample, rendered, samples_of
+from blur3d.augment.transform import Draw, Transform
 from blur3d.depth.maps import dense_depth
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera

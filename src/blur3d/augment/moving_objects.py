@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from blur3d.augment import outlines
-from blur3d.augment.transform import Sample
+from blur3d.augment.samples import Sample
 from blur3d.errors import Blur3dError
 from blur3d.synth.objects import Flow, checked_flow, travel_flow
 from blur3d.synth.ranges import Range, checked, drawn

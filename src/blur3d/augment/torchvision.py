@@ -18,7 +18,8 @@ import numpy as np
 import PIL.Image
 
 from blur3d.augment import carrier
-from blur3d.augment.transform import Draw, Transform, with_columns
+from blur3d.augment.columns import with_columns
+from blur3d.augment.transform import Draw, Transform
 from blur3d.errors import Blur3dError
 from blur3d.extras import needs
 from blur3d.geometry.camera import Camera

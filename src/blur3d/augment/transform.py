@@ -8,53 +8,37 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import PIL.Image
 
 from blur3d.augment.batch import Batch, CardPlan, blurred_on_card
+from blur3d.augment.columns import as_rows, check_corners, moved_rows
 from blur3d.augment.labelled import Labelled
-from blur3d.augment.streams import Streams, loader_worker
+from blur3d.augment.samples import (
+    Sample,
+    count_of,
+    flow_of,
+    flow_on_card,
+    samples_of,
+    warp_of,
+)
+from blur3d.augment.streams import Streams
 from blur3d.depth.maps import as_planes, check_aspect, of_image
 from blur3d.errors import Blur3dError
 from blur3d.geometry.camera import Camera
-from blur3d.synth.apply import checked_depth, each, render
-from blur3d.synth.card import on_card, require
+from blur3d.synth.apply import checked_depth, each
+from blur3d.synth.card import on_card
 from blur3d.synth.exposure import Encoding
 from blur3d.synth.layout import MOST_COLOURS, Channels, Opened, check_channels, opened
 from blur3d.synth.motion import Move
-from blur3d.synth.noise import Noise
-from blur3d.synth.objects import Flow
 from blur3d.synth.shake import Shake
 from blur3d.synth.warp import Warp
-from blur3d.values import Array, beside, is_tensor, library, size_of, to_numpy, uncompiled, white
+from blur3d.values import Array, is_tensor, library, size_of, uncompiled, white
 
 Draw = Shake | Move | None
 """None leaves the image sharp."""
-
-
-class Sample(NamedTuple):
-    """One image that is to be blurred, with all that belongs to it."""
-
-    draw: Any
-    """Of the kind that its transform makes."""
-    image: Array
-    camera: Camera
-    depth: Array | None
-    labels: Array | None
-    boxes: np.ndarray | None
-    instances: Array | None
-    keep: Array | None
-    near: float | None
-    encoding: Encoding
-    frame: int
-    """Its place among the images that share its draw."""
-    offset: float
-    exposure: Any = None
-    """Its `CameraExposure`, once that is planned. A flat kernel has none."""
-    flow: Flow | None = None
-    """That of the objects that move by themselves."""
 
 
 _ONE_AT_A_TIME = "labels move with one image at a time, not with a batch"
@@ -120,7 +104,7 @@ class Transform(ABC):
         """Draws a blur for each image and applies it. The arguments are those of `apply`."""
         given = opened(image, self.channels)
         draws = [self._unlabelled(draw) for draw in self.draws(count_of(given.pixels))]
-        _check_corners(boxes if self.takes_labels else None)
+        check_corners(boxes if self.takes_labels else None)
         return self._blurred(draws, given, depth, camera, labels, keep=keep, near=near, boxes=boxes)
 
     @uncompiled
@@ -141,7 +125,7 @@ class Transform(ABC):
         `flow` is the motion itself.
         """
         draw, labels = self.draw(), mask if mask is not None and np.ndim(mask) == 2 else None
-        _check_corners(boxes if self.takes_labels or self.moves_labels else None)
+        check_corners(boxes if self.takes_labels or self.moves_labels else None)
         given = opened(image, self.channels)
         if card := self.plans_batches and on_card(given.pixels, depth):
             batch = self._batch(draw, given, depth, camera, labels, boxes=boxes)
@@ -153,13 +137,13 @@ class Transform(ABC):
             kept = [
                 s._replace(depth=None if s.depth is None else 1 * s.depth) for s in samples.values()
             ]
-            find_flow = partial(_flow_of, kept, given.pixels)
+            find_flow = partial(flow_of, kept, given.pixels)
         if warp:
             out = Labelled(
                 blurred,
                 None if mask is None else warp.mask(mask),
-                None if boxes is None else _moved(boxes, 4, warp.boxes, card),
-                None if keypoints is None else _moved(keypoints, 2, warp.points, card),
+                None if boxes is None else moved_rows(boxes, 4, warp.boxes, card),
+                None if keypoints is None else moved_rows(keypoints, 2, warp.points, card),
                 None if depth is None else warp.depth(depth),
             )
         else:
@@ -279,7 +263,7 @@ class Transform(ABC):
             depth, flow = of_image(plan.depths, 0), of_image(plan.flows, 0)
             warp = CardWarp(plan.exposure_of(0), batch.images, depth, flow)
         moves = warp and self.moves_labels and batch.draws[0].readout
-        return blurred, warp if moves else None, partial(_flow_on_card, warp, given.pixels)
+        return blurred, warp if moves else None, partial(flow_on_card, warp, given.pixels)
 
     def _card_plan(self, batch: Batch) -> CardPlan:
         """`_planned` for a whole batch at once, which reads nothing back from the card."""
@@ -303,7 +287,7 @@ class Transform(ABC):
             return None
         if samples.keys() != {0}:
             raise Blur3dError(_ONE_AT_A_TIME)
-        return _warp_of(samples[0]) if samples[0].draw.readout else None
+        return warp_of(samples[0]) if samples[0].draw.readout else None
 
     def _unlabelled(self, draw: Draw) -> Draw:
         """For a call that returns no labels, so that none can follow the picture."""
@@ -347,7 +331,7 @@ class Transform(ABC):
         """All is checked, whatever was drawn."""
         image = given.pixels
         count, (height, width) = count_of(image), size_of(image)
-        boxes = _columns(boxes, 4) if self.takes_labels and boxes is not None else None
+        boxes = as_rows(boxes, 4) if self.takes_labels and boxes is not None else None
         encoding, shared = self._check(given, labels, boxes), not isinstance(draw, Sequence)
         draws = list(draw) if isinstance(draw, Sequence) else [draw] * count
         if len(draws) != count:
@@ -380,140 +364,9 @@ class Transform(ABC):
         )  # fmt: skip
 
 
-def samples_of(batch: Batch) -> list[Sample]:
-    """One for each image that is to be blurred."""
-    return [
-        Sample(
-            draw,
-            batch.images[i],
-            camera,
-            of_image(batch.depths, i),
-            of_image(batch.labels, i),
-            batch.boxes,
-            batch.instances,
-            of_image(batch.keeps, i),
-            batch.near,
-            batch.encoding,
-            frame,
-            batch.offset,
-        )
-        for i, draw, camera, frame in zip(*batch[:4], strict=True)
-    ]
-
-
-def with_columns(rows: Array, count: int, move: Any) -> Array:
-    """A copy of boxes or points whose first `count` columns have gone through `move`."""
-    values = _columns(rows, count)
-    values[..., :count] = to_numpy(move(values[..., :count])).reshape(values[..., :count].shape)
-    given = to_numpy(rows)
-    values = values.reshape(given.shape)
-    return beside((values if given.dtype.kind == "f" else values.round()).astype(given.dtype), rows)
-
-
-def _moved(rows: Array, count: int, move: Any, card: bool) -> Array:
-    """`with_columns`. If the image is on a card, rows that are there too stay there."""
-    if not (card and on_card(rows) and rows.ndim > 1 and rows.shape[-1] >= count):
-        return with_columns(rows, count, move)
-    out, corners = rows.clone(), rows[..., :count]
-    moved = move(corners).view(corners.shape)
-    out[..., :count] = moved if rows.is_floating_point() else moved.round()
-    return out
-
-
-def rendered(
-    samples: list[Sample],
-    noises: list[Noise | None],
-    with_depth: bool,
-) -> Sequence[Array]:
-    """Planned samples as one batch, so that a GPU runs a single kernel."""
-    first, flows = samples[0], [sample.flow for sample in samples]
-    if moving := [flow for flow in flows if flow is not None]:
-        flows = [np.zeros_like(moving[0]) if flow is None else flow for flow in flows]
-    keeps = _stacked([sample.keep for sample in samples])
-    tensor = is_tensor(first.image)
-    blurred = render(
-        _stacked([sample.image for sample in samples]) if tensor else first.image,
-        _stacked([sample.depth for sample in samples]) if with_depth or moving else None,
-        _stacked(flows),
-        [sample.exposure for sample in samples],
-        first.encoding,
-        noises,
-        None if keeps is None else to_numpy(keeps) != 0,
-        threads(),
-    )
-    return blurred if tensor else [blurred]
-
-
-def _stacked(parts: Sequence[Array | None]) -> Array | None:
-    if parts[0] is None:
-        return None
-    return parts[0][None] if len(parts) == 1 else library(parts[0]).stack(list(parts))
-
-
-def count_of(image: Array) -> int:
-    """How many images there are."""
-    size_of(image)
-    return math.prod(image.shape[:-3]) if is_tensor(image) else 1
-
-
-def threads() -> int | None:
-    """A data loader has a worker for each core already."""
-    return 1 if loader_worker() else None
-
-
-def _warp_of(sample: Sample) -> Warp:
-    if sample.exposure is None:
-        raise Blur3dError("a flat kernel has no flow; blur with MotionBlur or DepthBlur")
-    size = size_of(sample.image)
-    return Warp.of(sample.exposure, size, sample.depth, sample.flow, sample.keep)
-
-
-def _flow_of(samples: list[Sample], image: Array) -> Array:
-    _check_alone(image)
-    still = np.zeros((*size_of(image), 2), np.float32)
-    return beside(_warp_of(samples[0]).flow if samples else still, image)
-
-
-def _flow_on_card(warp: Warp | None, image: Array) -> Array:
-    _check_alone(image)
-    return warp.flow if warp else library(image).zeros(*size_of(image), 2, device=image.device)
-
-
-def _check_alone(image: Array) -> None:
-    if (count := count_of(image)) != 1:
-        raise Blur3dError(f"a flow belongs to one image, not {count}")
-
-
 def _name_of(kind: type) -> str:
     ours = kind.__module__.startswith("blur3d.")
     return kind.__name__ if ours else f"{kind.__module__}.{kind.__qualname__}"
-
-
-def _columns(rows: Array, count: int) -> np.ndarray:
-    values = to_numpy(rows).astype(float)
-    if not values.size:
-        return values.reshape(0, max(values.shape[-1], count))
-    if values.ndim < 2 or values.shape[-1] < count:
-        raise Blur3dError(f"expected rows of {count} or more numbers, not shape {values.shape}")
-    return values
-
-
-def _check_corners(boxes: Array | None) -> None:
-    """Refuses boxes that show themselves to be in another form, such as COCO's or YOLO's."""
-    if boxes is None:
-        return
-    card = on_card(boxes) and boxes.ndim > 1 and boxes.shape[-1] >= 4
-    if not len(corners := (boxes if card else _columns(boxes, 4))[..., :4]):
-        return
-    fault = (
-        "the boxes are not left, top, right and bottom in pixels; convert them, or use an adapter"
-    )
-    most = corners.max()
-    wrong = (corners[..., 2:] < corners[..., :2]).any() | ((most > 0) & (most <= 1))
-    if getattr(getattr(boxes, "format", None), "name", "XYXY") != "XYXY" or (not card and wrong):
-        raise Blur3dError(fault)
-    if card:
-        require(~wrong, fault)
 
 
 def _like_image(values: Array | None, image: Array, what: str) -> Array | None:
