@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.scoring import Track, read_truth
+from blur3d.deblur.scoring import ScoredPath, read_truth
 from blur3d.io.images import write_image
 from blur3d.io.video import probe_video, read_video, write_video
 
@@ -23,7 +23,7 @@ def transformed(source: Path, folder: Path, scale: float) -> Path:
     poses[..., 3] = scale * poses[..., 3] + shift
     np.save(folder / "poses_bounds.npy", np.hstack([poses.reshape(-1, 15), scale * rows[:, 15:]]))
     tracks = {
-        key: Track(
+        key: ScoredPath(
             t.frames, scale * turn.apply(t.positions) + shift, scale * turn.apply(t.velocities)
         )
         for key, t in read_truth(source).tracks.items()
@@ -59,7 +59,9 @@ def longer(source: Path, folder: Path, times: int = 10) -> Path:
         shutil.copyfile(truth.sharp[index], folder / f"truth/sharp/{frame:03}.png")
         shutil.copyfile(truth.moving[index], folder / f"truth/moving/{frame:03}.png")
     tracks = {
-        key: Track(np.arange(len(order)), t.positions[order], signs[:, None] * t.velocities[order])
+        key: ScoredPath(
+            np.arange(len(order)), t.positions[order], signs[:, None] * t.velocities[order]
+        )
         for key, t in truth.tracks.items()
     }
     _write_tracks(folder, tracks)
@@ -103,7 +105,7 @@ def _darker(frame: np.ndarray) -> np.ndarray:
     return np.rint(0.8 * frame).astype(np.uint8)
 
 
-def _write_tracks(folder: Path, tracks: dict[int, Track]) -> None:
+def _write_tracks(folder: Path, tracks: dict[int, ScoredPath]) -> None:
     rows = [
         np.column_stack([np.full(len(t.frames), key), t.frames, t.positions, t.velocities])
         for key, t in tracks.items()

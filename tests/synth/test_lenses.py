@@ -15,7 +15,7 @@ from blur3d.geometry.distortion import COEFFICIENTS, DistortedCamera, Distortion
 from blur3d.io.calibration import read_calibration
 from blur3d.io.images import read_image, write_image
 from blur3d.jobs import sources
-from blur3d.jobs.settings import Scene
+from blur3d.jobs.settings import SceneInputs
 
 SIZE = 96, 128
 PIXELS = np.stack(np.indices(SIZE)[::-1], axis=-1).astype(float)
@@ -250,6 +250,6 @@ def test_the_command_blurs_through_the_lens_and_replays(tmp_path, command):
     assert command("replay", tmp_path / "out", "-o", tmp_path / "again")[0] == 0
 
     file.write_text(f"{MATRIX}D: {D['barrel']}")
-    scene = replace(Scene(), camera=str(file))
+    scene = replace(SceneInputs(), camera=str(file))
     assert sources.read_shot(photos, "a.png", scene, first_format=4).camera == film.pinhole
     assert isinstance(sources.read_shot(photos, "a.png", scene).camera, DistortedCamera)

@@ -2,13 +2,13 @@ import numpy as np
 
 from blur3d.deblur.viewpoint import Viewpoint
 from blur3d.geometry.camera import Camera
-from blur3d.viewer.refine import Refiner, Shot
+from blur3d.viewer.refine import Refiner, ViewRequest
 
 
 def shot(x=0, time=0, size=(1200, 800)):
     pose = np.eye(4)
     pose[0, 3] = x
-    return Shot(Viewpoint(Camera.centred(*size, 900), pose, *size), time, "sharp")
+    return ViewRequest(Viewpoint(Camera.centred(*size, 900), pose, *size), time, "sharp")
 
 
 def widths(refiner, requests, **options):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from blur3d.errors import Blur3dError
-from blur3d.jobs.settings import Estimate
+from blur3d.jobs.settings import DepthModel
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Running:
 
 
 def run(
-    source: Path, output: Path, settings: Estimate, running: Running, flow: Path | None = None
+    source: Path, output: Path, settings: DepthModel, running: Running, flow: Path | None = None
 ) -> int:
     from blur3d.jobs.run import make_task, run_file, run_flow, run_folder
     from blur3d.pool import open_pool
@@ -51,14 +51,14 @@ def run(
     return int(report.failed > 0 or bool(flows and flows.failed))
 
 
-def print_facts(name: str, facts: dict[str, Any], settings: Estimate) -> None:
+def print_facts(name: str, facts: dict[str, Any], settings: DepthModel) -> None:
     if "camera_from" in facts:
         print(f"Intrinsics of {name}: {facts['camera_from']}")
     if "move" in facts:
         print(f"Motion of {name}: {_in_words(facts, settings)}")
 
 
-def _in_words(record: dict[str, Any], settings: Estimate) -> str:
+def _in_words(record: dict[str, Any], settings: DepthModel) -> str:
     move, left_out = record["move"], record["travel_left_out"]
     parts = {
         f"a streak of {move['streak'] or 0:.3g} px": move["streak"] is not None,

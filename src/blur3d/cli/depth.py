@@ -2,10 +2,10 @@
 
 from blur3d.cli._jobs import Running, run
 from blur3d.cli._options import Flat, Input, Output
-from blur3d.jobs.settings import Estimate
+from blur3d.jobs.settings import DepthModel
 
 
-def main(source: Input, output: Output, settings: Flat[Estimate], running: Flat[Running]) -> int:
+def main(source: Input, output: Output, settings: Flat[DepthModel], running: Flat[Running]) -> int:
     """Estimate depth once, for `blur3d blur --depth` and for training.
 
     Args:

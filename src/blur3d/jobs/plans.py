@@ -20,7 +20,7 @@ from blur3d.jobs.settings import (
     FORMAT,
     LEVEL_OPTIONS,
     MOTION_OPTIONS,
-    Estimate,
+    DepthModel,
     Shaking,
     given,
     method_of,
@@ -91,7 +91,7 @@ def with_depth(settings: Shaking) -> Shaking:
     """The model stands in where a level, a measured path or its own options call for depth."""
     if settings.depth:
         return settings
-    method, estimating = method_of(settings), given(settings, *vars(Estimate()))
+    method, estimating = method_of(settings), given(settings, *vars(DepthModel()))
     if estimating or method == "level" or (method == "trajectory" and measured(settings).travels):
         return replace(settings, depth="model")
     return settings

@@ -11,7 +11,7 @@ from blur3d.jobs import manifest
 from blur3d.jobs.drafts import Draft, drafting, make_draft
 from blur3d.jobs.layout import matches
 from blur3d.jobs.manifest import Record
-from blur3d.jobs.run import Report
+from blur3d.jobs.run import JobReport
 from blur3d.jobs.sources import named_paths
 from blur3d.jobs.tasks import Task
 from blur3d.pool import Pool
@@ -20,10 +20,10 @@ from blur3d.progress import progress
 
 def replay(
     path: Path, output: Path, pool: Pool, only: Sequence[str] = (), overwrite: bool = False
-) -> Report:
+) -> JobReport:
     """Writes the outputs, or those of the inputs that match `only`, into a folder."""
     path, output = path / manifest.NAME if path.is_dir() else path, output.resolve()
-    task, report = manifest.read_header(path).task, Report(path)
+    task, report = manifest.read_header(path).task, JobReport(path)
 
     def chosen() -> Iterator[Record]:
         records = manifest.read_records(path)

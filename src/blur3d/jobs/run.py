@@ -11,7 +11,7 @@ from blur3d.io.tree import check_not_input, is_output, walk
 from blur3d.jobs import manifest, plans, resume
 from blur3d.jobs.drafts import Draft, drafting, make_draft, make_record, naming
 from blur3d.jobs.manifest import Header, Record
-from blur3d.jobs.settings import Estimate, Shaking
+from blur3d.jobs.settings import DepthModel, Shaking
 from blur3d.jobs.sources import anchored, named_paths
 from blur3d.jobs.tasks import TASKS, FlowTask, Task
 from blur3d.pool import Pool
@@ -23,7 +23,7 @@ _CHUNK_BYTES = 2_000_000
 
 
 @dataclass
-class Report:
+class JobReport:
     """How many inputs were done now, done before, failed, and not the task's to do."""
 
     manifest: Path
@@ -38,7 +38,7 @@ class Report:
         print_error(cause)
 
 
-def make_task(source: Path, settings: Estimate) -> Task:
+def make_task(source: Path, settings: DepthModel) -> Task:
     """The task that these settings describe, for a file or a folder."""
     if not source.exists():
         raise Blur3dError(f"{source} does not exist")
@@ -51,7 +51,7 @@ def make_task(source: Path, settings: Estimate) -> Task:
 
 def run_file(
     task: Task, name: str, output: Path, threads: int | None = None, overwrite: bool = False
-) -> Report:
+) -> JobReport:
     """`output` is the result's name, or a folder to put it in."""
     if output.is_dir() or not output.suffix:
         output = output / task.outputs(name)[0]
@@ -60,7 +60,7 @@ def run_file(
     check_not_input([output], inputs)
     if output.is_file() and not overwrite:
         _check_made(task, name, output)
-        return Report(path, finished_before=1)
+        return JobReport(path, finished_before=1)
     task.check()
     with guard(path, output, inputs=inputs, overwrite=overwrite) as writing:
         if path.exists() and not overwrite and not output.exists():
@@ -70,14 +70,14 @@ def run_file(
             record = make_record(task, name, {output.name: writing.drafts[1]}, threads or cores())
         check_not_input([output], record["inputs"])
         manifest.write(writing.drafts[0], Header(task, records=1), [record], home=path.parent)
-    return Report(path, done=1, example=record)
+    return JobReport(path, done=1, example=record)
 
 
-def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) -> Report:
+def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) -> JobReport:
     """Mirrors the task's root. A file that fails is reported on standard error, and left out."""
     output = output.resolve()
     _check_apart(task, output)
-    report, total = Report(output / manifest.NAME), 0
+    report, total = JobReport(output / manifest.NAME), 0
     # Earlier outputs count only in a folder that holds nothing else, and so was named for them.
     outputs = not any(map(task.takes, walk(task.root, output)))
     for name in walk(task.root, output, outputs=outputs):
@@ -99,8 +99,8 @@ def run_folder(task: Task, output: Path, pool: Pool, overwrite: bool = False) ->
 
 
 def run_flow(
-    blurred: Report, source: Path, output: Path, pool: Pool, overwrite: bool = False
-) -> Report:
+    blurred: JobReport, source: Path, output: Path, pool: Pool, overwrite: bool = False
+) -> JobReport:
     """Writes the flow of a finished `BlurTask`'s images into a folder, as a job of its own."""
     made = manifest.read_header(blurred.manifest).task
     task = FlowTask(made.root, made.settings, made.first_format)
@@ -133,7 +133,7 @@ def _check_apart(task: Task, output: Path) -> None:
 
 
 def _work(
-    header: Header, names: Iterator[str], count: int, pool: Pool, report: Report, overwrite: bool
+    header: Header, names: Iterator[str], count: int, pool: Pool, report: JobReport, overwrite: bool
 ) -> None:
     """A record comes before its files, so that no kill leaves one that passes for a user's."""
     task, size = header.task, min(max(count // (4 * pool.capacity()), 1), _CHUNK_FILES)

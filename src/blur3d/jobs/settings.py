@@ -17,7 +17,7 @@ MOTION_OPTIONS = ("streak", "platform", "motion", "exposure", "turn", "speed", "
 
 
 @dataclass(frozen=True)
-class Estimate:
+class DepthModel:
     """The depth model."""
 
     depth_model: str = CHECKPOINT
@@ -29,7 +29,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Scene(Estimate):
+class SceneInputs(DepthModel):
     """Where each image's depth and camera come from."""
 
     depth: str | None = None
@@ -85,7 +85,7 @@ class Moving:
 
 
 @dataclass(frozen=True)
-class Shaking(Scene, Moving):
+class Shaking(SceneInputs, Moving):
     """How each image's blur is drawn and rendered, whatever its level."""
 
     model: Literal["physical", "paper"] = "physical"
@@ -148,10 +148,10 @@ class Copying(Shaking):
     """Patterns for the files to take at all, such as '*/val/*'."""
 
 
-Settings = TypeVar("Settings", bound=Estimate)
+Settings = TypeVar("Settings", bound=DepthModel)
 
 
-def given(settings: Estimate, *options: str) -> list[str]:
+def given(settings: DepthModel, *options: str) -> list[str]:
     """Those of the options that the user set."""
     defaults = type(settings)()
     return [o for o in options if getattr(settings, o, None) != getattr(defaults, o, None)]

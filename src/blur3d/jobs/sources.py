@@ -19,7 +19,7 @@ from blur3d.io.depth import DEPTH_SUFFIXES, DepthMap, read_depth
 from blur3d.io.exif import upright_camera
 from blur3d.io.images import Picture, read_image, read_mask, read_orientation
 from blur3d.io.planes import HEIF_SUFFIXES
-from blur3d.jobs.settings import DEPTH_SOURCES, FORMAT, Estimate, Scene, Settings
+from blur3d.jobs.settings import DEPTH_SOURCES, FORMAT, DepthModel, SceneInputs, Settings
 from blur3d.synth.rays import picture_rays
 
 DEPTH_WORDS = ("depth", "disparity")
@@ -47,7 +47,7 @@ class Shot:
     linear: bool = False
 
 
-def read_shot(root: Path, name: str, scene: Scene, first_format: int = FORMAT) -> Shot:
+def read_shot(root: Path, name: str, scene: SceneInputs, first_format: int = FORMAT) -> Shot:
     return shot_of(read_image(root / name), root, name, scene, first_format)
 
 
@@ -55,7 +55,7 @@ def shot_of(
     picture: Picture,
     root: Path,
     name: str,
-    scene: Scene,
+    scene: SceneInputs,
     first_format: int = FORMAT,
     video: tuple[Path, int] | None = None,
 ) -> Shot:
@@ -99,23 +99,23 @@ def shot_of(
     return Shot(picture, depth, camera, source, keep, tuple(dict.fromkeys(files)), linear)
 
 
-def estimator_of(settings: Estimate) -> DepthEstimator:
+def estimator_of(settings: DepthModel) -> DepthEstimator:
     near, far = settings.depth_range or RANGE_M
     return DepthEstimator(settings.depth_model, near, far, scaling=settings.depth_scaling)
 
 
-def estimate(picture: Picture, settings: Estimate) -> np.ndarray:
+def estimate(picture: Picture, settings: DepthModel) -> np.ndarray:
     """In half precision, as the cache keeps it, so that both give the same blur."""
     with np.errstate(over="ignore"):
         return estimator_of(settings)(picture.pixels).astype(np.float16)
 
 
-def model_needs(settings: Estimate) -> str | None:
+def model_needs(settings: DepthModel) -> str | None:
     """The option without which the model's depth is not in metres."""
     return None if settings.depth_range or estimator_of(settings).metric else _NEEDS_RANGE
 
 
-def model_files(settings: Estimate) -> list[Path]:
+def model_files(settings: DepthModel) -> list[Path]:
     return sorted(Path(settings.depth_model).glob("*.safetensors"))
 
 
@@ -139,13 +139,13 @@ def anchored(settings: Settings) -> Settings:
     return replace(settings, **paths)  # type: ignore[arg-type]
 
 
-def named_paths(settings: Estimate) -> list[Path]:
+def named_paths(settings: DepthModel) -> list[Path]:
     """The files and folders that anchored settings read."""
     texts = [value for value in vars(settings).values() if isinstance(value, str)]
     return [Path(text) for text in texts if Path(text).is_absolute()]
 
 
-def check_scene(scene: Scene, first_format: int) -> None:
+def check_scene(scene: SceneInputs, first_format: int) -> None:
     """Finds now what would fail for every image."""
     if scene.depth == "model":
         estimator_of(scene)
@@ -170,7 +170,7 @@ def _numbers(text: str) -> Camera | None:
     return Camera(fx, fy, cx, cy)
 
 
-def _files_of(root: Path, name: str, scene: Scene) -> tuple[Path | None, Path | None]:
+def _files_of(root: Path, name: str, scene: SceneInputs) -> tuple[Path | None, Path | None]:
     """The image's depth file and calibration file, if it has them."""
     depth = None
     if scene.depth == "embedded":
@@ -211,7 +211,7 @@ def _ground(camera: Camera, width: int, height: int, camera_height: float) -> np
 
 
 def _read_depth(
-    file: Path, scene: Scene, calibration: Calibration | None, strict: bool
+    file: Path, scene: SceneInputs, calibration: Calibration | None, strict: bool
 ) -> DepthMap:
     depth = read_depth(
         file,
@@ -230,7 +230,7 @@ def _read_depth(
     return depth
 
 
-def _read_keep(scene: Scene, first_format: int) -> np.ndarray:
+def _read_keep(scene: SceneInputs, first_format: int) -> np.ndarray:
     return read_mask(str(scene.keep), scene.keep_by if first_format > 3 else "alpha")
 
 

@@ -22,7 +22,7 @@ from blur3d.jobs.settings import (
     Blurring,
     ClipBlurring,
     Copying,
-    Estimate,
+    DepthModel,
     Shaking,
     given,
     method_of,
@@ -61,7 +61,7 @@ class Task(ABC):
 
 
 class DepthTask(Task):
-    settings: Estimate
+    settings: DepthModel
     command = "depth"
 
     def check(self) -> None:
@@ -216,10 +216,10 @@ class CopyTask(_ShakingTask):
         return files, {"copied": True}
 
 
-TASKS: dict[str, tuple[type[Task], type[Estimate]]] = {
+TASKS: dict[str, tuple[type[Task], type[DepthModel]]] = {
     "blur": (BlurTask, Blurring),
     FlowTask.command: (FlowTask, Blurring),
     ClipTask.command: (ClipTask, ClipBlurring),
-    "depth": (DepthTask, Estimate),
+    "depth": (DepthTask, DepthModel),
     "testsets": (CopyTask, Copying),
 }

@@ -10,7 +10,7 @@ from blur3d.background.pixels import Plane, Rgb
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.restore.clip import Clip
 from blur3d.restore.guide import Guide, guided
-from blur3d.restore.plan import Stretch
+from blur3d.restore.plan import PlannedStretch
 from blur3d.restore.report import FrameReport
 from blur3d.restore.restored import Restored, restored
 from blur3d.restore.slow import Between, matte
@@ -40,7 +40,7 @@ class OutputOptions:
 
 
 def instants(
-    clip: Clip, stretch: Stretch, span: SpanEstimate, options: OutputOptions, last: int
+    clip: Clip, stretch: PlannedStretch, span: SpanEstimate, options: OutputOptions, last: int
 ) -> Iterator[Instant]:
     """`last` is the result's last frame, which no instant follows."""
     info, exposures, slow = clip.reader.info, clip.exposures, options.slow

@@ -15,7 +15,7 @@ from blur3d.io.video import ClipWriter
 from blur3d.restore.clip import Clip
 from blur3d.restore.instants import Instant, OutputOptions, instants
 from blur3d.restore.network.runtime import Runtime
-from blur3d.restore.plan import Span, Stretch
+from blur3d.restore.plan import PlannedStretch, Span
 from blur3d.restore.plate import read_background
 from blur3d.restore.reader import VideoReader
 from blur3d.restore.report import FrameReport
@@ -62,11 +62,11 @@ class RestoreJob:
         """Estimates a span, and sends only this back from the worker."""
         return self.estimate(span, threads).has_wanted_plate
 
-    def restore(self, stretch: Stretch, threads: int = 1) -> list[FrameReport]:
+    def restore(self, stretch: PlannedStretch, threads: int = 1) -> list[FrameReport]:
         rows = run_once(self.writer.folder(stretch), lambda: self._write(stretch, threads))
         return [FrameReport(**row) for row in rows]
 
-    def _write(self, stretch: Stretch, threads: int) -> list[dict]:
+    def _write(self, stretch: PlannedStretch, threads: int) -> list[dict]:
         """Fills the stretch's folder, and returns its frames' reports."""
         rows: list[FrameReport] = []
         drawn = self._instants(stretch, threads, rows)
@@ -79,7 +79,7 @@ class RestoreJob:
         return [*map(asdict, rows)]
 
     def _instants(
-        self, stretch: Stretch, threads: int, rows: list[FrameReport]
+        self, stretch: PlannedStretch, threads: int, rows: list[FrameReport]
     ) -> Iterator[Instant]:
         """Also writes the mattes, and adds to the rows."""
         runtime, found = replace(self.runtime, threads=threads), self.estimate(stretch.span)

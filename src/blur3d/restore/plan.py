@@ -23,7 +23,7 @@ Span = tuple[DistinctFrame, ...]
 
 
 @dataclass(frozen=True)
-class Stretch:
+class PlannedStretch:
     frames: range
     """Those whose results it gives."""
     exposures: tuple[DistinctFrame, ...]
@@ -63,7 +63,7 @@ def blocks(info: VideoInfo, wanted: range) -> list[range]:
     ]
 
 
-def stretches(info: VideoInfo, wanted: range, scans: Sequence[Scan]) -> list[Stretch]:
+def stretches(info: VideoInfo, wanted: range, scans: Sequence[Scan]) -> list[PlannedStretch]:
     """`scans` are those of `blocks`."""
     first, *_, last = 2 * blocks(info, wanted)
     found = tuple(exposures(range(first.start, last.stop), info.times * info.fps, scans))
@@ -79,5 +79,5 @@ def stretches(info: VideoInfo, wanted: range, scans: Sequence[Scan]) -> list[Str
             start, stop = found[part.start].frames.start, found[part[-1]].frames.stop
             frames = range(max(start, wanted.start), min(stop, wanted.stop))
             around = found[max(part.start - _HALO, 0) : part.stop + _HALO]
-            result.append(Stretch(frames, around, shared))
+            result.append(PlannedStretch(frames, around, shared))
     return result

@@ -142,7 +142,7 @@ def _run(job: RestoreJob, drafts: dict[str, Path], pool: Pool, show: bool) -> Re
     return Report.of(rows, remarks)
 
 
-def _plan(job: RestoreJob, pool: Pool, show: bool) -> list[plan.Stretch]:
+def _plan(job: RestoreJob, pool: Pool, show: bool) -> list[plan.PlannedStretch]:
     """Scans the clip and estimates its plates, and refuses what cannot be done."""
     info = job.reader.info
 

@@ -19,7 +19,7 @@ from blur3d.viewer.memory import Memory
 from blur3d.viewer.overlays import Cameras
 from blur3d.viewer.panel import Panel, add_notes
 from blur3d.viewer.pictures import FILMED, MOST_ENLARGEMENT, SHARP, WIPE, Look, picture
-from blur3d.viewer.refine import Refiner, Shot
+from blur3d.viewer.refine import Refiner, ViewRequest
 from blur3d.viewer.server import tell
 from blur3d.viewer.stations import Stations, Zoom, go
 
@@ -92,7 +92,7 @@ class Page:
         if self._has_recalled and self._zooms != bool(look.camera):
             self._zooms = bool(look.camera)
             tell(self.client, "zoom", self._zooms)
-        wanted = Shot(self._window(look), self._time, (look, self.measuring.changes))
+        wanted = ViewRequest(self._window(look), self._time, (look, self.measuring.changes))
         if (shot := self._refiner.next(wanted, now_s, playing=playing)) is None:
             return False
         image, words, depths = picture(self.scene, self._footage, shot.view, shot.time, look)

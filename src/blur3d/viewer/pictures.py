@@ -30,7 +30,7 @@ class Look(NamedTuple):
     near: float = 0.0
 
 
-class Picture(NamedTuple):
+class ShownPicture(NamedTuple):
     pixels: np.ndarray
     words: str
     depths: tuple[float, float] | None = None
@@ -39,7 +39,7 @@ class Picture(NamedTuple):
 
 def picture(
     scene: Scene, footage: CaptureFrames | None, window: Viewpoint, time: float, look: Look
-) -> Picture:
+) -> ShownPicture:
     if look.camera is None:
         drawn = _rendered(scene, window, time, look)
         is_compared = look.mode in (FILMED, WIPE)
@@ -62,7 +62,7 @@ def picture(
             shown[:, :edge] = _warped(filmed, view, window)[:, :edge]
             shown[:, edge : edge + (look.mode == WIPE)] = 255
             words = f"{look.mode}, frame {look.take.number} of {look.camera}"
-    return Picture(shown, words, drawn.depths)
+    return ShownPicture(shown, words, drawn.depths)
 
 
 def depth_colours(shares: np.ndarray) -> np.ndarray:
@@ -80,14 +80,14 @@ def _warped(pixels: np.ndarray, view: Viewpoint, window: Viewpoint) -> np.ndarra
     )
 
 
-def _rendered(scene: Scene, view: Viewpoint, time: float, look: Look) -> Picture:
+def _rendered(scene: Scene, view: Viewpoint, time: float, look: Look) -> ShownPicture:
     colour, depth = scene.render(view, time, look.mode == BLURRED, near=look.near)
     if look.mode != DEPTH:
-        return Picture(colour, look.mode)
+        return ShownPicture(colour, look.mode)
     near, far = _depth_range(scene, view, look.near)
     colour = depth_colours(np.log(depth / near) / math.log(far / near))
     colour[~np.isfinite(depth)] = _SURROUND
-    return Picture(colour, look.mode, (near, far))
+    return ShownPicture(colour, look.mode, (near, far))
 
 
 def _depth_range(scene: Scene, view: Viewpoint, near: float) -> tuple[float, float]:

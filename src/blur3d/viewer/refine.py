@@ -16,7 +16,7 @@ _REST_S = (0.0, 0.08, 0.4)
 
 
 @dataclass(frozen=True)
-class Shot:
+class ViewRequest:
     view: Viewpoint
     time: float
     mode: Hashable
@@ -27,7 +27,7 @@ class Refiner:
     """Changes of time stay on one level, for which the scene has its static layer cached."""
 
     def __init__(self) -> None:
-        self._wanted: Shot | None = None
+        self._wanted: ViewRequest | None = None
         self._views: list[Viewpoint] = []
         self._level = 0
         self._moved_s = self._changed_s = -math.inf
@@ -36,7 +36,9 @@ class Refiner:
     def done(self) -> bool:
         return self._level == len(self._views)
 
-    def next(self, wanted: Shot, now_s: float, *, playing: bool = False) -> Shot | None:
+    def next(
+        self, wanted: ViewRequest, now_s: float, *, playing: bool = False
+    ) -> ViewRequest | None:
         """None if the picture is as fine as it gets, or if the next level should wait."""
         last, self._wanted = self._wanted, wanted
         stale = True
@@ -52,7 +54,7 @@ class Refiner:
         if not stale and (self.done or playing or now_s - self._changed_s < _REST_S[self._level]):
             return None
         self._level += 1
-        return Shot(self._views[self._level - 1], wanted.time, wanted.mode)
+        return ViewRequest(self._views[self._level - 1], wanted.time, wanted.mode)
 
 
 def _ladder(view: Viewpoint) -> list[Viewpoint]:

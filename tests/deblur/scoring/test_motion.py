@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from blur3d.deblur.scoring import Track, read_truth, score_motion
+from blur3d.deblur.scoring import ScoredPath, read_truth, score_motion
 from blur3d.errors import Blur3dError
 
 FRAMES = np.arange(5)
@@ -10,7 +10,7 @@ HEADER = "object,frame,x,y,z,vx,vy,vz\n"
 
 def line(speed, start=(0, 0, 0), frames=FRAMES):
     velocities = np.tile([speed, 0.0, 0.0], (len(frames), 1))
-    return Track(frames, start + velocities * frames[:, None], velocities)
+    return ScoredPath(frames, start + velocities * frames[:, None], velocities)
 
 
 def test_an_offset_is_no_error():

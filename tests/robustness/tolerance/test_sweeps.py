@@ -9,7 +9,7 @@ from PIL import Image
 from blur3d import Blur3dError, MotionBlur
 from blur3d.robustness.tolerance.photos import Album
 from blur3d.robustness.tolerance.settings import Question
-from blur3d.robustness.tolerance.sweep import Stage, Sweep
+from blur3d.robustness.tolerance.sweep import Condition, Sweep
 
 ENDS = ["1/2000", "1/30"]
 
@@ -300,7 +300,7 @@ def test_a_control_is_its_steps_picture_without_the_blur(tmp_path, swept):
         < min(abs(noisy - skewed).mean(), abs(skewed - again).mean())
     )
     assert set(stages) < set(sweep.pictures)
-    assert sweep.pictures.count(Stage("unsteadiness", sweep.steps[0])) == 1
+    assert sweep.pictures.count(Condition("unsteadiness", sweep.steps[0])) == 1
 
 
 def test_a_model_sees_linear_light_as_a_camera_would_encode_it(tmp_path):

@@ -34,9 +34,8 @@ class CameraBatch:
         return cls(*(torch.tensor(part, dtype=torch.float32)[None] for part in parts))
 
     def __getitem__(self, views: slice) -> "CameraBatch":
-        parts = self.lenses, self.cameras, self.times, self.shutters
-        readouts = None if self.readouts is None else self.readouts[views]
-        return CameraBatch(*(part[views] for part in parts), readouts=readouts)
+        own = self.lenses[views], self.cameras[views], self.times[views], self.shutters[views]
+        return CameraBatch(*own, None if self.readouts is None else self.readouts[views])
 
     def poses(self, bodies: Sequence[Body], blur: BlurModel, keys: int) -> Poses:
         """From rest points to u·z, v·z, z and brightness."""

@@ -2,7 +2,7 @@
 
 from blur3d.deblur.scoring.images import REGIONS, RegionScore, psnr, score_images
 from blur3d.deblur.scoring.lpips import LpipsUnavailable, load_lpips
-from blur3d.deblur.scoring.motion import MotionScore, Track, score_motion
+from blur3d.deblur.scoring.motion import MotionScore, ScoredPath, score_motion
 from blur3d.deblur.scoring.truth import Truth, read_truth
 
 __all__ = [
@@ -10,7 +10,7 @@ __all__ = [
     "LpipsUnavailable",
     "MotionScore",
     "RegionScore",
-    "Track",
+    "ScoredPath",
     "Truth",
     "load_lpips",
     "psnr",

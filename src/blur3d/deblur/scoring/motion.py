@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 
 
 @dataclass(frozen=True, eq=False)
-class Track:
+class ScoredPath:
     """An object's positions, and its velocities in units a second, in the frames that it is in."""
 
     frames: Int[np.ndarray, " n"]
@@ -46,7 +46,7 @@ class MotionScore:
 
 
 def score_motion(
-    fitted: Mapping[int, Track], truth: Mapping[int, Track]
+    fitted: Mapping[int, ScoredPath], truth: Mapping[int, ScoredPath]
 ) -> dict[int, MotionScore | None]:
     """For each true object, the score of its nearest fitted one; None if none is left for it."""
     pairs = [[_compare(key, fitted[key], true) for key in fitted] for true in truth.values()]
@@ -60,7 +60,7 @@ def score_motion(
     }
 
 
-def _compare(key: int, fitted: Track, truth: Track) -> MotionScore | None:
+def _compare(key: int, fitted: ScoredPath, truth: ScoredPath) -> MotionScore | None:
     shared, mine, theirs = np.intersect1d(fitted.frames, truth.frames, return_indices=True)
     if not len(shared):
         return None

@@ -61,7 +61,7 @@ def score(
         images = scoring.score_images(triples(advance), lpips)
     centres = (Marker(scene, index) for index in range(len(scene.objects)))
     tracks = {
-        each.number: scoring.Track(np.array(each.moving.frames), *each.readings[:2])
+        each.number: scoring.ScoredPath(np.array(each.moving.frames), *each.readings[:2])
         for each in centres
     }
     return Score(

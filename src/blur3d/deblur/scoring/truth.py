@@ -14,7 +14,7 @@ from blur3d.deblur.capture.clips import read_rgb
 from blur3d.deblur.capture.discover import images_in
 from blur3d.deblur.capture.masks import read_mask
 from blur3d.deblur.scoring.images import Mask, Picture
-from blur3d.deblur.scoring.motion import Track
+from blur3d.deblur.scoring.motion import ScoredPath
 from blur3d.errors import Blur3dError
 from blur3d.text import read_text
 
@@ -27,7 +27,7 @@ class Truth:
     sharp: dict[int, Path]
     """By frame number."""
     moving: dict[int, Path]
-    tracks: dict[int, Track]
+    tracks: dict[int, ScoredPath]
     """By object number."""
     shutter: float | None
 
@@ -69,7 +69,7 @@ def read_truth(folder: Path) -> Truth:
     )
 
 
-def read_tracks(path: Path) -> dict[int, Track]:
+def read_tracks(path: Path) -> dict[int, ScoredPath]:
     """A table with the columns object, frame, x, y, z, vx, vy and vz, among any others."""
     text = read_text(path)
     delimiter = max(",;\t", key=text.count)
@@ -90,10 +90,10 @@ def read_tracks(path: Path) -> dict[int, Track]:
     return {key: _track(tables[key]) for key in sorted(tables)}
 
 
-def _track(table: dict[int, list[float]]) -> Track:
+def _track(table: dict[int, list[float]]) -> ScoredPath:
     frames = sorted(table)
     values = np.array([table[frame] for frame in frames])
-    return Track(np.array(frames), values[:, :3], values[:, 3:])
+    return ScoredPath(np.array(frames), values[:, :3], values[:, 3:])
 
 
 def _numbered(folder: Path) -> dict[int, Path]:

@@ -15,7 +15,7 @@ from jaxtyping import Int
 from blur3d.errors import Blur3dError
 from blur3d.io.video.container import MEND, is_bare, is_broadcast, opened
 from blur3d.io.video.packets import is_hidden, refilled
-from blur3d.io.video.track import LONGEST_PAUSE_S, Splice, Track
+from blur3d.io.video.track import LONGEST_PAUSE_S, Splice, VideoTrack
 from blur3d.io.video.unread import check_all_read
 
 _PACKET = np.dtype(
@@ -43,7 +43,7 @@ class Timeline:
     """Each key frame's number, and where to seek for it: a time, or a byte of a spliced file."""
     timed: bool
     """False for a bare stream that states no rate. Its frames are a tick apart."""
-    track: Track = field(default_factory=Track)
+    track: VideoTrack = field(default_factory=VideoTrack)
     copyable: bool = True
     """False where edits or splices join stretches, which one run of packets cannot express."""
 
@@ -78,7 +78,7 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
     and reordered frames in a container without times of showing.
     """
     with opened(path) as container:
-        track = Track.main(container)
+        track = VideoTrack.main(container)
     with opened(path) as container:
         stream, bare = track.stream(container), is_bare(container)
         packets = _read_packets(path, container, track)
@@ -93,7 +93,7 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
         lone = len(container.streams) == 1 and not stream.frames and not (bare or broadcast)
         stated_s = (container.duration or 0) / av.time_base * lone
     if splices := _splices(packets[~packets["hidden"]], time_base, broadcast):
-        track = Track(track.index, splices)
+        track = VideoTrack(track.index, splices)
         with opened(path) as container:
             packets = _read_packets(path, container, track)
     late = packets["label"][packets["hidden"]] >= packets["label"][~packets["hidden"]].min(
@@ -134,7 +134,7 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
     )
 
 
-def _read_packets(path: Path, container: InputContainer, track: Track) -> np.ndarray:
+def _read_packets(path: Path, container: InputContainer, track: VideoTrack) -> np.ndarray:
     """A row for each packet."""
     stream, count, position, corrupt = track.stream(container), 0, 0, []
     rows: list[tuple] = []

@@ -28,13 +28,13 @@ class Splice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Track:
+class VideoTrack:
     index: int = 0
     """Among all of the file's streams."""
     splices: tuple[Splice, ...] = ()
 
     @classmethod
-    def main(cls, container: InputContainer) -> "Track":
+    def main(cls, container: InputContainer) -> "VideoTrack":
         """The largest video that lasts: not a cover, a thumbnail or a preview. Reads the file."""
         streams = [s for s in container.streams.video if s.codec_context is not None]
         streams = [s for s in streams if not s.disposition & STILL] or streams

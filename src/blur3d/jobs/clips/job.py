@@ -28,7 +28,7 @@ _BYTES, _BYTES_A_PIXEL = 200_000_000, 450
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ClipStretch:
     frames: range
     around: tuple[DistinctFrame, ...] = ()
     """For the clip's own motion: the stretch's distinct frames, and those around them."""
@@ -56,20 +56,20 @@ class ClipJob:
             )
         return first
 
-    def stretches(self, pool: Pool, show: bool) -> list[Stretch]:
+    def stretches(self, pool: Pool, show: bool) -> list[ClipStretch]:
         """The same whatever the workers. The clip's own motion needs its cuts and repeats first."""
         info, wanted = self.writer.info, self.writer.frames
         if not self.task.settings.shutter:
-            return [Stretch(part) for part in plan.parts(wanted, _STRETCH_FRAMES)]
+            return [ClipStretch(part) for part in plan.parts(wanted, _STRETCH_FRAMES)]
         work = partial(self._scan, VideoReader.open(info.path, self.task.settings.fps))
         blocks, scans = plan.blocks(info, wanted), []
         with progress(f"Scanning {info.path.name}", sum(map(len, blocks)), show=show) as advance:
             for block, future in pool.in_order(work, blocks):
                 scans.append(future.result())
                 advance(len(block))
-        return [Stretch(s.frames, s.exposures) for s in plan.stretches(info, wanted, scans)]
+        return [ClipStretch(s.frames, s.exposures) for s in plan.stretches(info, wanted, scans)]
 
-    def run(self, stretches: list[Stretch], pool: Pool, show: bool) -> tracks.Rows:
+    def run(self, stretches: list[ClipStretch], pool: Pool, show: bool) -> tracks.Rows:
         """Fills the stretches' folders, and returns their moved boxes."""
         memory = _BYTES + _BYTES_A_PIXEL * self.writer.info.width * self.writer.info.height
         results = self.writer.results(self._blur, stretches, pool, memory, "Blurring", show)
@@ -81,14 +81,14 @@ class ClipJob:
 
         return Scan(**run_once(self.writer.path(f"block-{block.start}"), step))
 
-    def _blur(self, stretch: Stretch, threads: int) -> tracks.Rows:
+    def _blur(self, stretch: ClipStretch, threads: int) -> tracks.Rows:
         folder = self.writer.folder(stretch)
         if self.flow and not (folder / FLOW).is_dir():  # A killed run may have written none.
             shutil.rmtree(folder, ignore_errors=True)
         with naming(self.writer.info.path, {}):
             return run_once(folder, lambda: self._write(stretch, threads))
 
-    def _write(self, stretch: Stretch, threads: int) -> tracks.Rows:
+    def _write(self, stretch: ClipStretch, threads: int) -> tracks.Rows:
         writer, moved = self.writer, tracks.Rows()
         blurred = self._labelled(stretch, threads, moved)
         if writer.video:
@@ -104,7 +104,7 @@ class ClipJob:
         return moved
 
     def _labelled(
-        self, stretch: Stretch, threads: int, moved: tracks.Rows
+        self, stretch: ClipStretch, threads: int, moved: tracks.Rows
     ) -> Iterator[frames.Blurred]:
         """Also writes the flow, and adds to the moved boxes."""
         task, writer = self.task, self.writer

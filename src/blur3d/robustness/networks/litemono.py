@@ -39,7 +39,7 @@ class LiteMono(nn.Module):
 
     def __init__(self, height: int, unit_mean: bool = False) -> None:
         super().__init__()
-        self.encoder = Encoder(widest=5 if height >= 320 else 3)
+        self.encoder = DepthEncoder(widest=5 if height >= 320 else 3)
         self.decoder = Decoder(unit_mean)
 
     def forward(self, images: Float[Tensor, "batch 3 height width"]) -> list[Disparity]:
@@ -47,7 +47,7 @@ class LiteMono(nn.Module):
         return self.decoder(self.encoder(standardised(images)))
 
 
-class Encoder(nn.Module):
+class DepthEncoder(nn.Module):
     """Three stages of dilated convolutions, each closed by attention across channels."""
 
     def __init__(self, widest: int) -> None:

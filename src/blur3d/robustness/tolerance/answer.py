@@ -11,7 +11,7 @@ from blur3d.robustness.tolerance.parts import Part
 from blur3d.robustness.tolerance.photos import Strength
 from blur3d.robustness.tolerance.scoring import jackknife_for, score
 from blur3d.robustness.tolerance.sweep import Cause, Sweep
-from blur3d.robustness.tolerance.tasks.base import Task
+from blur3d.robustness.tolerance.tasks.base import VisionTask
 from blur3d.robustness.tolerance.trials import Trial
 from blur3d.robustness.tolerance.verdict import Verdict
 
@@ -28,7 +28,7 @@ class Answer:
     """How much blur one model takes. It claims only what the 95% intervals support."""
 
     model: str
-    task: Task
+    task: VisionTask
     sweep: Sweep
     keep: float
     images: int
@@ -49,7 +49,13 @@ class Answer:
 
     @classmethod
     def of(
-        cls, model: str, task: Task, sweep: Sweep, keep: float, trials: list[Trial], show: bool
+        cls,
+        model: str,
+        task: VisionTask,
+        sweep: Sweep,
+        keep: float,
+        trials: list[Trial],
+        show: bool,
     ) -> "Answer":
         """From each image's trial."""
         pictures = list(zip(*trials, strict=True))

@@ -7,14 +7,14 @@ import numpy as np
 from blur3d.errors import Blur3dError
 from blur3d.robustness.tolerance.intervals import Statistic
 from blur3d.robustness.tolerance.scoring import jackknife_for
-from blur3d.robustness.tolerance.tasks.base import Tally, Task
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask
 from blur3d.robustness.tolerance.trials import Trial
 
 _ENOUGH_TO_BEAT_CHANCE = 10
 """From so many images, a lead over chance must be two standard errors. Fewer support no limit."""
 
 
-def check(model: str, task: Task, trials: list[Trial]) -> None:
+def check(model: str, task: VisionTask, trials: list[Trial]) -> None:
     """Refuses a model that is near chance on the sharp images, finds nothing, or never changes."""
     sharp = [trial[0] for trial in trials]
     if task.labelled:
@@ -31,7 +31,7 @@ def check(model: str, task: Task, trials: list[Trial]) -> None:
         )
 
 
-def check_early(model: str, task: Task, trials: list[Trial]) -> None:
+def check_early(model: str, task: VisionTask, trials: list[Trial]) -> None:
     """On a part of the images. It refuses only where the rest could not help."""
     sharp = [trial[0] for trial in trials]
     if task.labelled and _count(task, sharp) >= _ENOUGH_TO_BEAT_CHANCE:
@@ -40,7 +40,7 @@ def check_early(model: str, task: Task, trials: list[Trial]) -> None:
             raise _near_chance(model, task, sharp, task.misreadings)
 
 
-def _check_above_chance(model: str, task: Task, sharp: Sequence[Tally]) -> None:
+def _check_above_chance(model: str, task: VisionTask, sharp: Sequence[Tally]) -> None:
     lead, least = _lead_over_chance(task, sharp)
     if np.isnan(lead.value):
         raise Blur3dError(f"the labels hold no {task.things} that {model} knows; check --labels")
@@ -50,17 +50,17 @@ def _check_above_chance(model: str, task: Task, sharp: Sequence[Tally]) -> None:
         raise _near_chance(model, task, sharp, f"too few images, {task.misreadings}")
 
 
-def _lead_over_chance(task: Task, sharp: Sequence[Tally]) -> tuple[Statistic, float]:
+def _lead_over_chance(task: VisionTask, sharp: Sequence[Tally]) -> tuple[Statistic, float]:
     """And the least that is not near chance."""
     scores, chances = jackknife_for(task, sharp).replicates(task.against_chance, sharp)
     return Statistic.of(scores - chances, _count(task, sharp)), task.near_chance * (1 - chances[0])
 
 
-def _count(task: Task, sharp: Sequence[Tally]) -> float:
+def _count(task: VisionTask, sharp: Sequence[Tally]) -> float:
     return jackknife_for(task, sharp).count(np.array([task.weight(tally) for tally in sharp]))
 
 
-def _near_chance(model: str, task: Task, sharp: Sequence[Tally], causes: str) -> Blur3dError:
+def _near_chance(model: str, task: VisionTask, sharp: Sequence[Tally], causes: str) -> Blur3dError:
     (score, chance), clue = task.against_chance(sharp), task.clue(sharp)
     return Blur3dError(
         f"no verdict: on the sharp images {model} is near chance against the labels "

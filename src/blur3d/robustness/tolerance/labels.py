@@ -26,7 +26,7 @@ from blur3d.text.tables import number, split
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     images: list[str]
     """Those that have labels."""
     read: Callable[[str, Size], Any]
@@ -41,7 +41,7 @@ class Truth:
 
 def open_truth(
     question: Question, root: Path, images: list[str], task: TaskName, model: Model
-) -> Truth:
+) -> GroundTruth:
     """The question's labels, read for this model."""
     path, known = question.labels, model.classes
     assert path
@@ -125,7 +125,7 @@ class _Coco(msgspec.Struct):
     categories: list[_CocoClass] = []
 
 
-def _coco(path: Path, root: Path, images: list[str], known: Names) -> Truth:
+def _coco(path: Path, root: Path, images: list[str], known: Names) -> GroundTruth:
     if path.suffix.lower() != ".json":
         raise Blur3dError(f"{path} is no JSON; give COCO's file, or the folder of YOLO's text")
     try:
@@ -165,10 +165,10 @@ def _coco(path: Path, root: Path, images: list[str], known: Names) -> Truth:
             )
         return classes.boxes(objects.get(str(entry.id), []), path)
 
-    return Truth(list(entries), read, classes.names, classes.unknown)
+    return GroundTruth(list(entries), read, classes.names, classes.unknown)
 
 
-def _yolo(path: Path, root: Path, images: list[str], known: Names) -> Truth:
+def _yolo(path: Path, root: Path, images: list[str], known: Names) -> GroundTruth:
     """An image without a file has no objects."""
     own, keypoints = _listed(path)
     if not own and len(set(known.values())) < len(known):
@@ -204,10 +204,10 @@ def _yolo(path: Path, root: Path, images: list[str], known: Names) -> Truth:
         return classes.boxes(rows, file)
 
     labelled = images if any(map(Path.exists, files.values())) else []
-    return Truth(labelled, read, classes.names, classes.unknown)
+    return GroundTruth(labelled, read, classes.names, classes.unknown)
 
 
-def _folders(path: Path, root: Path, images: list[str], known: Names) -> Truth:
+def _folders(path: Path, root: Path, images: list[str], known: Names) -> GroundTruth:
     """Folders are numbered in the order of their names, unless those are numbers."""
     if path.resolve() != root.resolve():
         raise Blur3dError(f"a classifier's labels are its images' folders; give --labels {root}")
@@ -217,10 +217,10 @@ def _folders(path: Path, root: Path, images: list[str], known: Names) -> Truth:
     classes = _Classes({} if numbered else dict(enumerate(folders)), known, path)
     names = {n: classes.name(numbers[n.partition("/")[0]], path) for n in images if "/" in n}
     chosen = {image: Choice(name) for image, name in names.items() if name is not None}
-    return Truth(list(chosen), lambda name, _: chosen[name], classes.names, classes.unknown)
+    return GroundTruth(list(chosen), lambda name, _: chosen[name], classes.names, classes.unknown)
 
 
-def _masks(path: Path, root: Path, images: list[str], model: Model) -> Truth:
+def _masks(path: Path, root: Path, images: list[str], model: Model) -> GroundTruth:
     """255 is ignored, and so is the first number past the classes, as in CamVid."""
     classes = _Classes(_listed(path)[0], model.classes, path)
     # Masks that list other classes than the model's are not of its data set.
@@ -248,14 +248,14 @@ def _masks(path: Path, root: Path, images: list[str], model: Model) -> Truth:
     if not any(np.isin(_stored(file), (0, IGNORE), invert=True).any() for file in files.values()):
         raise Blur3dError(f"{path} holds only 0, and 255, which is ignored; save masks as 0 and 1")
     unlisted = tuple(n for n in classes.names if n not in numbers.values())
-    return Truth(images, read, classes.names, classes.unknown, unlisted)
+    return GroundTruth(images, read, classes.names, classes.unknown, unlisted)
 
 
 def _stored(mask: Path) -> np.ndarray:
     return read_labels(mask, {n: n for n in range(IGNORE + 1)})
 
 
-def _depths(path: Path, root: Path, images: list[str], question: Question) -> Truth:
+def _depths(path: Path, root: Path, images: list[str], question: Question) -> GroundTruth:
     """--depth-kind describes them, unless it is for other maps."""
     files = _companions(path, root, images, DEPTH_WORDS, DEPTH_SUFFIXES)
     own = question.depth in (None, "ground") or path.samefile(str(question.depth))
@@ -266,7 +266,7 @@ def _depths(path: Path, root: Path, images: list[str], question: Question) -> Tr
         check_aspect(depth.shape, *size, f"depth map {files[name].name}")
         return depth
 
-    return Truth(images, read)
+    return GroundTruth(images, read)
 
 
 def _companions(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betainc
 
 from blur3d.robustness.tolerance.intervals import TAIL, Jackknife, Statistic
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask, joined
 
 SIZES_PX = (10, 20, 40, 80, 160)
 
@@ -67,7 +67,7 @@ def _parts(steps: Sequence[Sequence[Tally]], keys: list[np.ndarray]) -> list[Par
 
 
 def first_to_go(
-    task: Task, sharp: Sequence[Tally], blurred: Sequence[Tally], jackknife: Jackknife
+    task: VisionTask, sharp: Sequence[Tally], blurred: Sequence[Tally], jackknife: Jackknife
 ) -> str | None:
     """The small things, or else the class, that surely lose more than the rest.
 

@@ -15,13 +15,13 @@ from blur3d.geometry.camera import DEFAULT_FOV_DEG, Camera
 from blur3d.io.images import IMAGE_SUFFIXES, to_rgb8
 from blur3d.io.receipts import job_key
 from blur3d.io.tree import walk
-from blur3d.jobs.settings import FORMAT, Scene
+from blur3d.jobs.settings import FORMAT, SceneInputs
 from blur3d.jobs.sources import DEFAULT_VIEW, anchored, check_scene, read_shot
 from blur3d.progress import progress
 from blur3d.robustness.datasets.base import Depth, Rgb
 from blur3d.robustness.seeds import named_rng
 from blur3d.robustness.tolerance.settings import Question
-from blur3d.robustness.tolerance.sweep import Stage, Sweep
+from blur3d.robustness.tolerance.sweep import Condition, Sweep
 from blur3d.synth.motion import Move
 from blur3d.synth.shake import fitted
 from blur3d.synth.warp import Warp
@@ -58,7 +58,7 @@ class Photo:
         """The picture, and where its rolling shutter leaves things."""
         return self._taken(MotionBlur(motion=sweep.motion, p=1), sweep.move(self.drawn, step))
 
-    def at(self, sweep: Sweep, stage: Stage) -> tuple[Rgb, Warp | None]:
+    def at(self, sweep: Sweep, stage: Condition) -> tuple[Rgb, Warp | None]:
         """The same for any stage. A control has its step's own skew and its very noise."""
         if stage.cause == "blur":
             return self.blurred(sweep, stage.step)
@@ -94,7 +94,7 @@ class Photo:
 
 
 @dataclass(frozen=True)
-class Survey:
+class PhotoSurvey:
     """What one reading of all the images found."""
 
     digests: dict[str, str]
@@ -115,7 +115,7 @@ class Album:
         self.question, self.sweep = question, sweep
         for_labels = question.labels and question.depth in (None, "ground")
         self.scene = anchored(
-            Scene(
+            SceneInputs(
                 depth=question.depth and str(question.depth),
                 depth_scale=None if for_labels else question.depth_scale,
                 depth_kind=None if for_labels else question.depth_kind,
@@ -151,7 +151,7 @@ class Album:
         drawn = self.sweep.motion.draw(named_rng(self.question.seed, name))
         return Photo(name, image, camera, lens_from, depth, shot.files, drawn)
 
-    def survey(self, names: list[str], show: bool) -> Survey:
+    def survey(self, names: list[str], show: bool) -> PhotoSurvey:
         """A bad file stops the run here, before the model has spent any time."""
         digests, sizes, streaks, views, lenses = {}, {}, [], [], set()
         scene = self.scene.depth == "ground", self.scene.depth_scale, self.scene.depth_kind
@@ -168,4 +168,4 @@ class Album:
         if DEFAULT_VIEW in lenses:
             sweep = replace(sweep, assumed_view=DEFAULT_FOV_DEG)
         fov = round(float(np.degrees(np.median(views))), 2)
-        return Survey(digests, sizes, sweep, fov, sorted(lenses))
+        return PhotoSurvey(digests, sizes, sweep, fov, sorted(lenses))

@@ -14,11 +14,11 @@ from blur3d.jobs.sources import DEFAULT_VIEW
 from blur3d.robustness.datasets.survey import evenly
 from blur3d.robustness.tolerance.answer import Answer
 from blur3d.robustness.tolerance.checks import check, check_early
-from blur3d.robustness.tolerance.labels import Truth, open_truth
+from blur3d.robustness.tolerance.labels import GroundTruth, open_truth
 from blur3d.robustness.tolerance.models import Source, open_model
 from blur3d.robustness.tolerance.models.base import Model
 from blur3d.robustness.tolerance.outputs import depth_of, task_of
-from blur3d.robustness.tolerance.photos import Album, Survey
+from blur3d.robustness.tolerance.photos import Album, PhotoSurvey
 from blur3d.robustness.tolerance.report import write_report
 from blur3d.robustness.tolerance.settings import Loading, Question, TaskName
 from blur3d.robustness.tolerance.sweep import Sweep
@@ -163,7 +163,7 @@ def _check_looks_like_depth(model: Model, album: Album, names: list[str]) -> Non
 
 
 def _notes(
-    question: Question, survey: Survey, unlabelled: int, truths: list[Truth | None]
+    question: Question, survey: PhotoSurvey, unlabelled: int, truths: list[GroundTruth | None]
 ) -> list[str]:
     unknown = sorted({name for truth in truths if truth for name in truth.unknown})
     notes = {
@@ -193,7 +193,7 @@ def _doubts(answer: Answer) -> list[str]:
     return [doubt for doubt, holds in doubts.items() if holds]
 
 
-def _matching(answer: Answer, survey: Survey) -> Motion:
+def _matching(answer: Answer, survey: PhotoSurvey) -> Motion:
     """The measured motion and lens, up to the limit or else as far as the values keep enough."""
     sweep, verdict = answer.sweep, answer.verdict
     steps = [sweep.steps[n] for n in verdict.passing or verdict.likely or [verdict.top]]

@@ -9,12 +9,12 @@ from blur3d.progress import progress
 from blur3d.robustness.tolerance.intervals import Estimate, Jackknife, Statistic
 from blur3d.robustness.tolerance.scenes import run_length
 from blur3d.robustness.tolerance.sweep import Cause, Sweep
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask, joined
 from blur3d.robustness.tolerance.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Scores:
+class SweepScores:
     """These become fields of `Answer`, which describes them."""
 
     curves: dict[str, list[Estimate]]
@@ -25,12 +25,12 @@ class Scores:
 
 def score(
     model: str,
-    task: Task,
+    task: VisionTask,
     sweep: Sweep,
     keep: float,
     pictures: Sequence[Sequence[Tally]],
     show: bool,
-) -> Scores:
+) -> SweepScores:
     """`pictures` has each image's tally when sharp, and then for each of the sweep's pictures."""
     sharp, steps = pictures[0], len(sweep.steps)
     jackknife, found = jackknife_for(task, sharp), []
@@ -63,10 +63,12 @@ def score(
                 for stage, before, after in zip(stages, levels, levels[1:], strict=False)
             }
         )
-    return Scores(curves, Verdict(ratios[:steps], count, keep, sweep.noisy, most), controls, losses)
+    return SweepScores(
+        curves, Verdict(ratios[:steps], count, keep, sweep.noisy, most), controls, losses
+    )
 
 
-def jackknife_for(task: Task, sharp: Sequence[Tally]) -> Jackknife:
+def jackknife_for(task: VisionTask, sharp: Sequence[Tally]) -> Jackknife:
     """Images in class folders follow each other by class, and are no video for that."""
     in_folders = task.labelled and task.things == "images"
     strata = joined(sharp, "classes") if in_folders else np.full(len(sharp), "")

@@ -27,7 +27,7 @@ _SHORTEST_PX, _FEWEST_STEPS = 0.5, 6
 _STEPS_INTO_NOISE = 2
 
 
-class Stage(NamedTuple):
+class Condition(NamedTuple):
     """A picture at one step, with the causes of loss up to this one. Before blur, it is a control.
 
     The first is the sharp picture once more, on which only an unsteady model changes its mind.
@@ -95,23 +95,23 @@ class Sweep:
             replace(drawn, exposure=step) if self.swept == "exposure" else replace(drawn, turn=step)
         )
 
-    def stages(self, step: float) -> list[Stage]:
+    def stages(self, step: float) -> list[Condition]:
         """From the sharp picture to the blurred one. Steps share the controls that are the same."""
         first, skewed = self.steps[0], bool(self.motion.readout)
         own_skew = skewed and self.swept == "turn"
         stages = {
-            Stage("unsteadiness", first): True,
-            Stage("skew", step if own_skew else first): skewed,
-            Stage("noise", step if own_skew or self.noisy else first): self.motion.noise,
-            Stage("blur", step): True,
+            Condition("unsteadiness", first): True,
+            Condition("skew", step if own_skew else first): skewed,
+            Condition("noise", step if own_skew or self.noisy else first): self.motion.noise,
+            Condition("blur", step): True,
         }
         return [stage for stage, present in stages.items() if present]
 
     @property
-    def pictures(self) -> list[Stage]:
+    def pictures(self) -> list[Condition]:
         """All that is tried after the sharp image: the steps, then their controls."""
         controls = (stage for step in self.steps for stage in self.stages(step)[:-1])
-        return [*(Stage("blur", step) for step in self.steps), *dict.fromkeys(controls)]
+        return [*(Condition("blur", step) for step in self.steps), *dict.fromkeys(controls)]
 
     @property
     def noun(self) -> str:

@@ -19,11 +19,11 @@ from blur3d.io.outputs import remove_partials
 from blur3d.io.receipts import job_key
 from blur3d.progress import progress
 from blur3d.robustness.datasets.survey import evenly
-from blur3d.robustness.tolerance.labels import Truth
+from blur3d.robustness.tolerance.labels import GroundTruth
 from blur3d.robustness.tolerance.models.base import Model
-from blur3d.robustness.tolerance.photos import Album, Strength, Survey
+from blur3d.robustness.tolerance.photos import Album, PhotoSurvey, Strength
 from blur3d.robustness.tolerance.scenes import likeness
-from blur3d.robustness.tolerance.tasks.base import PREDICTED, SHOWN, Tally, Task
+from blur3d.robustness.tolerance.tasks.base import PREDICTED, SHOWN, Tally, VisionTask
 
 Trial = list[Tally]
 """One image: sharp, and then as each of the sweep's `pictures`."""
@@ -36,10 +36,10 @@ class Trials:
     """Each trial is stored under a digest of all that decides it, so none is ever out of date."""
 
     model: Model
-    task: Task
-    truth: Truth | None
+    task: VisionTask
+    truth: GroundTruth | None
     album: Album
-    survey: Survey
+    survey: PhotoSurvey
     folder: Path
     files: dict[str, Path]
 
@@ -47,10 +47,10 @@ class Trials:
     def of(
         cls,
         model: Model,
-        task: Task,
-        truth: Truth | None,
+        task: VisionTask,
+        truth: GroundTruth | None,
         album: Album,
-        survey: Survey,
+        survey: PhotoSurvey,
         cache: Path,
     ) -> "Trials":
         """Reads all labels, so that a bad one stops the run before it starts."""

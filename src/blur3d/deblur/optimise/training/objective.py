@@ -21,7 +21,7 @@ from blur3d.deblur.optimise.crops import MOST_KEYS, Crop, camera_batch, key_coun
 from blur3d.deblur.optimise.training.corrections import Corrections
 from blur3d.deblur.optimise.training.kernel_losses import KernelLosses
 from blur3d.deblur.optimise.training.parameters import DescentConfig
-from blur3d.deblur.optimise.training.excerpt import Snapshot
+from blur3d.deblur.optimise.training.window import Snapshot
 from blur3d.deblur.rendering.footprint import Taps
 from blur3d.deblur.rendering.loss import photometric_loss
 from blur3d.deblur.rendering.rasterize import rasterize
@@ -32,7 +32,7 @@ _TOLERANCE = 0.03
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One frame in a few cameras. Its time and its crops' instants are those of the excerpt."""
+    """One frame in a few cameras. Its time and its crops' instants are those of the window."""
 
     time: int
     crops: Sequence[Crop]
@@ -42,7 +42,7 @@ class Step:
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Minibatch:
     """Some steps, and a snapshot of the motion and the cameras."""
 
     steps: Sequence[Step]
@@ -59,7 +59,7 @@ class Objective:
     Nothing in it waits for a GPU, except under the kernel model.
     """
 
-    def __init__(self, batch: Batch, rig: Corrections, config: DescentConfig):
+    def __init__(self, batch: Minibatch, rig: Corrections, config: DescentConfig):
         """Poses the bodies for all steps at once."""
         self.batch, self._rig, self._config = batch, rig, config
         self._matrices, movers = rig.matrices(batch.corrections), batch.state.movers
@@ -101,13 +101,15 @@ class Objective:
     def backward_motion(self, areas: Sequence[Tensor]) -> None:
         """Takes those losses on to the motion and the cameras, together with the priors."""
         batch, blur = self.batch, self.batch.state.movers.blur
+        trained = [own.body for own in batch.trained]
         costs = [own.cost(steady=not batch.steps[0].kernel) for own in batch.trained]
         if batch.corrections.requires_grad:
             costs.append(sum(areas) * self._rig.cost(*self._matrices))
-        for step, area, *seen in zip(batch.steps, areas, self._cameras, self._taps, strict=True):
+        for number, step in enumerate(batch.steps):
             if step.kernel:
-                inputs = blur, *seen, [own.body for own in batch.trained], step.time
-                costs.append(step.kernel.regularisers(*inputs) * area / (2 * _TOLERANCE))
+                seen = self._cameras[number], self._taps[number]
+                cost = step.kernel.regularisers(blur, *seen, trained, step.time)
+                costs.append(cost * areas[number] / (2 * _TOLERANCE))
         posed = zip(self._posed, self._leaves, strict=True)
         costs += [(own * leaf.grad).sum() for own, leaf in posed if leaf.grad is not None]
         torch.autograd.backward(costs)

@@ -14,8 +14,8 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, TONES
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.training.adam import Adam
-from blur3d.deblur.optimise.training.excerpt import Excerpt, Reach, Snapshot
 from blur3d.deblur.optimise.training.priors import Priors
+from blur3d.deblur.optimise.training.window import FrameWindow, Snapshot, Support
 
 
 @dataclass(frozen=True)
@@ -78,17 +78,17 @@ class BodyParameters:
         bounds[0], bounds[0, 3] = -bounds[0], 0.01
         self._bounds = bounds.to(body.splats)
 
-    def snapshot(self, excerpt: Excerpt, bounces: Sequence[int]) -> Snapshot:
-        """The path may change within those of the excerpt's frames that are in `bounces`."""
-        body, rows = excerpt.of(self.body, self.known)
+    def snapshot(self, window: FrameWindow, bounces: Sequence[int]) -> Snapshot:
+        """The path may change within those of the window's frames that are in `bounces`."""
+        body, rows = window.of(self.body, self.known)
         body.animation.controls.requires_grad_()
         body.animation.detail.requires_grad_(bool(bounces))
         first = self.body.animation.first
         reached = (
-            np.add.outer(np.subtract(excerpt.times, first), range(3)),
+            np.add.outer(np.subtract(window.times, first), range(3)),
             np.add.outer(DETAIL * np.subtract(bounces, first), range(DETAIL + 1)) + DETAIL // 2,
         )
-        parts = (Reach.of(*pair, body.rest.device) for pair in zip(rows, reached, strict=True))
+        parts = (Support.of(*pair, body.rest.device) for pair in zip(rows, reached, strict=True))
         return Snapshot(body, self.priors, *parts)
 
     def step_splats(self, pace: float) -> None:

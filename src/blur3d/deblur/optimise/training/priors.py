@@ -58,7 +58,7 @@ class Priors:
         self._shading_units = spans.new_tensor([self.radius] * 3 + [1])
 
     def cost(self, near: Animation, rows: Tensor, steady: bool) -> Tensor:
-        """Rigidity counts at some `rows`. The path is left to other losses unless it is `steady`."""
+        """Rigidity counts at some `rows`. Unless `steady`, the path is left to other losses."""
         cost = self._temporal(near, steady) / 3
         if len(self._spans):
             cost = cost + self._rigidity(near.controls[rows])

@@ -20,15 +20,15 @@ from blur3d.deblur.model.blur import KernelBlur
 from blur3d.deblur.optimise.context import CPU, FitContext, FitState
 from blur3d.deblur.optimise.crops import Crop, cut_crops, sample_points
 from blur3d.deblur.optimise.training.corrections import Corrections
-from blur3d.deblur.optimise.training.excerpt import Excerpt
 from blur3d.deblur.optimise.training.kernel_losses import MaskMotion
-from blur3d.deblur.optimise.training.objective import Batch, Objective, Step
+from blur3d.deblur.optimise.training.objective import Minibatch, Objective, Step
 from blur3d.deblur.optimise.training.parameters import (
     BodyParameters,
     CameraParameters,
     DescentConfig,
 )
 from blur3d.deblur.optimise.training.priors import Priors
+from blur3d.deblur.optimise.training.window import FrameWindow
 
 _VIEWS, _STEPS = 3, 4
 """In a step, and in a batch."""
@@ -110,22 +110,22 @@ class Trainer:
         fixed = [i for i, body in others if i not in self.bodies and time in body.frames]
         return self._active(time) + fixed
 
-    def _batch(self, times: Sequence[int], present: Sequence[int]) -> Batch | None:
+    def _batch(self, times: Sequence[int], present: Sequence[int]) -> Minibatch | None:
         if not (seen := [(time, crops) for time in times if (crops := self._sample(time))]):
             return None
-        excerpt, active = Excerpt([time for time, _ in seen]), self._active(times[0])
-        bounces = [t for t in excerpt.times if any(abs(t - bounce) < 1 for bounce in self.bounces)]
-        trained = [self.bodies[index].snapshot(excerpt, bounces) for index in active]
+        window, active = FrameWindow([time for time, _ in seen]), self._active(times[0])
+        bounces = [t for t in window.times if any(abs(t - bounce) < 1 for bounce in self.bounces)]
+        trained = [self.bodies[index].snapshot(window, bounces) for index in active]
         others = (self._state.bodies[index] for index in present[len(active) :])
-        bodies = *(own.body for own in trained), *(excerpt.of(b, b.frames)[0] for b in others)
+        bodies = *(own.body for own in trained), *(window.of(b, b.frames)[0] for b in others)
         steps = []
         for time, crops in seen:
             kernel = self._masks.losses(crops, active) if self._masks else None
-            number = excerpt.number(time)
+            number = window.number(time)
             moved = [replace(crop, instant=crop.instant - time + number) for crop in crops]
             steps.append(Step(number, moved, self._context.rng.random(), kernel))
         state, corrections = self._cameras.snapshot()
-        return Batch(steps, state.with_bodies(*bodies), trained, corrections)
+        return Minibatch(steps, state.with_bodies(*bodies), trained, corrections)
 
     @staticmethod
     def _step_splats(

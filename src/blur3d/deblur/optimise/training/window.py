@@ -19,7 +19,7 @@ _MARGIN = 4
 """A frame's controls reach one frame further, and a jerk three more. So no joint is ever felt."""
 
 
-class Excerpt:
+class FrameWindow:
     def __init__(self, times: Sequence[int]):
         self.times = times
         self._frames = np.unique(np.add.outer(times, range(-_MARGIN, _MARGIN + 1)))
@@ -37,18 +37,18 @@ class Excerpt:
 
 
 @dataclass(frozen=True, eq=False)
-class Reach:
+class Support:
     """The controls that reach into a batch's frames. The others only take part in the priors."""
 
     rows: Tensor
     """In the whole animation."""
     places: Tensor
-    """In the excerpt."""
+    """In the window."""
     counts: Tensor
-    """For each control of the excerpt: into how many of the frames it reaches."""
+    """For each control of the window: into how many of the frames it reaches."""
 
     @classmethod
-    def of(cls, copied: np.ndarray, reached: np.ndarray, device: torch.device) -> "Reach":
+    def of(cls, copied: np.ndarray, reached: np.ndarray, device: torch.device) -> "Support":
         counts = np.equal.outer(copied, reached.ravel()).sum(axis=1, dtype=np.float32)
         parts = copied[counts > 0], np.flatnonzero(counts), counts
         return cls(*(torch.from_numpy(part).to(device) for part in parts))
@@ -69,12 +69,12 @@ class Reach:
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A body that is being trained, in an excerpt. Its controls are leaves for autograd."""
+    """A body that is being trained, in a window. Its controls are leaves for autograd."""
 
     body: Body
     priors: Priors
-    controls: Reach
-    detail: Reach
+    controls: Support
+    detail: Support
 
     def cost(self, steady: bool) -> Tensor:
         """The batch's share of P_motion."""

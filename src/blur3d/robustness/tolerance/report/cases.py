@@ -11,7 +11,7 @@ from blur3d.robustness.datasets.base import Rgb
 from blur3d.robustness.pages import class_colours
 from blur3d.robustness.resizing import resized, resized_labels, scaled_size
 from blur3d.robustness.tolerance.answer import Answer
-from blur3d.robustness.tolerance.tasks.base import Tally, Task
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask
 from blur3d.robustness.tolerance.trials import Trial, Trials
 
 _CASES, _SIDE_PX, _MOST_BOXES = 4, 640, 200
@@ -28,7 +28,7 @@ class Mark(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Panel:
+class Exhibit:
     title: str
     picture: Rgb
     marks: list[Mark] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Panel:
 class Case:
     name: str
     size: tuple[int, int]
-    panels: list[Panel]
+    panels: list[Exhibit]
     key: dict[str, str]
     """What each colour means."""
 
@@ -50,7 +50,7 @@ def worst_cases(answer: Answer, run: Trials, trials: list[Trial]) -> list[Case]:
     return [_case(run, names[number], step) for number in worst if losses[number] > 0]
 
 
-def _held(task: Task, tally: Tally) -> float:
+def _held(task: VisionTask, tally: Tally) -> float:
     """Objects count one by one, and a map by its score."""
     return tally["kept"].sum() if task.things == "objects" else task.agreed([tally])
 
@@ -72,14 +72,15 @@ def _case(run: Trials, name: str, step: int) -> Case:
         )
     if "shown_own_name" in sharp:
         panels = [
-            Panel(f"{title}: {tally['shown_own_name'][0]}", image) for title, image, tally in pairs
+            Exhibit(f"{title}: {tally['shown_own_name'][0]}", image)
+            for title, image, tally in pairs
         ]
         label = f" (labelled {sharp['classes'][0]})" if run.task.labelled else ""
         return Case(name + label, photo.size, panels, {})
     wrong = resized_labels(blurred["shown_wrong"], *size)[..., None] > 0
     marked = np.where(wrong, np.array([255, 45, 45], np.uint8), pictures[1] // 2)
-    panels = [Panel(title, _tinted(image, tally)) for title, image, tally in pairs]
-    panels.append(Panel(f"Where it differs from {against}", marked))
+    panels = [Exhibit(title, _tinted(image, tally)) for title, image, tally in pairs]
+    panels.append(Exhibit(f"Where it differs from {against}", marked))
     if "shown_own_labels" in sharp:
         present = np.union1d(sharp["shown_own_labels"], blurred["shown_own_labels"])
         names = (run.task.names.get(n, str(n)) for n in present.tolist())
@@ -89,7 +90,7 @@ def _case(run: Trials, name: str, step: int) -> Case:
     return Case(name, photo.size, panels, key | {"differs (last picture)": _RED})
 
 
-def _with_boxes(title: str, image: Rgb, tally: Tally) -> Panel:
+def _with_boxes(title: str, image: Rgb, tally: Tally) -> Exhibit:
     lost = tally["kept"] == 0
     marks = [
         Mark(corners, _BOX_COLOURS["lost"], name)
@@ -108,7 +109,7 @@ def _with_boxes(title: str, image: Rgb, tally: Tally) -> Panel:
             strict=True,
         )
     ]
-    return Panel(f"{title}: {(~lost).sum()} of {len(lost)}", image, marks[:_MOST_BOXES][::-1])
+    return Exhibit(f"{title}: {(~lost).sum()} of {len(lost)}", image, marks[:_MOST_BOXES][::-1])
 
 
 def _tinted(image: Rgb, tally: Tally) -> Rgb:

@@ -24,7 +24,7 @@ _SKETCH_PX = 320
 
 
 @dataclass(frozen=True)
-class Task(ABC):
+class VisionTask(ABC):
     """The reference is the labels or, without them, the prediction on the sharp image."""
 
     labelled: bool

@@ -7,11 +7,17 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from blur3d.robustness.tolerance.outputs import Choice, Size, choice_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, commonest_mistake, joined, things
+from blur3d.robustness.tolerance.tasks.base import (
+    Tally,
+    VisionTask,
+    commonest_mistake,
+    joined,
+    things,
+)
 from blur3d.synth.warp import Warp
 
 
-class Classification(Task):
+class Classification(VisionTask):
     things = "images"
     agreeing = "its answers"
     agreement = "the share of images whose top class stays the same"

@@ -9,7 +9,7 @@ from sklearn.metrics import mean_absolute_percentage_error
 from blur3d.robustness.datasets.base import Depth
 from blur3d.robustness.resizing import resized
 from blur3d.robustness.tolerance.outputs import Size, depth_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined, sketch, things
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask, joined, sketch, things
 from blur3d.synth.warp import Warp
 
 _FACTOR = 1.25
@@ -20,7 +20,7 @@ _FLAT_AT_MOST = 0.8
 """In scenes with hardly any relief a flat map is all but perfect, and no model could beat it."""
 
 
-class DepthEstimation(Task):
+class DepthEstimation(VisionTask):
     """Depth is matched to the reference by its median, inverse depth by a scale and a shift."""
 
     things = "pixels"

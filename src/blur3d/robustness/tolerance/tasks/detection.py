@@ -9,7 +9,7 @@ from faster_coco_eval import COCO, COCOeval_faster
 from jaxtyping import Float
 
 from blur3d.robustness.tolerance.outputs import Boxes, Size, boxes_of
-from blur3d.robustness.tolerance.tasks.base import Tally, Task, joined, things
+from blur3d.robustness.tolerance.tasks.base import Tally, VisionTask, joined, things
 from blur3d.synth.warp import Warp
 
 MATCH_IOU = 0.5
@@ -19,7 +19,7 @@ _IN_VIEW = 0.5
 _MOST_FOR_MAP = 300
 
 
-class Detection(Task):
+class Detection(VisionTask):
     things = "objects"
     agreeing = "detections"
     agreement = (

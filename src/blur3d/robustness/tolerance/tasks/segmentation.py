@@ -12,7 +12,7 @@ from blur3d.robustness.datasets.base import IGNORE, Labels
 from blur3d.robustness.tolerance.outputs import Size, labels_of
 from blur3d.robustness.tolerance.tasks.base import (
     Tally,
-    Task,
+    VisionTask,
     commonest_mistake,
     joined,
     sketch,
@@ -23,7 +23,7 @@ from blur3d.synth.warp import Warp
 _SMALLEST_REGION_PX = 25
 
 
-class Segmentation(Task):
+class Segmentation(VisionTask):
     """A connected region counts as kept if half of it keeps its class."""
 
     things = "regions"

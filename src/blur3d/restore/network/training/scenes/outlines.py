@@ -18,7 +18,7 @@ _ROUGHNESS_CELLS = 20
 
 
 @dataclass(frozen=True)
-class OutlineConfig:
+class ShapeConfig:
     radius: Span = (2.5, 50)
     bones: int = 6
     bone_length: Span = (15, 110)
@@ -56,7 +56,7 @@ class Outline:
         return (0.5 - outside * len(points) / CANVAS / self.softness).clip(0, 1)
 
 
-def draw_outline(sampler: Sampler, config: OutlineConfig) -> Outline:
+def draw_outline(sampler: Sampler, config: ShapeConfig) -> Outline:
     radius = sampler.log_uniform(*config.radius)
     if sampler.chance(config.ball_share):
         starts, ends, radii = np.zeros((1, 2)), np.zeros((1, 2)), np.full((1, 2), radius)
@@ -78,7 +78,7 @@ def _draw_slab(sampler: Sampler) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _draw_limbs(
-    sampler: Sampler, config: OutlineConfig, radius: float
+    sampler: Sampler, config: ShapeConfig, radius: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     joint, bones = sampler.rng.uniform(-SIDE / 4, SIDE / 4, 2), []
     for _ in range(config.bones):

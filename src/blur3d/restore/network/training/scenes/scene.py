@@ -22,7 +22,7 @@ from blur3d.restore.network.training.scenes.motion import (
     draw_camera,
     draw_motion,
 )
-from blur3d.restore.network.training.scenes.outlines import Outline, OutlineConfig, draw_outline
+from blur3d.restore.network.training.scenes.outlines import Outline, ShapeConfig, draw_outline
 from blur3d.restore.network.training.scenes.sampler import Sampler, Span, Vector
 from blur3d.restore.network.training.scenes.textures import Texture, TextureConfig, draw_texture
 
@@ -43,7 +43,7 @@ class SceneConfig:
     """For each neighbour. The frame itself stands in for it, as at the ends of a video."""
     foreign_share: float = 0.15
     """Where one is missing, another scene stands in this often, as at an unnoticed cut."""
-    outlines: OutlineConfig = field(default_factory=OutlineConfig)
+    outlines: ShapeConfig = field(default_factory=ShapeConfig)
     textures: TextureConfig = field(default_factory=TextureConfig)
     motion: MotionConfig = field(default_factory=MotionConfig)
     exposure: ExposureConfig = field(default_factory=ExposureConfig)
