@@ -142,7 +142,8 @@ def _crop(
         state.movers.readouts,
     )
     weights = downsample(box.of(store.valid, cv2.BORDER_CONSTANT), scale)
-    recorded = np.dstack([to_srgb8(store.picture(frame, box, scale)), weights * (weights > 254)])
+    recorded = cv2.cvtColor(to_srgb8(store.picture(frame, box, scale)), cv2.COLOR_RGB2RGBA)
+    recorded[..., 3] = weights * (weights > 254)
     behind = downsampled_tones(box.of(state.plates[camera]), scale) * store.light(frame, box, scale)
     far = far_limit(box.of(context.occluders[camera])[scale // 2 :: scale, scale // 2 :: scale])
     target = Target(torch.from_numpy(recorded), torch.from_numpy(to_srgb8(behind)), far)

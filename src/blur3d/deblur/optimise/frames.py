@@ -4,7 +4,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -23,9 +23,11 @@ from blur3d.background.pixels import (
     resize,
     srgb_to_tone,
     thumbnail_scale,
+    to_light,
 )
 from blur3d.background.plate import SAMPLES, blend, plate_weights, stratified_sample
 from blur3d.colour import to_srgb
+from blur3d.compiling import kernel
 from blur3d.deblur.capture import View
 from blur3d.deblur.rendering.loss import SRGB_LIGHT
 
@@ -37,12 +39,23 @@ _SPOOL_BYTES = 1 << 20
 _CUT_PIXELS = 20_000, 500_000
 """The graph cut's pixels: at least for a camera, and at most for all. Many cameras need less."""
 _LEVELS = 1 << 13
-_CODES = np.rint(255 * to_srgb(np.linspace(0, 1, _LEVELS))).astype(np.uint8)
+_CODES = np.rint(255 * to_srgb(to_light(np.arange(0, 1.01, 1 / _LEVELS)).clip(0, 1))).astype(
+    np.uint8
+)
 
 
 def to_srgb8(tones: Rgb) -> Image:
-    light = np.square(tones.clip(max=1.1)) - np.float32(FLOOR)
-    return _CODES.take((light * np.float32(_LEVELS - 1) + 0.5).astype(np.int16), mode="clip")
+    codes = np.empty(tones.shape, np.uint8)
+    _look_up(np.ravel(tones).astype(np.float32, copy=False), _CODES, codes.ravel())
+    return codes
+
+
+@kernel
+def _look_up(tones: Any, table: Any, codes: Any) -> None:
+    """In one pass, where NumPy takes five."""
+    for index in range(len(tones)):
+        level = tones[index] * np.float32(_LEVELS) + np.float32(0.5)
+        codes[index] = table[np.uint32(min(level, np.float32(len(table) - 1)) if level > 0 else 0)]
 
 
 class Rectangle(NamedTuple):

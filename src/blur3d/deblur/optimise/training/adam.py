@@ -23,7 +23,8 @@ class Adam:
         mean.lerp_(gradient, 1 - _BETA1)
         square.mul_(self._beta2).addcmul_(gradient, gradient, value=1 - self._beta2)
         rate = (1 - self._beta2**steps).sqrt_() / (1 - _BETA1**steps) * pace
-        values.addcdiv_(mean * (rate * self.rate), square.sqrt().add_(1e-9), value=-1)
+        own = self.rate if rows is None or isinstance(self.rate, float) else self.rate[rows]
+        values.addcdiv_(mean * (rate * own), square.sqrt().add_(1e-9), value=-1)
         if rows is not None:
             for whole, part in zip(wholes, parts, strict=True):
                 whole[rows] = part

@@ -65,8 +65,9 @@ class Objective:
         self._matrices, movers = rig.matrices(batch.corrections), batch.state.movers
         crops = [crop for step in batch.steps for crop in step.crops]
         cameras = camera_batch(crops, movers, *self._matrices)
-        learns_corners = any(own.body.animation.detail.requires_grad for own in batch.trained)
-        keys = MOST_KEYS if learns_corners else key_count(crops)
+        keys = max(key_count(step.crops) for step in batch.steps)
+        if not all(own.body.bends for own in batch.trained):
+            keys = MOST_KEYS  # A rigid body may bounce, and its path is known to 0.05 px.
         edges = accumulate((len(step.crops) for step in batch.steps), initial=0)
         self._views = [slice(*ends) for ends in pairwise(edges)]
         self._cameras = [cameras[views] for views in self._views]

@@ -71,6 +71,8 @@ class BodyParameters:
         rates = torch.tensor(
             [move] * 3 + [1.8 * move / radius] * 4 + [shade / radius] * 3 + [shade]
         )
+        rates = rates.repeat(len(body.animation.controls), 1, 1)
+        rates[[0, -1]] *= 6  # These move the picture a sixth as much as the others do.
         self._controls = Adam(body.animation.controls, rates.to(body.splats))
         self._detail = Adam(body.animation.detail, move / 2)
         bounds = torch.full((2, 4, 4), torch.inf)
