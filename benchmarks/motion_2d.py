@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,7 @@ import numpy as np
 import tyro
 from restore_clips import tool
 
+from blur3d.background.pixels import downsample
 from blur3d.colour import to_linear, to_srgb
 from blur3d.io.video import probe_video, read_video, write_video
 from blur3d.measure import Track, VideoOptions, measure_video
@@ -27,12 +29,36 @@ from blur3d.restore import restore
 
 RIGID = "slide", "bounce", "helix", "spin", "pair", "ring"
 RIGID_CAMERA, ATHLETE_CAMERAS = 14, (5, 13)
+FLEX_CLICKS, FLEX_RADIUS = {14: 12, 5: 14, 11: 0}, 0.15
+"""Cameras with their frames, and the metres at which the skin matches in cam00's sharp frames."""
 ANKLES = {
     "left": (47, 430, 985, range(75)),
     "right": (12, 516, 927, range(20)),
     "right again": (67, 272, 1050, range(51, 75)),
 }
 """Model-labelled in gait/walk: a frame in which the foot stands, u, v, and where it is in view."""
+REAL = {
+    "walk": ("gait/walk.mp4", range(75), 5, 1),
+    "mouse": ("mouse/run.mp4", range(290, 350), 3, 1),
+    "hand": ("hand/hand.mp4", range(90, 150), 3, 1),
+    "squat": ("gait/squat.mp4", range(200, 340), 7, 1),
+    "mouse2": ("mouse/run.mp4", range(600, 660), 3, 1),
+    "hand2": ("hand/hand.mp4", range(220, 280), 3, 1),
+    "lab": ("lab/videos/cam01.mp4", range(100), 5, 2),
+}
+"""The video, its frames, how many are averaged into one, and the factor by which it is shrunk."""
+LABELS = {
+    "walk": (37, "441,617 450,643 446,722 497,674 463,845 440,885 436,933 410,1012"),
+    "mouse": (321, "212,236 210,266 110,361 328,300 104,113 335,86 323,139"),
+    "hand": (100, "600,440 593,335 553,330 510,322 548,370"),
+    "squat": (269, "337,612 344,660 379,678 312,757 392,868 375,908 303,895 358,732"),
+    "mouse2": (631, "155,226 238,227 110,322 296,312 108,114 306,84 155,83"),
+    "hand2": (250, "648,222 600,318 538,328 496,315 439,300 545,262"),
+    "lab": (52, "385,275 335,315 260,375 174,436 135,477 64,562 258,243 327,480"),
+}
+"""Model-labelled markers, joints, paws and fingertips: a frame of the video, and pixels in it."""
+TUNED = "walk", "mouse", "hand"
+SURE_PX = 3
 GLOBAL_SHUTTER = VideoOptions(readout=0)
 WINDOWS = 15, 31
 """Of the other trackers, in pixels of a 400×300 video. Each is credited with its better one."""
@@ -51,7 +77,8 @@ class Case:
     """Whether a constant offset is removed, as between an object's origin and its outline's."""
 
 
-def projected(capture: Path, camera: int) -> Truth:
+def projected(capture: Path, camera: int, skin: tuple[int, float] = (0, 0)) -> Truth:
+    """`skin` is a frame and metres: each point lies so much nearer the camera, as it was then."""
     rows = np.load(capture / "poses_bounds.npy")[camera, :15].reshape(3, 5)
     down, right, back, eye, (height, width, focal) = rows.T
     tables, truth = defaultdict(list), {}
@@ -59,6 +86,8 @@ def projected(capture: Path, camera: int) -> Truth:
         tables[name].append(values)
     for name, table in tables.items():
         places, velocities = np.hsplit(np.array(table, float), 2)
+        towards = eye - places[skin[0]]
+        places += skin[1] * towards / np.linalg.norm(towards)
         rays = (np.array([places, places + 1e-4 * velocities]) - eye) @ np.c_[right, down, -back]
         now, later = focal * rays[..., :2] / rays[..., 2:] + (np.array([width, height]) - 1) / 2
         is_inside = np.all((now >= 0) & (now < (width, height)), axis=1, keepdims=True)
@@ -152,39 +181,97 @@ def rigid(data: Path, work: Path) -> None:
         cases[name] = found(capture / f"cam{RIGID_CAMERA:02}.mp4", projected(capture, RIGID_CAMERA))
         report(name, [cases[name]])
     report("all rigid", [*cases.values()])
-    truth = projected(capture := data / "captures/flex", RIGID_CAMERA)
-    report("flex", [clicked(capture / f"cam{RIGID_CAMERA:02}.mp4", truth, {"0": 12}, work)])
+
+
+def flex(data: Path, work: Path) -> None:
+    """A click means the skin, and the bar's origin lies behind that. Its middle does not turn."""
+    capture, cases = data / "captures/flex", []
+    for camera, frame in FLEX_CLICKS.items():
+        truth = projected(capture, camera, (frame, FLEX_RADIUS))
+        cases.append(clicked(capture / f"cam{camera:02}.mp4", truth, {"0": frame}, work))
+    report("flex", cases)
+
+
+def slowest(truth: Truth) -> dict[str, int]:
+    """Each point is clicked where it is slowest, and so sharpest."""
+    return {n: np.nanargmin(np.hypot(*v.T) + 0 * p[:, 0]) for n, (p, v) in truth.items()}
 
 
 def athletes(data: Path) -> Iterator[tuple[Path, Truth, dict[str, int]]]:
-    """Each point is clicked where it is slowest, and so sharpest."""
     for camera in ATHLETE_CAMERAS:
         truth = projected(capture := data / "captures/athlete", camera)
-        clicks = {n: np.nanargmin(np.hypot(*v.T) + 0 * p[:, 0]) for n, (p, v) in truth.items()}
-        yield capture / f"cam{camera:02}.mp4", truth, clicks
+        yield capture / f"cam{camera:02}.mp4", truth, slowest(truth)
 
 
 def athlete(data: Path, work: Path) -> None:
     report("athlete", [clicked(*each, work) for each in athletes(data)])
 
 
-def walk(data: Path, work: Path) -> tuple[Path, Truth, dict[str, int]]:
-    """The truth follows dense optical flow through the original frames."""
-    original, video = data / "footage/gait/walk.mp4", work / "walk.mp4"
+def averaged(data: Path, work: Path, name: str) -> tuple[Path, list[np.ndarray], int]:
+    """A real clip blurred by averaging, its original frames in grey, and how many make one."""
+    source, frames, average, shrink = REAL[name]
+    video, part = work / f"{name}.mp4", work / f"{name}-original.mkv"
+    real_blur, source = tool(data, "real_blur"), data / "footage" / source
     if not video.exists():
-        tool(data, "real_blur")["make"](original, video, work / "walk.mkv", 5, 5, 1, None, 16)
-    frames, truth = [cv2.cvtColor(f, cv2.COLOR_RGB2GRAY) for f in read_video(original)], {}
+        sharp = islice(read_video(source), frames.start, frames.stop)
+        sharp = [downsample(frame, shrink) for frame in sharp]
+        real_blur["write"](part, sharp, round(probe_video(source).fps))
+        real_blur["make"](part, video, work / "middles.mkv", average, crf=16)
+    return video, [cv2.cvtColor(f, cv2.COLOR_RGB2GRAY) for f in read_video(part)], average
+
+
+def flowed(
+    frames: list[np.ndarray], start: int, pixel: np.ndarray, seen: range, sure_px: float = np.inf
+) -> np.ndarray:
+    """A pixel's path by dense optical flow, until the flow back has drifted by `sure_px`."""
     (flow := cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)).setFinestScale(0)
-    for name, (start, u, v, seen) in ANKLES.items():
-        path = np.full((len(frames), 2), np.nan)
-        path[start] = u, v
-        for way, end in (1, seen[-1]), (-1, seen[0]):
-            for n in range(start, end, way):
-                pair = (cv2.getRectSubPix(frames[k], (96, 96), path[n]) for k in (n, n + way))
-                path[n + way] = path[n] + flow.calc(*pair, None)[45:51, 45:51].mean(axis=(0, 1))
-        velocities = np.gradient(path, axis=0) * probe_video(original).fps
-        truth[name] = path[2::5], velocities[2::5]
-    return video, truth, {name: start // 5 for name, (start, *_) in ANKLES.items()}
+
+    def step(first: int, second: int, at: np.ndarray) -> np.ndarray:
+        pair = (cv2.getRectSubPix(frames[n], (96, 96), at.tolist()) for n in (first, second))
+        return flow.calc(*pair, None)[45:51, 45:51].mean(axis=(0, 1))
+
+    path = np.full((len(frames), 2), np.nan)
+    path[start] = pixel
+    for way, end in (1, seen[-1]), (-1, seen[0]):
+        drift = np.zeros(2)
+        for n in range(start, end, way):
+            at = path[n] + step(n, n + way, path[n])
+            drift += at + step(n + way, n, at) - path[n]
+            if np.hypot(*drift) > sure_px or np.any((at < 0) | (at > frames[n].shape[::-1])):
+                break
+            path[n + way] = at
+    return path
+
+
+def at_middles(video: Path, path: np.ndarray, average: int) -> tuple[np.ndarray, np.ndarray]:
+    velocities = np.gradient(path, axis=0) * probe_video(video).fps * average
+    middles = slice(average // 2, None, average)
+    return np.where(np.isnan(velocities), np.nan, path)[middles], velocities[middles]
+
+
+def walk(data: Path, work: Path) -> tuple[Path, Truth, dict[str, int]]:
+    video, frames, average = averaged(data, work, "walk")
+    truth = {
+        name: at_middles(video, flowed(frames, start, (u, v), seen), average)
+        for name, (start, u, v, seen) in ANKLES.items()
+    }
+    return video, truth, {name: start // average for name, (start, *_) in ANKLES.items()}
+
+
+def labelled(data: Path, work: Path, name: str) -> tuple[Path, Truth, dict[str, int]]:
+    (video, frames, average), (frame, pixels) = averaged(data, work, name), LABELS[name]
+    start, truth = REAL[name][1].index(frame), {}
+    for pixel in pixels.split():
+        path = flowed(frames, start, np.array(pixel.split(","), float), range(len(frames)), SURE_PX)
+        truth[pixel.replace(",", "_")] = at_middles(video, path, average)
+    return video, truth, slowest(truth)
+
+
+def real(data: Path, work: Path) -> None:
+    cases = {name: clicked(*labelled(data, work, name), work) for name in REAL}
+    for name, case in cases.items():
+        report(name, [case])
+    report("real, held out", [case for name, case in cases.items() if name not in TUNED])
 
 
 def gait(data: Path, work: Path) -> None:
@@ -273,7 +360,7 @@ def speed(data: Path, work: Path) -> None:
             print(f"| {title} | {ours:.2f} | {theirs:.2f} |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (rigid, athlete, gait, phones, moving, balls, speed)}
+PARTS = {part.__name__: part for part in (rigid, flex, athlete, gait, real, phones, moving, balls, speed)}
 
 
 def main(

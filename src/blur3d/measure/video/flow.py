@@ -19,8 +19,8 @@ _MOST_CELLS = 160_000
 class Flow:
     """In cells."""
 
-    moves: Float[np.ndarray, "rows columns 4 2"]
-    """To the frames before and after, and to the exposure's start and end."""
+    moves: Float[np.ndarray, "rows columns 2 2"]
+    """To the frames before and after."""
     corner: Float[np.ndarray, " 2"]
     spacing: Float[np.ndarray, " 2"]
 
@@ -41,15 +41,9 @@ class Flow:
                 )
             )
         flow, spacing = Runtime().motion(frames).flow, 4 * (high - low) / seen
-        return cls(flow.reshape(*flow.shape[:2], 4, 2) * spacing, low + spacing / 2 - 0.5, spacing)
+        moves = flow[..., :4].reshape(*flow.shape[:2], 2, 2)
+        return cls(moves * spacing, low + spacing / 2 - 0.5, spacing)
 
-    def at(self, places: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 4 2"]:
+    def at(self, places: Float[np.ndarray, "*n 2"]) -> Float[np.ndarray, "*n 2 2"]:
         x, y = np.moveaxis(np.rint((places - self.corner) / self.spacing).astype(int), -1, 0)
         return self.moves[y.clip(0, len(self.moves) - 1), x.clip(0, self.moves.shape[1] - 1)]
-
-    def shutter_sums(self) -> Float[np.ndarray, " 2"]:
-        """Their ratio is the shutter, by least squares over what moves smoothly."""
-        back, on, start, end = np.moveaxis(self.moves, 2, 0)
-        step = (on - back) / 2
-        is_smooth = np.linalg.norm(on + back, axis=2) < 0.5 * np.linalg.norm(step, axis=2)
-        return np.array([np.vecdot(end - start, step), np.vecdot(step, step)])[:, is_smooth].sum(1)

@@ -12,7 +12,7 @@ import numpy as np
 
 from blur3d.measure.video.flow import Flow
 from blur3d.measure.video.footage import RegisteredVideo
-from blur3d.measure.video.match import PoseFit, best_apart, fit_pose, search, strains
+from blur3d.measure.video.match import PoseFit, best_apart, fit_pose, rivalry, search, strains
 from blur3d.measure.video.path import Sighting, Vector
 from blur3d.measure.video.smear import BEND, GAIN, POSE_SIZE, POSITION, SPIN, SWEEP, WARP
 from blur3d.measure.video.sprite import first_sprite, fit_sprite, relief_of
@@ -22,7 +22,7 @@ from blur3d.progress import progress
 _WINDOW_CELLS = 8
 """About so many of the sprite's cells make the window's radius."""
 _RECENT, _CLICKED_SHARE = 2, 2
-_CHANGES = np.array([0.05, 0.2, 0.02, 0.025, 0.025, 1.5, 1.5])
+_CHANGES = np.array([0.15, 0.25, 0.04, 0.05, 0.05, 1.0, 1.0])
 """The spreads of a frame's changes to the gain, turn, scale, shears and slip."""
 _SOLID = 0.1
 """A click with less foreground around it is on something that the plate holds too."""
@@ -30,11 +30,15 @@ _FIRST_REACH = 7
 """In windows, how far a point may move in the frames beside its click."""
 _SWERVE, _SWERVE_SHARE = 0.6, 0.25
 """The spread of a place about its forecast: in windows, and as a share of the step."""
-_SURPRISE, _RIVAL = 0.1, 0.15
+_SURPRISE, _RIVAL = 0.2, 0.15
 """In logarithms of the misfit: the price of a place off the forecast, and how much worse than the
 best a place may be and yet be fitted."""
-_MOST_MISFIT, _MOST_BARE, _AFTER_A_GAP = 2.3, 0.8, 0.6
-"""Past these it is not there. After a gap it must fit better, by this factor."""
+_MOST_MISFIT, _MOST_BARE = 2.3, 0.8
+"""Past either, the point is not there."""
+_RIVALRY, _LEAST_RIVALRY = 2, -0.2
+"""The misfit is scaled by exp(2·rivalry): a match that leads back to the point may fit worse."""
+_AFTER_A_GAP = 0.6
+"""The limits shrink by this factor, since a wider search finds more that looks alike."""
 _SURE = 1.2
 """With a smaller misfit it is there even if the plate fits too, as that holds what is slow."""
 _HINT_REACH = 2.5
@@ -59,8 +63,8 @@ def follow(
     """For each seed, the frames in which it was found. All share two passes through the video."""
     cell = max(round(window_px / _WINDOW_CELLS), 1)
     stage = lru_cache(4)(lambda index: FrameLayers.of(footage.frame(index), cell))
-    followers = [_Follower(footage, stage, seed, cell, window_px / cell) for seed in seeds]
-    sums, total = np.array([0.5, 1.0]), sum(len(seed.span) + 1 for seed in seeds)
+    shutter, total = _Shutter(), sum(len(seed.span) + 1 for seed in seeds)
+    followers = [_Follower(footage, stage, shutter, seed, cell, window_px / cell) for seed in seeds]
     with progress("Following points", total, show=footage.show) as advance:
         for way in 1, -1:
             for index in range(len(footage))[::way]:
@@ -68,28 +72,43 @@ def follow(
                     follower.start(way)
                 if active := [each for each in followers if each.way == way]:
                     flow = Flow.around(footage, index, np.array([f.place for f in active]), cell)
-                    sums += flow.shutter_sums()
                     for follower in active:
-                        follower.step(index, flow, float(np.clip(sums[0] / sums[1], 0.05, 1)))
+                        follower.step(index, flow)
                     advance(len(active))
     return [follower.sightings() for follower in followers]
+
+
+@dataclass
+class _Shutter:
+    """The share of a frame that is exposed, as all points' streaks have shown it so far."""
+
+    share: float = 0.6
+    precision: float = 0.3**-2
+
+    def learn(self, velocity: Vector, match: PoseFit, spread: float) -> None:
+        """A Newton step on the likelihood of a sweep whose prior was share·velocity ± spread."""
+        told = np.eye(2) - match.covariance[SWEEP, SWEEP] / spread**2
+        self.precision += max(velocity @ told @ velocity, 0) / spread**2
+        slope = velocity @ (match.view.pose[SWEEP] - self.share * velocity) / spread**2
+        self.share = float(np.clip(self.share + slope / self.precision, 0.05, 1))
 
 
 class _Follower:
     """Places are in cells. `way` is 1 while it goes forwards, −1 backwards, and else 0."""
 
     sprite: Sprite
-    shutter: float
 
     def __init__(
         self,
         footage: RegisteredVideo,
         stage: Callable[[int], FrameLayers],
+        shutter: _Shutter,
         seed: Seed,
         cell: int,
         window: float,
     ) -> None:
         self.footage, self.stage, self.seed, self.cell = footage, stage, seed, cell
+        self.shutter = shutter
         self.window, self.way, self.is_solid, self.first_velocity = window, 0, False, np.zeros(2)
         self.found: dict[int, tuple[Pose, np.ndarray]] = {}
         self.views: dict[int, SpriteView] = {}
@@ -104,9 +123,9 @@ class _Follower:
     def start(self, way: int) -> None:
         self.way, self.views = way, dict(reversed(self.opening.items()))
 
-    def step(self, index: int, flow: Flow, shutter: float) -> None:
+    def step(self, index: int, flow: Flow) -> None:
         """From the frame `index`, whose flow this is, to the next."""
-        self.shutter, target = shutter, index + self.way
+        target = index + self.way
         if not self.views:
             self._click(flow)
         if target not in self.seed.span or abs(target - self._last) > _LONGEST_GAP:
@@ -116,8 +135,7 @@ class _Follower:
         if index == self._last:
             self._learn([*self.views], afresh=index == self.seed.index)
             guesses.append(self.place + flow.at(self.place)[(self.way + 1) // 2])
-        match = self._seek(target, guesses)
-        if match and self._is_there(target, match):
+        if (match := self._seek(target, guesses)) and self._is_there(target, match):
             self._accept(target, match)
 
     def sightings(self) -> list[Sighting]:
@@ -170,13 +188,13 @@ class _Follower:
             )
             best = best_apart(places, costs, window / 2, 8)
             sides.append(((places[best] - place) / self._between(index, other), costs[best]))
-        (into, first), (out, second), (back, on, _, _) = sides[0], sides[-1], flow.at(place)
+        (into, first), (out, second), (back, on) = sides[0], sides[-1], flow.at(place)
         means = (into[:, None] + out) / 2
         gaps = np.linalg.norm([into[:, None] - out, means - (on - back) / 2], axis=-1)
         kicks, doubts = (gaps / (window + np.linalg.norm(means, axis=-1) / 2)) ** 2
         costs = first[:, None] + second + _SURPRISE * (2 * kicks + np.log1p(doubts))
         self.first_velocity = means.reshape(-1, 2)[costs.argmin()]
-        pose[SWEEP] = self.shutter * self.first_velocity
+        pose[SWEEP] = self.shutter.share * self.first_velocity
         self.views[index] = self.opening[index] = SpriteView.of(self.stage(index), pose, window)
 
     def _seek(self, target: int, guesses: list[Vector]) -> PoseFit | None:
@@ -226,13 +244,13 @@ class _Follower:
     def _guess(self, target: int, place: Vector) -> tuple[Pose, np.ndarray]:
         """The pose that goes with a place, and its spread. Trends go on, but more weakly."""
         pose, wait = self.views[self._last].pose.copy(), self._between(self._last, target)
-        shutter, velocity, (before, turn) = self.shutter, (place - self.place) / wait, self._rates()
+        shutter, velocity, (before, turn) = self.shutter.share, (place - self.place) / wait, self._rates()
         kick, rotation = velocity - before, np.exp(0.7j * turn * wait)
         matrix = [[rotation.real, -rotation.imag], [rotation.imag, rotation.real]]
         pose[WARP] = (matrix @ pose[WARP].reshape(2, 2)).ravel()
         pose[POSITION], pose[SWEEP] = place, shutter * (velocity + 0.4 * kick)
         pose[BEND], pose[SPIN] = shutter**2 / 4 * kick / wait, 0.7 * shutter * turn
-        doubt = 0.6 + shutter * (0.6 * np.linalg.norm(kick) + 0.2 * np.linalg.norm(velocity))
+        doubt = 0.6 + 0.6 * shutter * np.linalg.norm(kick) + 0.2 * np.linalg.norm(velocity)
         spreads = np.repeat([self.window / 2, doubt], 2), shutter * _CHANGES[1] / 2
         return pose, np.r_[*spreads, np.sqrt(abs(wait)) * _CHANGES]
 
@@ -240,8 +258,9 @@ class _Follower:
         place = match.view.pose[POSITION]
         leeway = 1 if abs(target - self._last) == 1 else _AFTER_A_GAP
         hint = self._cells(self.seed.hints[target]) if target in self.seed.hints else place
+        rival = rivalry(self.sprite, match.view, self.stage(self._last), self.place, self.window)
         return bool(
-            match.misfit < leeway * _MOST_MISFIT
+            match.misfit * np.exp(_RIVALRY * max(rival, _LEAST_RIVALRY)) < leeway**2 * _MOST_MISFIT
             and (self.is_solid or match.bare < leeway * _MOST_BARE or match.misfit < leeway * _SURE)
             and np.linalg.norm(place - hint) < _HINT_REACH * self.window
             and self.footage.holds(self._pixels(place))
@@ -249,6 +268,8 @@ class _Follower:
 
     def _accept(self, target: int, match: PoseFit) -> None:
         """The frame before now has a neighbour on each side, which tells its path better."""
+        guess, spread = self._guess(target, match.view.pose[POSITION])
+        self.shutter.learn(guess[SWEEP] / self.shutter.share, match, spread[SWEEP][0])
         self.found[target], self.views[target] = (match.view.pose, match.covariance), match.view
         middle, before = target - self.way, target - 2 * self.way
         if middle in self.views and before in self.views:
@@ -256,8 +277,8 @@ class _Follower:
             waits = np.diff(self.footage.times[[before, middle, target]])
             places = [self.views[index].pose[POSITION] for index in (before, middle, target)]
             into, out = np.diff(places, axis=0) / waits[:, None]
-            pose[SWEEP] = (pose[SWEEP] + self.shutter * (into + out) / 2) / 2
-            pose[BEND] = self.shutter**2 * (out - into) / waits.sum()
+            pose[SWEEP] = (pose[SWEEP] + self.shutter.share * (into + out) / 2) / 2
+            pose[BEND] = self.shutter.share**2 * (out - into) / waits.sum()
             self.views[middle] = replace(self.views[middle], pose=pose)
         if self.way > 0 and len(self.opening) <= _RECENT:
             self.opening = dict(self.views)

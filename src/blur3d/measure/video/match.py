@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from blur3d.measure.video import smear
 from blur3d.measure.video.samples import dependence
@@ -36,22 +36,51 @@ def search(
     sprite: Sprite, stage: FrameLayers, pose: Pose, window: float, reach: float, is_solid: bool
 ) -> tuple[Float[np.ndarray, "place 2"], Float[np.ndarray, " place"]]:
     """Places within reach of a pose's, and the logarithm of the misfit at each."""
-    view, stride = (
-        SpriteView.of(stage, pose, window, relief_of(sprite)),
-        1 + int(reach / _MOST_SHIFTS),
+    view, shifts = SpriteView.of(stage, pose, window, relief_of(sprite)), _disc(reach)
+    misfits, bare = _misfits(
+        view.layer(sprite), view.pixels, view.areas * view.fading, shifts, stage
     )
-    some = slice(None, None, len(view.pixels) // _SEARCHED + 1)
-    weights = (view.areas * view.fading)[some].copy()
-    view = replace(view, pixels=view.pixels[some].copy(), gains=view.gains[some])
+    faintness = 0 if is_solid else (misfits - bare - np.log(_BARE)).clip(0)
+    return pose[POSITION] + shifts, misfits + 2 * faintness
+
+
+def rivalry(
+    sprite: Sprite, view: SpriteView, before: FrameLayers, origin: np.ndarray, window: float
+) -> float:
+    """The forward-backward check: the view's own pixels are sought in the frame before.
+
+    Returns the logarithm of their misfit at `origin`, over the least one elsewhere. Above 0, the
+    view more likely shows another limb, which was there already.
+    """
+    cover = view.layer(sprite)[:, 3:].clip(0, 1)
+    look, step = np.c_[view.change + cover * view.plate, cover], origin - view.pose[POSITION]
+    shifts = _disc(np.linalg.norm(step) / 2 + 2 * window) + np.rint(step / 2).astype(int)
+    weights, gaps = view.areas * view.fading * cover[:, 0], np.linalg.norm(shifts - step, axis=1)
+    misfits, _ = _misfits(look, view.pixels, weights, shifts, before)
+    is_origin = gaps < window / 2 + gaps.min()
+    return float(misfits[is_origin].min() - misfits[~is_origin].min())
+
+
+def _disc(reach: float) -> Int[np.ndarray, "shift 2"]:
+    stride = 1 + int(reach / _MOST_SHIFTS)
     steps = np.arange(-(reach // stride), reach // stride + 1, dtype=int) * stride
     shifts = np.column_stack([np.tile(steps, len(steps)), np.repeat(steps, len(steps))])
-    shifts = shifts[np.vecdot(shifts, shifts) <= reach**2]
-    pictures, sums = (stage.light, stage.plate, stage.scales), np.zeros((len(shifts), 2))
-    smear.shifted_misfits(view.layer(sprite), view.pixels, weights, shifts, *pictures, sums)
-    misfits, bare = np.log(sums / (weights.sum() + 1e-9) + 2 * LEAST_NOISE).T
-    return pose[POSITION] + shifts, misfits + (not is_solid) * 2 * (
-        misfits - bare - np.log(_BARE)
-    ).clip(0)
+    return shifts[np.vecdot(shifts, shifts) <= reach**2]
+
+
+def _misfits(
+    layer: np.ndarray,
+    pixels: np.ndarray,
+    weights: np.ndarray,
+    shifts: np.ndarray,
+    frame: FrameLayers,
+) -> Float[np.ndarray, "2 shift"]:
+    """The logarithms of the mean miss at each shift: of a layer, and of the bare plate."""
+    stride, sums = len(pixels) // _SEARCHED + 1, np.zeros((len(shifts), 2))
+    layer, pixels, weights = (each[::stride].copy() for each in (layer, pixels, weights))
+    pictures = frame.light, frame.plate, frame.scales
+    smear.shifted_misfits(layer, pixels, weights, shifts, *pictures, sums)
+    return np.log(sums / (weights.sum() + 1e-9) + 2 * LEAST_NOISE).T
 
 
 def best_apart(places: np.ndarray, costs: np.ndarray, gap: float, most: int) -> list[int]:

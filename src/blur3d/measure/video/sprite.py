@@ -63,7 +63,7 @@ def fit_sprite(
         step = size / (np.vdot(direction, bent) + 1e-30)
         sprite, slope = sprite + step * direction, slope - step * bent
     radii = np.hypot(*(np.indices(inside.shape) - len(inside) // 2)) / window
-    return sprite + (2 * radii - 1).clip(0.5, 1)[..., None] * (gaussian(sprite, 1) - sprite)
+    return sprite + (2 * radii - 1).clip(0.3, 1)[..., None] * (gaussian(sprite, 1) - sprite)
 
 
 def relief_of(sprite: Sprite) -> Float[np.ndarray, "side side"]:

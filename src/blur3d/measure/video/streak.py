@@ -7,9 +7,10 @@ exp(r + Σ aₖ cos kθ + bₖ sin kθ), for k from 2 to 6.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from blur3d.background.pixels import to_light
 from blur3d.compiling import kernel
@@ -36,11 +37,23 @@ _BUMPS, _BUMP_PX = 5, 5
 _DETAIL_PX = 2
 _DEEPEST_SHADOW = 0.6
 """The share of the plate's light that it takes."""
+_FOREIGN = 4
+"""In standard deviations from any blend of the thing's colour with the plate."""
 _FREEDOM = 5
 """Of Student's t, by which other things in the patch count for little."""
 _ROUNDS = 12
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _HARMONICS = np.cos(_ANGLES[:, None] * ORDERS - np.pi / 2 * (np.arange(len(ORDERS)) % 2))
+
+
+class Colour(NamedTuple):
+    """A thing's luma and two chromas, in linear light."""
+
+    mean: Float[np.ndarray, " 3"]
+    variance: Float[np.ndarray, " 3"]
+
+
+UNKNOWN_COLOUR = Colour(np.zeros(3), np.full(3, 100.0))
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,7 @@ class StreakFit:
     """The share that it leaves of the change around it."""
     clearness: float
     """Its own change, in the noise of the plate beside it."""
+    colour: Colour
 
     @property
     def radius(self) -> float:
@@ -70,7 +84,7 @@ class StreakFit:
 
 
 def fit_streak(
-    frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool
+    frame: RegisteredFrame, guess: Values, spread: Values, colour: Colour, is_dim: bool
 ) -> StreakFit | None:
     """Under a Gaussian prior. None if it lies outside the picture.
 
@@ -78,9 +92,9 @@ def fit_streak(
     """
     streak, start = None, guess
     for _ in range(3):  # A streak that lies well off the guess needs other pixels.
-        if (patch := _cut(frame, start, spread, is_dim)) is None:
+        if (patch := _cut(frame, start, spread, colour, is_dim)) is None:
             return None
-        streak = _fit(patch, start, guess, spread)
+        streak = _fit(patch, start, guess, spread, colour)
         if np.abs(streak.values - start)[:4].max() < streak.radius:
             break
         start = streak.values
@@ -102,12 +116,12 @@ class _Patch:
     noise: Channels
 
 
-def _cut(frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool) -> _Patch | None:
+def _cut(frame: RegisteredFrame, guess: Values, spread: Values, colour: Colour, is_dim: bool) -> _Patch | None:
     radius, sweep = _radii(guess).max(), guess[SWEEP]
     reach = 1.25 * radius + 3 + np.abs(guess[BEND]).sum() / 4 + min(spread[CENTRE].max(), radius)
     shape = frame.picture.shape
     pixels, _, stride = near_segment(guess[CENTRE], 1.25 * sweep, reach, shape, _MOST_PIXELS)
-    if len(pixels) < 4 * COUNT:
+    if not len(pixels):
         return None
     step = np.rint(_DETAIL_PX * sweep / np.linalg.norm(sweep)) if sweep.any() else (_DETAIL_PX, 0)
     triples = np.clip([pixels, pixels - step, pixels + step], 0, np.subtract(shape[1::-1], 1))
@@ -117,9 +131,14 @@ def _cut(frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool) ->
     detail = lights[:, :1, 0] - lights[:, 1:, 0].mean(axis=1, keepdims=True)
     seen, plate = np.concatenate([lights[:, 0], detail], axis=1) * scales
     change = seen - plate
-    calm, strong = np.quantile(change**2, [0.15, 0.9], axis=1, keepdims=True)
-    grain = np.maximum(6 * calm, _LEAST_NOISE**2)
-    noise = grain + _BLEED**2 * strong + frame.doubt[rows[0], columns[0]] ** 2 / 4
+    grain = np.maximum(6 * np.quantile(change**2, 0.15, axis=1, keepdims=True), _LEAST_NOISE**2)
+    noise = grain + frame.doubt[rows[0], columns[0]] ** 2 / 4
+    own = _could_be_its(change[:3], plate[:3], grain[:3], scales, colour)
+    if own.sum() < 4 * COUNT:
+        return None
+    pixels, scales = pixels[own], scales[own]
+    plate, change, noise = plate[:, own], change[:, own], noise[:, own]
+    noise += _BLEED**2 * np.quantile(change**2, 0.9, axis=1, keepdims=True)
     if not is_dim:
         dimming = (change[0] / (plate[0] + 1e-3)).clip(-_DEEPEST_SHADOW, 0)
         shadow = np.sum((dimming * plate[:3]) ** 2, axis=0)
@@ -128,7 +147,17 @@ def _cut(frame: RegisteredFrame, guess: Values, spread: Values, is_dim: bool) ->
     return _Patch(pixels, stride, scales, plate, change, grain, noise)
 
 
-def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> StreakFit:
+def _could_be_its(
+    change: Channels, plate: Channels, noise: Channels, scales: np.ndarray, colour: Colour
+) -> Bool[np.ndarray, " pixel"]:
+    """Whether some cover by the thing explains each pixel. If not, another thing is there."""
+    contrast, variance = colour.mean[:, None] * scales - plate, colour.variance[:, None] * scales**2
+    covers = np.linspace(0, 1, 17)[:, None, None] ** 2
+    spreads = noise + covers**2 * (variance + (_BLEED[:3] * contrast) ** 2)
+    return np.sum((change - covers * contrast) ** 2 / spreads, axis=1).min(axis=0) < _FOREIGN**2
+
+
+def _fit(patch: _Patch, start: Values, guess: Values, spread: Values, colour: Colour) -> StreakFit:
     """By Gauss and Newton. The colours are linear, so each step eliminates them."""
     places, change, plate = patch.pixels.astype(float), patch.change, patch.plate
     bumps = (_bumps(places, start) * patch.scales[:, None]).astype(np.float32)
@@ -148,9 +177,10 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> StreakF
             precision = (weights / variance[channel] / excess[channel]).astype(np.float32)
             if channel < 3:
                 weighed = basis.T * precision
-                prior = np.r_[1e-2, np.full(basis.shape[1] - 1, 1 / shading[channel])]
+                prior = np.r_[1 / colour.variance[channel], np.full(basis.shape[1] - 1, 1 / shading[channel])]
                 inverse = np.linalg.inv(weighed @ basis + np.diag(prior))
                 heights = inverse @ (weighed @ target.astype(np.float32))
+                heights += inverse[:, 0] * prior[0] * colour.mean[channel]
                 colours[channel] = bumps @ heights.astype(np.float32)
                 if round_ > 1:
                     known = np.sum(1 - np.diag(inverse)[1:] * prior[1:])
@@ -172,13 +202,17 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values) -> StreakF
             break
     beside, own = cover < 0.1 * cover.max(), ((change - misses) ** 2)[:3].sum(axis=0)
     if beside.all() or not beside.any():
-        return StreakFit(values, np.diag(spread**2), 1.0, 0.0)
+        return StreakFit(values, np.diag(spread**2), 1.0, 0.0, colour)
     doubted = (patch.grain / patch.noise)[0] / np.median((patch.grain / patch.noise)[0])
     left = np.sum(((misses**2 - patch.grain)[:3] * doubted.clip(max=1))[:, beside]).clip(min=0)
     usual = np.median((misses**2)[:3, beside].sum(axis=0)) + _LEAST_NOISE**2
     clearness = np.sqrt(np.median(own[~beside]) / usual)
+    lights = colours[:3] / patch.scales
+    mean = np.average(lights, axis=1, weights=cover)
+    scatter = (lights - mean[:, None]) ** 2 + pattern[:3] / patch.scales**2
+    seen = Colour(mean, np.average(scatter, axis=1, weights=cover))
     return StreakFit(
-        values, np.linalg.inv(information), left / (left + own.sum()), float(clearness)
+        values, np.linalg.inv(information), left / (left + own.sum()), float(clearness), seen
     )
 
 

@@ -17,6 +17,8 @@ from blur3d.measure.video.streak import (
     SHAPE,
     SIZE,
     SWEEP,
+    UNKNOWN_COLOUR,
+    Colour,
     StreakFit,
     Values,
     fit_streak,
@@ -53,6 +55,7 @@ class Thing:
     path: Path
     streaks: dict[int, StreakFit] = field(default_factory=dict)
     roughness: float = _DOUBTFUL
+    colour: Colour = UNKNOWN_COLOUR
 
     @property
     def is_ball(self) -> bool:
@@ -156,6 +159,8 @@ def _survey(footage: RegisteredVideo, things: list[Thing]) -> list[Thing]:
             spread = np.median(np.sqrt(np.mean(shapes**2, axis=1)))
             thing.streaks = streaks
             thing.roughness = _ROUND if spread < _BALL * _DOUBTFUL else _ROUGH
+            means, variances = np.swapaxes([each.colour for each in streaks.values()], 0, 1)
+            thing.colour = Colour(means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0))
             kept.append(thing)
     return kept
 
@@ -169,7 +174,7 @@ def _fit_all(
     with progress("Fitting streaks", len(tasks), show=footage.show) as advance:
         for index, thing in tasks:
             for guess, spread in _priors(thing, index):
-                streak = fit_streak(footage.frame(index), guess, spread, thing.is_dim)
+                streak = fit_streak(footage.frame(index), guess, spread, thing.colour, thing.is_dim)
                 if (
                     streak
                     and _is_sound(streak, thing, guess, spread)
@@ -214,9 +219,7 @@ def _is_sound(streak: StreakFit, thing: Thing, guess: Values, spread: Values) ->
 
 
 def _is_whole(footage: RegisteredVideo, streak: StreakFit) -> bool:
-    """One that the picture's edge cuts has no end to measure."""
-    ends, rim = streak.path(2), _LEAST_INSIDE * streak.radius
-    return footage.holds(ends - rim) and footage.holds(ends + rim)
+    return footage.holds(streak.centroid) and np.trace(streak.covariance[:2, :2]) < streak.radius**2
 
 
 def _settle(footage: RegisteredVideo, thing: Thing) -> bool:

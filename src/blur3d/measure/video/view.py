@@ -22,7 +22,7 @@ REACH = 3.0
 """In windows, how far pixels count. Past one, every fourth stands for the others."""
 LEAST_NOISE = 0.006
 _MOST_PIXELS, _MOST_INSTANTS = 3200, 24
-_OUTLIER = 2.5
+_OUTLIER = 1.2
 """A pixel counts half if its squared miss is so many times the usual one."""
 _FLAT = np.zeros((2, 2))
 
