@@ -360,7 +360,9 @@ def speed(data: Path, work: Path) -> None:
             print(f"| {title} | {ours:.2f} | {theirs:.2f} |", flush=True)
 
 
-PARTS = {part.__name__: part for part in (rigid, flex, athlete, gait, real, phones, moving, balls, speed)}
+PARTS = {
+    part.__name__: part for part in (rigid, flex, athlete, gait, real, phones, moving, balls, speed)
+}
 
 
 def main(

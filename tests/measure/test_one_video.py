@@ -34,8 +34,11 @@ def velocity(path, t):
     return FPS * (path(t + 1e-3) - path(t - 1e-3)) / 2e-3
 
 
-def film(file, path, *, ball=True, pan=0.0, post=None, readout=0.0, repeats=1):
-    """A yellow ball or a patterned card. The camera pans by so many pixels a frame."""
+def film(file, path, *, ball=True, pan=0.0, post=None, arm=None, readout=0.0, repeats=1):
+    """A yellow ball or a patterned card. The camera pans by so many pixels a frame.
+
+    `arm` is a frame and some columns, which a blue thing hides in that frame.
+    """
     wall, card = texture(0, (160, 280), 1.5) / 2, texture(1, (64, 64), 2) * (1.6, 0.7, 0.7)
     pixels, frames = np.dstack(np.meshgrid(*map(np.arange, SIZE))).astype(np.float32), []
     for frame in FRAMES:
@@ -54,6 +57,8 @@ def film(file, path, *, ball=True, pan=0.0, post=None, readout=0.0, repeats=1):
                 (0.9, 0.8, 0.1) if ball else cv2.remap(card, offsets + 32, None, cv2.INTER_LINEAR)
             )
             light += (behind + cover * (look - behind)) / 9
+        if arm and arm[0] == frame:
+            light[:, arm[1]] = 0.05, 0.1, 0.6
         frames += [np.rint(255 * to_srgb(light.clip(0, 1))).astype(np.uint8)] * repeats
     write_video(file, frames, FPS * repeats, crf=12)
     return file
@@ -120,6 +125,43 @@ def test_a_pan_a_rolling_shutter_and_repeated_frames_are_taken_out(tmp_path):
     times = FRAMES + 0.6 * (track.positions[:, 1] / SIZE[1] - 0.5)
     np.testing.assert_allclose(track.positions, thrown(times) - np.outer(FRAMES, (5, 0)), atol=0.7)
     np.testing.assert_allclose(track.velocities, velocity(thrown, times), atol=0.03 * 500)
+
+
+def test_a_streak_is_measured_past_what_hides_its_end_and_at_the_pictures_edge(tmp_path):
+    def late(t):
+        return np.add(thrown(t), (19, 0))
+
+    (track,) = measure_video(film(tmp_path / "a.mp4", late, arm=(6, slice(117, 137)))).tracks
+    assert track.frames[track.trusted].tolist() == FRAMES.tolist()
+    np.testing.assert_allclose(track.positions, late(FRAMES), atol=0.7)
+
+
+def test_a_speed_at_a_bounce_has_the_error_of_the_corner(tmp_path):
+    def bouncing(t):
+        return np.stack([22 + 10 * t, 95 - 14 * np.abs(t - 4.72)], axis=-1)
+
+    video = film(tmp_path / "a.mp4", bouncing)
+    (track,) = measure_video(video, options=VideoOptions(readout=0)).tracks
+    misses = np.abs(track.speeds - FPS * np.hypot(10, 14)) / track.speed_errors
+    assert np.nanmax(misses) < 3
+    assert not track.bouncing[[0, 1, 2, 3, 8, 9, 10, 11]].any()
+
+
+def test_a_point_that_vanishes_does_not_jump_to_one_that_looks_alike(tmp_path):
+    wall, card = texture(0, (64, 96), 1.5) / 2, texture(1, (16, 16), 2) * (1.6, 0.7, 0.7)
+    twin, frames = 0.75 * card + 0.25 * card[::-1], []
+    for frame in range(7):
+        light, columns = wall.copy(), slice(12 + 6 * frame, 28 + 6 * frame)
+        light[38:54, columns] = twin
+        if frame < 4:
+            light[18:34, columns] = card
+        frames.append(np.uint8(255 * to_srgb(light.clip(0, 1))))
+    write_video(tmp_path / "a.mp4", frames, FPS, crf=12)
+    points = table(tmp_path / "p.csv", "point,frame,u,v\nfoot,1,26,26")
+    (track,) = measure_video(
+        tmp_path / "a.mp4", points=points, options=VideoOptions(patch=20)
+    ).tracks
+    assert track.frames[track.trusted].tolist() == [0, 1, 2, 3]
 
 
 def test_a_point_is_followed_both_ways_and_has_no_rows_behind_a_post(tmp_path):

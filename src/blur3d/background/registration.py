@@ -9,6 +9,7 @@ from jaxtyping import Float
 from blur3d.background.lighting import gain
 from blur3d.background.pixels import (
     Rgb,
+    downsample,
     gaussian,
     grey,
     max_difference,
@@ -26,6 +27,8 @@ _LEAST_SPREAD = 0.3
 """The share of the picture that agreeing corners must span. Less may be the subject."""
 _NEGLIGIBLE_PX = 0.1
 _LEAST_AGREEMENT = 0.35
+_COARSER, _LEAST_GAIN = (2, 4), 0.8
+"""A move found in smaller pictures must leave under this share of their difference."""
 _CELLS = 6
 """On each side of the grid over which drift is judged."""
 _PATCH_PX, _SAME_PATCH = 15, 0.9
@@ -48,6 +51,25 @@ def register(reference: Rgb, picture: Rgb) -> Affine:
     if spread < _LEAST_SPREAD or inliers.mean() < _LEAST_SPREAD:
         return identity
     return affine if displacement_px(affine, reference.shape) > _NEGLIGIBLE_PX * scale else identity
+
+
+def camera_move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:
+    """The map from one frame's pixels to another's, or None if none brings the two together.
+
+    Under blur and parallax, too few corners agree on any move. In smaller pictures they do.
+    """
+    move, shrunk = register(before, after), [thumbnail(before), thumbnail(after)]
+    if not np.array_equal(move, np.eye(2, 3)) and same_scene(warp_affine(before, move), after):
+        return np.vstack([move, (0, 0, 1)])
+    for factor in _COARSER:
+        first, second = (downsample(each, factor) for each in shrunk)
+        moved = warp_affine(first, move := register(first, second))
+        left, unmoved = (np.median(max_difference(each, second)) for each in (moved, first))
+        if left < _LEAST_GAIN * unmoved and same_scene(moved, second):
+            sizes = np.divide(before.shape[1::-1], first.shape[1::-1])
+            grow = np.vstack([np.c_[np.diag(sizes), (sizes - 1) / 2], (0, 0, 1)])
+            return grow @ np.vstack([move, (0, 0, 1)]) @ np.linalg.inv(grow)
+    return np.eye(3) if same_scene(before, after) else None
 
 
 def drift_px(frames: Sequence[Rgb]) -> float | None:

@@ -1,7 +1,8 @@
-"""A user's table of points. A name may hold any mark, so the header says what parts the cells."""
+"""A user's table of points. A name may hold any character, so the header gives the separator."""
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -53,7 +54,7 @@ def read_points(
                 )
             if not (name := from_text(cells.get("point", ""))):
                 raise Blur3dError("give each point a name")
-            points.append(parse(name, cells))
+            points.append(parse(unicodedata.normalize("NFC", name), cells))
         except Blur3dError as error:
             refusals.append(f"{path}, line {row.line}: {error}")
     if not points:

@@ -54,9 +54,25 @@ class Track:
         return float(steps[self.trusted[1:] & self.trusted[:-1]].sum())
 
 
-def turns_suddenly(
+def corner_errors(
     before: Float[np.ndarray, "row axis"], after: Float[np.ndarray, "row axis"]
-) -> Bool[np.ndarray, " row"]:
-    """By the velocities a frame before and a frame after."""
+) -> Float[np.ndarray, " row"]:
+    """A speed's error beside a sudden turn, from the velocities a frame before and a frame after.
+
+    A smooth path cuts the corner, and errs by anything up to half the change. Elsewhere it is 0.
+    """
     kicks, *speeds = np.linalg.norm([after - before, before, after], axis=2)
-    return kicks > np.maximum(_KICK * np.maximum(*speeds), _SUDDEN * np.nanmedian(kicks))
+    is_sudden = kicks > np.maximum(_KICK * np.maximum(*speeds), _SUDDEN * np.nanmedian(kicks))
+    return is_sudden * kicks / 12**0.5
+
+
+def sag(flight: FreeFlight) -> float:
+    """How far the longest arc bulges from its chord. Jitter can pass for a flight with little."""
+    return float(np.linalg.norm(flight.gravity) * np.diff(flight.spans).max() ** 2 / 8)
+
+
+def near_bounce(
+    flight: FreeFlight | None, times: Float[np.ndarray, " row"], within: float
+) -> Bool[np.ndarray, " row"]:
+    bounces = [bounce.time_s for bounce in flight.bounces] if flight else []
+    return (np.abs(times[:, None] - bounces) <= within).any(axis=1)

@@ -15,14 +15,14 @@ from blur3d.deblur.scene.moving_object import MovingObject
 from blur3d.deblur.scene.scene import Scene
 from blur3d.measure.flight.fit import find_flights
 from blur3d.measure.flight.free_flight import FreeFlight
-from blur3d.measure.track import turns_suddenly
+from blur3d.measure.track import corner_errors, near_bounce, sag
 
 _GRAVITY = {"m": 9.81, "mm": 9810.0}
 _GRAVITY_SLACK = 0.15
 _WANDER = 0.08
-"""Of a body's radius. Such jitter is smooth, and in parts a parabola."""
+"""Of a body's radius: how far the centre of a thing that sits may wander. A flight sags more."""
 _AGREEMENT = 3
-"""In standard errors of the path, within which a flight may speak for it."""
+"""In standard errors. A flight's velocity replaces the path's if they agree within so many."""
 
 
 class Readings(NamedTuple):
@@ -55,7 +55,7 @@ class Marker:
         return self.name or f"object{self.number}"
 
     def within(self, scene: Scene) -> "Marker":
-        """The same point of the scene in other units."""
+        """The same point in a copy of the scene that has other units."""
         x, y, z = np.multiply(self.offset, scene.world.scale / self.scene.world.scale).tolist()
         return Marker(scene, self.number, self.name, (x, y, z))
 
@@ -79,7 +79,8 @@ class Marker:
             _, flown, closer = self.flight.at(times)
             agrees = np.linalg.norm(flown - velocities, axis=1) < _AGREEMENT * errors
             velocities[agrees] = flown[agrees]
-            errors[agrees] = np.hypot(closer, corners * ~self._near_bounce(times, 2))[agrees]
+            corners[near_bounce(self.flight, times, 2 / scene.fps)] = 0  # The flight cuts none.
+            errors[agrees] = np.hypot(closer, corners)[agrees]
         errors = np.hypot(errors, self._centre_drift)
         errors = np.hypot(errors, scene.scale_error * np.linalg.norm(velocities, axis=1))
         return Readings(moving.position(times), velocities, errors, trusted)
@@ -92,16 +93,17 @@ class Marker:
 
     @cached_property
     def flight(self) -> FreeFlight | None:
-        """Of a rigid object's centre, if it falls freely, and as fast as things do."""
+        """Of a rigid object's centre, if it falls freely: at about g, if the unit is known."""
         moving, scene = self.moving, self.scene
         if self.name or moving.bends:
             return None
         known = self._trusted(moving.times)
         track = moving.times, moving.position(moving.times), self._covariances
         found = find_flights(*(part[known] for part in track), up=scene.up)
-        if found and not self._shows(found):
+        wander = max(moving.body.pixel, _WANDER * moving.body.radius) * scene.world.scale
+        if not found or sag(found) <= wander:
             return None
-        if found and scene.unit and scene.clock.unit == "second":
+        if scene.unit and scene.clock.unit == "second":
             excess = np.linalg.norm(found.gravity) / _GRAVITY[scene.unit] - 1
             return found if abs(excess) < _GRAVITY_SLACK else None
         return found
@@ -109,28 +111,17 @@ class Marker:
     @cached_property
     def bouncing(self) -> Bool[np.ndarray, " frame"]:
         """The frames beside a sudden turn, in which a smooth path overshoots."""
-        return (self._corner_errors > 0) | self._near_bounce(self.moving.times, 0.5)
+        near = near_bounce(self.flight, self.moving.times, 0.5 / self.scene.fps)
+        return near | (self._corner_errors > 0)
 
     @cached_property
     def _corner_errors(self) -> Float[np.ndarray, " frame"]:
-        """A smooth path cuts a corner, and errs by anything up to half the change of velocity."""
         times, frame = self.moving.times, 1 / self.scene.fps
         before, after = (
             self.moving.velocity(np.clip(times + step, times[0], times[-1]))
             for step in (-frame, frame)
         )
-        return turns_suddenly(before, after) * np.linalg.norm(after - before, axis=1) / 12**0.5
-
-    def _near_bounce(self, times: np.ndarray, frames: float) -> Bool[np.ndarray, " time"]:
-        """Of those that the flight knows, and whose corners it does not cut."""
-        bounces = [bounce.time_s for bounce in self.flight.bounces] if self.flight else []
-        return (np.abs(times[:, None] - bounces) <= frames / self.scene.fps).any(axis=1)
-
-    def _shows(self, found: FreeFlight) -> bool:
-        """Whether it curves by more than the centre of a thing that sits may wander."""
-        body = self.moving.body
-        sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
-        return bool(sag > max(body.pixel, _WANDER * body.radius) * self.scene.world.scale)
+        return corner_errors(before, after)
 
     @cached_property
     def _measured(self) -> Bool[np.ndarray, " frame"]:
@@ -149,7 +140,7 @@ class Marker:
 
     @cached_property
     def _centre_drift(self) -> float:
-        """A named point is defined by its pick, and has none."""
+        """The speed at which a centre may wander in its object. A picked point does not."""
         scene, world = self.scene, self.scene.world
         if self.name:
             return 0

@@ -244,7 +244,11 @@ class _Follower:
     def _guess(self, target: int, place: Vector) -> tuple[Pose, np.ndarray]:
         """The pose that goes with a place, and its spread. Trends go on, but more weakly."""
         pose, wait = self.views[self._last].pose.copy(), self._between(self._last, target)
-        shutter, velocity, (before, turn) = self.shutter.share, (place - self.place) / wait, self._rates()
+        shutter, velocity, (before, turn) = (
+            self.shutter.share,
+            (place - self.place) / wait,
+            self._rates(),
+        )
         kick, rotation = velocity - before, np.exp(0.7j * turn * wait)
         matrix = [[rotation.real, -rotation.imag], [rotation.imag, rotation.real]]
         pose[WARP] = (matrix @ pose[WARP].reshape(2, 2)).ravel()

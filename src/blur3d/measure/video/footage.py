@@ -9,10 +9,10 @@ from jaxtyping import Float
 from scipy.signal import savgol_filter
 
 from blur3d.background.foreground import align_plate, noise_map, residual
-from blur3d.background.lighting import relight
-from blur3d.background.pixels import Plane, Rgb, downsample, gaussian, max_difference, thumbnail
+from blur3d.background.moving_plate import NEIGHBOURS, moving_plate, neighbours
+from blur3d.background.pixels import Plane, Rgb, downsample
 from blur3d.background.plate import stratified_sample
-from blur3d.background.registration import displacement_px, register, same_scene, warp_affine
+from blur3d.background.registration import camera_move, displacement_px
 from blur3d.io.video import StoredFrame, read_stored
 from blur3d.progress import progress
 from blur3d.restore.plate import TREMOR, clean_plate
@@ -28,15 +28,12 @@ _BLOCK_BYTES = 100_000_000
 _KEPT_PIXELS = 16_000_000
 """Of frames with their plates, which later passes need again."""
 _KEY_FRAMES, _DOUBT_FRAMES = 30, 9
-_COARSER, _LEAST_GAIN = (2, 4), 0.8
-"""A move found in smaller pictures must leave under this share of their difference."""
-_NEIGHBOURS = -4, -2, 2, 4
 _EVEN_SPACING = 13
-"""Over so many distinct frames, repeats are taken to have filled a higher rate."""
+"""Repeats pad a video to a higher rate, so the times of so many distinct frames are evened out."""
 
 
 class RegisteredFrame(NamedTuple):
-    """In tones."""
+    """A frame with its plate. All three are in tones."""
 
     picture: Rgb
     plate: Rgb
@@ -143,10 +140,10 @@ class RegisteredVideo:
         with progress("Following the camera", len(self) - 1, show=self.show) as advance:
             for index in range(1, len(self)):
                 picture = self.picture(index)
-                move = None if self.numbers[index] in cuts else _move(shown, picture)
+                move = None if self.numbers[index] in cuts else camera_move(shown, picture)
                 if move is None and key != index - 1 and self.numbers[index] not in cuts:
                     key, shown = index - 1, self.picture(index - 1)
-                    move = _move(shown, picture)
+                    move = camera_move(shown, picture)
                 shots.append(shots[-1] + (move is None))
                 to_scene.append(np.eye(3) if move is None else to_scene[key] @ np.linalg.inv(move))
                 if move is None or self.strays(move) or index - key == _KEY_FRAMES:
@@ -161,44 +158,14 @@ class RegisteredVideo:
         still = self._plate(range(self.numbers[first], self.numbers[stop - 1] + 1))
         if still and (plate := align_plate(still[0], picture)) is not None:
             return RegisteredFrame(picture, plate, still[1])
-        return self._among_neighbours(index)
+        others = [self.registered(other, index) for other in neighbours(index, shot)]
+        return RegisteredFrame(picture, *moving_plate(picture, others))
 
     def _clean_plate(self, span: range) -> tuple[Rgb, Plane] | None:
-        """With its doubt, if the camera stands still."""
-        if len(span) <= len(_NEIGHBOURS) or (plate := clean_plate(self.reader, span)) is None:
+        """The plate and its doubt, or None if the camera moves."""
+        if len(span) <= len(NEIGHBOURS) or (plate := clean_plate(self.reader, span)) is None:
             return None
         plate, samples = downsample(plate, self.shrink), stratified_sample(span, _DOUBT_FRAMES)
         pictures = (downsample(each, self.shrink) for each in self.reader.read(samples))
         pairs = ((each, align_plate(plate, each)) for each in pictures)
         return plate, noise_map(residual(own, plate if lit is None else lit) for own, lit in pairs)
-
-    def _among_neighbours(self, index: int) -> RegisteredFrame:
-        """Under a moving camera, the plate is the median of the frame and some registered to it."""
-        own, shot = self.picture(index), self.shot(index)
-        stack = [own]
-        for step in _NEIGHBOURS:
-            other = index + step if index + step in shot else index - step - np.sign(step)
-            stack.append(self.registered(int(np.clip(other, shot[0], shot[-1])), index))
-        _, low, median, high, _ = np.sort(stack, axis=0).clip(min=own.min())
-        return RegisteredFrame(
-            own, relight(median, own), gaussian(max_difference(low, high), 1.5) / 2
-        )
-
-
-def _move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:
-    """The camera's, if it brings the two pictures together.
-
-    Under blur and parallax, too few corners agree on any move. In smaller pictures they do.
-    """
-    move, shrunk = register(before, after), [thumbnail(before), thumbnail(after)]
-    if not np.array_equal(move, np.eye(2, 3)) and same_scene(warp_affine(before, move), after):
-        return np.vstack([move, (0, 0, 1)])
-    for factor in _COARSER:
-        first, second = (downsample(each, factor) for each in shrunk)
-        moved = warp_affine(first, move := register(first, second))
-        left, unmoved = (np.median(max_difference(each, second)) for each in (moved, first))
-        if left < _LEAST_GAIN * unmoved and same_scene(moved, second):
-            sizes = np.divide(before.shape[1::-1], first.shape[1::-1])
-            grow = np.vstack([np.c_[np.diag(sizes), (sizes - 1) / 2], (0, 0, 1)])
-            return grow @ np.vstack([move, (0, 0, 1)]) @ np.linalg.inv(grow)
-    return np.eye(3) if same_scene(before, after) else None

@@ -116,7 +116,9 @@ class _Patch:
     noise: Channels
 
 
-def _cut(frame: RegisteredFrame, guess: Values, spread: Values, colour: Colour, is_dim: bool) -> _Patch | None:
+def _cut(
+    frame: RegisteredFrame, guess: Values, spread: Values, colour: Colour, is_dim: bool
+) -> _Patch | None:
     radius, sweep = _radii(guess).max(), guess[SWEEP]
     reach = 1.25 * radius + 3 + np.abs(guess[BEND]).sum() / 4 + min(spread[CENTRE].max(), radius)
     shape = frame.picture.shape
@@ -177,7 +179,9 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values, colour: Co
             precision = (weights / variance[channel] / excess[channel]).astype(np.float32)
             if channel < 3:
                 weighed = basis.T * precision
-                prior = np.r_[1 / colour.variance[channel], np.full(basis.shape[1] - 1, 1 / shading[channel])]
+                prior = np.r_[
+                    1 / colour.variance[channel], np.full(basis.shape[1] - 1, 1 / shading[channel])
+                ]
                 inverse = np.linalg.inv(weighed @ basis + np.diag(prior))
                 heights = inverse @ (weighed @ target.astype(np.float32))
                 heights += inverse[:, 0] * prior[0] * colour.mean[channel]
@@ -193,6 +197,8 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values, colour: Co
                 information -= (shared := weighed @ jacobian).T @ inverse @ shared
         step = np.linalg.solve(information, score)
         values += step / max(1, np.abs(step[SIZE:]).max() / 0.25, np.abs(step[:2]).max() / radius)
+        if values[SWEEP] @ guess[SWEEP] < 0:  # A streak looks the same both ways.
+            values[SWEEP] *= -1
         weights = (_FREEDOM + 4) / (_FREEDOM + np.sum(misses**2 / variance, axis=0))
         inside = cover / variance**2
         pattern = np.vecdot(inside, weights * misses**2 - patch.noise) / (inside @ cover + 1e-12)

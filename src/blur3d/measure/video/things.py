@@ -33,7 +33,7 @@ _FORESEEN = 0.4
 _MOST_ACROSS = 1.3
 """In its radii, how far it may be stretched across its way. A limb is stretched further."""
 _SURVEYED = 6
-"""So many streaks of a thing are fitted first, to learn its size and whether it is round."""
+"""So many streaks of a thing are fitted first, to learn its size, its colour and its roundness."""
 _MOST_UNEXPLAINED, _LEAST_CLEARNESS = 0.35, 2.0
 _MOST_GROWTH = 0.25
 """Of the logarithm of a streak's radius, from that of the frames around it. A ball's may change
@@ -41,12 +41,12 @@ twice as much, since its round outline can take in no other thing."""
 _MOST_MISS = 5.0
 """In standard errors from the path. Such a streak was partly hidden, or another thing's."""
 _ROUGH, _DOUBTFUL, _ROUND = 0.4, 0.05, 0.01
-"""The spread of an outline's harmonics, times their order: of any thing, at first, of a ball."""
+"""The prior spread of an outline's harmonics, times their order: for a thing that is no ball,
+for one that is not yet known, and for a ball."""
 _BALL = 1.4
-"""A thing is a ball unless its streaks insist on so many times the first spread."""
-_LEAST_INSIDE = 0.7
-"""In its radii, how far a thing must be from the picture's edge."""
+"""A thing is a ball unless its streaks have harmonics of so many times `_DOUBTFUL`."""
 _EXTENSIONS = 8
+"""The most rounds in which frames beside the known ones are fitted."""
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ class Thing:
         return self.roughness == _ROUND
 
     def covers(self, index: int, pixel: np.ndarray) -> bool:
-        """Whether its streak in a frame does."""
+        """Whether its streak in a frame covers the pixel."""
         if not (streak := self.streaks.get(index)):
             return False
         return bool(np.linalg.norm(streak.path(33) - pixel, axis=1).min() < streak.radius + 1)
@@ -150,7 +150,7 @@ def _rough_path(footage: RegisteredVideo, chain: list[Blob]) -> Path:
 
 
 def _survey(footage: RegisteredVideo, things: list[Thing]) -> list[Thing]:
-    """Those that look like one outline that moves."""
+    """Keeps the things whose streaks fit one moving outline, and learns their look."""
     wanted = {t: list(t.blobs)[:: -(-len(t.blobs) // _SURVEYED)] for t in things}
     kept = []
     for thing, streaks in _fit_all(footage, wanted).items():
@@ -178,7 +178,7 @@ def _fit_all(
                 if (
                     streak
                     and _is_sound(streak, thing, guess, spread)
-                    and _is_whole(footage, streak)
+                    and footage.holds(streak.centroid)
                 ):
                     found[thing][index] = streak
                     break
@@ -187,7 +187,7 @@ def _fit_all(
 
 
 def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
-    """A streak's values by the path, and spreads so loose that the frame has its own say."""
+    """Guesses at a streak with their spreads: from the path, and then from the frame's blob."""
     path, radius = thing.path, thing.radius(index)
     row = index - path.indices.start
     errors = np.sqrt(np.diag(path.covariances[row]))
@@ -207,19 +207,16 @@ def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
 
 
 def _is_sound(streak: StreakFit, thing: Thing, guess: Values, spread: Values) -> bool:
-    """A streak that has swallowed another thing grows or lengthens."""
+    """One that is mostly hidden is unsure. One that took in another thing grows or lengthens."""
     growth = abs(np.log(streak.radius) - guess[SIZE]) if thing.streaks else 0
     stretch = np.linalg.norm((streak.values - guess)[SWEEP]) - streak.radius / 4
     return (
         streak.unexplained < _MOST_UNEXPLAINED
         and streak.clearness > _LEAST_CLEARNESS
+        and np.trace(streak.covariance[CENTRE, CENTRE]) < streak.radius**2
         and stretch < 3 * spread[SWEEP].max()
         and growth < _MOST_GROWTH * (2 if thing.is_ball else 1)
     )
-
-
-def _is_whole(footage: RegisteredVideo, streak: StreakFit) -> bool:
-    return footage.holds(streak.centroid) and np.trace(streak.covariance[:2, :2]) < streak.radius**2
 
 
 def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
@@ -232,7 +229,7 @@ def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
 
 
 def _beside(thing: Thing, new: set[int]) -> list[int]:
-    """The unknown frames for which new streaks give a better guess."""
+    """The frames without a streak that lie beside a new one, and so have a better guess now."""
     known = thing.streaks.keys()
     return [i for i in thing.path.indices if i not in known and {i - 1, i + 1} & new & known]
 

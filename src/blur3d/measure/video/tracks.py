@@ -7,7 +7,7 @@ from jaxtyping import Float
 
 from blur3d.measure.flight.fit import find_flights
 from blur3d.measure.flight.free_flight import FreeFlight
-from blur3d.measure.track import Track, turns_suddenly
+from blur3d.measure.track import Track, corner_errors, near_bounce, sag
 from blur3d.measure.video.footage import RegisteredVideo
 from blur3d.measure.video.path import Sighting, fit_path
 from blur3d.measure.video.scale import Scale, growth
@@ -15,11 +15,11 @@ from blur3d.measure.video.subjects import Subject
 from blur3d.measure.video.things import Thing
 
 _DRIFT = 2.0
-"""A look that changes slowly shifts many frames alike, which no scatter about the path shows. So
-the step of a frame is taken to err by so many of its position's errors too."""
+"""A slow change of look shifts a run of frames alike, so it shows as no scatter about the path.
+Each frame's step is therefore given so many times its position's error as well."""
 _SLOWEST_READOUT_S = 1 / 30
 _LEAST_SAG = 0.5
-"""Of a flight, in the thing's radii."""
+"""In the thing's radii. A path that sags less is no flight."""
 _MOST_GROWTH, _MOST_DOUBT = 0.2, 0.1
 """A thing whose radius changes by a larger share leaves the plane, and shows no true flight. Nor
 does one whose launch is less sure."""
@@ -42,17 +42,24 @@ def track_of(
     delays = (readout or 0) * downwards
     factors = sizes / (1 + velocities @ delays).clip(0.2)
     velocities = velocities * factors[:, None]
-    errors = np.hypot(errors * factors, doubts * np.linalg.norm(velocities, axis=1))
-    frames, beside = footage.numbers[indices], np.pad(velocities, [(1, 1), (0, 0)], "edge")
-    sides = (np.where(np.isnan(side), velocities, side) for side in (beside[:-2], beside[2:]))
-    motion = footage.to_video(positions), velocities, errors, np.isfinite(errors)
-    track = Track(subject.name, frames, footage.seconds[frames], *motion, turns_suddenly(*sides))
-    if not subject.thing or not (flight := _flight(footage, subject.thing, scale, delays)):
-        return track
-    bounces = [bounce.time_s for bounce in flight.bounces]
-    near = (np.abs(track.times[:, None] - bounces) <= footage.interval_s / 2).any(axis=1)
-    flight = replace(flight, scale_error=float(np.nanmax(doubts)))
-    return replace(track, flight=flight, bouncing=track.bouncing | near)
+    beside = np.pad(velocities, [(1, 1), (0, 0)], "edge")
+    corners = corner_errors(
+        *(np.where(np.isnan(side), velocities, side) for side in (beside[:-2], beside[2:]))
+    )
+    errors = np.linalg.norm([errors * factors, doubts * np.hypot(*velocities.T), corners], axis=0)
+    frames = footage.numbers[indices]
+    times, flight = footage.seconds[frames], _flight(footage, subject.thing, scale, delays)
+    return Track(
+        subject.name,
+        frames,
+        times,
+        footage.to_video(positions),
+        velocities,
+        errors,
+        trusted=np.isfinite(errors),
+        bouncing=(corners > 0) | near_bounce(flight, times, footage.interval_s / 2),
+        flight=flight and replace(flight, scale_error=float(np.nanmax(doubts))),
+    )
 
 
 def _merged(
@@ -83,9 +90,11 @@ def _rows(footage: RegisteredVideo, sightings: list[Sighting]) -> Float[np.ndarr
 
 
 def _flight(
-    footage: RegisteredVideo, thing: Thing, scale: Scale, delays: np.ndarray
+    footage: RegisteredVideo, thing: Thing | None, scale: Scale, delays: np.ndarray
 ) -> FreeFlight | None:
     """In the picture's plane, as the shot's first frame has it. `delays` are seconds a pixel."""
+    if not thing:
+        return None
     seen = thing.sightings
     indices, pixels = np.array([s.index for s in seen]), np.array([s.position for s in seen])
     if np.ptp(growth(thing, indices)[0]) > _MOST_GROWTH:
@@ -99,5 +108,4 @@ def _flight(
     found = find_flights(times, scale.size * places, scale.size * errors, up=np.array([0, -1, 0]))
     if not found or any(f.launch_speed_error > _MOST_DOUBT * f.launch_speed for f in found.flights):
         return None
-    sag = np.linalg.norm(found.gravity) * np.diff(found.spans).max() ** 2 / 8
-    return found if sag > _LEAST_SAG * scale.size * thing.radius(indices[0]) else None
+    return found if sag(found) > _LEAST_SAG * scale.size * thing.radius(indices[0]) else None
