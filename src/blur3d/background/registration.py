@@ -27,7 +27,7 @@ _LEAST_SPREAD = 0.3
 """The share of the picture that agreeing corners must span. Less may be the subject."""
 _NEGLIGIBLE_PX = 0.1
 _LEAST_AGREEMENT = 0.35
-_COARSER, _LEAST_GAIN = (2, 4), 0.8
+_LEAST_GAIN = 0.8
 """A move found in smaller pictures must leave under this share of their difference."""
 _CELLS = 6
 """On each side of the grid over which drift is judged."""
@@ -56,16 +56,19 @@ def register(reference: Rgb, picture: Rgb) -> Affine:
 def camera_move(before: Rgb, after: Rgb) -> Float[np.ndarray, "3 3"] | None:
     """The map from one frame's pixels to another's, or None if none brings the two together.
 
-    Under blur and parallax, too few corners agree on any move. In smaller pictures they do.
+    Under blur and parallax, too few corners agree on any move. In smaller pictures they do, and
+    before plain walls the pictures themselves are aligned. Such a move must lower both the median
+    difference, which a large subject's move does not, and the mean, which a treadmill's does not.
     """
     move, shrunk = register(before, after), [thumbnail(before), thumbnail(after)]
     if not np.array_equal(move, np.eye(2, 3)) and same_scene(warp_affine(before, move), after):
         return np.vstack([move, (0, 0, 1)])
-    for factor in _COARSER:
+    for factor, fit in (2, register), (4, register), (4, _align_densely):
         first, second = (downsample(each, factor) for each in shrunk)
-        moved = warp_affine(first, move := register(first, second))
-        left, unmoved = (np.median(max_difference(each, second)) for each in (moved, first))
-        if left < _LEAST_GAIN * unmoved and same_scene(moved, second):
+        moved = warp_affine(first, move := fit(first, second))
+        left, unmoved = (max_difference(each, second) for each in (moved, first))
+        is_closer = all(f(left) < _LEAST_GAIN * f(unmoved) for f in (np.median, np.mean))
+        if is_closer and same_scene(moved, second):
             sizes = np.divide(before.shape[1::-1], first.shape[1::-1])
             grow = np.vstack([np.c_[np.diag(sizes), (sizes - 1) / 2], (0, 0, 1)])
             return grow @ np.vstack([move, (0, 0, 1)]) @ np.linalg.inv(grow)
@@ -119,6 +122,15 @@ def same_scene(first: Rgb, second: Rgb) -> bool:
     edges = cv2.morphologyEx(grey(first), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     edges, apart = gaussian(edges, 1.5) + 0.01, gaussian(max_difference(first, second), 1.5)
     return np.average(apart < edges / 2 + 0.01, weights=edges) > _LEAST_AGREEMENT
+
+
+def _align_densely(reference: Rgb, picture: Rgb) -> Affine:
+    """The map that correlates all pixels best (ECC), or the identity if none is found."""
+    move, stop = np.eye(2, 3, dtype=np.float32), (cv2.TERM_CRITERIA_COUNT, 20, 0)
+    try:
+        return cv2.findTransformECC(grey(reference), grey(picture), move, cv2.MOTION_AFFINE, stop)[1]
+    except cv2.error:
+        return np.eye(2, 3)
 
 
 def _contrast(picture: Rgb) -> np.ndarray:

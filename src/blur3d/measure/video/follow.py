@@ -35,8 +35,9 @@ _SURPRISE, _RIVAL = 0.2, 0.15
 best a place may be and yet be fitted."""
 _MOST_MISFIT, _MOST_BARE = 2.3, 0.8
 """Past either, the point is not there."""
-_RIVALRY, _LEAST_RIVALRY = 2, -0.2
-"""The misfit is scaled by exp(2·rivalry): a match that leads back to the point may fit worse."""
+_LEAST_RIVALRY, _MOST_RIVALRY = -0.2, 0.25
+"""Between these, the misfit is scaled by exp(2·rivalry), so a match that leads back to the point
+may fit worse. Above them it is another limb."""
 _AFTER_A_GAP = 0.6
 """The limits shrink by this factor, since a wider search finds more that looks alike."""
 _SURE = 1.2
@@ -264,7 +265,8 @@ class _Follower:
         hint = self._cells(self.seed.hints[target]) if target in self.seed.hints else place
         rival = rivalry(self.sprite, match.view, self.stage(self._last), self.place, self.window)
         return bool(
-            match.misfit * np.exp(_RIVALRY * max(rival, _LEAST_RIVALRY)) < leeway**2 * _MOST_MISFIT
+            rival < _MOST_RIVALRY
+            and match.misfit * np.exp(2 * max(rival, _LEAST_RIVALRY)) < leeway**2 * _MOST_MISFIT
             and (self.is_solid or match.bare < leeway * _MOST_BARE or match.misfit < leeway * _SURE)
             and np.linalg.norm(place - hint) < _HINT_REACH * self.window
             and self.footage.holds(self._pixels(place))

@@ -40,6 +40,8 @@ _MOST_GROWTH = 0.25
 twice as much, since its round outline can take in no other thing."""
 _MOST_MISS = 5.0
 """In standard errors from the path. Such a streak was partly hidden, or another thing's."""
+_SWEEP_LEEWAY = np.array([0.5, 0.2, 0.03])
+"""How far its usual sweep may be from the path's: pixels, plus radii, plus a share of the sweep."""
 _ROUGH, _DOUBTFUL, _ROUND = 0.4, 0.05, 0.01
 """The prior spread of an outline's harmonics, times their order: for a thing that is no ball,
 for one that is not yet known, and for a ball."""
@@ -220,12 +222,21 @@ def _is_sound(streak: StreakFit, thing: Thing, guess: Values, spread: Values) ->
 
 
 def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
-    """Fits its path, and drops the streaks that miss it. False if too few are left."""
-    if len(thing.streaks) >= _FEWEST_FRAMES:
-        thing.path = path = fit_path(footage, thing.sightings, 1)
-        for row in np.flatnonzero(path.misses > _MOST_MISS):
-            del thing.streaks[path.indices[row]]
-    return len(thing.streaks) >= _FEWEST_FRAMES
+    """Fits its path, and drops the streaks that miss it. False if it proves to be no thing.
+
+    A thing's streaks are its motion. A limb's are its shape, and do not follow the path.
+    """
+    if len(thing.streaks) < _FEWEST_FRAMES:
+        return False
+    thing.path = path = fit_path(footage, thing.sightings, 1)
+    shares = []
+    for index, streak in thing.streaks.items():
+        sweep = path.sweeps[index - path.indices.start]
+        leeway = _SWEEP_LEEWAY @ (1, streak.radius, np.linalg.norm(sweep))
+        shares.append(np.linalg.norm(streak.values[SWEEP] - sweep) / leeway)
+    for row in np.flatnonzero(path.misses > _MOST_MISS):
+        del thing.streaks[path.indices[row]]
+    return bool(np.median(shares) < 1) and len(thing.streaks) >= _FEWEST_FRAMES
 
 
 def _beside(thing: Thing, new: set[int]) -> list[int]:
