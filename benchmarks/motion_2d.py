@@ -2,8 +2,9 @@
 
     python benchmarks/motion_2d.py WORK [--parts rigid athlete ...]
 
-Its constants were chosen on cam02 and cam09 of the rigid captures, cam00 and cam02 of athlete,
-phones/left, balance/cam03 and footage/balls. The other clips here chose nothing.
+Its constants were chosen on cam02 and cam09 of the rigid captures, cam02 of flex, cam00 and cam02
+of athlete, phones/left, balance/cam03, footage/balls, and the real clips in `TUNED`, of which one
+is gait's. The other clips here chose nothing.
 """
 
 import csv
@@ -271,6 +272,7 @@ def real(data: Path, work: Path) -> None:
     cases = {name: clicked(*labelled(data, work, name), work) for name in REAL}
     for name, case in cases.items():
         report(name, [case])
+    report("real, tuned", [cases[name] for name in TUNED])
     report("real, held out", [case for name, case in cases.items() if name not in TUNED])
 
 

@@ -5,7 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from blur3d.background.pixels import to_tone
-from blur3d.background.registration import displacement_px, drift_px, register, warp_affine
+from blur3d.background.registration import (
+    camera_move,
+    displacement_px,
+    drift_px,
+    register,
+    warp_affine,
+)
+from blur3d.restore.reader import VideoReader
 from blur3d.restore.synthetic import Swing
 
 WALL = to_tone(Swing(0.5).wall)
@@ -22,6 +29,23 @@ def test_a_subject_before_a_plain_wall_is_no_tremor():
     frames = np.full((2, 120, 160, 3), 0.5, np.float32)
     frames[0, 30:90, 40:90] = frames[1, 32:92, 45:95] = WALL[:60, :50]
     np.testing.assert_array_equal(register(*frames), np.eye(2, 3))
+
+
+def test_a_camera_is_followed_before_a_wall_with_no_corners():
+    rows, columns = np.mgrid[:120, :170]
+    shades = 0.5 + 0.2 * np.sin(columns / 9 + np.sin(rows / 14)) * np.cos(rows / 30)
+    wall = np.dstack([shades] * 3).astype(np.float32)
+    wall[50:70, 75:95] = (
+        np.random.default_rng(0).uniform(0.1, 1, (5, 5, 1)).repeat(4, 0).repeat(4, 1)
+    )
+    before, after = wall[:, 6:166].copy(), wall[:, :160].copy()
+    np.testing.assert_array_equal(register(before, after), np.eye(2, 3))
+    np.testing.assert_allclose(camera_move(before, after) @ (80, 60, 1), (86, 60, 1), atol=0.3)
+
+
+def test_a_treadmill_that_fills_most_of_the_picture_is_no_camera(data):
+    frames = VideoReader.open(data / "footage/mouse/run.mp4").read([100, 118])
+    np.testing.assert_array_equal(camera_move(*frames), np.eye(3))
 
 
 @pytest.mark.parametrize("scale", [1, 3])

@@ -200,6 +200,17 @@ def test_a_large_videos_pixels_are_its_own_and_no_track_crosses_a_cut(throw, tmp
     np.testing.assert_allclose(first.velocities, 2 * velocity(thrown, FRAMES[:8]), atol=25)
 
 
+def test_a_patch_whose_length_is_not_its_motion_is_no_ball(tmp_path):
+    wall, frames = texture(0, (96, 176), 1.5) / 2, []
+    for frame in range(10):
+        middle, half = np.array([30 + 12 * frame, 48]), (2 + 4 * (frame % 2), 0)
+        light = cv2.line(wall.copy(), middle - half, middle + half, (0.5, 0.45, 0.1), 12)
+        frames.append(np.uint8(255 * to_srgb(light.clip(0, 1))))
+    write_video(tmp_path / "a.mp4", frames, FPS, crf=12)
+    with pytest.raises(Blur3dError, match="no ball"):
+        measure_video(tmp_path / "a.mp4")
+
+
 def test_a_still_video_is_refused(tmp_path, command):
     write_video(video := tmp_path / "a.mp4", [np.uint8(255 * texture(0, (64, 64), 2))] * 4, FPS)
     status, error = command("motion", video, "-o", tmp_path / "a.csv")

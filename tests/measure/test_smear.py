@@ -48,5 +48,5 @@ def test_a_streaks_slopes_and_area():
     nudged = [cover(values + step)[:, 0] for step in 1e-6 * np.eye(streak.COUNT)]
     found = cover(values)
     np.testing.assert_allclose(found[:, 1:].T, (nudged - found[:, 0]) / 1e-6, atol=1e-4)
-    radius = streak.StreakFit(values, np.eye(streak.COUNT), 0, 0).radius
+    radius = streak.StreakFit(values, np.eye(streak.COUNT), 0, 0, streak.UNKNOWN_COLOUR).radius
     assert found[:, 0].sum() == pytest.approx(np.pi * radius**2, rel=0.01)

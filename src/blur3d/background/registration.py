@@ -128,7 +128,9 @@ def _align_densely(reference: Rgb, picture: Rgb) -> Affine:
     """The map that correlates all pixels best (ECC), or the identity if none is found."""
     move, stop = np.eye(2, 3, dtype=np.float32), (cv2.TERM_CRITERIA_COUNT, 20, 0)
     try:
-        return cv2.findTransformECC(grey(reference), grey(picture), move, cv2.MOTION_AFFINE, stop)[1]
+        return cv2.findTransformECC(grey(reference), grey(picture), move, cv2.MOTION_AFFINE, stop)[
+            1
+        ]
     except cv2.error:
         return np.eye(2, 3)
 

@@ -16,13 +16,13 @@ _LEAST_AREA_PX = 12
 _MOST_AREA, _MOST_RADIUS = 0.1, 0.16
 """Shares of the picture's area, and of its root."""
 _LEAST_FILL = 0.55
-"""Of the ellipse that has its moments. A bent streak fills 0.8."""
+"""The share that a blob fills of the ellipse with its moments. A bent streak fills 0.8."""
 _DOUBTS, _PEAK = 2, 2
-"""Its pixels are past so many times the doubt, and one is past so many times the threshold."""
+"""A blob's pixels exceed so many times the doubt, and its peak so many times the threshold."""
 _LEAST_FRESH = 0.1
 """The share of its change that is new since the frame before. Less is a flaw of the plate."""
 _MOST_BLOBS = 16
-"""In a frame, of which the strongest are kept."""
+"""So many of a frame's strongest blobs are kept."""
 _LONGEST_GAP = 8
 _SWERVE = 0.25
 """The spread of a step about its forecast, as a share of the step before."""
@@ -37,7 +37,7 @@ class Blob:
     index: int
     centre: np.ndarray
     axis: np.ndarray
-    """The sweep, either way, of a disc that would leave it."""
+    """The sweep of a disc that would leave this blob, up to its sign."""
     radius: float
     colour: np.ndarray
     strength: float

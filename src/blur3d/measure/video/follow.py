@@ -1,7 +1,10 @@
 """Following clicked points both ways through the blur.
 
 Each step fits a sharp sprite to the clicked frame and the last two, and then finds the pose at
-which its smear explains the next frame. The clicked frame always takes part, against drift.
+which its smear explains the next frame. The clicked frame always takes part, against drift. A match
+counts if its own pixels lead back to the point in the frame before.
+
+Lengths are in cells, which are the sprite's pixels, or in windows, which are the patch's radius.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,10 +25,12 @@ from blur3d.progress import progress
 _WINDOW_CELLS = 8
 """About so many of the sprite's cells make the window's radius."""
 _RECENT, _CLICKED_SHARE = 2, 2
+"""The sprite is fitted to so many recent frames, and the clicked one weighs so many of those."""
 _CHANGES = np.array([0.15, 0.25, 0.04, 0.05, 0.05, 1.0, 1.0])
 """The spreads of a frame's changes to the gain, turn, scale, shears and slip."""
 _SOLID = 0.1
-"""A click with less foreground around it is on something that the plate holds too."""
+"""With a smaller share of foreground around a click, its sprite is opaque all over: the plate
+holds the point itself, and so tells nothing of its outline."""
 _FIRST_REACH = 7
 """In windows, how far a point may move in the frames beside its click."""
 _SWERVE, _SWERVE_SHARE = 0.6, 0.25
@@ -33,15 +38,12 @@ _SWERVE, _SWERVE_SHARE = 0.6, 0.25
 _SURPRISE, _RIVAL = 0.2, 0.15
 """In logarithms of the misfit: the price of a place off the forecast, and how much worse than the
 best a place may be and yet be fitted."""
-_MOST_MISFIT, _MOST_BARE = 2.3, 0.8
-"""Past either, the point is not there."""
+_MOST_MISFIT, _AFTER_A_GAP = 2.3, 0.36
+"""Past this the point is not there. A search after a gap finds more that looks alike, so the limit
+shrinks by a factor."""
 _LEAST_RIVALRY, _MOST_RIVALRY = -0.2, 0.25
 """Between these, the misfit is scaled by exp(2·rivalry), so a match that leads back to the point
 may fit worse. Above them it is another limb."""
-_AFTER_A_GAP = 0.6
-"""The limits shrink by this factor, since a wider search finds more that looks alike."""
-_SURE = 1.2
-"""With a smaller misfit it is there even if the plate fits too, as that holds what is slow."""
 _HINT_REACH = 2.5
 """In windows. A point that is further from where a detector saw it has gone astray."""
 _LONGEST_GAP = 8
@@ -63,9 +65,11 @@ def follow(
 ) -> list[list[Sighting]]:
     """For each seed, the frames in which it was found. All share two passes through the video."""
     cell = max(round(window_px / _WINDOW_CELLS), 1)
-    stage = lru_cache(4)(lambda index: FrameLayers.of(footage.frame(index), cell))
+    layers = lru_cache(4)(lambda index: FrameLayers.of(footage.frame(index), cell))
     shutter, total = _Shutter(), sum(len(seed.span) + 1 for seed in seeds)
-    followers = [_Follower(footage, stage, shutter, seed, cell, window_px / cell) for seed in seeds]
+    followers = [
+        _Follower(footage, layers, shutter, seed, cell, window_px / cell) for seed in seeds
+    ]
     with progress("Following points", total, show=footage.show) as advance:
         for way in 1, -1:
             for index in range(len(footage))[::way]:
@@ -102,20 +106,20 @@ class _Follower:
     def __init__(
         self,
         footage: RegisteredVideo,
-        stage: Callable[[int], FrameLayers],
+        layers: Callable[[int], FrameLayers],
         shutter: _Shutter,
         seed: Seed,
         cell: int,
         window: float,
     ) -> None:
-        self.footage, self.stage, self.seed, self.cell = footage, stage, seed, cell
+        self.footage, self.layers, self.seed, self.cell = footage, layers, seed, cell
         self.shutter = shutter
         self.window, self.way, self.is_solid, self.first_velocity = window, 0, False, np.zeros(2)
         self.found: dict[int, tuple[Pose, np.ndarray]] = {}
         self.views: dict[int, SpriteView] = {}
         """Of the clicked frame and the last few, in the order in which they were reached."""
         self.opening: dict[int, SpriteView] = {}
-        """The first few of the way on, from which the way back starts."""
+        """The first views of the forward pass, from which the backward pass starts."""
 
     @property
     def place(self) -> Vector:
@@ -140,7 +144,7 @@ class _Follower:
             self._accept(target, match)
 
     def sightings(self) -> list[Sighting]:
-        """The click is taken to be as sure as the nearest frame. A bend is not measured."""
+        """The clicked frame gets the nearest frame's covariance. Bends count as not measured."""
         found, clicked, sightings = self.found, self.seed.index, []
         if found:
             nearest = min(found, key=lambda index: abs(index - clicked))
@@ -173,19 +177,19 @@ class _Follower:
             self.sprite = fit_sprite(self.sprite, views, shares, self.window, self.is_solid)
 
     def _click(self, flow: Flow) -> None:
-        """The clicked frame's sweep is that of the best straight move through its neighbours.
+        """Makes the clicked frame's view, with the sweep of the best steady move through it.
 
-        They are blurred much as it is, so its own look is sought in them.
+        The frames beside it are blurred much as it is, so its blurred look is sought in them.
         """
         index, place, window, pose = self.seed.index, self.place, self.window, np.zeros(POSE_SIZE)
         pose[POSITION], pose[GAIN], pose[WARP] = place, 1, (1, 0, 0, 1)
-        self.views[index] = view = SpriteView.of(self.stage(index), pose, window)
+        self.views[index] = view = SpriteView.of(self.layers(index), pose, window)
         self.is_solid = np.average(view.mask, weights=view.areas * view.fading**2) < _SOLID
         self._learn([index], afresh=True)
         sides, reach = [], _FIRST_REACH * window
         for other in (n for n in (index - 1, index + 1) if n in self.footage.shot(index)):
             places, costs = search(
-                self.sprite, self.stage(other), pose, window, reach, self.is_solid
+                self.sprite, self.layers(other), pose, window, reach, self.is_solid
             )
             best = best_apart(places, costs, window / 2, 8)
             sides.append(((places[best] - place) / self._between(index, other), costs[best]))
@@ -196,16 +200,16 @@ class _Follower:
         costs = first[:, None] + second + _SURPRISE * (2 * kicks + np.log1p(doubts))
         self.first_velocity = means.reshape(-1, 2)[costs.argmin()]
         pose[SWEEP] = self.shutter.share * self.first_velocity
-        self.views[index] = self.opening[index] = SpriteView.of(self.stage(index), pose, window)
+        self.views[index] = self.opening[index] = SpriteView.of(self.layers(index), pose, window)
 
     def _seek(self, target: int, guesses: list[Vector]) -> PoseFit | None:
         """The best of a few places, from searches around the forecast and around other guesses."""
-        stage, window, wait = self.stage(target), self.window, self._between(self._last, target)
+        layers, window, wait = self.layers(target), self.window, self._between(self._last, target)
         forecast = self.place + (step := self._rates()[0] * wait)
         spread = (_SWERVE * window + _SWERVE_SHARE * np.linalg.norm(step)) * np.sqrt(abs(wait))
         others = [(guess, window) for guess in guesses if np.linalg.norm(guess - forecast) > window]
         found = [
-            search(self.sprite, stage, self._guess(target, start)[0], window, reach, self.is_solid)
+            search(self.sprite, layers, self._guess(target, start)[0], window, reach, self.is_solid)
             for start, reach in [(forecast, 3 * spread), *others]
         ]
 
@@ -221,12 +225,12 @@ class _Follower:
         return min(filter(None, matches), key=cost, default=None)
 
     def _fit(self, target: int, place: Vector) -> PoseFit | None:
-        """A pose that ends well off its start needs other pixels, and has another sweep."""
+        """Fits the pose from a place, and once more with fresh pixels if it moves far."""
         match, relief = None, relief_of(self.sprite)
         for _ in range(2):
             guess, spread = self._guess(target, place)
             view = SpriteView.of(
-                self.stage(target), match.view.pose if match else guess, self.window, relief
+                self.layers(target), match.view.pose if match else guess, self.window, relief
             )
             match = fit_pose(self.sprite, view, guess, spread)
             if not match or np.abs(match.view.pose[POSITION] - place).max() < 1.5:
@@ -243,7 +247,7 @@ class _Follower:
         return step / wait, strains(first.pose, second.pose)[0] / wait
 
     def _guess(self, target: int, place: Vector) -> tuple[Pose, np.ndarray]:
-        """The pose that goes with a place, and its spread. Trends go on, but more weakly."""
+        """The pose that goes with a place, and its spread. Turning and speeding up decay."""
         pose, wait = self.views[self._last].pose.copy(), self._between(self._last, target)
         shutter, velocity, (before, turn) = (
             self.shutter.share,
@@ -263,17 +267,16 @@ class _Follower:
         place = match.view.pose[POSITION]
         leeway = 1 if abs(target - self._last) == 1 else _AFTER_A_GAP
         hint = self._cells(self.seed.hints[target]) if target in self.seed.hints else place
-        rival = rivalry(self.sprite, match.view, self.stage(self._last), self.place, self.window)
+        rival = rivalry(self.sprite, match.view, self.layers(self._last), self.place, self.window)
         return bool(
             rival < _MOST_RIVALRY
-            and match.misfit * np.exp(2 * max(rival, _LEAST_RIVALRY)) < leeway**2 * _MOST_MISFIT
-            and (self.is_solid or match.bare < leeway * _MOST_BARE or match.misfit < leeway * _SURE)
+            and match.misfit * np.exp(2 * max(rival, _LEAST_RIVALRY)) < leeway * _MOST_MISFIT
             and np.linalg.norm(place - hint) < _HINT_REACH * self.window
             and self.footage.holds(self._pixels(place))
         )
 
     def _accept(self, target: int, match: PoseFit) -> None:
-        """The frame before now has a neighbour on each side, which tells its path better."""
+        """Keeps a match. The frame before now has two neighbours, which refine its sweep."""
         guess, spread = self._guess(target, match.view.pose[POSITION])
         self.shutter.learn(guess[SWEEP] / self.shutter.share, match, spread[SWEEP][0])
         self.found[target], self.views[target] = (match.view.pose, match.covariance), match.view

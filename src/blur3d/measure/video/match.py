@@ -12,7 +12,7 @@ from blur3d.measure.video.sprite import relief_of
 from blur3d.measure.video.view import LEAST_NOISE, REACH, FrameLayers, Pose, Sprite, SpriteView
 
 _MOST_SHIFTS, _SEARCHED = 16, 150
-"""A search's steps to each side, and the pixels that it compares."""
+"""A search takes at most so many steps to each side, and compares about so many pixels."""
 _BARE = 0.6
 """A faint sprite fits the bare plate too, so a place must leave under this share of its misses."""
 _FEWEST_PIXELS, _STEPS = 60, 5
@@ -28,17 +28,15 @@ class PoseFit:
     """Of the position and the sweep."""
     misfit: float
     """The shift of the sprite, in cells, that would leave as large a miss."""
-    bare: float
-    """Its miss at the point, as a share of what the bare plate leaves there."""
 
 
 def search(
-    sprite: Sprite, stage: FrameLayers, pose: Pose, window: float, reach: float, is_solid: bool
+    sprite: Sprite, layers: FrameLayers, pose: Pose, window: float, reach: float, is_solid: bool
 ) -> tuple[Float[np.ndarray, "place 2"], Float[np.ndarray, " place"]]:
     """Places within reach of a pose's, and the logarithm of the misfit at each."""
-    view, shifts = SpriteView.of(stage, pose, window, relief_of(sprite)), _disc(reach)
+    view, shifts = SpriteView.of(layers, pose, window, relief_of(sprite)), _disc(reach)
     misfits, bare = _misfits(
-        view.layer(sprite), view.pixels, view.areas * view.fading, shifts, stage
+        view.layer(sprite), view.pixels, view.areas * view.fading, shifts, layers
     )
     faintness = 0 if is_solid else (misfits - bare - np.log(_BARE)).clip(0)
     return pose[POSITION] + shifts, misfits + 2 * faintness
@@ -131,8 +129,7 @@ def fit_pose(
     covariance = np.linalg.inv(information) + _jackknife(
         view, rows, sides - rows @ step, information
     )
-    bare = np.sqrt(view.usual(misses, 3) / view.usual(view.change, 3))
-    return PoseFit(view, covariance[:4, :4], np.sqrt(usual * near.sum() / (signal + 1e-12)), bare)
+    return PoseFit(view, covariance[:4, :4], np.sqrt(usual * near.sum() / (signal + 1e-12)))
 
 
 def strains(first: Pose, second: Pose) -> Float[np.ndarray, " 4"]:

@@ -11,7 +11,7 @@ from blur3d.io.video import VideoInfo
 _LEAST_ENDS_PX = 10
 _PATCH_PX = 8, 400
 _PATCH_SHARE = 2 / 45
-"""Of the root of the picture's area."""
+"""The usual patch, as a share of the root of the picture's area."""
 _LONGEST_READOUT_S = 0.1
 
 

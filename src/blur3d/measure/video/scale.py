@@ -22,12 +22,12 @@ Rows = Float[np.ndarray, " row"]
 @dataclass(frozen=True)
 class Scale:
     size: float
-    """Of one of the footage's pixels."""
+    """The length of one of the footage's pixels."""
     error: float = 0.0
     """As a share."""
     is_metric: bool = False
     ball: Thing | None = None
-    """The one that gave it, at its median distance."""
+    """The ball that gave the scale, which holds at its median distance."""
 
     @classmethod
     def of_length(cls, footage: RegisteredVideo, metres: float, video_px: float) -> "Scale":

@@ -15,7 +15,7 @@ from blur3d.compiling import OPTIONS, cached
 
 POSITION, SWEEP, SPIN, GAIN, BEND = slice(0, 2), slice(2, 4), 4, 5, slice(6, 8)
 WARP, SLIP, POSE_SIZE = slice(8, 12), slice(12, 14), 14
-"""Of a pose. The warp is M, row by row."""
+"""The parts of a pose. The warp is M, row by row."""
 
 
 def _kernel(function: Callable[..., Any]) -> Any:
@@ -96,10 +96,10 @@ def slopes(
     plate: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Adds those of each pixel's three changes.
+    """Adds the Jacobian of each pixel's change in three colours.
 
-    They are by the position, the sweep and the spin; then, past a column for the gain, by a turn, a
-    scale and two shears that follow the warp, and by the slip.
+    Its columns are the position (2), the sweep (2), the spin, the gain (which is left alone), a
+    turn, a scale and two shears that follow the warp, and the slip (2).
     """
     for instant in range(instants):
         s, share = (instant + 0.5) / instants - 0.5, 1 / instants

@@ -12,8 +12,8 @@ from blur3d.measure.video.view import REACH, Sprite, SpriteView
 
 _SMOOTH = np.array([0.02, 0.02, 0.02, 0.004])
 _MASKED = np.array([0.004, 0.004, 0.004, 0.002])
-"""The weights of the sprite's priors, where one pixel's miss in tones has 1: that it is smooth,
-and that it lies where the frames differ from their plates."""
+"""The weights of two priors on the sprite's channels: that it is smooth, and that it lies where the
+frames differ from their plates. One pixel's squared miss in tones weighs 1."""
 _STEPS = 6
 _RIM_CELLS = 2.5
 """How far in from its outline a limb's surface faces the camera."""

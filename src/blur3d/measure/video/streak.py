@@ -19,7 +19,7 @@ from blur3d.measure.video.samples import dependence, near_segment
 
 ORDERS = np.repeat(np.arange(2, 7), 2)
 CENTRE, SWEEP, BEND, SIZE, SHAPE = slice(0, 2), slice(2, 4), slice(4, 6), 6, slice(7, None)
-"""Of a streak's values. Its path is centre + s·sweep + s²·bend, for s from −½ to ½."""
+"""The parts of a streak's values. Its path is centre + s·sweep + s²·bend, for s from −½ to ½."""
 COUNT = 7 + len(ORDERS)
 
 Values = Float[np.ndarray, " value"]
@@ -40,7 +40,7 @@ _DEEPEST_SHADOW = 0.6
 _FOREIGN = 4
 """In standard deviations from any blend of the thing's colour with the plate."""
 _FREEDOM = 5
-"""Of Student's t, by which other things in the patch count for little."""
+"""The degrees of freedom of Student's t, under which stray pixels count for little."""
 _ROUNDS = 12
 _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False)
 _HARMONICS = np.cos(_ANGLES[:, None] * ORDERS - np.pi / 2 * (np.arange(len(ORDERS)) % 2))
@@ -61,9 +61,9 @@ class StreakFit:
     values: Values
     covariance: Float[np.ndarray, "value value"]
     unexplained: float
-    """The share that it leaves of the change around it."""
+    """The share of the change around it that it does not explain."""
     clearness: float
-    """Its own change, in the noise of the plate beside it."""
+    """Its own contrast with the plate, over the noise beside it."""
     colour: Colour
 
     @property
@@ -86,9 +86,10 @@ class StreakFit:
 def fit_streak(
     frame: RegisteredFrame, guess: Values, spread: Values, colour: Colour, is_dim: bool
 ) -> StreakFit | None:
-    """Under a Gaussian prior. None if it lies outside the picture.
+    """Fits a streak under a Gaussian prior. None if too little of it is in view.
 
-    Unless the thing itself `is_dim`, pixels that look like its shadow count for little.
+    Pixels that the thing's colour cannot explain show what hides it, and are left out. Unless the
+    thing itself `is_dim`, pixels that look like its shadow count for little.
     """
     streak, start = None, guess
     for _ in range(3):  # A streak that lies well off the guess needs other pixels.

@@ -82,7 +82,7 @@ def _is_on_a_blob(footage: RegisteredVideo, point: AskedPoint, window_px: float)
 def _clicked_thing(
     footage: RegisteredVideo, point: AskedPoint, things: Sequence[Thing], window_px: float
 ) -> Thing | None:
-    """A ball, or a thing that is too small to have points."""
+    """The thing under a click, if it is a ball or too small to have points of its own."""
     clicks = _clicks(footage, point.clicks).items()
     under = (t for t in things for index, pixel in clicks if t.covers(index, pixel))
     return next((t for t in under if t.is_ball or t.radius(min(t.streaks)) < window_px), None)
@@ -91,7 +91,10 @@ def _clicked_thing(
 def _seeds(
     footage: RegisteredVideo, point: AskedPoint, subject: Subject, *, is_first: bool
 ) -> list[Seed]:
-    """Each click is followed up to the next. A detector's best start is, up to what is known."""
+    """Where to start, and how far to follow: up to the next click or sighting.
+
+    The clicks start first. Each stretch that is still unseen starts from its best detection.
+    """
     hints, starts = _clicks(footage, point.detections), _clicks(footage, point.clicks)
     seen = {each.index for run in subject.runs.values() for each in run} | subject.runs.keys()
     known, seeds = np.array(sorted(seen | starts.keys()), int), []

@@ -229,10 +229,10 @@ def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
     if len(thing.streaks) < _FEWEST_FRAMES:
         return False
     thing.path = path = fit_path(footage, thing.sightings, 1)
-    shares = []
+    radius, shares = np.median([blob.radius for blob in thing.blobs.values()]), []
     for index, streak in thing.streaks.items():
         sweep = path.sweeps[index - path.indices.start]
-        leeway = _SWEEP_LEEWAY @ (1, streak.radius, np.linalg.norm(sweep))
+        leeway = _SWEEP_LEEWAY @ (1, radius, np.linalg.norm(sweep))
         shares.append(np.linalg.norm(streak.values[SWEEP] - sweep) / leeway)
     for row in np.flatnonzero(path.misses > _MOST_MISS):
         del thing.streaks[path.indices[row]]

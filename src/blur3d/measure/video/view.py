@@ -48,19 +48,22 @@ class FrameLayers:
 
 @dataclass(frozen=True)
 class SpriteView:
+    """A sprite's pose in one frame, with the frame's pixels around it."""
+
     pose: Pose
     relief: Float[np.ndarray, "side side"]
     pixels: Int[np.ndarray, "pixel 2"]
     stride: int
     offsets: Float[np.ndarray, "pixel 2"]
-    """From the streak, in windows."""
+    """Each pixel's offset from the streak, in windows."""
     areas: Weights
     """How many pixels each stands for."""
     fading: Weights
-    """From 1 on the streak."""
+    """A weight that is 1 on the streak, and falls with the offset."""
     weights: Weights
-    """Of a squared miss in light, for one in tones."""
+    """They turn a squared miss in light into one in tones."""
     change: Colours
+    """The frame's light less the plate's."""
     plate: Colours
     mask: Weights
     gains: Float[np.ndarray, "pixel 1"]
@@ -68,24 +71,24 @@ class SpriteView:
 
     @classmethod
     def of(
-        cls, stage: FrameLayers, pose: Pose, window: float, relief: np.ndarray = _FLAT
+        cls, layers: FrameLayers, pose: Pose, window: float, relief: np.ndarray = _FLAT
     ) -> "SpriteView":
         position, sweep = pose[POSITION], 0.7 * pose[SWEEP]
         window *= np.clip(abs(np.linalg.det(pose[WARP].reshape(2, 2))) ** -0.5, 0.6, 1.6)
-        shape = stage.light.shape
+        shape = layers.light.shape
         pixels, gaps, stride = near_segment(position, sweep, REACH * window, shape, _MOST_PIXELS)
         squares = np.vecdot(gaps, gaps) / window**2
         kept = (squares <= 1) | ((pixels // stride) @ (1, 2) % 4 == 0)
         pixels, squares = pixels[kept], squares[kept]
         areas, at = stride**2 * np.where(squares > 1, 4.0, 1.0), (pixels[:, 1], pixels[:, 0])
         where = pixels, stride, gaps[kept] / window, areas, (1 + squares) ** -2
-        plate, gains = stage.plate[at].astype(float), np.full((len(pixels), 1), pose[GAIN])
-        seen = stage.scales[at] ** 2, stage.light[at] - plate, plate, stage.mask[at]
+        plate, gains = layers.plate[at].astype(float), np.full((len(pixels), 1), pose[GAIN])
+        seen = layers.scales[at] ** 2, layers.light[at] - plate, plate, layers.mask[at]
         return cls(pose, relief, *where, *seen, gains)
 
     @cached_property
     def exposure(self) -> tuple[Pose, np.ndarray, int, np.ndarray]:
-        """As the kernels take it."""
+        """The arguments that the kernels of `smear` share."""
         length = np.linalg.norm(self.pose[SWEEP]) + np.linalg.norm(self.pose[BEND]) / 2
         return self.pose, self.relief, int(min(length / 2 + 1.5, _MOST_INSTANTS)), self.pixels
 
@@ -103,10 +106,10 @@ class SpriteView:
         pulls[:, :3], pulls[:, 3] = self.gains * misses, -np.vecdot(misses, self.plate)
         smear.gather(pulls, *self.exposure, out)
 
-    def usual(self, misses: Colours, fall: int = 1) -> float:
-        """The square of the mean miss in tones. A higher `fall` keeps closer to the point."""
-        sizes, near = np.sqrt(np.vecdot(misses, misses) * self.weights), self.fading**fall
-        return float((self.areas * near @ sizes / (self.areas @ near)) ** 2 + 3 * LEAST_NOISE**2)
+    def usual(self, misses: Colours) -> float:
+        """The square of the mean miss near the point, in tones."""
+        sizes = np.sqrt(np.vecdot(misses, misses) * self.weights)
+        return float(np.average(sizes, weights=self.areas * self.fading) ** 2 + 3 * LEAST_NOISE**2)
 
     def trusted(self, misses: Colours) -> Weights:
         """The pixels' weights under Cauchy's loss."""
