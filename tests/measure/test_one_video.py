@@ -111,6 +111,16 @@ def test_a_click_names_a_ball_whose_diameter_is_the_scale(throw, tmp_path):
     np.testing.assert_allclose(track.speeds, true, rtol=0.06)
 
 
+def test_a_fall_that_leans_in_the_picture_has_no_angle(tmp_path):
+    def receding(t):
+        return thrown(t) - np.stack([0.3 * (t - 5) ** 2, 0 * t], axis=-1)
+
+    told = str(measure_video(film(tmp_path / "a.mp4", receding)))
+    assert "launched at" in told
+    assert "° up" not in told
+    assert float(re.search(r"falls (\d+)° off", told)[1]) == pytest.approx(14, abs=2)
+
+
 def test_slow_motion_that_states_no_rate_gives_no_metres(throw):
     with pytest.raises(Blur3dError, match=r"as if it were filmed at (9\d|10\d) frames"):
         measure_video(throw, options=VideoOptions(100 * METRES_A_PIXEL / 16, (0, 0, 100, 0)))

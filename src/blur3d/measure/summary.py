@@ -9,6 +9,8 @@ from blur3d.measure.flight.free_flight import FreeFlight
 from blur3d.measure.track import Track, Units
 
 _MOST_RUNS = 12
+_MOST_TILT_DEG = 5
+"""A fall that leans more in the picture shows a tilted camera, or a flight out of the plane."""
 
 
 def describe_track(track: Track, units: Units, doubt: str) -> Iterator[str]:
@@ -27,9 +29,10 @@ def describe_track(track: Track, units: Units, doubt: str) -> Iterator[str]:
 
 
 def describe_flights(
-    found: FreeFlight, units: Units, scale_error: float = 0.0, *, placed: bool = True
+    found: FreeFlight, units: Units, scale_error: float = 0.0, *, in_picture: bool = False
 ) -> Iterator[str]:
-    """With `placed`, an apex has its coordinates."""
+    """Angles and apexes are against the fall, so `in_picture` they need it to point down."""
+    tilt = abs(np.degrees(np.arctan2(*found.gravity[:2]))) if in_picture else 0
 
     def speed(value: float, error: float) -> str:
         return f"{with_error(value, float(np.hypot(error, scale_error * value)))} {units.speed}"
@@ -39,19 +42,23 @@ def describe_flights(
 
     bounces = {bounce.time_s: bounce for bounce in found.bounces}
     for flight in found.flights:
-        apex = ""
-        if flight.apex is not None and flight.apex_s is not None and flight.rise is not None:
-            apex = f"; apex {figure(flight.rise)} {units.length} higher, at {when(flight.apex_s)}"
-            apex += f" and {vector(flight.apex)}" * placed
-        angle = (
-            f"{abs(flight.launch_angle_deg):.1f}° {'up' if flight.launch_angle_deg > 0 else 'down'}"
-        )
         launch = speed(flight.launch_speed, flight.launch_speed_error)
-        yield f"  Flight from {when(flight.start_s)}: launched at {launch}, {angle}{apex}."
+        if tilt < _MOST_TILT_DEG:
+            angle = flight.launch_angle_deg
+            launch += f", {abs(angle):.1f}° {'up' if angle > 0 else 'down'}"
+            if flight.apex is not None and flight.apex_s is not None and flight.rise is not None:
+                launch += f"; apex {figure(flight.rise)} {units.length} higher, at "
+                launch += when(flight.apex_s) + f" and {vector(flight.apex)}" * (not in_picture)
+        yield f"  Flight from {when(flight.start_s)}: launched at {launch}."
         if bounce := bounces.get(flight.end_s):
             before = speed(bounce.speed_before, bounce.speed_before_error)
             after = speed(bounce.speed_after, bounce.speed_after_error)
             yield f"  Bounce at {when(bounce.time_s)}: {before} before, {after} after."
+    if tilt >= _MOST_TILT_DEG:
+        yield (
+            f"  It falls {tilt:.0f}° off the picture's vertical, so its angle and apex are not "
+            "known. Level the camera, and film from the side."
+        )
 
 
 def top_speed(track: Track, units: Units) -> str:

@@ -77,7 +77,7 @@ class VideoMotion:
         for track in self.tracks:
             yield from describe_track(track, units, "it is hidden or lost")
             if track.flight:
-                yield from describe_flights(track.flight, units, placed=False)
+                yield from describe_flights(track.flight, units, in_picture=True)
         if scale.is_metric:
             source = "the ball" if scale.ball else "--length"
             yield f"Speeds hold only in the plane that faces the camera at {source}."
