@@ -3,8 +3,8 @@
     python benchmarks/motion_2d.py WORK [--parts rigid athlete ...]
 
 Its constants were chosen on cam02 and cam09 of the rigid captures, cam02 of flex, cam00 and cam02
-of athlete, phones/left, balance/cam03, footage/balls, and the real clips in `TUNED`, of which one
-is gait's. The other clips here chose nothing.
+of athlete, phones/left, balance/cam02 and cam03, footage/balls, the real clips in `TUNED`, of which
+one is gait's, and short stretches of other real footage. The other clips here chose nothing.
 """
 
 import csv

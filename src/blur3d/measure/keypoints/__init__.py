@@ -16,7 +16,7 @@ from blur3d.measure.point_table import MOST_POINTS
 __all__ = ["Individual", "by_camera", "files_of", "is_keypoints", "point_names", "read_keypoints"]
 
 _LEAST_PRESENCE = 0.25
-"""Of the frames of whoever is seen most. Less is a passer-by, or a false detection."""
+"""As a share of the frames of whoever is seen most. Less is a passer-by, or a false detection."""
 
 
 def is_keypoints(path: Path) -> bool:
@@ -37,7 +37,7 @@ def files_of(path: Path) -> list[Path]:
 
 
 def by_camera(path: Path, cameras: Sequence[str]) -> dict[str, Path]:
-    """Each camera's CSV or folder of JSON files: the one whose name, or files', has its name."""
+    """Each camera's CSV or folder of JSON files, by the camera's name in its own or its files'."""
     entries = [e for e in sorted(path.glob("*")) if _frame_files(e) or _is_keypoint_table(e)]
     entries = entries or [path] * (path.is_file() or bool(_frame_files(path)))
     found: dict[str, Path] = {}

@@ -35,7 +35,7 @@ _FIRST_REACH = 7
 """In windows, how far a point may move in the frames beside its click."""
 _SWERVE, _SWERVE_SHARE = 0.6, 0.25
 """The spread of a place about its forecast: in windows, and as a share of the step."""
-_SURPRISE, _RIVAL = 0.2, 0.15
+_SURPRISE, _RUNNER_UP = 0.2, 0.15
 """In logarithms of the misfit: the price of a place off the forecast, and how much worse than the
 best a place may be and yet be fitted."""
 _MOST_MISFIT, _AFTER_A_GAP = 2.3, 0.36
@@ -221,7 +221,9 @@ class _Follower:
 
         places, costs = (np.concatenate(each) for each in zip(*found, strict=True))
         best = best_apart(places, costs := costs + surprise(places), 0.6 * window, 3)
-        matches = [self._fit(target, places[n]) for n in best if costs[n] < costs.min() + _RIVAL]
+        matches = [
+            self._fit(target, places[n]) for n in best if costs[n] < costs.min() + _RUNNER_UP
+        ]
         return min(filter(None, matches), key=cost, default=None)
 
     def _fit(self, target: int, place: Vector) -> PoseFit | None:
@@ -249,11 +251,8 @@ class _Follower:
     def _guess(self, target: int, place: Vector) -> tuple[Pose, np.ndarray]:
         """The pose that goes with a place, and its spread. Turning and speeding up decay."""
         pose, wait = self.views[self._last].pose.copy(), self._between(self._last, target)
-        shutter, velocity, (before, turn) = (
-            self.shutter.share,
-            (place - self.place) / wait,
-            self._rates(),
-        )
+        velocity, (before, turn) = (place - self.place) / wait, self._rates()
+        shutter = self.shutter.share
         kick, rotation = velocity - before, np.exp(0.7j * turn * wait)
         matrix = [[rotation.real, -rotation.imag], [rotation.imag, rotation.real]]
         pose[WARP] = (matrix @ pose[WARP].reshape(2, 2)).ravel()

@@ -180,9 +180,8 @@ def _fit(patch: _Patch, start: Values, guess: Values, spread: Values, colour: Co
             precision = (weights / variance[channel] / excess[channel]).astype(np.float32)
             if channel < 3:
                 weighed = basis.T * precision
-                prior = np.r_[
-                    1 / colour.variance[channel], np.full(basis.shape[1] - 1, 1 / shading[channel])
-                ]
+                prior = np.full(basis.shape[1], 1 / shading[channel])
+                prior[0] = 1 / colour.variance[channel]
                 inverse = np.linalg.inv(weighed @ basis + np.diag(prior))
                 heights = inverse @ (weighed @ target.astype(np.float32))
                 heights += inverse[:, 0] * prior[0] * colour.mean[channel]
