@@ -17,6 +17,8 @@ from blur3d.measure.video.streak import (
     SHAPE,
     SIZE,
     SWEEP,
+    UNKNOWN_COLOUR,
+    Colour,
     StreakFit,
     Values,
     fit_streak,
@@ -31,20 +33,22 @@ _FORESEEN = 0.4
 _MOST_ACROSS = 1.3
 """In its radii, how far it may be stretched across its way. A limb is stretched further."""
 _SURVEYED = 6
-"""So many streaks of a thing are fitted first, to learn its size and whether it is round."""
+"""So many streaks of a thing are fitted first, to learn its size, its colour and its roundness."""
 _MOST_UNEXPLAINED, _LEAST_CLEARNESS = 0.35, 2.0
 _MOST_GROWTH = 0.25
 """Of the logarithm of a streak's radius, from that of the frames around it. A ball's may change
 twice as much, since its round outline can take in no other thing."""
 _MOST_MISS = 5.0
 """In standard errors from the path. Such a streak was partly hidden, or another thing's."""
+_SWEEP_LEEWAY = np.array([0.5, 0.2, 0.03])
+"""How far its usual sweep may be from the path's: pixels, plus radii, plus a share of the sweep."""
 _ROUGH, _DOUBTFUL, _ROUND = 0.4, 0.05, 0.01
-"""The spread of an outline's harmonics, times their order: of any thing, at first, of a ball."""
+"""The prior spread of an outline's harmonics, times their order: for a thing that is no ball,
+for one that is not yet known, and for a ball."""
 _BALL = 1.4
-"""A thing is a ball unless its streaks insist on so many times the first spread."""
-_LEAST_INSIDE = 0.7
-"""In its radii, how far a thing must be from the picture's edge."""
+"""A thing is a ball unless its streaks have harmonics of so many times `_DOUBTFUL`."""
 _EXTENSIONS = 8
+"""The most rounds in which frames beside the known ones are fitted."""
 
 
 @dataclass(eq=False)
@@ -53,13 +57,14 @@ class Thing:
     path: Path
     streaks: dict[int, StreakFit] = field(default_factory=dict)
     roughness: float = _DOUBTFUL
+    colour: Colour = UNKNOWN_COLOUR
 
     @property
     def is_ball(self) -> bool:
         return self.roughness == _ROUND
 
     def covers(self, index: int, pixel: np.ndarray) -> bool:
-        """Whether its streak in a frame does."""
+        """Whether its streak in a frame covers the pixel."""
         if not (streak := self.streaks.get(index)):
             return False
         return bool(np.linalg.norm(streak.path(33) - pixel, axis=1).min() < streak.radius + 1)
@@ -147,7 +152,7 @@ def _rough_path(footage: RegisteredVideo, chain: list[Blob]) -> Path:
 
 
 def _survey(footage: RegisteredVideo, things: list[Thing]) -> list[Thing]:
-    """Those that look like one outline that moves."""
+    """Keeps the things whose streaks fit one moving outline, and learns their look."""
     wanted = {t: list(t.blobs)[:: -(-len(t.blobs) // _SURVEYED)] for t in things}
     kept = []
     for thing, streaks in _fit_all(footage, wanted).items():
@@ -156,6 +161,8 @@ def _survey(footage: RegisteredVideo, things: list[Thing]) -> list[Thing]:
             spread = np.median(np.sqrt(np.mean(shapes**2, axis=1)))
             thing.streaks = streaks
             thing.roughness = _ROUND if spread < _BALL * _DOUBTFUL else _ROUGH
+            means, variances = np.swapaxes([each.colour for each in streaks.values()], 0, 1)
+            thing.colour = Colour(means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0))
             kept.append(thing)
     return kept
 
@@ -169,11 +176,11 @@ def _fit_all(
     with progress("Fitting streaks", len(tasks), show=footage.show) as advance:
         for index, thing in tasks:
             for guess, spread in _priors(thing, index):
-                streak = fit_streak(footage.frame(index), guess, spread, thing.is_dim)
+                streak = fit_streak(footage.frame(index), guess, spread, thing.colour, thing.is_dim)
                 if (
                     streak
                     and _is_sound(streak, thing, guess, spread)
-                    and _is_whole(footage, streak)
+                    and footage.holds(streak.centroid)
                 ):
                     found[thing][index] = streak
                     break
@@ -182,7 +189,7 @@ def _fit_all(
 
 
 def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
-    """A streak's values by the path, and spreads so loose that the frame has its own say."""
+    """Guesses at a streak with their spreads: from the path, and then from the frame's blob."""
     path, radius = thing.path, thing.radius(index)
     row = index - path.indices.start
     errors = np.sqrt(np.diag(path.covariances[row]))
@@ -202,34 +209,38 @@ def _priors(thing: Thing, index: int) -> Iterator[tuple[Values, Values]]:
 
 
 def _is_sound(streak: StreakFit, thing: Thing, guess: Values, spread: Values) -> bool:
-    """A streak that has swallowed another thing grows or lengthens."""
+    """One that is mostly hidden is unsure. One that took in another thing grows or lengthens."""
     growth = abs(np.log(streak.radius) - guess[SIZE]) if thing.streaks else 0
     stretch = np.linalg.norm((streak.values - guess)[SWEEP]) - streak.radius / 4
     return (
         streak.unexplained < _MOST_UNEXPLAINED
         and streak.clearness > _LEAST_CLEARNESS
+        and np.trace(streak.covariance[CENTRE, CENTRE]) < streak.radius**2
         and stretch < 3 * spread[SWEEP].max()
         and growth < _MOST_GROWTH * (2 if thing.is_ball else 1)
     )
 
 
-def _is_whole(footage: RegisteredVideo, streak: StreakFit) -> bool:
-    """One that the picture's edge cuts has no end to measure."""
-    ends, rim = streak.path(2), _LEAST_INSIDE * streak.radius
-    return footage.holds(ends - rim) and footage.holds(ends + rim)
-
-
 def _settle(footage: RegisteredVideo, thing: Thing) -> bool:
-    """Fits its path, and drops the streaks that miss it. False if too few are left."""
-    if len(thing.streaks) >= _FEWEST_FRAMES:
-        thing.path = path = fit_path(footage, thing.sightings, 1)
-        for row in np.flatnonzero(path.misses > _MOST_MISS):
-            del thing.streaks[path.indices[row]]
-    return len(thing.streaks) >= _FEWEST_FRAMES
+    """Fits its path, and drops the streaks that miss it. False if it proves to be no thing.
+
+    A thing's streaks are its motion. A limb's are its shape, and do not follow the path.
+    """
+    if len(thing.streaks) < _FEWEST_FRAMES:
+        return False
+    thing.path = path = fit_path(footage, thing.sightings, 1)
+    radius, shares = np.median([blob.radius for blob in thing.blobs.values()]), []
+    for index, streak in thing.streaks.items():
+        sweep = path.sweeps[index - path.indices.start]
+        leeway = _SWEEP_LEEWAY @ (1, radius, np.linalg.norm(sweep))
+        shares.append(np.linalg.norm(streak.values[SWEEP] - sweep) / leeway)
+    for row in np.flatnonzero(path.misses > _MOST_MISS):
+        del thing.streaks[path.indices[row]]
+    return bool(np.median(shares) < 1) and len(thing.streaks) >= _FEWEST_FRAMES
 
 
 def _beside(thing: Thing, new: set[int]) -> list[int]:
-    """The unknown frames for which new streaks give a better guess."""
+    """The frames without a streak that lie beside a new one, and so have a better guess now."""
     known = thing.streaks.keys()
     return [i for i in thing.path.indices if i not in known and {i - 1, i + 1} & new & known]
 
