@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,16 +45,13 @@ def test_nodes_join_along_limbs_and_not_across_gaps():
 def test_nodes_that_move_as_one_make_the_same_rigid_body_again():
     rigid = two_legs()
     body, everywhere = nodes.with_nodes(rigid, 1), torch.ones(len(rigid.splats))
-    again, miss = nodes.as_rigid(body, everywhere)
-    assert miss < 1e-3
+    again, _ = nodes.as_rigid(body, everywhere)
     torch.testing.assert_close(again.posed(2.3), rigid.posed(2.3), atol=0.3, rtol=0)
-    body.animation.controls[3:, :, 2] += body.rest[:, 0] ** 2 / 50
-    assert nodes.as_rigid(body, everywhere)[1] > 1
 
 
-@pytest.mark.parametrize(("frames", "bends"), [(3, False), (12, True)])
-def test_a_short_bend_in_a_long_clip_counts_and_a_glitch_does_not(frames, bends):
+def test_a_short_bend_in_a_long_clip_is_found_and_a_larger_glitch_is_not():
     body = nodes.with_nodes(two_legs(), 1)
     body = replace(body, animation=body.animation.extended(range(200)), pixel=0.1)
-    body.animation.controls[150 : 150 + frames, :, 2] += body.rest[:, 0] ** 2 / 50
-    assert nodes.simplest(body, torch.ones(len(body.splats)), 1).bends == bends
+    body.animation.controls[50:53, :, 2] += body.rest[:, 0] ** 2 / 10
+    body.animation.controls[150:162, :, 2] += body.rest[:, 0] ** 2 / 50
+    assert 151 <= nodes.as_rigid(body, torch.ones(len(body.splats)))[1] <= 158

@@ -34,7 +34,7 @@ def looking_from(angle):
     return Viewpoint(Camera.centred(*SIZE, 100), pose, *SIZE)
 
 
-def film(noise=1.0, seed=0, painted=lambda view, frames: frames):
+def film(noise=1.0, seed=0, painted=lambda view, frames: frames, changed=lambda ball: ball):
     """A patterned ball passes three cameras before a grey wall. `noise` is in 8-bit levels."""
     heights, angles = torch.linspace(-1, 1, 1200), 2.399963 * torch.arange(1200)
     rings = (1 - heights**2).sqrt()
@@ -43,7 +43,7 @@ def film(noise=1.0, seed=0, painted=lambda view, frames: frames):
     path = torch.tensor([[0.3 * t - 1.2, 0.02 * (t - 4) ** 2, 0] for t in range(FRAMES)])
     ball = Body.rigid(splats, torch.zeros(3), Animation.through(0, path[:, None]), 0.04)
     movers, rng = (
-        replace(Movers.none(ExposureBlur(), 3), bodies=(ball,)),
+        replace(Movers.none(ExposureBlur(), 3), bodies=(changed(ball),)),
         np.random.default_rng(seed),
     )
     views, stores = [looking_from(angle) for angle in (-0.6, 0, 0.6)], []

@@ -23,7 +23,7 @@ def test_enlarging_the_footage_weighs_the_priors_as_it_does_the_pictures(bends):
     small, large = (
         float(
             Priors(replace(body, pixel=pixel), torch.device("cpu")).cost(
-                body.animation, 2, steady=True
+                body.animation, torch.arange(2, 5), steady=True
             )
         )
         for pixel in (0.01, 0.0025)

@@ -9,8 +9,8 @@ import torch
 
 from blur3d.deblur.model.cameras import open_space
 from blur3d.deblur.model.splats import AXES, CENTRE, OPACITY, round_splats
-from blur3d.deblur.rendering import twin
-from blur3d.deblur.rendering.footprint import Skinned, Taps
+from blur3d.deblur.rendering import compositing, projection, twin
+from blur3d.deblur.rendering.footprint import LIGHT, Skinned, Taps
 from blur3d.deblur.rendering.loss import Target, photometric_loss
 from blur3d.deblur.rendering.rasterize import rasterize
 
@@ -106,6 +106,40 @@ def test_the_kernels_equal_their_twin_in_values_and_gradients(fast, keys, taps, 
 
     for ours, plain in zip(run(fast, torch.float32), run(with_twin, torch.float64), strict=True):
         assert (ours - plain).norm() < 2e-3 * plain.norm()
+
+
+@pytest.mark.parametrize("cores", [2, 7])
+def test_bands_and_runs_of_splats_change_nothing(cores, monkeypatch):
+    skinned, poses, _ = cloud(1, 3)
+    inputs = skinned.splats.requires_grad_(), poses[:1].requires_grad_()
+
+    def run():
+        raster = rasterize(skinned, inputs[1], evenly(4), OPEN)
+        return (
+            *raster.layers,
+            raster.areas,
+            *torch.autograd.grad(raster.layers[0].square().sum(), inputs),
+        )
+
+    whole = run()
+    for module, least in (compositing, "_LEAST_DRAWS"), (projection, "_LEAST_PROJECTIONS"):
+        monkeypatch.setattr(module, "cores", lambda: cores)
+        monkeypatch.setattr(module, least, 1)
+    monkeypatch.setattr(compositing, "_LEAST_ROWS", 1)
+    for parted, wanted in zip(run(), whole, strict=True):
+        assert (parted - wanted).norm() < 2e-3 * wanted.norm()
+
+
+def test_disparities_are_those_of_the_twin_painted_with_them():
+    skinned, poses, _ = cloud(2, 3)
+    raster = rasterize(skinned, poses[:1], evenly(3), OPEN, disparities=True)
+    footprints = raster.footprints.clone()
+    footprints[..., LIGHT] = 1 / raster.depths[..., None]
+    (layer,), _ = twin.composite(footprints[:, 1:], evenly(3), OPEN)
+    covered = layer[..., 3] > 0.51
+    assert covered.sum() > 20
+    wanted = (layer[..., 0] / layer[..., 3])[covered]
+    torch.testing.assert_close(raster.disparities[0][covered], wanted, atol=0, rtol=1e-4)
 
 
 COMPILE = """

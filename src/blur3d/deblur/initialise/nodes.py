@@ -19,9 +19,8 @@ _BLEND = 0.55
 """The deviation of a node's weight, in gaps between nodes."""
 _TOUCH_CELLS = 1.8
 _LEAST_GAP_PX = 9
-_LASTING_FRAMES = 9
-_RIGID_PX = 0.6
-"""A body is rigid if its nodes keep their places this well, in the pixels that it was fitted at."""
+LASTING_FRAMES = 9
+"""A bend shows in most of so many frames in a row. A bounce or a lost frame does not."""
 _LEAST_BENDING_PX = 20
 """From the centre to the rim. A smaller body is too small to show a bend."""
 
@@ -100,24 +99,12 @@ def spacing(body: Body) -> float:
     return float((other - own).norm(dim=1).median()) if len(own) else body.radius
 
 
-def simplest(body: Body, shown: Float[Tensor, " splat"], scale: int) -> Body:
-    """Rigid, unless pictures that are `scale` times smaller than the frames show it to bend."""
-    if not body.bends:
-        return body
-    rigid, miss = as_rigid(body, shown)
-    return rigid if is_small(body) or miss < _RIGID_PX * scale * body.pixel else body
-
-
 def is_small(body: Body) -> bool:
     return body.radius < _LEAST_BENDING_PX * body.pixel
 
 
-def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
-    """The nearest rigid body, and by how much its nodes miss those of the splats `shown`.
-
-    That is a node's distance from its usual place, which a tenth of the nodes exceed in most of
-    some nine frames in a row. So a bounce or a lost frame does not count.
-    """
+def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, int]:
+    """The rigid body nearest to the splats `shown`, and the frame around which it is farthest."""
     mass = torch.bincount(body.links[:, 0], shown, len(body.rest)).double().numpy() + 1e-9
     places, weights = body.animation.controls[..., POSITION].double().numpy(), mass / mass.sum()
     shape = body.rest.double().numpy()
@@ -129,7 +116,8 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
         )
         local = (offsets @ turns.as_matrix())[1:-1]
         apart = np.linalg.norm(local - np.median(local, axis=0), axis=2)
-        misses = ndimage.median_filter(apart, (_LASTING_FRAMES, 1)).max(axis=0)
+        lasting = ndimage.median_filter(apart, (LASTING_FRAMES, 1))
+        misses = lasting.max(axis=0)
         weights = mass / (1 + (misses / (np.median(misses) + body.pixel / 10)) ** 2)
         weights /= weights.sum()
         shape = np.median(local, axis=0) + centre
@@ -143,4 +131,5 @@ def as_rigid(body: Body, shown: Float[Tensor, " splat"]) -> tuple[Body, float]:
     rigid = Body.rigid(
         splats, torch.tensor(centre).float(), replace(body.animation, controls=single), body.pixel
     )
-    return rigid, float(np.quantile(misses, 0.9, weights=mass, method="inverted_cdf"))
+    worst = ndimage.uniform_filter1d(lasting @ mass, LASTING_FRAMES).argmax()
+    return rigid, body.frames[worst]

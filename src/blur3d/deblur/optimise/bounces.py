@@ -15,7 +15,7 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.optimise.selection import Price
 
 _LEAST_KICK = 12
-"""The change of velocity that counts as a bounce, in pixels a frame."""
+"""The change of velocity at which a corner is tried, in pixels a frame."""
 _WEIGHTS = np.array([0.05, 0.3, 1, 1, 1, 1])
 """Of frames by their distance from the corner. A smooth path could not match the nearest."""
 _REDRAWN_FRAMES = 2.6
@@ -30,10 +30,6 @@ class _Corner:
     time: float
     terms: Float[np.ndarray, "term 3"]
     residual: float
-
-    @property
-    def kick(self) -> float:
-        return float(np.linalg.norm(self.terms[1] + self.terms[2]))
 
     def at(self, times: np.ndarray) -> np.ndarray:
         return _powers(times - self.time, len(self.terms) // 2) @ self.terms
@@ -50,10 +46,10 @@ def with_corners(body: Body, shutter: float) -> tuple[Body, list[float]]:
     for index in np.argsort(-kicks)[: (kicks > _LEAST_KICK * body.pixel).sum()]:
         frame = body.frames[index + 3]
         if all(abs(frame - time) > 3 for time in times):
-            corner = _corner(exposures, means, frame, _WEIGHTS)
+            corner, smooth = _corner(exposures, means, frame, _WEIGHTS)
             if abs(corner.time - frame) > shutter / 2 - 0.05:  # It spoils no exposure.
-                corner = _corner(exposures, means, frame, np.ones_like(_WEIGHTS))
-            if corner.kick > max(_LEAST_KICK * body.pixel, 10 * corner.residual):
+                corner, smooth = _corner(exposures, means, frame, np.ones_like(_WEIGHTS))
+            if Price.BOUNCE.is_paid(corner.residual, smooth):
                 times.append(corner.time)
                 body = _redrawn(body, corner)
     return body, times
@@ -65,8 +61,13 @@ def _powers(offsets: Float[np.ndarray, "*batch"], degree: int) -> Float[np.ndarr
     return np.concatenate([sides**power for power in range(degree + 1)], axis=-1)[..., 1:]
 
 
-def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, weights: np.ndarray) -> _Corner:
-    """Near a frame. `weights` is that of each frame by its distance from there."""
+def _corner(
+    exposures: np.ndarray, means: np.ndarray, frame: int, weights: np.ndarray
+) -> tuple[_Corner, float]:
+    """The best one near a frame, and the residual of a smooth path in its place.
+
+    `weights` is that of each frame by its distance from there.
+    """
     apart = np.abs(exposures.mean(axis=1) - frame).round().astype(int)
     near = apart < len(weights)
     known = exposures[near], means[near], weights[apart[near], None]
@@ -78,9 +79,10 @@ def _corner(exposures: np.ndarray, means: np.ndarray, frame: int, weights: np.nd
         for degree in (2, 3)
     )
     room = near.sum() == 2 * len(weights) - 1
-    return (
-        cubics if room and Price.CUBIC.is_paid(cubics.residual, parabolas.residual) else parabolas
-    )
+    is_cubic = room and Price.BOUNCE.is_paid(cubics.residual, parabolas.residual)
+    corner = cubics if is_cubic else parabolas
+    powers = (exposures[near, :, None] - frame) ** np.arange(len(corner.terms))
+    return corner, _least_squares(powers, *known[1:])[1]
 
 
 def _fitted(
@@ -91,9 +93,15 @@ def _fitted(
     degree: int,
 ) -> _Corner:
     """The corner at that time whose mean in each exposure comes nearest."""
-    design = weights * _powers(exposures - time, degree).mean(axis=1)
+    return _Corner(time, *_least_squares(_powers(exposures - time, degree), means, weights))
+
+
+def _least_squares(
+    powers: Float[np.ndarray, "frame instant term"], means: np.ndarray, weights: np.ndarray
+) -> tuple[Float[np.ndarray, "term 3"], float]:
+    design = weights * powers.mean(axis=1)
     terms = np.linalg.lstsq(design, weights * means)[0]
-    return _Corner(time, terms, float(np.linalg.norm(design @ terms - weights * means)))
+    return terms, float(np.linalg.norm(design @ terms - weights * means))
 
 
 def _redrawn(body: Body, corner: _Corner) -> Body:

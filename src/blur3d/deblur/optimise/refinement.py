@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blur3d.deblur.initialise.nodes import simplest
 from blur3d.deblur.model.blur import ExposureBlur
 from blur3d.deblur.optimise.bounces import with_corners
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.densification import densified, visible_areas
+from blur3d.deblur.optimise.selection import simplest
 from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.deblur.optimise.training.trainer import Trainer
 
@@ -35,7 +35,8 @@ def refine(context: FitContext, state: FitState, chosen: Sequence[int], plan: Pa
     blur = state.movers.blur
     for index in chosen:
         areas = visible_areas(context, state, bodies[index], config.scale)
-        bodies[index] = densified(simplest(bodies[index], areas, config.scale), areas, plan.area)
+        body = simplest(context, state, bodies[index], areas, config.scale)
+        bodies[index] = densified(body, areas, plan.area)
         if isinstance(blur, ExposureBlur) and not bodies[index].bends and config.scale == 1:
             bodies[index], corners = with_corners(bodies[index], blur.shutter.item())
             bounces += corners

@@ -6,12 +6,16 @@ from independent, so the prices are ours, and do not follow from a count of pixe
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+from torch import Tensor
 
+from blur3d.deblur.initialise import nodes
+from blur3d.deblur.model.animation import SHADING
 from blur3d.deblur.model.body import Body
 from blur3d.deblur.optimise.context import FitContext, FitState
 from blur3d.deblur.optimise.crops import Crop, coverage, cut_crops, render_crops
@@ -22,8 +26,10 @@ class Price(Enum):
 
     BODY = 2.5
     """Fresh splats explain half of any change in the frames that they were fitted to."""
-    CUBIC = 2.0
-    """Around a bounce, in place of the parabolas of free flight."""
+    BENDING = 1.5
+    """Nodes, in place of one rigid motion. Rigid things gain a tenth by them, and a bar twofold."""
+    BOUNCE = 2.0
+    """A corner in place of a smooth path, and then cubics in place of its parabolas."""
     TIMING = 1.43
     """A camera's own delay or exposure, which could also stand in for an error in its pose."""
     LIGHT = 1.25
@@ -72,6 +78,24 @@ def misfit(
         if crops := cut_crops(context, state, [body], frames, scale):
             found.append(body_losses(state, body, crops, time).misfit)
     return float(np.mean(found)) if len(found) > 1 else np.inf
+
+
+def simplest(context: FitContext, state: FitState, body: Body, shown: Tensor, scale: int) -> Body:
+    """One of the state's bodies as a rigid one, unless its nodes pay where they stray the most."""
+    if not body.bends:
+        return body
+    (rigid, worst), reach, ratios = nodes.as_rigid(body, shown), nodes.LASTING_FRAMES // 2, []
+    if nodes.is_small(body):
+        return rigid
+    controls = body.animation.controls.clone()
+    controls[..., SHADING] = 0  # The rigid one has yet to learn its own.
+    both = replace(body, animation=replace(body.animation, controls=controls)), rigid
+    states = [state.with_bodies(*(own if b is body else b for b in state.bodies)) for own in both]
+    for time in [t for t in body.frames if abs(t - worst) <= reach][::2]:
+        crops = cut_crops(context, state, [body], state.frames_at(context, time, 4), scale)
+        bent, stiff = (body_losses(*own, crops, time) for own in zip(states, both, strict=True))
+        ratios.append(bent.misfit / max(stiff.misfit, 1e-9))
+    return body if Price.BENDING.is_paid(np.median(ratios)) else rigid
 
 
 def _robust(errors: np.ndarray) -> np.ndarray:

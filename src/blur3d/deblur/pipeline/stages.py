@@ -21,8 +21,10 @@ _ROUGH = DescentConfig(shading=True, spacing_px=2, backward_share=0.33, shrinkag
 _CALIBRATING = replace(_ROUGH, cameras=0.02, timing=True)
 COARSE = Pass(_CALIBRATING, steps=696, area=2, last_pace=0.3)
 """At each size below the frames' own, from that at which a body was tracked."""
-MIDDLE = Pass(replace(_CALIBRATING, motion=0.1), steps=792, area=3, last_pace=0.3)
-FINE = Pass(replace(_ROUGH, motion=0.04, spacing_px=1.5), 960, area=1.5, last_pace=0.05, focus=1)
+MIDDLE = Pass(replace(_CALIBRATING, motion=0.1, ends=4), steps=792, area=3, last_pace=0.3)
+FINE = Pass(
+    replace(_ROUGH, motion=0.04, ends=6, spacing_px=1.5), 960, area=1.5, last_pace=0.05, focus=1
+)
 
 
 def trainable(state: FitState) -> list[int]:

@@ -14,7 +14,7 @@ from blur3d.deblur.model.body import Body
 from blur3d.deblur.model.splats import OPACITY, round_splats
 from blur3d.deblur.optimise.context import CPU, FitContext, FitState
 from blur3d.deblur.optimise.densification import densified, tracked_scale, visible_areas
-from blur3d.deblur.optimise.selection import Price
+from blur3d.deblur.optimise.selection import Price, simplest
 from blur3d.deblur.optimise.thumbnails import Thumbnail
 from blur3d.deblur.optimise.tracking.alignment import extrapolate
 from blur3d.deblur.optimise.tracking.tracker import TRACKING, Tracker, scale_for, track
@@ -36,8 +36,6 @@ class SeedingConfig:
     """It then stays rigid if it leaves less than this."""
     glance_frames: int = 3
     """On each side of its start, a young body is followed so far to see whether it bends."""
-    clear_bend_px: float = 1.5
-    """At the size at which it is fitted. The nodes of a young rigid body stray by about half."""
 
 
 _CONFIG = SeedingConfig()
@@ -96,7 +94,7 @@ def seed(
     if not young:
         return None
     state, scale = young
-    if if_it_bends and _bend(context, state, start, scale) > _CONFIG.clear_bend_px:
+    if if_it_bends and _bends(context, state, start, scale):
         return if_it_bends() or track_last(context, state, start, scale)
     new = track_last(context, state, start, scale)
     if if_it_bends and new.state.bodies[-1].bends and Price.BODY.is_paid(new.misfit):
@@ -104,19 +102,19 @@ def seed(
     return new
 
 
-def _bend(context: FitContext, state: FitState, start: int, scale: int) -> float:
-    """How far the last body's nodes stray from a rigid motion in the next frames, in pixels.
+def _bends(context: FitContext, state: FitState, start: int, scale: int) -> bool:
+    """Whether the last body bends in the next frames.
 
     It works on copies, and with random numbers of its own, so that the fit goes on as without it.
     """
     context, state = replace(context, rng=np.random.default_rng(start)), state.copy()
     body, clip = state.bodies[-1], range(context.frame_count)
     if not body.bends or nodes.is_small(body):
-        return 0
+        return False
     tracker = Tracker(context, state, scale)
     misfits = {time: tracker.losses(time).misfit for time in _around(start, clip)}
     if not Price.BODY.is_paid(max(misfits.values())):
-        return 0
+        return False
     for side in -1, 1:
         for time in (start + side * step for step in range(2, _CONFIG.glance_frames + 1)):
             if time not in clip:
@@ -125,7 +123,7 @@ def _bend(context: FitContext, state: FitState, start: int, scale: int) -> float
                 break
             misfits[time] = misfit
     body = replace(body, animation=body.animation.cut(range(min(misfits), max(misfits) + 1)))
-    return nodes.as_rigid(body, body.splats[OPACITY])[1] / body.pixel / scale
+    return simplest(context, state.with_last(body), body, body.splats[OPACITY], scale).bends
 
 
 def _through_blur(
@@ -160,7 +158,8 @@ def track_last(context: FitContext, state: FitState, start: int, scale: int) -> 
     good = [time for time, misfit in found.items() if misfit < TRACKING.lost] or known
     body = replace(body, animation=body.animation.cut(range(min(good), max(good) + 1)))
     if body.bends:
-        body = nodes.simplest(body, visible_areas(context, state, body, scale), scale)
+        areas = visible_areas(context, state, body, scale)
+        body = simplest(context, state.with_last(body), body, areas, scale)
     return Tracked(state.with_last(body), start, {time: found[time] for time in body.frames})
 
 

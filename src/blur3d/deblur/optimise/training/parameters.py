@@ -28,6 +28,8 @@ class DescentConfig:
     """Scales the splats' learning rates."""
     motion: float = 0.15
     """The learning rate of the nodes."""
+    ends: float = 1.0
+    """Scales that of the first and last controls, which move the picture a sixth as much."""
     cameras: float = 0.0
     """The learning rate of corrections to the cameras."""
     shutters: tuple[float, float] | None = 0.01, 1.0
@@ -72,7 +74,7 @@ class BodyParameters:
             [move] * 3 + [1.8 * move / radius] * 4 + [shade / radius] * 3 + [shade]
         )
         rates = rates.repeat(len(body.animation.controls), 1, 1)
-        rates[[0, -1]] *= 6  # These move the picture a sixth as much as the others do.
+        rates[[0, -1]] *= config.ends
         self._controls = Adam(body.animation.controls, rates.to(body.splats))
         self._detail = Adam(body.animation.detail, move / 2)
         bounds = torch.full((2, 4, 4), torch.inf)

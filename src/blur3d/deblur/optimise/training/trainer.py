@@ -32,6 +32,8 @@ from blur3d.deblur.optimise.training.window import FrameWindow
 
 _VIEWS, _STEPS = 3, 4
 """In a step, and in a batch."""
+_CAMERA_STEPS = 60
+"""The cameras need so many batches to settle, so a short run has smaller ones."""
 _CACHE_BYTES = 800_000_000
 
 
@@ -75,9 +77,10 @@ class Trainer:
     ) -> None:
         """One step at each frame of `times`, at `paces` times the learning rates."""
         last, work = None, zip(times, np.broadcast_to(paces, len(times)).tolist(), strict=True)
+        size = np.clip(len(times) // _CAMERA_STEPS, 1, _STEPS) if self._config.cameras else _STEPS
         with ThreadPoolExecutor(1) as renderer:
             for present, run in groupby(work, lambda each: self._present(each[0])):
-                while some := [*islice(run, _STEPS)]:
+                while some := [*islice(run, size)]:
                     frames, rates = zip(*some, strict=True)
                     own = [self.bodies[index] for index in present if index in self.bodies]
                     if batch := self._batch(frames, present):
