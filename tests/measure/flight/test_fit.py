@@ -56,6 +56,21 @@ def test_exposures_that_cut_the_corners_of_quick_bounces_give_no_sure_wrong_spee
     assert np.nanmax(np.abs(found - true) / state.speed_errors) < 3.5
 
 
+@pytest.mark.parametrize("bend_m", [0.01, 0.03])
+def test_one_badly_measured_flight_neither_tilts_gravity_nor_gives_sure_wrong_speeds(bend_m):
+    throw = Throw((-2.5, 0, 0.6), (3, 0, 1), walls=OPEN, duration_s=2.3)
+    times = np.arange(48) / 24
+    last = times > throw.bounces_s[2]
+    places = throw.positions(times) + np.random.default_rng(0).normal(0, 0.001, (len(times), 3))
+    places[last, 1] += 4 * bend_m * np.linspace(-1, 1, last.sum()) ** 2
+    found = find_flights(times, places, np.full(len(times), 0.004), up=UP)
+    state = found.at(times)
+    speeds = np.linalg.norm([state.velocities, throw.velocities(times)], axis=2)
+    np.testing.assert_allclose(found.gravity, -9.81 * UP, atol=0.3)
+    assert np.isfinite(speeds[0, ~last]).mean() > 0.9
+    assert np.nanmax(np.abs(speeds[0] - speeds[1]) / state.speed_errors) < 3.5
+
+
 def test_about_95_percent_of_speeds_lie_within_two_errors():
     scores = []
     for seed, throw in enumerate(THROWS * 4):

@@ -36,6 +36,8 @@ class FlightConfig:
     """As a share of gravity. With more, any turn would pass for a flight."""
     most_gravity_error: float = 0.25
     """As a share. Jitter has some acceleration too, but never a sure one."""
+    loss_scale: float = 4.0
+    """In standard errors. A row that misses by more is a stray, and counts for little."""
     most_misfit: float = 3.0
     """In standard errors: a flight's median residual."""
     most_misfit_of_sag: float = 0.05
@@ -195,16 +197,20 @@ def _fit(track: _Path, parts: list[Rows], gravity: Vector) -> Ballistics:
         straight = track.places[own] - np.outer(since[which == index] ** 2 / 2, gravity)
         first[index, :6] = np.polyfit(since[which == index], straight, 1)[::-1].ravel()
     air = Unknowns([[*gravity, 0]], [*[GRAVITY_M_S2] * 3, DRAG_SIGMA])
-    flights, level = Unknowns(first, np.repeat([100, 100, LIFT_SIGMA], 3)), 1.0
+    flights, levels = Unknowns(first, np.repeat([100, 100, LIFT_SIGMA], 3)), np.ones(len(parts))
 
     def residuals(own: np.ndarray, shared: np.ndarray) -> np.ndarray:
         places = fly(own, shared[:, :3], shared[:, 3:], since)[:, POSITION]
-        return track.residuals(rows, places) / level
+        return track.residuals(rows, places) / levels[which, None]
 
     block = ResidualBlock(residuals, [(flights, which), (air, np.zeros_like(which))])
     Problem([block], 10).solve(10)
-    level = np.sqrt(variance_factor(block.residuals(), which, 8 * len(parts) + 4))
-    covariance = Problem([block], 4).solve(10).covariance(flights, air)
+    levels *= np.sqrt(variance_factor(block.residuals(), which, 8 * len(parts) + 4))
+    problem = Problem([block], CONFIG.loss_scale).solve(10)
+    for _ in range(3):
+        levels *= np.sqrt(_excess_variance(block.residuals(), which, flights.values[:, LIFT]))
+        problem.solve(10)
+    covariance = problem.covariance(flights, air)
     shared = np.tile(first.size + np.arange(4), (len(first), 1))
     picks = np.c_[np.arange(first.size).reshape(-1, 9), shared]
     values = np.r_[flights.values.ravel(), air.values[0]]
@@ -212,7 +218,24 @@ def _fit(track: _Path, parts: list[Rows], gravity: Vector) -> Ballistics:
     return Ballistics(epochs, values[picks], covariance[picks[:, :, None], picks[:, None]])
 
 
+def _excess_variance(
+    residuals: Float[np.ndarray, "m 3"], which: Rows, lifts: Float[np.ndarray, "flights 3"]
+) -> Float[np.ndarray, " flights"]:
+    """Each flight's χ² over its degrees of freedom, and at least 1.
+
+    One flight may be measured far worse than the rest. At their level of error it would tilt
+    gravity to fit itself, and their lifts would make up for that.
+    """
+    squares = np.bincount(which, np.square(residuals).sum(1).clip(max=CONFIG.loss_scale**2))
+    squares += np.square(lifts / LIFT_SIGMA).sum(1)
+    return np.maximum(squares / (3 * np.bincount(which) - 6).clip(min=6), 1)
+
+
 def _is_flight(track: _Path, fit: Ballistics, index: int, rows: Rows) -> bool:
+    """Whether it fits its rows, with no more lift than air can give.
+
+    A ball's lift is less than its drag. A path that bends by far more is mismeasured.
+    """
     states = fit.states(np.full(len(rows), index), track.times[rows])
     weight = np.linalg.norm(fit.values[index, GRAVITY])
     lift = np.linalg.norm(np.cross(fit.values[index, LIFT], states[:, VELOCITY]), axis=1).mean()
@@ -220,7 +243,9 @@ def _is_flight(track: _Path, fit: Ballistics, index: int, rows: Rows) -> bool:
     apart = np.median(np.linalg.norm(states[:, POSITION] - track.places[rows], axis=1))
     sag = weight * np.ptp(track.times[rows]) ** 2 / 8
     fits = misfit < CONFIG.most_misfit or apart < CONFIG.most_misfit_of_sag * sag
-    return fits and lift < CONFIG.most_lift * weight
+    speed = np.linalg.norm(states[:, VELOCITY], axis=1).mean()
+    by_air = (fit.values[index, DRAG] * speed + 2 * LIFT_SIGMA) * speed
+    return fits and lift < min(by_air, CONFIG.most_lift * weight)
 
 
 def _junction(
