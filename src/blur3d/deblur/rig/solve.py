@@ -13,14 +13,14 @@ from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.rig.adjust.association import MultiViewTrack, associate, balls_among, inliers_of
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.adjust.flights import Thrown, adjust_to_flights
-from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines, landmarks
+from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines
 from blur3d.deblur.rig.adjust.uncertainty import Posterior, restart
 from blur3d.deblur.rig.cameras import RADIAL, READOUT, START
 from blur3d.deblur.rig.detect.detections import Detections
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack, find_silhouettes
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes, find_silhouettes
 from blur3d.deblur.rig.initialise.correlation import likely_starts
 from blur3d.deblur.rig.initialise.incremental import place_cameras
-from blur3d.deblur.rig.initialise.person import place_around
+from blur3d.deblur.rig.initialise.people import place_around, synchronise
 from blur3d.deblur.rig.initialise.poses import CONFIG as POSES
 from blur3d.deblur.rig.observations import Observations
 from blur3d.errors import Blur3dError
@@ -73,7 +73,7 @@ def solve(
         _check_apart(still, bundle)
     views = [v for v in spread(lambda own: find_silhouettes(*own), enumerate(streams)) if v]
     if len(views) == len(streams) and (given.posed or not _is_ball(detections, views)):
-        return _from_person(
+        return _from_people(
             detections, views, *(bundle, still) if by_plates else (given, still[:0])
         )
     if by_plates and detections.in_step and not any(detections.tracks):
@@ -121,8 +121,8 @@ def _from_balls(detections: Detections, bundle: Bundle, timed: bool) -> RigSolut
     return RigSolution(posterior, evidence, used, thrown)
 
 
-def _from_person(
-    detections: Detections, views: list[SilhouetteTrack], bundle: Bundle, still: Observations
+def _from_people(
+    detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
 ) -> RigSolution:
     held = bool(bundle.placed) or bundle.posed
     if len(views) < 3 and not held:
@@ -134,7 +134,7 @@ def _from_person(
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
     least = CONFIG.held_agreement if held else CONFIG.agreement
     for starts in islice(_starts_to_try(detections, views), 5):
-        if fit := _fit_person(bundle.with_values(np.s_[:, START], starts), views, still):
+        if fit := _fit_people(bundle.with_values(np.s_[:, START], starts), views, still):
             fits.append(fit)
             if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
                 break
@@ -144,54 +144,57 @@ def _from_person(
             "the subject's outlines do not agree between the cameras; film one person who claps "
             f"once and then moves about, whole in every view, or {THROWS}"
         )
-    bundle = best.adjustment.bundle
-    _check_apart(seen := landmarks(views, bundle.cameras), bundle)
-    posterior = Posterior.of(best.adjustment, seen)
+    _check_apart(best.landmarks, best.adjustment.bundle)
+    posterior = Posterior.of(best.adjustment, best.landmarks)
     _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
     return RigSolution(posterior, "a subject's outlines" + " and the room's edges" * best.square)
 
 
-def _starts_to_try(detections: Detections, views: list[SilhouetteTrack]) -> Iterator[np.ndarray]:
+def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:
     if detections.in_step:
         yield np.zeros(len(views))
     windows = [next(detections.windows(0, camera)) for camera in range(len(views))]
+    if np.isfinite(windows[1:]).all():
+        yield np.r_[0, np.mean(windows[1:], axis=1)]
     if np.isfinite(windows[1:]).any():
         yield from likely_starts(views, windows)[:2]
     yield from likely_starts(views, [(-np.inf, np.inf)] * len(views))
 
 
-def _fit_person(
-    bundle: Bundle, views: list[SilhouetteTrack], still: Observations
+def _fit_people(
+    bundle: Bundle, views: list[Silhouettes], still: Observations
 ) -> OutlineFit | None:
-    """None if the cameras see the person together for only a moment."""
-    fit = None
+    """None if the cameras see nobody together for more than a moment."""
+    if bundle.posed:
+        bundle = replace(bundle, placed=(*range(len(views)),))
+    if not (placed := bundle if bundle.placed else place_around(bundle, views)):
+        return None
+    bundle = synchronise(placed, views, posing=not bundle.placed)
     for _ in range(3):  # Each round reaches only a few frames from its starts.
-        if len(np.unique(landmarks(views, bundle.cameras).instant)) < 8:
-            return None
-        if bundle.posed:
-            bundle = replace(bundle, placed=(*range(len(views)),))
-        elif not bundle.placed:
-            bundle = place_around(bundle, views)
         starts = bundle.cameras[:, START] - bundle.cameras[bundle.placed[0], START]
         fit = adjust_to_outlines(bundle.with_values(np.s_[:, START], starts), views, still)
+        if fit is None or fit.agreement < 0.1:
+            break
         bundle = fit.adjustment.bundle
-        moved = np.ptp(bundle.cameras[:, START] - starts) / views[0].stream.interval
-        if moved < 1 or fit.agreement < 0.1:
+        if np.ptp(bundle.cameras[:, START] - starts) < views[0].stream.interval:
             break
     return fit
 
 
-def _is_ball(detections: Detections, views: list[SilhouetteTrack]) -> bool:
+def _is_ball(detections: Detections, views: list[Silhouettes]) -> bool:
     """A ball's outlines agree in every rig that fits its centre, so they tell nothing more."""
     shares = []
     for view, tracks in zip(views, detections.tracks, strict=True):
-        times, is_round = view.times, np.zeros(len(view.times), bool)
-        middles = np.mean([mark.path(times) for mark in view.landmarks], axis=0)
-        for track in tracks:
-            radius = np.median(track.radii) / track.stream.lens.camera.fx
-            apart = np.linalg.norm(track.path(times) - middles, axis=1)
-            is_round |= track.covers(times) & (apart < radius)
-        shares.append(is_round.mean())
+        is_round = []
+        for figure in view.figures:
+            times, own = figure.track.times, np.zeros(len(figure.track), bool)
+            middles = np.mean([mark.path(times) for mark in figure.landmarks], axis=0)
+            for track in tracks:
+                radius = np.median(track.radii) / track.stream.lens.camera.fx
+                apart = np.linalg.norm(track.path(times) - middles, axis=1)
+                own |= track.covers(times) & (apart < radius)
+            is_round += own.tolist()
+        shares.append(np.mean(is_round))
     return bool(np.median(shares) > 0.5)
 
 

@@ -7,8 +7,9 @@ from blur3d.extras import needs
 
 with needs("deblur"):
     from blur3d.deblur.synthetic.film import make_capture
+    from blur3d.deblur.synthetic.people import Walker, film_people
     from blur3d.deblur.synthetic.phones import PHONES, Phone, film_throws
     from blur3d.deblur.synthetic.stage import Stage
     from blur3d.deblur.synthetic.throws import Throw
 
-__all__ = ["PHONES", "Phone", "Stage", "Throw", "film_throws", "make_capture"]
+__all__ = ["PHONES", "Phone", "Stage", "Throw", "Walker", "film_people", "film_throws", "make_capture"]

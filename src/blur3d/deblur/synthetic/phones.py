@@ -20,7 +20,7 @@ from blur3d.io.video import Frame, write_video
 
 _INSTANTS = 48
 _SPIN = np.array([4.0, -11.0, 7.0])
-_NOISE = 1.5
+NOISE = 1.5
 """In levels of 255."""
 
 
@@ -51,11 +51,33 @@ class Phone:
     def world_from_camera(self) -> Float[np.ndarray, "4 4"]:
         return looking_at(np.array(self.eye, float), np.array(self.target, float))
 
+    @property
+    def pixels(self) -> Float[np.ndarray, "n 2"]:
+        return np.indices(self.size[::-1], float)[::-1].reshape(2, -1).T
+
+    @property
+    def times(self) -> Float[np.ndarray, " frames"]:
+        return self.start_s + np.arange(round(self.duration_s * self.fps)) / self.fps
+
     def rays(self, pixels: Float[np.ndarray, "n 2"]) -> Vectors:
         bend = np.array([self.k1, 0, 0, 0])
         flat = cv2.undistortPoints(pixels[:, None], self.camera.matrix, bend)[:, 0]
         rays = np.c_[flat, np.ones(len(flat))] @ self.world_from_camera[:3, :3].T
         return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+    def project(self, points: Vectors) -> Float[np.ndarray, "n 2"]:
+        """The inverse of `rays`. NaN from 60° off the axis."""
+        local = (points - self.eye) @ self.world_from_camera[:3, :3]
+        ahead = 2 * local[:, 2:] > np.linalg.norm(local, axis=1, keepdims=True)
+        flat = local[:, :2] / np.where(ahead, local[:, 2:], np.nan)
+        bent = flat * (1 + self.k1 * np.square(flat).sum(1, keepdims=True))
+        return self.camera.fx * bent + (self.camera.cx, self.camera.cy)
+
+    def view(self, solids: list[Solid]) -> tuple[Vectors, Float[np.ndarray, " n"]]:
+        """The light at each of its `pixels`, and the distance to what they see."""
+        rays = (self.rays(self.pixels + shift) for shift in (-0.2, 0.2))
+        shots = [RayBundle(np.array(self.eye), own, solids) for own in rays]
+        return np.mean([shot.background for shot in shots], axis=0), shots[0].still.distances
 
 
 PHONES = (
@@ -89,19 +111,15 @@ def _frames(
     phone: Phone, solids: list[Solid], throws: Sequence[Throw], random: np.random.Generator
 ) -> Iterator[Frame]:
     width, height = phone.size
-    pixels = np.indices((height, width), float)[::-1].reshape(2, -1).T
-    shots = [
-        RayBundle(np.array(phone.eye), phone.rays(pixels + shift), solids) for shift in (-0.2, 0.2)
-    ]
-    plate = np.mean([shot.background for shot in shots], axis=0)
+    pixels, (plate, depths) = phone.pixels, phone.view(solids)
     rays, empty = phone.rays(pixels), 255 * to_srgb(plate.clip(0, 1))
-    grain = random.normal(0, _NOISE, 2 * empty.size).astype(np.float32)
+    grain = random.normal(0, NOISE, 2 * empty.size).astype(np.float32)
     late = phone.readout_s * ((pixels[:, 1] + 0.5) / height - 0.5)
-    for time in phone.start_s + np.arange(round(phone.duration_s * phone.fps)) / phone.fps:
+    for time in phone.times:
         frame = empty.astype(np.float32)
         for throw in throws:
             own = np.flatnonzero(_near(phone, throw, rays, time))
-            scene = plate[own], shots[0].still.distances[own]
+            scene = plate[own], depths[own]
             light = _exposed(phone, throw, pixels[own], time + late[own], *scene, random)
             frame[own] += 255 * to_srgb(light.clip(0, 1)) - empty[own]
         frame += grain[random.integers(empty.size) :][: empty.size].reshape(-1, 3)

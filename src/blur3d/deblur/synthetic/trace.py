@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from blur3d.deblur.synthetic.solids import Scalars, Solid, Vector, Vectors
 
-_TO_SUN = np.array([-0.25, -0.45, 0.857])
+TO_SUN = np.array([-0.25, -0.45, 0.857])
 _SKY, _SUN = 0.62, 0.48
 
 
@@ -29,13 +29,13 @@ class RayBundle:
         self.directions = directions / np.linalg.norm(directions, axis=-1, keepdims=True)
         self.still = _trace(eye, self.directions, room, room)
         self.background = self.still.sky + self.still.sun
-        self._across_sun = np.cross(self.still.points, _TO_SUN)
+        self._across_sun = np.cross(self.still.points, TO_SUN)
 
     def near(self, centre: Vector, radius: float) -> Bool[np.ndarray, " rays"]:
         """The rays that may see this ball or its shadow."""
         offset = centre - self.eye
         seen = offset @ offset - (self.directions @ offset) ** 2 < radius**2
-        gaps = self._across_sun - np.cross(centre, _TO_SUN)
+        gaps = self._across_sun - np.cross(centre, TO_SUN)
         return seen | (np.vecdot(gaps, gaps) < radius**2)
 
     def light(
@@ -58,7 +58,7 @@ def _trace(eye: Vector, directions: Vectors, solids: list[Solid], shading: list[
     for index, solid in enumerate(solids):
         own = np.flatnonzero(hit & (nearest == index))
         albedo[own], normals = solid.surface(points[own])
-        facing[own] = (normals @ _TO_SUN).clip(min=0)
+        facing[own] = (normals @ TO_SUN).clip(min=0)
     lit = np.flatnonzero(facing)
     facing[lit] *= _sunlit(points[lit], shading)
     return Hits(distances, points, _SKY * albedo, _SUN * albedo * facing[:, None])
@@ -68,5 +68,5 @@ def _sunlit(points: Vectors, solids: list[Solid]) -> Bool[np.ndarray, " rays"]:
     lit = np.ones(len(points), bool)
     for solid in solids:
         if solid.casts_shadow:
-            lit &= np.isinf(solid.distances(points + 1e-4 * _TO_SUN, _TO_SUN))
+            lit &= np.isinf(solid.distances(points + 1e-4 * TO_SUN, TO_SUN))
     return lit

@@ -10,14 +10,14 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.background.pixels import grey
 from blur3d.deblur.rig.cameras import ROTATION, Parameters, unproject
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 
 
 @dataclass(frozen=True)
 class EdgeConfig:
-    shortest_px: float = 15
-    """A shorter segment has no direction to speak of."""
+    least_aspect: float = 12
+    """Of length to width. Stouter segments are texture, and lean the way that it is foreshortened."""
     end_error_px: float = 0.2
     """Of a segment's ends, across it."""
     aligned: float = 0.4
@@ -75,15 +75,15 @@ class EdgeEvidence:
         return (x * along[:, 1:] - y * along[:, :1]) / np.sqrt(x * x + y * y)
 
 
-def find_edges(views: Sequence[SilhouetteTrack], cameras: Parameters) -> EdgeEvidence | None:
+def find_edges(views: Sequence[Silhouettes], cameras: Parameters) -> EdgeEvidence | None:
     """Detects the plates' segments, and searches for their Manhattan frame. None if not square."""
     parts = []
     for camera, view in enumerate(views):
         picture = cv2.convertScaleAbs(grey(view.plate), alpha=255)
-        found = cv2.createLineSegmentDetector().detect(picture)[0]
+        found, widths, *_ = cv2.createLineSegmentDetector().detect(picture)
         ends = np.reshape([] if found is None else found, (-1, 2, 2))
         lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
-        long = lengths > CONFIG.shortest_px
+        long = lengths > CONFIG.least_aspect * np.ravel(0 if found is None else widths).clip(min=2)
         errors = 2 * CONFIG.end_error_px / lengths[long]
         parts.append((np.full(long.sum(), camera), view.stream.normalised(ends[long]), errors))
     owners, ends, errors = map(np.concatenate, zip(*parts, strict=True))
@@ -92,5 +92,5 @@ def find_edges(views: Sequence[SilhouetteTrack], cameras: Parameters) -> EdgeEvi
     edges = EdgeEvidence(owners, ends.swapaxes(0, 1), errors, np.zeros(3))
     tried = Rotation.random(3000, 0).as_rotvec()  # One lies within `radians` of any frame.
     evidence = np.concatenate([edges.evidence(cameras, part) for part in np.split(tried, 100)])
-    square = evidence.max() > CONFIG.least_evidence
+    square = evidence.max() - 2 * np.log(len(tried)) / len(owners) > CONFIG.least_evidence
     return replace(edges, axes=tried[evidence.argmax()]) if square else None

@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from blur3d.compiling import cached
-from blur3d.deblur.rig.adjust.association import MultiViewTrack
 from blur3d.deblur.rig.adjust.bundle import Adjustment, Bundle, adjust
 from blur3d.deblur.rig.adjust.edges import find_edges
+from blur3d.deblur.rig.adjust.people import FigureSamples, People
 from blur3d.deblur.rig.cameras import (
     CENTRE,
     ROTATION,
@@ -25,7 +25,8 @@ from blur3d.deblur.rig.cameras import (
     project,
     ray_directions,
 )
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes
+from blur3d.deblur.rig.initialise.offsets import thinned
 from blur3d.deblur.rig.observations import Observations
 from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 
@@ -34,6 +35,8 @@ from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 class OutlineFitConfig:
     instants: int = 20
     """Spread over the clip. Neighbouring frames repeat each other."""
+    fewest_instants: int = 8
+    """At which each camera must see somebody. Fewer fit many rigs."""
     most_pairs: int = 4000
     """Of a ray and another camera. Bounds the time."""
     independent_rays: int = 900
@@ -48,27 +51,26 @@ CONFIG = OutlineFitConfig()
 @dataclass(frozen=True)
 class OutlineFit:
     adjustment: Adjustment
+    landmarks: Observations
     agreement: float
     """Of the worst camera's rays that miss the silhouettes of other instants, those that fit."""
     square: bool
     """Whether straight edges helped."""
 
 
-def landmarks(views: Sequence[SilhouetteTrack], cameras: Parameters) -> Observations:
-    """Samples up to 400 of the subject's landmarks that all cameras see."""
-    marks = map(MultiViewTrack, zip(*(view.landmarks for view in views), strict=True))
-    seen = Observations.join([mark.observations(cameras) for mark in marks]).shared(len(views))
-    return seen[seen.point % (1 + seen.count // 400) == 0].shared()
-
-
 def adjust_to_outlines(
-    bundle: Bundle, views: Sequence[SilhouetteTrack], still: Observations
-) -> OutlineFit:
+    bundle: Bundle, views: Sequence[Silhouettes], still: Observations
+) -> OutlineFit | None:
     """Adjusts to outlines, edges and the plates' matches, from coarse to fine.
 
     Each step finds the rays' depths and the edges' axes anew, until the cameras stop turning.
+    None if the cameras see nobody together for more than a moment.
     """
-    outlines = OutlineEvidence.of(views, bundle.cameras)
+    samples = FigureSamples.of(views, bundle.cameras)
+    people = _in_all_views(views, samples, bundle.cameras)
+    if min(len(set(samples.instant[own[own >= 0]])) for own in people.T) < CONFIG.fewest_instants:
+        return None
+    outlines = OutlineEvidence.of(views, samples, people, bundle.cameras)
     edges = None if bundle.posed else find_edges(views, bundle.cameras)
     for miss_px in CONFIG.miss_px:
         outlines, radians = replace(outlines, miss_px=miss_px), 0.003 * miss_px**1.5
@@ -83,16 +85,37 @@ def adjust_to_outlines(
     adjusted = adjust(bundle, [still, loose, *filter(None, [edges])], (1, 0))
     shuffled = replace(outlines, times=np.random.default_rng(0).permutation(outlines.times))
     share, chance = (own.agreement(bundle.cameras) for own in (outlines, shuffled))
-    return OutlineFit(adjusted, float(np.min((share - chance) / (1.001 - chance))), bool(edges))
+    agreement = float(np.min((share - chance) / (1.001 - chance)))
+    marks = samples.observations(people)
+    return OutlineFit(adjusted, replace(marks, velocity=0 * marks.velocity), agreement, bool(edges))
+
+
+def _in_all_views(views: Sequence[Silhouettes], samples: FigureSamples, cameras: Parameters) -> People:
+    """Leaves out those whom some camera does not see, such as bystanders."""
+    people, _ = samples.match(cameras, len(views))
+    points, within = samples.triangulate(people, cameras), np.ones(len(people), bool)
+    for view, values in zip(views, cameras, strict=True):
+        corners = view.stream.normalised(np.array([(0, 0), view.stream.size]))
+        xy = project(values, points.reshape(-1, 3)).reshape(*points.shape[:2], 2)
+        within &= ((corners[0] < xy) & (xy < corners[1])).all((1, 2))
+    return people[within]
 
 
 @dataclass(frozen=True)
 class _DistanceVolume:
     """One camera's signed distances to some of its silhouettes, in pixels."""
 
-    view: SilhouetteTrack
+    view: Silhouettes
     times: Float[np.ndarray, " layers"]
     distances: Float[np.ndarray, "layers height width"]
+
+    @classmethod
+    def of(cls, view: Silhouettes, times: np.ndarray) -> "_DistanceVolume":
+        """Takes the frames around these times, so that the camera's start can move."""
+        apart = np.abs(view.times - times[:, None]).min(0) / view.stream.interval
+        near = np.flatnonzero(apart < 2.6).tolist()
+        distances = np.array([_signed_distances(view.mask(index)) for index in near])
+        return cls(view, view.times[near], distances)
 
     def outside(self, cameras: Parameters, points: Points, instants: np.ndarray) -> np.ndarray:
         """How many pixels each point is seen outside the silhouette, and smoothly 0 within."""
@@ -137,27 +160,30 @@ class OutlineEvidence:
     """Stands for the outline's curvature, since a ray that grazes it has no slope by its depth."""
 
     @classmethod
-    def of(cls, views: Sequence[SilhouetteTrack], cameras: Parameters) -> "OutlineEvidence":
-        marks = landmarks(views, cameras)
-        instants = np.quantile(marks.instant, np.linspace(0, 1, CONFIG.instants), method="nearest")
-        volumes, parts = [], []
-        for camera, view in enumerate(views):
-            times = view.times + cameras[camera, START]
-            apart = np.abs(times - instants[:, None]) / view.stream.interval
-            near = np.flatnonzero(apart.min(0) < 2.6)
-            distances = np.array([_signed_distances(view.mask(index)) for index in near.tolist()])
-            volumes.append(_DistanceVolume(view, view.times[near], distances))
-            for index in np.unique(apart.argmin(1)[apart.min(1) < 1]):
-                xy = view.stream.normalised(_convex_outline(view.mask(index)))
-                parts.append(np.c_[np.tile([camera, times[index]], (len(xy), 1)), xy])
-        rays = np.vstack(parts)
-        rays = rays[:: -(-len(rays) * (len(views) - 1) // CONFIG.most_pairs)]
-        owners, points = rays[:, 0].astype(int), marks.triangulate(cameras)
-        middle, centres = np.median(points, axis=0), cameras[:, CENTRE]
-        reaches = np.linalg.norm(points[:, None] - centres, axis=2)
-        ends = np.quantile(reaches, [0.02, 0.98], axis=0) / np.linalg.norm(middle - centres, axis=1)
-        depths = np.linspace(0.75 * ends[0], 1.2 * ends[1], 48).T[owners]
-        return cls(owners, rays[:, 2:], rays[:, 1], cameras[:, START], volumes, middle, depths)
+    def of(
+        cls, views: Sequence[Silhouettes], samples: FigureSamples, people: People, cameras: Parameters
+    ) -> "OutlineEvidence":
+        """Casts rays through the outlines of these people, whom all cameras see."""
+        when = samples.instants_of(people)
+        shares = np.linspace(0, 1, CONFIG.instants)
+        people = people[np.isin(when, np.quantile(np.unique(when), shares, method="nearest"))]
+        points, instants = samples.triangulate(people, cameras), samples.landmarks.instant[::6]
+        middle, volumes, parts = np.median(points, axis=(0, 1)), [], []
+        for camera, (view, values) in enumerate(zip(views, cameras, strict=True)):
+            volumes.append(_DistanceVolume.of(view, instants[people.max(1)] - values[START]))
+            reaches = np.linalg.norm(points - values[CENTRE], axis=2)
+            reaches /= np.linalg.norm(middle - values[CENTRE])
+            for sample in sorted(set(people[:, camera].tolist()) - {-1}):
+                figure, own = samples.figures[sample], reaches[people[:, camera] == sample]
+                times = figure.track.times + values[START]
+                index = np.abs(times - instants[sample]).argmin()
+                xy = view.stream.normalised(figure.outlines[index])
+                shared = camera, times[index], 0.75 * own.min(), 1.2 * own.max()
+                parts.append(np.c_[xy, np.tile(shared, (len(xy), 1))])
+        rays = thinned(np.vstack(parts), CONFIG.most_pairs // (len(views) - 1))
+        owners, times, nearest, furthest = rays[:, 2:].T
+        depths = np.linspace(nearest, furthest, 48, axis=1)
+        return cls(owners.astype(int), rays[:, :2], times, cameras[:, START], volumes, middle, depths)
 
     def blocks(self, cameras: Unknowns) -> list[ResidualBlock]:
         depths = Unknowns(self._sweep(cameras.values)[0][:, None], self.depth_sigma)
@@ -171,7 +197,8 @@ class OutlineEvidence:
     def agreement(self, cameras: Parameters) -> Float[np.ndarray, " cameras"]:
         """The share of each camera's rays that pass within 2 px of all other silhouettes."""
         fits = replace(self, miss_px=2)._sweep(cameras)[1] < np.log(2)
-        return np.bincount(self.camera, fits) / np.bincount(self.camera).clip(min=1)
+        counts = np.bincount(self.camera, minlength=len(cameras))
+        return np.bincount(self.camera, fits, len(cameras)) / counts.clip(min=1)
 
     def _residuals(
         self,
@@ -211,11 +238,3 @@ def _signed_distances(mask: np.ndarray) -> np.ndarray:
         cv2.distanceTransform(m, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) for m in (1 - mask, mask)
     )
     return outside - inside + mask - np.float32(0.5)
-
-
-def _convex_outline(mask: np.ndarray) -> np.ndarray:
-    """The outline's pixels where it bulges, and the picture's border does not cut it."""
-    contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    pixels = np.vstack(contours, dtype=int)[:, 0]
-    filled = cv2.GaussianBlur(mask.astype(np.float32), (0, 0), 5, borderType=cv2.BORDER_REPLICATE)
-    return pixels[filled[pixels[:, 1], pixels[:, 0]] < 0.5]

@@ -1,14 +1,17 @@
-"""Likely starts of the cameras, by how a person's landmarks move together in them."""
+"""Likely starts of the cameras, by how people's landmarks move together in them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 from jaxtyping import Float
-from scipy.signal import find_peaks
+from scipy.signal import fftconvolve, find_peaks
 
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack
+from blur3d.deblur.rig.detect.silhouettes import Figure, Silhouettes
+
+Steps = Float[np.ndarray, "ticks landmarks 2"]
 
 
 @dataclass(frozen=True)
@@ -25,47 +28,64 @@ CONFIG = CorrelationConfig()
 
 
 def likely_starts(
-    views: Sequence[SilhouetteTrack], windows: Sequence[tuple[float, float]]
+    views: Sequence[Silhouettes], windows: Sequence[tuple[float, float]]
 ) -> list[Float[np.ndarray, " cameras"]]:
     """Searches a beam of starts after the first camera's, in quarter frames within the windows.
 
     The likeliest set comes first.
     """
     tick = max(view.stream.interval for view in views) / 4
-    steps = [_steps(view, tick) for view in views]
+    count = int(max(view.times[-1] for view in views) / tick) + 1
+    longest = (sorted(view.figures, key=lambda own: -len(own.track))[:12] for view in views)
+    steps = [list(filter(None, (_steps(figure, tick) for figure in own))) for own in longest]
 
     @cache
-    def log_odds(a: int, b: int, shift: int) -> float:
-        """seconds·log((1 − chance²) / (1 − ρ²)), with ρ the first canonical correlation."""
-        ticks = np.arange(max(shift, 0), min(len(steps[a]), len(steps[b]) + shift), 4)
-        both = np.concatenate([steps[a][ticks], steps[b][ticks - shift]], axis=2)
-        both = both[np.isfinite(both[:, 0].sum(1))]
-        if (seconds := len(both) * 4 * tick - CONFIG.any_fits_s) <= 0 or len(both) < 4:
-            return 0.0
-        moments = both.reshape(-1, 4).T @ both.reshape(-1, 4) + 1e-9 * np.eye(4)
-        forth = np.linalg.solve(moments[:2, :2], moments[:2, 2:])
-        back = np.linalg.solve(moments[2:, 2:], moments[2:, :2])
-        squared = np.linalg.eigvals(forth @ back).real.max().clip(max=0.99)
-        return seconds * float(np.log((1 - CONFIG.chance**2) / (1 - squared)))
+    def log_odds(a: int, b: int) -> np.ndarray:
+        """By b's start after a's, modulo its length. Any two figures may be one person."""
+        total = np.zeros(4 * count)
+        for (first, own), (second, other) in product(steps[a], steps[b]):
+            shifts = first - second + np.arange(1 - len(other), len(own))
+            total[shifts] += _log_odds(own, other, tick).clip(min=0)
+        return total
 
     beam: list[tuple[float, tuple[int, ...]]] = [(0, (0,))]
-    for camera, (low, high) in enumerate(windows[1:], 1):
-        low, high = max(-len(steps[camera]), low / tick), min(len(steps[0]), high / tick)
-        tried, grown = range(round(low), round(high)), []
+    for camera, window in enumerate(windows[1:], 1):
+        tried, grown = np.arange(*np.clip(np.divide(window, tick), -count, count).astype(int)), []
         for score, starts in beam:
             partners = list(enumerate(starts))[-3:]
-            gains = [sum(log_odds(a, camera, at - start) for a, start in partners) for at in tried]
+            gains = np.sum([log_odds(a, camera)[tried - start] for a, start in partners], axis=0)
             peaks = sorted(find_peaks(gains, 0, distance=12)[0], key=lambda k: -gains[k])
             grown += [(score + gains[k], (*starts, tried[k])) for k in peaks[:4]]
         beam = sorted(grown, reverse=True)[:8]
     return [tick * np.array(starts) for _, starts in beam]
 
 
-def _steps(view: SilhouetteTrack, tick: float) -> Float[np.ndarray, "ticks landmarks 2"]:
-    """NaN where it is not seen. Long ones are tamed: a silhouette may gain or lose a piece."""
-    times = np.arange(0, view.times[-1], tick)
-    later, covers = times + CONFIG.step_s, view.landmarks[0].covers
-    steps = np.stack([mark.path(later) - mark.path(times) for mark in view.landmarks], axis=1)
+def _steps(figure: Figure, tick: float) -> tuple[int, Steps] | None:
+    """Its first tick, and its steps, which are 0 where it is not seen.
+
+    Long steps are shortened, since a figure may gain or lose a limb.
+    """
+    ticks = np.arange(*np.ceil((figure.track.times[[0, -1]] - (0, CONFIG.step_s)) / tick))
+    if len(ticks) * tick <= CONFIG.any_fits_s:
+        return None
+    times, later = ticks * tick, ticks * tick + CONFIG.step_s
+    steps = np.stack([mark.path(later) - mark.path(times) for mark in figure.landmarks], axis=1)
     lengths = np.linalg.norm(steps, axis=2, keepdims=True)
-    steps /= np.hypot(lengths, 2 * np.median(lengths) + 1e-9)
-    return np.where((covers(times) & covers(later))[:, None, None], steps, np.nan)
+    seen = figure.track.covers(times) & figure.track.covers(later)
+    return int(ticks[0]), seen[:, None, None] * steps / np.hypot(lengths, 2 * np.median(lengths) + 1e-9)
+
+
+def _log_odds(a: Steps, b: Steps, tick: float) -> Float[np.ndarray, " shifts"]:
+    """seconds·log((1 − chance²) / (1 − ρ²)), with ρ the first canonical correlation."""
+
+    def summed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Σ first(t)·second(t − shift) over the ticks that both have."""
+        return fftconvolve(first, second[::-1], axes=0)
+
+    in_a, in_b = (own.any((1, 2), keepdims=True) * 1.0 for own in (a, b))
+    aa, bb = summed(a.mT @ a, in_b), summed(in_a, b.mT @ b)
+    ab = summed(a[..., None], b[:, :, None]).sum(1)
+    forth, back = (np.linalg.solve(own + 1e-9 * np.eye(2), x) for own, x in ((aa, ab), (bb, ab.mT)))
+    squared = np.linalg.eigvals(forth @ back).real.max(1).clip(max=0.99)
+    seconds = (summed(in_a, in_b).ravel() * tick - CONFIG.any_fits_s).clip(min=0)
+    return seconds * np.log((1 - CONFIG.chance**2) / (1 - squared))
