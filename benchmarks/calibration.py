@@ -1,20 +1,28 @@
-"""Calibration from the videos alone, against the truth of phones, balance and our own throws."""
+"""Calibration from the videos alone, against the truth of phones, balance and our own footage."""
 
 import json
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tyro
+from people_footage import BYSTANDER, CIRCLING, accompany, film_drawn
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.capture import Capture, load_capture
-from blur3d.deblur.rig import Undetermined, calibrate, find_flights, small_paths
-from blur3d.deblur.synthetic import PHONES, Throw, film_throws
+from blur3d.deblur.capture.rig import Rig
+from blur3d.deblur.rig import Known, Undetermined, calibrate, find_flights, small_paths
+from blur3d.deblur.rig.cameras import parameters_of
+from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.sources import RigSources
+from blur3d.deblur.synthetic import PHONES, Phone, Throw, film_throws
+from blur3d.deblur.synthetic.people import Projection
 from blur3d.text.columns import aligned
 
 HEADER = ("capture", "direction °", "focal %", "start ms", "readout ms", "exposure %", "speed %")
@@ -42,15 +50,41 @@ OWN = {
         "seed": 2,
     },
 }
+COMPANY = {
+    "a walker": [CIRCLING],
+    "a walker and a bystander": [CIRCLING, BYSTANDER],
+    "his twin": [None],
+}
 
 
 @dataclass(frozen=True)
 class Truth:
     videos: dict[str, Path]
-    rotations: dict[str, np.ndarray]
+    poses: dict[str, np.ndarray]
     focals: dict[str, float]
     clocks: dict[str, dict[str, float]]
     velocities: Callable[[np.ndarray], np.ndarray] | None = None
+    """Of a ball."""
+    head: Callable[[np.ndarray], np.ndarray] | None = None
+    """Where a person's is, if there is no ball."""
+    projections: dict[str, Projection] | None = None
+
+
+def pose_in(frame: dict) -> np.ndarray:
+    return np.array(frame["transform_matrix"]) * (1, -1, -1, 1)
+
+
+def project(frame: dict, points: np.ndarray) -> np.ndarray:
+    local = (points - pose_in(frame)[:3, 3]) @ pose_in(frame)[:3, :3]
+    matrix = np.array([[frame["fl_x"], 0, frame["cx"] - 0.5], [0, frame["fl_y"], frame["cy"] - 0.5], [0, 0, 1]])
+    bend = np.array([frame[key] for key in ("k1", "k2", "p1", "p2")])
+    pixels = cv2.projectPoints(local, np.zeros(3), np.zeros(3), matrix, bend)[0][:, 0]
+    return np.where(local[:, 2:] > np.linalg.norm(local[:, :2], axis=1)[:, None], pixels, np.nan)
+
+
+def columns_by_time(file: Path, columns: slice) -> Callable[[np.ndarray], np.ndarray]:
+    table = np.loadtxt(file, delimiter=",", skiprows=1).T
+    return lambda times: np.transpose([np.interp(times, table[0], own) for own in table[columns]])
 
 
 def reference(folder: Path) -> Truth:
@@ -58,20 +92,17 @@ def reference(folder: Path) -> Truth:
     named = {Path(frame["file_path"]).stem: frame for frame in frames}
     truth = Truth(
         {name: folder / frame["file_path"] for name, frame in named.items()},
-        {
-            name: np.array(frame["transform_matrix"])[:3, :3] * (1, -1, -1)
-            for name, frame in named.items()
-        },
+        {name: pose_in(frame) for name, frame in named.items()},
         {name: frame["fl_x"] for name, frame in named.items()},
         {name: {"start_s": 0} for name in named},
     )
-    if not (folder / "truth/flight.csv").exists():
-        return truth
-    times, *columns = np.loadtxt(folder / "truth/flight.csv", delimiter=",", skiprows=1).T
+    if (head := folder / "truth/head.csv").exists():
+        projections = {name: partial(project, frame) for name, frame in named.items()}
+        return replace(truth, head=columns_by_time(head, np.s_[1:]), projections=projections)
     return replace(
         truth,
         clocks=json.loads((folder / "truth/clocks.json").read_text())["cameras"],
-        velocities=lambda at: np.transpose([np.interp(at, times, v) for v in columns[3:]]),
+        velocities=columns_by_time(folder / "truth/flight.csv", np.s_[4:]),
     )
 
 
@@ -82,29 +113,52 @@ def own(folder: Path, options: dict) -> Truth:
         for throw in options.get("throws", [Throw()])
     ]
     film_throws(folder, **options | {"throws": throws})
-    return Truth(
-        {phone.name: folder / f"{phone.name}.mp4" for phone in phones},
-        {phone.name: phone.world_from_camera[:3, :3] for phone in phones},
-        {phone.name: phone.camera.fx for phone in phones},
-        {phone.name: vars(phone) for phone in phones},
-        throws[0].velocities,
+    return replace(filmed(folder, phones), velocities=throws[0].velocities)
+
+
+def people(folder: Path, seed: int) -> Truth:
+    (first, *_), phones = film_drawn(folder, seed)
+    return replace(
+        filmed(folder, phones),
+        head=lambda times: np.array([first.place(t) + (0, 0, 1.5 + np.sin(t) / 4) for t in times]),
+        projections={phone.name: phone.project for phone in phones},
     )
 
 
-def measure(truth: Truth, names: tuple[str, ...], folder: Path) -> tuple[str, ...]:
-    """The worst camera's errors, and those of the ball's speed."""
+def filmed(folder: Path, phones: Sequence[Phone]) -> Truth:
+    return Truth(
+        {phone.name: folder / f"{phone.name}.mp4" for phone in phones},
+        {phone.name: phone.world_from_camera for phone in phones},
+        {phone.name: phone.camera.fx for phone in phones},
+        {phone.name: vars(phone) for phone in phones},
+    )
+
+
+def accompanied(folder: Path, truth: Truth, company: list) -> Truth:
+    (alone := folder / "alone").mkdir(parents=True)
+    for video in truth.videos.values():
+        (alone / video.name).symlink_to(video.resolve())
+    videos = {name: folder / video.name for name, video in truth.videos.items()}
+    for stream in RigSources.of(alone, Known()).streams(None)[0]:
+        view = truth.poses[stream.name][:3, 3], truth.projections[stream.name]
+        accompany(stream, videos[stream.name], company, *view, truth.head)
+    return replace(truth, videos=videos)
+
+
+def measure(truth: Truth, folder: Path) -> tuple[str, ...]:
+    """The worst camera's errors, and those of the ball's or the head's speed."""
     folder.mkdir()
-    for name in names:
-        (folder / f"{name}.mp4").symlink_to(truth.videos[name].resolve())
+    for name, video in truth.videos.items():
+        (folder / f"{name}.mp4").symlink_to(video.resolve())
     began = time.process_time()
     try:
-        cameras = calibrate(folder, folder / "rig.toml").cameras
+        rig = calibrate(folder, folder / "rig.toml")
     except Undetermined as error:
         print(error)
         return ("refused", *[""] * 9)
-    cpu_s = time.process_time() - began
+    cpu_s, cameras = time.process_time() - began, rig.cameras
     found = Rotation.from_matrix([posed.world_from_camera[:3, :3] for posed in cameras])
-    true = Rotation.from_matrix([truth.rotations[posed.name] for posed in cameras])
+    true = Rotation.from_matrix([truth.poses[posed.name][:3, :3] for posed in cameras])
     axes = ((true * found.inv()).mean() * found).apply([0, 0, 1]), true.apply([0, 0, 1])
     clocks = [(posed.timing, truth.clocks[posed.name]) for posed in cameras]
     zero = clocks[0][1]["start_s"]
@@ -124,7 +178,25 @@ def measure(truth: Truth, names: tuple[str, ...], folder: Path) -> tuple[str, ..
         ],
     ]
     worst = [f"{np.abs(own).max():.2f}" if len(own) else "-" for own in errors]
-    return *worst, *speeds(load_capture(folder), truth, zero), f"{cpu_s:.0f}"
+    rows = head_speeds(rig, truth, zero) if truth.head else speeds(load_capture(folder), truth, zero)
+    return *worst, *rows, f"{cpu_s:.0f}"
+
+
+def head_speeds(rig: Rig, truth: Truth, zero: float) -> tuple[str, ...]:
+    """The RMS share by which the rig moves the head's speed, in the first two cameras' distance."""
+    names, first = [posed.name for posed in rig.cameras], rig.cameras[0].clip
+    times, xy = zero + np.linspace(0, first.times[-1], 20), []
+    for posed in rig.cameras:
+        late = truth.clocks[posed.name]["start_s"] - zero - posed.timing.start_s
+        xy.append(posed.lens.straightened(truth.projections[posed.name](truth.head(times + late))))
+    camera, point = np.indices((len(names), len(times))).reshape(2, -1)
+    cameras = np.array([parameters_of(posed.world_from_camera) for posed in rig.cameras])
+    found = Observations.still(point, camera, np.vstack(xy), 1).triangulate(cameras)
+    true = truth.head(times) / np.linalg.norm((truth.poses[names[0]] - truth.poses[names[1]])[:3, 3])
+    found, true = (np.linalg.norm(np.diff(own, axis=0), axis=1) for own in (found, true))
+    misses = (found - true) / np.maximum(true, np.median(true))
+    rms, within = np.sqrt(np.mean(misses**2)), np.mean(np.abs(misses) < 2 * rig.scale_error)
+    return f"{100 * rms:.2f}", f"{100 * rig.scale_error:.2f}", str(len(misses)), f"{within:.0%}"
 
 
 def speeds(capture: Capture, truth: Truth, zero: float) -> tuple[str, ...]:
@@ -145,29 +217,35 @@ def speeds(capture: Capture, truth: Truth, zero: float) -> tuple[str, ...]:
     return *medians, str(len(misses)), f"{np.mean(misses < 2 * stated):.0%}"
 
 
-def cases(data: Path, scratch: Path, only: str) -> Iterator[tuple[str, Truth, tuple[str, ...]]]:
+def cases(data: Path, seeds: range) -> Iterator[tuple[str, Callable[[Path], Truth]]]:
+    """Each row's title, and a function that films it into a folder."""
     phones, balance = reference(data / "captures/phones"), reference(data / "footage/balance")
-    for names in tuple(phones.videos), *combinations(phones.videos, 2):
-        yield "phones" + f", {' + '.join(names)}" * (len(names) == 2), phones, names
-    yield "balance", balance, tuple(balance.videos)
+    yield "phones", lambda _: phones
+    for names in combinations(phones.videos, 2):
+        pair = replace(phones, videos={name: phones.videos[name] for name in names})
+        yield f"phones, {' + '.join(names)}", lambda _, pair=pair: pair
+    yield "balance alone", lambda _: balance
+    for title, company in COMPANY.items():
+        yield f"balance with {title}", partial(accompanied, truth=balance, company=company)
     for title, options in OWN.items():
-        if only in f"own: {title}":
-            truth = own(scratch / title, options)
-            yield f"own: {title}", truth, tuple(truth.videos)
+        yield f"own: {title}", partial(own, options=options)
+    for seed in seeds:
+        yield f"people {seed}", partial(people, seed=seed)
 
 
-def main(data: Path, /, only: str = "") -> None:
+def main(data: Path, /, only: str = "", first: int = 100, count: int = 10) -> None:
     """Prints a row for each capture.
 
     Args:
         data: The folder of the reference data.
         only: A part of the names of the rows to run.
+        first: The first seed of the rooms with people. Those under 100 are for development.
+        count: Of those rooms.
     """
     with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
         rows = [
-            (title, *measure(truth, names, scratch / str(index)))
-            for index, (title, truth, names) in enumerate(cases(data, scratch, only))
+            (title, *measure(film(Path(name, title)), Path(name, str(index))))
+            for index, (title, film) in enumerate(cases(data, range(first, first + count)))
             if only in title
         ]
     print(*aligned([HEADER, *rows]), sep="\n")

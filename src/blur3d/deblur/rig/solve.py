@@ -141,13 +141,13 @@ def _from_people(
     best = max(fits, key=lambda fit: fit.agreement, default=None)
     if best is None or best.agreement < least:
         raise Undetermined(
-            "the subject's outlines do not agree between the cameras; film one person who claps "
-            f"once and then moves about, whole in every view, or {THROWS}"
+            "the people's outlines do not agree between the cameras; clap once, and let them walk "
+            f"about a few steps apart, whole in every view, or {THROWS}"
         )
     _check_apart(best.landmarks, best.adjustment.bundle)
     posterior = Posterior.of(best.adjustment, best.landmarks)
     _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
-    return RigSolution(posterior, "a subject's outlines" + " and the room's edges" * best.square)
+    return RigSolution(posterior, "people's outlines" + " and the room's edges" * best.square)
 
 
 def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:

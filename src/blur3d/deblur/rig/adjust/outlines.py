@@ -39,8 +39,11 @@ class OutlineFitConfig:
     """At which each camera must see somebody. Fewer fit many rigs."""
     most_pairs: int = 4000
     """Of a ray and another camera. Bounds the time."""
-    independent_rays: int = 900
-    """All rays together count as so many, since neighbours on an outline err alike."""
+    independent_rays: int = 225
+    """All rays together count as so many, since neighbours on an outline err alike.
+
+    With 900, outlines alone put speeds two to three errors off, on real and rendered footage.
+    """
     miss_px: tuple[float, ...] = (6, 4, 2.5, 1.5)
     """The loss's scale at each stage, down to the error of a silhouette."""
 
