@@ -51,6 +51,7 @@ OWN = {
     },
 }
 COMPANY = {
+    "a bystander": [BYSTANDER],
     "a walker": [CIRCLING],
     "a walker and a bystander": [CIRCLING, BYSTANDER],
     "his twin": [None],

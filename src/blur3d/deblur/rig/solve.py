@@ -5,7 +5,7 @@ Balls are tried first, then a person, then the plates alone. All end in `adjust.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 
@@ -133,8 +133,10 @@ def _from_people(
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
     least = CONFIG.held_agreement if held else CONFIG.agreement
-    for starts in islice(_starts_to_try(detections, views), 5):
-        if fit := _fit_people(bundle.with_values(np.s_[:, START], starts), views, still):
+    parted = [replace(view, figures=view.parted) for view in views]
+    readings = [own for own in (views, parted) if all(view.figures for view in own)]
+    for starts, own in product(islice(_starts_to_try(detections, views), 4), readings):
+        if fit := _fit_people(bundle.with_values(np.s_[:, START], starts), own, still):
             fits.append(fit)
             if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
                 break
@@ -186,7 +188,7 @@ def _is_ball(detections: Detections, views: list[Silhouettes]) -> bool:
     shares = []
     for view, tracks in zip(views, detections.tracks, strict=True):
         is_round = []
-        for figure in view.figures:
+        for figure in view.figures or view.parted:
             times, own = figure.track.times, np.zeros(len(figure.track), bool)
             middles = np.mean([mark.path(times) for mark in figure.landmarks], axis=0)
             for track in tracks:

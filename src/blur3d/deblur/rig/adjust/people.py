@@ -13,7 +13,8 @@ from jaxtyping import Float, Int
 
 from blur3d.deblur.rig.adjust.bundle import CONFIG as BUNDLE
 from blur3d.deblur.rig.cameras import START, Parameters, project, to_camera
-from blur3d.deblur.rig.detect.silhouettes import BANDS, Figure, Silhouettes
+from blur3d.deblur.rig.detect.figures import BANDS, Figure
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.deblur.rig.initialise.offsets import thinned
 from blur3d.deblur.rig.observations import Observations
 

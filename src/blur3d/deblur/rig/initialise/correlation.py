@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy.signal import fftconvolve, find_peaks
 
-from blur3d.deblur.rig.detect.silhouettes import Figure, Silhouettes
+from blur3d.deblur.rig.detect.figures import Figure
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 
 Steps = Float[np.ndarray, "ticks landmarks 2"]
 

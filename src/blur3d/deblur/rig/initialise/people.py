@@ -34,7 +34,7 @@ def place_around(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle | None:
 
     None if the cameras never see figures at one time.
     """
-    search = _Search(views, FigureSamples.of(views, bundle.cameras))
+    search = _Search(FigureSamples.of(views, bundle.cameras))
     beam = _distinct(search.first_pairs(bundle.holding(np.s_[:, LOG_FOCAL:])))
     for _ in views[2:]:
         grown = _distinct(filter(None, map(search.grown, beam)))
@@ -64,7 +64,6 @@ def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
 
 @dataclass(frozen=True)
 class _Search:
-    views: Sequence[Silhouettes]
     samples: FigureSamples
 
     def first_pairs(self, bundle: Bundle) -> Iterator[_Guess]:
@@ -113,7 +112,7 @@ class _Search:
 
     def _facing(self, camera: int, person: People, azimuth: float) -> Float[np.ndarray, " 6"]:
         """A pose that looks a little down at a person at the origin, in their place and size."""
-        xy, down = self.samples.xy[person[:, camera]], self.views[camera].downwards
+        xy, down = self.samples.xy[person[:, camera]], self.samples.figures[person[0, camera]].downwards
         size = np.std((xy - xy.mean(1, keepdims=True)) @ down)
         away = np.array([np.cos(azimuth), np.sin(azimuth), 0.25])
         in_camera = [[*xy.mean((0, 1)), 1], [*down, 0]]
