@@ -38,7 +38,7 @@ class SolveConfig:
     agreement: float = 0.6
     """Of a person's outlines. On real footage, right rigs reach about 0.75 and wrong ones 0.2."""
     held_agreement: float = 0.35
-    """Enough where a calibration or the plates hold the cameras, which then cannot bend to fit."""
+    """Enough where a calibration, plates or edges hold the cameras, which then cannot bend to fit."""
     in_step_frames: float = 0.35
     """Outlines lag and lead with a person's blur, so a start within this is not told from 0."""
 
@@ -132,16 +132,15 @@ def _from_people(
         )
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
-    least = CONFIG.held_agreement if held else CONFIG.agreement
-    parted = [replace(view, figures=view.parted) for view in views]
-    readings = [own for own in (views, parted) if all(view.figures for view in own)]
-    for starts, own in product(islice(_starts_to_try(detections, views), 4), readings):
-        if fit := _fit_people(bundle.with_values(np.s_[:, START], starts), own, still):
-            fits.append(fit)
-            if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
-                break
-    best = max(fits, key=lambda fit: fit.agreement, default=None)
-    if best is None or best.agreement < least:
+
+    def agrees(fit: OutlineFit) -> bool:
+        return fit.agreement >= (CONFIG.held_agreement if held or fit.square else CONFIG.agreement)
+
+    for fit in _fits_to_people(detections, views, bundle, still):
+        fits += [fit] * agrees(fit)
+        if fit.agreement >= CONFIG.agreement or (fits and detections.in_step):
+            break
+    if not (best := max(fits, key=lambda fit: fit.agreement, default=None)):
         raise Undetermined(
             "the people's outlines do not agree between the cameras; clap once, and let them walk "
             f"about a few steps apart, whole in every view, or {THROWS}"
@@ -150,6 +149,22 @@ def _from_people(
     posterior = Posterior.of(best.adjustment, best.landmarks)
     _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
     return RigSolution(posterior, "people's outlines" + " and the room's edges" * best.square)
+
+
+def _fits_to_people(
+    detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
+) -> Iterator[OutlineFit]:
+    """Tries each likely set of starts, with the figures whole and parted, from each first rig."""
+    parted = [replace(view, figures=view.parted) for view in views]
+    readings = [own for own in (views, parted) if all(view.figures for view in own)]
+    if bundle.posed:
+        bundle = replace(bundle, placed=(*range(len(views)),))
+    for starts in islice(_starts_to_try(detections, views), 4):
+        started = bundle.with_values(np.s_[:, START], starts)
+        for square, own in product([False] if bundle.placed else [True, False], readings):
+            if placed := started if bundle.placed else place_around(started, own, square=square):
+                if fit := _fit_outlines(synchronise(placed, own), own, still):
+                    yield fit
 
 
 def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:
@@ -163,15 +178,7 @@ def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator
     yield from likely_starts(views, [(-np.inf, np.inf)] * len(views))
 
 
-def _fit_people(
-    bundle: Bundle, views: list[Silhouettes], still: Observations
-) -> OutlineFit | None:
-    """None if the cameras see nobody together for more than a moment."""
-    if bundle.posed:
-        bundle = replace(bundle, placed=(*range(len(views)),))
-    if not (placed := bundle if bundle.placed else place_around(bundle, views)):
-        return None
-    bundle = synchronise(placed, views, posing=not bundle.placed)
+def _fit_outlines(bundle: Bundle, views: list[Silhouettes], still: Observations) -> OutlineFit | None:
     for _ in range(3):  # Each round reaches only a few frames from its starts.
         starts = bundle.cameras[:, START] - bundle.cameras[bundle.placed[0], START]
         fit = adjust_to_outlines(bundle.with_values(np.s_[:, START], starts), views, still)

@@ -27,6 +27,8 @@ class EdgeConfig:
 
 
 CONFIG = EdgeConfig()
+_FRAMES = 3000
+"""So many are drawn, of which one lies within 4° of any Manhattan frame."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class EdgeEvidence:
         odds = self._odds(cameras[self.camera], axes)
         return np.log(1 - CONFIG.aligned + odds.sum(2)).mean(1)
 
+    def is_square(self, cameras: Parameters) -> bool:
+        """A few edges fit some frame by chance, so the search for it is charged."""
+        evidence = self.evidence(cameras, self.axes[None])[0]
+        return evidence - 2 * np.log(_FRAMES) / len(self.camera) > CONFIG.least_evidence
+
     def _odds(self, own: Parameters, axes: np.ndarray) -> Float[np.ndarray, "m n 3"]:
         """The density of running along each axis, over that of running any way."""
         errors = np.hypot(self.own_errors, self.radians)[:, None]
@@ -76,7 +83,7 @@ class EdgeEvidence:
 
 
 def find_edges(views: Sequence[Silhouettes], cameras: Parameters) -> EdgeEvidence | None:
-    """Detects the plates' segments, and searches for their Manhattan frame. None if not square."""
+    """Detects the plates' segments, and searches for their Manhattan frame. None if it has none."""
     parts = []
     for camera, view in enumerate(views):
         picture = cv2.convertScaleAbs(grey(view.plate), alpha=255)
@@ -90,7 +97,6 @@ def find_edges(views: Sequence[Silhouettes], cameras: Parameters) -> EdgeEvidenc
     if not len(owners):
         return None
     edges = EdgeEvidence(owners, ends.swapaxes(0, 1), errors, np.zeros(3))
-    tried = Rotation.random(3000, 0).as_rotvec()  # One lies within `radians` of any frame.
+    tried = Rotation.random(_FRAMES, 0).as_rotvec()
     evidence = np.concatenate([edges.evidence(cameras, part) for part in np.split(tried, 100)])
-    square = evidence.max() - 2 * np.log(len(tried)) / len(owners) > CONFIG.least_evidence
-    return replace(edges, axes=tried[evidence.argmax()]) if square else None
+    return replace(edges, axes=tried[evidence.argmax()])

@@ -75,6 +75,7 @@ def adjust_to_outlines(
         return None
     outlines = OutlineEvidence.of(views, samples, people, bundle.cameras)
     edges = None if bundle.posed else find_edges(views, bundle.cameras)
+    edges = edges if edges and edges.is_square(bundle.cameras) else None
     for miss_px in CONFIG.miss_px:
         outlines, radians = replace(outlines, miss_px=miss_px), 0.003 * miss_px**1.5
         edges = edges and replace(edges, radians=radians)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Float
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
+from blur3d.deblur.rig.adjust.edges import find_edges
 from blur3d.deblur.rig.adjust.people import FigureSamples, People
-from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, POSE, ROTATION, START
+from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, ROTATION, START, Parameters
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.deblur.rig.initialise.offsets import thinned
 
@@ -29,27 +29,50 @@ class _Guess:
     support: float = 0
 
 
-def place_around(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle | None:
+def place_around(bundle: Bundle, views: Sequence[Silhouettes], *, square: bool) -> Bundle | None:
     """Searches a beam of guesses at who is who and where each camera stands, camera by camera.
 
-    None if the cameras never see figures at one time.
+    In a `square` room, its edges give each camera's lens and rotation but for a quarter turn, and
+    the people need only tell the rest. None if it is not, or no figures are seen at one time.
     """
-    search = _Search(FigureSamples.of(views, bundle.cameras))
-    beam = _distinct(search.first_pairs(bundle.holding(np.s_[:, LOG_FOCAL:])))
+    start = bundle.holding(np.s_[:, LOG_FOCAL:])
+    if square:
+        turned = [_turned_to_room(bundle, view, camera) for camera, view in enumerate(views)]
+        if any(own is None for own in turned):
+            return None
+        start = start.with_values(np.s_[:], turned).holding(np.s_[:, ROTATION])
+    search = _Search(FigureSamples.of(views, start.cameras), square)
+    beam = _distinct(search.first_pairs(start))
     for _ in views[2:]:
         grown = _distinct(filter(None, map(search.grown, beam)))
         beam = _distinct(map(search.settled, grown[:_BEAM]))
     return replace(beam[0].bundle, free=bundle.free) if beam else None
 
 
-def synchronise(bundle: Bundle, views: Sequence[Silhouettes], *, posing: bool) -> Bundle:
+def synchronise(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle:
     """Adjusts the starts to the landmarks, which reach much further in time than outlines do."""
-    own = bundle.holding(np.s_[:, (LOG_FOCAL if posing else 0) : START])
+    own = bundle.holding(np.s_[:, :START])
     for _ in range(6):
         samples = FigureSamples.of(views, own.cameras)
         people, _ = samples.match(own.cameras, len(views))
         own = adjust(own, [samples.observations(people)], (1, 3)).bundle
     return replace(own, free=bundle.free)
+
+
+def _turned_to_room(bundle: Bundle, view: Silhouettes, camera: int) -> Parameters | None:
+    """Finds a camera's lens and its rotation from the room's axes, with z against its figures."""
+    alone = Bundle(np.zeros_like(bundle.cameras[:1]), bundle.free[[camera]], (0,), focal_sigma=0.3)
+    alone = alone.holding(np.s_[:, LOG_FOCAL + 1 :])
+    if not (edges := find_edges([view], alone.cameras)):
+        return None
+    for radians in np.geomspace(edges.radians, edges.radians / 8, 8):
+        adjusted = adjust(alone, [replace(edges, radians=radians)], (1, 2))
+        alone, edges = adjusted.bundle, replace(edges, axes=adjusted.problem.named["axes"].values[0])
+    turns = Rotation.create_group("O") * Rotation.from_rotvec(edges.axes).inv()
+    values = bundle.cameras[camera].copy()
+    values[ROTATION] = turns[turns.apply([*view.figures[0].downwards, 0])[:, 2].argmin()].as_rotvec()
+    values[LOG_FOCAL] = alone.cameras[0, LOG_FOCAL]
+    return values
 
 
 def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
@@ -65,13 +88,14 @@ def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
 @dataclass(frozen=True)
 class _Search:
     samples: FigureSamples
+    square: bool
 
     def first_pairs(self, bundle: Bundle) -> Iterator[_Guess]:
         """Takes two figures that last together for one person, seen from each side in turn."""
         for seed in self._by_figures(self.samples.pairs(0, 1)):
-            for azimuth in 2 * np.pi * (np.arange(_AZIMUTHS) + 0.4) / _AZIMUTHS:
-                poses = self._facing(0, seed, 0), self._facing(1, seed, azimuth)
-                start = replace(bundle.with_values(np.s_[:2, POSE], poses), placed=(0, 1))
+            first = self._around(bundle, 0, seed, _AZIMUTHS)[0]
+            for second in self._around(bundle, 1, seed, _AZIMUTHS):
+                start = replace(bundle.with_values(np.s_[:2], [first, second]), placed=(0, 1))
                 yield self._adjusted(_Guess(start, seed, thinned(seed, 10)))
 
     def grown(self, guess: _Guess) -> _Guess | None:
@@ -84,9 +108,9 @@ class _Search:
         for seed in self._by_figures(triples[triples[:, camera] >= 0]):
             pair = np.where(np.arange(len(cameras)) < 2, seed, -1)
             middle = samples.triangulate(pair, cameras).mean((0, 1))
-            for azimuth in np.linspace(0, 2 * np.pi, 3 * _AZIMUTHS, endpoint=False):
-                tried.append(np.r_[self._facing(camera, seed, azimuth), cameras[camera, LOG_FOCAL:]])
-                tried[-1][CENTRE] += middle
+            around = self._around(guess.bundle, camera, seed, 3 * _AZIMUTHS)
+            around[:, CENTRE] += middle
+            tried += list(around)
         if not tried:
             return None
         people = np.vstack([guess.seed, guess.people])
@@ -110,11 +134,21 @@ class _Search:
         keys = [tuple(self.samples.figures[own] for own in row[row >= 0]) for row in people]
         return [people[[own == key for own in keys]] for key, _ in Counter(keys).most_common(_BEAM)]
 
-    def _facing(self, camera: int, person: People, azimuth: float) -> Float[np.ndarray, " 6"]:
-        """A pose that looks a little down at a person at the origin, in their place and size."""
-        xy, down = self.samples.xy[person[:, camera]], self.samples.figures[person[0, camera]].downwards
-        size = np.std((xy - xy.mean(1, keepdims=True)) @ down)
-        away = np.array([np.cos(azimuth), np.sin(azimuth), 0.25])
-        in_camera = [[*xy.mean((0, 1)), 1], [*down, 0]]
-        turn = Rotation.align_vectors([-away, [0, 0, -1]], in_camera, [np.inf, 1])[0]
-        return np.r_[turn.as_rotvec(), away * 0.15 / size]
+    def _around(self, bundle: Bundle, camera: int, person: People, count: int) -> Parameters:
+        """The camera on all sides of a person at the origin, seeing them in their place and size.
+
+        Unless the room gives its rotation, it looks a little down.
+        """
+        values, own = bundle.cameras[camera], person[:, camera]
+        xy, down = self.samples.xy[own] / np.exp(values[LOG_FOCAL]), self.samples.figures[own[0]].downwards
+        size, way = np.std((xy - xy.mean(1, keepdims=True)) @ down), [*xy.mean((0, 1)), 1]
+        if self.square:
+            turn, count = Rotation.from_rotvec(values[ROTATION]), 4
+        else:
+            azimuth = 0.3 * camera  # Cameras in one place have no depth.
+            ahead = [-np.cos(azimuth), -np.sin(azimuth), -0.25]
+            turn = Rotation.align_vectors([ahead, [0, 0, -1]], [way, [*down, 0]], [np.inf, 1])[0]
+        turns = Rotation.from_rotvec(np.outer(np.arange(count), (0, 0, 2 * np.pi / count))) * turn
+        around = np.tile(values, (count, 1))
+        around[:, ROTATION], around[:, CENTRE] = turns.as_rotvec(), -turns.apply(way) * 0.15 / size
+        return around
