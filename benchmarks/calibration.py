@@ -77,7 +77,9 @@ def pose_in(frame: dict) -> np.ndarray:
 
 def project(frame: dict, points: np.ndarray) -> np.ndarray:
     local = (points - pose_in(frame)[:3, 3]) @ pose_in(frame)[:3, :3]
-    matrix = np.array([[frame["fl_x"], 0, frame["cx"] - 0.5], [0, frame["fl_y"], frame["cy"] - 0.5], [0, 0, 1]])
+    matrix = np.array(
+        [[frame["fl_x"], 0, frame["cx"] - 0.5], [0, frame["fl_y"], frame["cy"] - 0.5], [0, 0, 1]]
+    )
     bend = np.array([frame[key] for key in ("k1", "k2", "p1", "p2")])
     pixels = cv2.projectPoints(local, np.zeros(3), np.zeros(3), matrix, bend)[0][:, 0]
     return np.where(local[:, 2:] > np.linalg.norm(local[:, :2], axis=1)[:, None], pixels, np.nan)
@@ -179,7 +181,9 @@ def measure(truth: Truth, folder: Path) -> tuple[str, ...]:
         ],
     ]
     worst = [f"{np.abs(own).max():.2f}" if len(own) else "-" for own in errors]
-    rows = head_speeds(rig, truth, zero) if truth.head else speeds(load_capture(folder), truth, zero)
+    rows = (
+        head_speeds(rig, truth, zero) if truth.head else speeds(load_capture(folder), truth, zero)
+    )
     return *worst, *rows, f"{cpu_s:.0f}"
 
 
@@ -193,7 +197,9 @@ def head_speeds(rig: Rig, truth: Truth, zero: float) -> tuple[str, ...]:
     camera, point = np.indices((len(names), len(times))).reshape(2, -1)
     cameras = np.array([parameters_of(posed.world_from_camera) for posed in rig.cameras])
     found = Observations.still(point, camera, np.vstack(xy), 1).triangulate(cameras)
-    true = truth.head(times) / np.linalg.norm((truth.poses[names[0]] - truth.poses[names[1]])[:3, 3])
+    true = truth.head(times) / np.linalg.norm(
+        (truth.poses[names[0]] - truth.poses[names[1]])[:3, 3]
+    )
     found, true = (np.linalg.norm(np.diff(own, axis=0), axis=1) for own in (found, true))
     misses = (found - true) / np.maximum(true, np.median(true))
     rms, within = np.sqrt(np.mean(misses**2)), np.mean(np.abs(misses) < 2 * rig.scale_error)

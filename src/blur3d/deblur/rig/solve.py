@@ -178,7 +178,9 @@ def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator
     yield from likely_starts(views, [(-np.inf, np.inf)] * len(views))
 
 
-def _fit_outlines(bundle: Bundle, views: list[Silhouettes], still: Observations) -> OutlineFit | None:
+def _fit_outlines(
+    bundle: Bundle, views: list[Silhouettes], still: Observations
+) -> OutlineFit | None:
     for _ in range(3):  # Each round reaches only a few frames from its starts.
         starts = bundle.cameras[:, START] - bundle.cameras[bundle.placed[0], START]
         fit = adjust_to_outlines(bundle.with_values(np.s_[:, START], starts), views, still)

@@ -12,4 +12,13 @@ with needs("deblur"):
     from blur3d.deblur.synthetic.stage import Stage
     from blur3d.deblur.synthetic.throws import Throw
 
-__all__ = ["PHONES", "Phone", "Stage", "Throw", "Walker", "film_people", "film_throws", "make_capture"]
+__all__ = [
+    "PHONES",
+    "Phone",
+    "Stage",
+    "Throw",
+    "Walker",
+    "film_people",
+    "film_throws",
+    "make_capture",
+]

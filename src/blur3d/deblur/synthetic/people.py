@@ -94,7 +94,12 @@ def draw_people(
 
 
 def film_people(
-    folder: Path, walkers: Sequence[Walker], phones: Sequence[Phone], seed: int = 0, *, marked: bool = True
+    folder: Path,
+    walkers: Sequence[Walker],
+    phones: Sequence[Phone],
+    seed: int = 0,
+    *,
+    marked: bool = True,
 ) -> Path:
     """Writes a video for each phone, with a global shutter, in a room with walls all round.
 
@@ -119,6 +124,8 @@ def _markings() -> list[Solid]:
     white, lines = np.full((1, 2, 2, 3), 0.9), []
     for turn in Rotation.from_rotvec(np.outer(np.arange(4), (0, 0, np.pi / 2))).as_matrix():
         lines.append(Solid("box", (4.5, 0.04, 0.002), turn @ (0, 1.5, 0), white, turn, False))
-        lines.append(Solid("box", (4.5, 0.01, 0.05), turn @ (0, 4.4, 2.4), 0.1 * white, turn, False))
+        lines.append(
+            Solid("box", (4.5, 0.01, 0.05), turn @ (0, 4.4, 2.4), 0.1 * white, turn, False)
+        )
         lines.append(Solid("box", (0.3, 0.01, 1), turn @ (2.6, 4.4, 1), 0.1 * white, turn, False))
     return lines

@@ -73,7 +73,7 @@ def adjust_to_outlines(
     people = _in_all_views(views, samples, bundle.cameras)
     if min(len(set(samples.instant[own[own >= 0]])) for own in people.T) < CONFIG.fewest_instants:
         return None
-    outlines = OutlineEvidence.of(views, samples, people, bundle.cameras)
+    outlines = OutlineEvidence.of(views, samples, people, bundle.cameras, CONFIG.most_pairs)
     edges = None if bundle.posed else find_edges(views, bundle.cameras)
     edges = edges if edges and edges.is_square(bundle.cameras) else None
     for miss_px in CONFIG.miss_px:
@@ -94,7 +94,21 @@ def adjust_to_outlines(
     return OutlineFit(adjusted, replace(marks, velocity=0 * marks.velocity), agreement, bool(edges))
 
 
-def _in_all_views(views: Sequence[Silhouettes], samples: FigureSamples, cameras: Parameters) -> People:
+def rough_misfit(
+    bundle: Bundle, views: Sequence[Silhouettes], samples: FigureSamples, people: People
+) -> float:
+    """A ray's mean cost after a few quick steps. It tells a first rig that is nearly right."""
+    pairs = CONFIG.most_pairs // 4
+    outlines = OutlineEvidence.of(views, samples, thinned(people, 12), bundle.cameras, pairs)
+    outlines = replace(outlines, miss_px=CONFIG.miss_px[0])
+    for _ in range(3):
+        bundle = adjust(bundle, [outlines], (1, 2)).bundle
+    return float(outlines.sweep(bundle.cameras)[1].mean())
+
+
+def _in_all_views(
+    views: Sequence[Silhouettes], samples: FigureSamples, cameras: Parameters
+) -> People:
     """Leaves out those whom some camera does not see, such as bystanders."""
     people, _ = samples.match(cameras, len(views))
     points, within = samples.triangulate(people, cameras), np.ones(len(people), bool)
@@ -165,13 +179,18 @@ class OutlineEvidence:
 
     @classmethod
     def of(
-        cls, views: Sequence[Silhouettes], samples: FigureSamples, people: People, cameras: Parameters
+        cls,
+        views: Sequence[Silhouettes],
+        samples: FigureSamples,
+        people: People,
+        cameras: Parameters,
+        pairs: int,
     ) -> "OutlineEvidence":
         """Casts rays through the outlines of these people, whom all cameras see."""
         when = samples.instants_of(people)
         shares = np.linspace(0, 1, CONFIG.instants)
         people = people[np.isin(when, np.quantile(np.unique(when), shares, method="nearest"))]
-        points, instants = samples.triangulate(people, cameras), samples.landmarks.instant[::6]
+        points, instants = samples.triangulate(people, cameras), samples.times
         middle, volumes, parts = np.median(points, axis=(0, 1)), [], []
         for camera, (view, values) in enumerate(zip(views, cameras, strict=True)):
             volumes.append(_DistanceVolume.of(view, instants[people.max(1)] - values[START]))
@@ -184,13 +203,15 @@ class OutlineEvidence:
                 xy = view.stream.normalised(figure.outlines[index])
                 shared = camera, times[index], 0.75 * own.min(), 1.2 * own.max()
                 parts.append(np.c_[xy, np.tile(shared, (len(xy), 1))])
-        rays = thinned(np.vstack(parts), CONFIG.most_pairs // (len(views) - 1))
+        rays = thinned(np.vstack(parts), pairs // (len(views) - 1))
         owners, times, nearest, furthest = rays[:, 2:].T
         depths = np.linspace(nearest, furthest, 48, axis=1)
-        return cls(owners.astype(int), rays[:, :2], times, cameras[:, START], volumes, middle, depths)
+        return cls(
+            owners.astype(int), rays[:, :2], times, cameras[:, START], volumes, middle, depths
+        )
 
     def blocks(self, cameras: Unknowns) -> list[ResidualBlock]:
-        depths = Unknowns(self._sweep(cameras.values)[0][:, None], self.depth_sigma)
+        depths = Unknowns(self.sweep(cameras.values)[0][:, None], self.depth_sigma)
         scale, blocks = np.sqrt(CONFIG.independent_rays / len(self.xy)), []
         for other in range(len(self.volumes)):
             rays = np.flatnonzero(self.camera != other)
@@ -200,7 +221,7 @@ class OutlineEvidence:
 
     def agreement(self, cameras: Parameters) -> Float[np.ndarray, " cameras"]:
         """The share of each camera's rays that pass within 2 px of all other silhouettes."""
-        fits = replace(self, miss_px=2)._sweep(cameras)[1] < np.log(2)
+        fits = replace(self, miss_px=2).sweep(cameras)[1] < np.log(2)
         counts = np.bincount(self.camera, minlength=len(cameras))
         return np.bincount(self.camera, fits, len(cameras)) / counts.clip(min=1)
 
@@ -220,7 +241,7 @@ class OutlineEvidence:
         outside = self.volumes[other].outside(theirs[0], points, instants.repeat(depths.shape[1]))
         return outside.reshape(depths.shape) * weight / self.miss_px
 
-    def _sweep(self, cameras: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    def sweep(self, cameras: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """Searches each ray's depths, coarsely and then finely. Returns the best, and its cost."""
         depths = self.depths
         for _ in range(2):

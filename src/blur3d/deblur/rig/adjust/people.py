@@ -63,6 +63,11 @@ class FigureSamples:
     def xy(self) -> Float[np.ndarray, "samples landmarks 2"]:
         return self.landmarks.xy.reshape(-1, _LANDMARKS, 2)
 
+    @property
+    def times(self) -> Float[np.ndarray, " samples"]:
+        """On the rig's clock."""
+        return self.landmarks.instant[::_LANDMARKS]
+
     def instants_of(self, people: People) -> Int[np.ndarray, " people"]:
         return self.instant[people.max(1)]
 

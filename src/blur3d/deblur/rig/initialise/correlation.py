@@ -73,7 +73,9 @@ def _steps(figure: Figure, tick: float) -> tuple[int, Steps] | None:
     steps = np.stack([mark.path(later) - mark.path(times) for mark in figure.landmarks], axis=1)
     lengths = np.linalg.norm(steps, axis=2, keepdims=True)
     seen = figure.track.covers(times) & figure.track.covers(later)
-    return int(ticks[0]), seen[:, None, None] * steps / np.hypot(lengths, 2 * np.median(lengths) + 1e-9)
+    return int(ticks[0]), seen[:, None, None] * steps / np.hypot(
+        lengths, 2 * np.median(lengths) + 1e-9
+    )
 
 
 def _log_odds(a: Steps, b: Steps, tick: float) -> Float[np.ndarray, " shifts"]:

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.adjust.edges import find_edges
+from blur3d.deblur.rig.adjust.outlines import rough_misfit
 from blur3d.deblur.rig.adjust.people import FigureSamples, People
 from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, ROTATION, START, Parameters
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
@@ -16,7 +17,9 @@ from blur3d.deblur.rig.initialise.offsets import thinned
 
 _AZIMUTHS = 8
 """The adjustment finds a camera from within an eighth of a turn."""
-_BEAM = 8
+_SEEDS = 8
+"""So many sets of figures are taken for one person in turn: those that last longest together."""
+_BEAM = 12
 """So many guesses are followed at each step."""
 
 
@@ -32,6 +35,9 @@ class _Guess:
 def place_around(bundle: Bundle, views: Sequence[Silhouettes], *, square: bool) -> Bundle | None:
     """Searches a beam of guesses at who is who and where each camera stands, camera by camera.
 
+    Landmarks steer it, and outlines choose at its end, since the landmarks of people who overlap
+    fit wrong rigs as well as the right one.
+
     In a `square` room, its edges give each camera's lens and rotation but for a quarter turn, and
     the people need only tell the rest. None if it is not, or no figures are seen at one time.
     """
@@ -44,9 +50,12 @@ def place_around(bundle: Bundle, views: Sequence[Silhouettes], *, square: bool) 
     search = _Search(FigureSamples.of(views, start.cameras), square)
     beam = _distinct(search.first_pairs(start))
     for _ in views[2:]:
-        grown = _distinct(filter(None, map(search.grown, beam)))
+        grown = _distinct(own for guess in beam for own in search.grown(guess))
         beam = _distinct(map(search.settled, grown[:_BEAM]))
-    return replace(beam[0].bundle, free=bundle.free) if beam else None
+    if not beam:
+        return None
+    best = min(beam, key=lambda own: rough_misfit(own.bundle, views, search.samples, own.people))
+    return replace(best.bundle, free=bundle.free)
 
 
 def synchronise(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle:
@@ -67,10 +76,15 @@ def _turned_to_room(bundle: Bundle, view: Silhouettes, camera: int) -> Parameter
         return None
     for radians in np.geomspace(edges.radians, edges.radians / 8, 8):
         adjusted = adjust(alone, [replace(edges, radians=radians)], (1, 2))
-        alone, edges = adjusted.bundle, replace(edges, axes=adjusted.problem.named["axes"].values[0])
+        alone, edges = (
+            adjusted.bundle,
+            replace(edges, axes=adjusted.problem.named["axes"].values[0]),
+        )
     turns = Rotation.create_group("O") * Rotation.from_rotvec(edges.axes).inv()
     values = bundle.cameras[camera].copy()
-    values[ROTATION] = turns[turns.apply([*view.figures[0].downwards, 0])[:, 2].argmin()].as_rotvec()
+    values[ROTATION] = turns[
+        turns.apply([*view.figures[0].downwards, 0])[:, 2].argmin()
+    ].as_rotvec()
     values[LOG_FOCAL] = alone.cameras[0, LOG_FOCAL]
     return values
 
@@ -80,7 +94,9 @@ def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
     kept: dict[_Guess, Rotation] = {}
     for guess in sorted(guesses, key=lambda guess: -guess.support):
         turns = Rotation.from_rotvec(guess.bundle.cameras[:, ROTATION])
-        if not any(turns.approx_equal(other, 0.1).all() for other in kept.values()):
+        if len(guess.people) and not any(
+            turns.approx_equal(other, 0.1).all() for other in kept.values()
+        ):
             kept[guess] = turns
     return list(kept)
 
@@ -98,8 +114,8 @@ class _Search:
                 start = replace(bundle.with_values(np.s_[:2], [first, second]), placed=(0, 1))
                 yield self._adjusted(_Guess(start, seed, thinned(seed, 10)))
 
-    def grown(self, guess: _Guess) -> _Guess | None:
-        """Adds the next camera, facing the seed as whichever of its figures fits all people best."""
+    def grown(self, guess: _Guess) -> Iterator[_Guess]:
+        """Adds the next camera in the few ways that fit best, facing the seed as any figure."""
         samples, cameras, camera = self.samples, guess.bundle.cameras, len(guess.bundle.placed)
         own = samples.table[samples.instants_of(guess.seed), camera]
         triples = guess.seed.repeat(own.shape[1], axis=0)
@@ -111,13 +127,12 @@ class _Search:
             around = self._around(guess.bundle, camera, seed, 3 * _AZIMUTHS)
             around[:, CENTRE] += middle
             tried += list(around)
-        if not tried:
-            return None
         people = np.vstack([guess.seed, guess.people])
         seen = samples.triangulate(people, cameras), samples.instants_of(people)
-        best = max(tried, key=lambda values: samples.nearest(*seen, camera, values)[1].sum())
-        bundle = replace(guess.bundle.with_values(camera, best), placed=(*range(camera + 1),))
-        return _Guess(bundle, guess.seed, *samples.match(bundle.cameras, camera + 1))
+        tried.sort(key=lambda values: -samples.nearest(*seen, camera, values)[1].sum())
+        for values in tried[:4]:
+            bundle = replace(guess.bundle.with_values(camera, values), placed=(*range(camera + 1),))
+            yield _Guess(bundle, guess.seed, *samples.match(bundle.cameras, camera + 1))
 
     def settled(self, guess: _Guess) -> _Guess:
         for _ in range(3):
@@ -132,7 +147,9 @@ class _Search:
     def _by_figures(self, people: People) -> list[People]:
         """Groups people who are made of the same figures, and returns the largest groups."""
         keys = [tuple(self.samples.figures[own] for own in row[row >= 0]) for row in people]
-        return [people[[own == key for own in keys]] for key, _ in Counter(keys).most_common(_BEAM)]
+        return [
+            people[[own == key for own in keys]] for key, _ in Counter(keys).most_common(_SEEDS)
+        ]
 
     def _around(self, bundle: Bundle, camera: int, person: People, count: int) -> Parameters:
         """The camera on all sides of a person at the origin, seeing them in their place and size.
@@ -140,7 +157,10 @@ class _Search:
         Unless the room gives its rotation, it looks a little down.
         """
         values, own = bundle.cameras[camera], person[:, camera]
-        xy, down = self.samples.xy[own] / np.exp(values[LOG_FOCAL]), self.samples.figures[own[0]].downwards
+        xy, down = (
+            self.samples.xy[own] / np.exp(values[LOG_FOCAL]),
+            self.samples.figures[own[0]].downwards,
+        )
         size, way = np.std((xy - xy.mean(1, keepdims=True)) @ down), [*xy.mean((0, 1)), 1]
         if self.square:
             turn, count = Rotation.from_rotvec(values[ROTATION]), 4
