@@ -1,11 +1,10 @@
 """From what the cameras show to a rig that it bears out, or to a refusal.
 
-Balls are tried first, then a person, then the plates alone. All end in `adjust.bundle.adjust`.
+Balls are tried first, then people, then the plates alone. All end in `adjust.bundle.adjust`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
 
 import numpy as np
 
@@ -13,16 +12,14 @@ from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.rig.adjust.association import MultiViewTrack, associate, balls_among, inliers_of
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.adjust.flights import Thrown, adjust_to_flights
-from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines
 from blur3d.deblur.rig.adjust.uncertainty import Posterior, restart
 from blur3d.deblur.rig.cameras import RADIAL, READOUT, START
 from blur3d.deblur.rig.detect.detections import Detections
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes, find_silhouettes
-from blur3d.deblur.rig.initialise.correlation import likely_starts
 from blur3d.deblur.rig.initialise.incremental import place_cameras
-from blur3d.deblur.rig.initialise.people import place_around, synchronise
 from blur3d.deblur.rig.initialise.poses import CONFIG as POSES
 from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.people import fits_to_people
 from blur3d.errors import Blur3dError
 from blur3d.threads import spread
 
@@ -36,7 +33,7 @@ class SolveConfig:
     most_streaks: int = 2500
     """Bounds the time."""
     agreement: float = 0.6
-    """Of a person's outlines. On real footage, right rigs reach about 0.75 and wrong ones 0.2."""
+    """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
     held_agreement: float = 0.35
     """Enough where a calibration, plates or edges hold the cameras, which then cannot bend to fit."""
     in_step_frames: float = 0.35
@@ -132,12 +129,9 @@ def _from_people(
         )
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
-
-    def agrees(fit: OutlineFit) -> bool:
-        return fit.agreement >= (CONFIG.held_agreement if held or fit.square else CONFIG.agreement)
-
-    for fit in _fits_to_people(detections, views, bundle, still):
-        fits += [fit] * agrees(fit)
+    for fit in fits_to_people(detections, views, bundle, still):
+        if fit.agreement >= (CONFIG.held_agreement if held or fit.square else CONFIG.agreement):
+            fits.append(fit)
         if fit.agreement >= CONFIG.agreement or (fits and detections.in_step):
             break
     if not (best := max(fits, key=lambda fit: fit.agreement, default=None)):
@@ -149,47 +143,6 @@ def _from_people(
     posterior = Posterior.of(best.adjustment, best.landmarks)
     _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
     return RigSolution(posterior, "people's outlines" + " and the room's edges" * best.square)
-
-
-def _fits_to_people(
-    detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
-) -> Iterator[OutlineFit]:
-    """Tries each likely set of starts, with the figures whole and parted, from each first rig."""
-    parted = [replace(view, figures=view.parted) for view in views]
-    readings = [own for own in (views, parted) if all(view.figures for view in own)]
-    if bundle.posed:
-        bundle = replace(bundle, placed=(*range(len(views)),))
-    for starts in islice(_starts_to_try(detections, views), 4):
-        started = bundle.with_values(np.s_[:, START], starts)
-        for square, own in product([False] if bundle.placed else [True, False], readings):
-            if placed := started if bundle.placed else place_around(started, own, square=square):
-                if fit := _fit_outlines(synchronise(placed, own), own, still):
-                    yield fit
-
-
-def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:
-    if detections.in_step:
-        yield np.zeros(len(views))
-    windows = [next(detections.windows(0, camera)) for camera in range(len(views))]
-    if np.isfinite(windows[1:]).all():
-        yield np.r_[0, np.mean(windows[1:], axis=1)]
-    if np.isfinite(windows[1:]).any():
-        yield from likely_starts(views, windows)[:2]
-    yield from likely_starts(views, [(-np.inf, np.inf)] * len(views))
-
-
-def _fit_outlines(
-    bundle: Bundle, views: list[Silhouettes], still: Observations
-) -> OutlineFit | None:
-    for _ in range(3):  # Each round reaches only a few frames from its starts.
-        starts = bundle.cameras[:, START] - bundle.cameras[bundle.placed[0], START]
-        fit = adjust_to_outlines(bundle.with_values(np.s_[:, START], starts), views, still)
-        if fit is None or fit.agreement < 0.1:
-            break
-        bundle = fit.adjustment.bundle
-        if np.ptp(bundle.cameras[:, START] - starts) < views[0].stream.interval:
-            break
-    return fit
 
 
 def _is_ball(detections: Detections, views: list[Silhouettes]) -> bool:

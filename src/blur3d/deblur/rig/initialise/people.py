@@ -8,7 +8,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
-from blur3d.deblur.rig.adjust.edges import find_edges
 from blur3d.deblur.rig.adjust.outlines import rough_misfit
 from blur3d.deblur.rig.adjust.people import FigureSamples, People
 from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, ROTATION, START, Parameters
@@ -38,15 +37,11 @@ def place_around(bundle: Bundle, views: Sequence[Silhouettes], *, square: bool) 
     Landmarks steer it, and outlines choose at its end, since the landmarks of people who overlap
     fit wrong rigs as well as the right one.
 
-    In a `square` room, its edges give each camera's lens and rotation but for a quarter turn, and
-    the people need only tell the rest. None if it is not, or no figures are seen at one time.
+    If the cameras are `square`, as `turn_to_room` leaves them, they turn only by quarters. None if
+    they never see figures at one time.
     """
     start = bundle.holding(np.s_[:, LOG_FOCAL:])
-    if square:
-        turned = [_turned_to_room(bundle, view, camera) for camera, view in enumerate(views)]
-        if any(own is None for own in turned):
-            return None
-        start = start.with_values(np.s_[:], turned).holding(np.s_[:, ROTATION])
+    start = start.holding(np.s_[:, ROTATION]) if square else start
     search = _Search(FigureSamples.of(views, start.cameras), square)
     beam = _distinct(search.first_pairs(start))
     for _ in views[2:]:
@@ -66,27 +61,6 @@ def synchronise(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle:
         people, _ = samples.match(own.cameras, len(views))
         own = adjust(own, [samples.observations(people)], (1, 3)).bundle
     return replace(own, free=bundle.free)
-
-
-def _turned_to_room(bundle: Bundle, view: Silhouettes, camera: int) -> Parameters | None:
-    """Finds a camera's lens and its rotation from the room's axes, with z against its figures."""
-    alone = Bundle(np.zeros_like(bundle.cameras[:1]), bundle.free[[camera]], (0,), focal_sigma=0.3)
-    alone = alone.holding(np.s_[:, LOG_FOCAL + 1 :])
-    if not (edges := find_edges([view], alone.cameras)):
-        return None
-    for radians in np.geomspace(edges.radians, edges.radians / 8, 8):
-        adjusted = adjust(alone, [replace(edges, radians=radians)], (1, 2))
-        alone, edges = (
-            adjusted.bundle,
-            replace(edges, axes=adjusted.problem.named["axes"].values[0]),
-        )
-    turns = Rotation.create_group("O") * Rotation.from_rotvec(edges.axes).inv()
-    values = bundle.cameras[camera].copy()
-    values[ROTATION] = turns[
-        turns.apply([*view.figures[0].downwards, 0])[:, 2].argmin()
-    ].as_rotvec()
-    values[LOG_FOCAL] = alone.cameras[0, LOG_FOCAL]
-    return values
 
 
 def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
