@@ -123,7 +123,7 @@ def people(folder: Path, seed: int) -> Truth:
     (first, *_), phones = film_drawn(folder, seed)
     return replace(
         filmed(folder, phones),
-        head=lambda times: np.array([first.place(t) + (0, 0, 1.5 + np.sin(t) / 4) for t in times]),
+        head=lambda times: np.array([(*first.place(t)[:2], 1.5 + np.sin(t) / 4) for t in times]),
         projections={phone.name: phone.project for phone in phones},
     )
 
@@ -240,13 +240,13 @@ def cases(data: Path, seeds: range) -> Iterator[tuple[str, Callable[[Path], Trut
         yield f"people {seed}", partial(people, seed=seed)
 
 
-def main(data: Path, /, only: str = "", first: int = 100, count: int = 10) -> None:
+def main(data: Path, /, only: str = "", first: int = 101, count: int = 8) -> None:
     """Prints a row for each capture.
 
     Args:
         data: The folder of the reference data.
         only: A part of the names of the rows to run.
-        first: The first seed of the rooms with people. Those under 100 are for development.
+        first: The first seed of the rooms with people. Those up to 100 are for development.
         count: Of those rooms.
     """
     with tempfile.TemporaryDirectory() as name:

@@ -1,4 +1,4 @@
-"""Footage of several people for calibration.py: rooms drawn at random, and company for a real man."""
+"""Several people for calibration.py: rooms drawn at random, and company for a real man."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from blur3d.cli import main
 from blur3d.deblur.capture import load_capture
 from blur3d.deblur.rig import Known, Undetermined, calibrate, open_capture
-from blur3d.deblur.synthetic import PHONES, Phone, Throw, film_throws
+from blur3d.deblur.synthetic import PHONES, Phone, Throw, Walker, film_people, film_throws
 from blur3d.errors import Blur3dError
 
 SMALL = [
@@ -155,6 +155,24 @@ def test_a_rig_keeps_its_rate_for_a_later_take_in_slow_motion(rig, tmp_path):
 def test_bad_options_are_refused_in_one_line(videos, tmp_path, capsys, options, cause):
     assert main(["calibrate", str(videos), "-o", str(tmp_path / "rig.toml"), *options.split()]) == 1
     assert cause in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_two_people_who_cross_give_the_rig_though_a_bystander_walks_behind(tmp_path):
+    walkers = [
+        Walker((0, 0), (1, 0.6), (1.3, 1.6), (-1.5, 0)),
+        Walker((0, 0), (0.6, 1), (1.5, 1.2), (1, 2), 1.6, ((20, 40, 190), (120, 10, 90))),
+        Walker((-3.3, 3.3), (0.6, 0.6), clothes=((20, 120, 40), (20, 20, 20))),
+    ]
+    eyes = {"a": (-3, -2.6, 1.9), "b": (2.9, -2.7, 1.4), "c": (2.6, 3, 2.1)}
+    phones = [Phone(name, eye, 10, 0, 2, size=(320, 240), k1=0) for name, eye in eyes.items()]
+    rig = calibrate(film_people(tmp_path, walkers, phones), tmp_path / "rig.toml")
+    poses = [[each.world_from_camera for each in own] for own in (rig.cameras, phones)]
+    assert degrees_off(*poses).max() < 1
+    for posed, phone in zip(rig.cameras, phones, strict=True):
+        assert posed.lens.camera.fx == pytest.approx(phone.camera.fx, rel=0.04)
+    found, true = (pdist(own) / pdist(own)[0] for own in np.array(poses)[..., :3, 3])
+    assert np.abs(found / true - 1).max() < 2 * rig.scale_error
 
 
 @pytest.mark.slow

@@ -8,12 +8,12 @@ import numpy as np
 
 from blur3d.deblur.rig.adjust.bundle import Bundle
 from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines
-from blur3d.deblur.rig.cameras import START
+from blur3d.deblur.rig.cameras import LOG_FOCAL, START
 from blur3d.deblur.rig.detect.detections import Detections
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.deblur.rig.initialise.correlation import likely_starts
 from blur3d.deblur.rig.initialise.people import place_around, synchronise
-from blur3d.deblur.rig.initialise.room import turn_to_room
+from blur3d.deblur.rig.initialise.room import RoomView, turn_to_room
 from blur3d.deblur.rig.observations import Observations
 
 
@@ -22,11 +22,16 @@ def fits_to_people(
 ) -> Iterator[OutlineFit]:
     """Tries the likeliest starts in every way, and four other sets in the likeliest way.
 
-    The ways are with the room's edges and without, and with the figures whole and parted.
+    The ways are with the room's edges and without, and with the figures whole and parted. A
+    rig is passed over if a camera's own edges deny its lens.
     """
     if bundle.posed:
         bundle = replace(bundle, placed=(*range(len(views)),))
-    turned = None if bundle.placed else turn_to_room(bundle, views)
+    pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
+    rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
+    turned = None
+    if len(rooms) == len(views) and any(room.is_square for room in rooms.values()):
+        turned = None if bundle.placed else turn_to_room(bundle, views, [*rooms.values()])
     parted = [replace(view, figures=view.parted) for view in views]
     readings = [own for own in (views, parted) if all(view.figures for view in own)]
     ways = list(product(filter(None, [turned, bundle]), readings))
@@ -35,7 +40,9 @@ def fits_to_people(
             rig = first.with_values(np.s_[:, START], starts)
             placed = rig if rig.placed else place_around(rig, own, square=first is turned)
             if placed and (fit := _fit_outlines(synchronise(placed, own), own, still)):
-                yield fit
+                focals = fit.adjustment.bundle.cameras[:, LOG_FOCAL]
+                if not any(room.denies(focals[camera]) for camera, room in rooms.items()):
+                    yield fit
 
 
 def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:

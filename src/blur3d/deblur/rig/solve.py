@@ -35,7 +35,7 @@ class SolveConfig:
     agreement: float = 0.6
     """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
     held_agreement: float = 0.35
-    """Enough where a calibration, plates or edges hold the cameras, which then cannot bend to fit."""
+    """Enough where a calibration, plates or edges keep the cameras from bending to fit."""
     in_step_frames: float = 0.35
     """Outlines lag and lead with a person's blur, so a start within this is not told from 0."""
 

@@ -101,13 +101,8 @@ def film_people(
     *,
     marked: bool = True,
 ) -> Path:
-    """Writes a video for each phone, with a global shutter, in a room with walls all round.
-
-    Unless it is `marked` with lines, as a sports hall is, it has hardly a straight edge.
-    """
-    solids = [solid for solid in room(Stage(ring=True, seed=seed)) if not solid.casts_shadow]
-    solids += _markings() if marked else []
-    random = np.random.default_rng(seed)
+    """Writes a video of the `hall` for each phone, with a global shutter."""
+    solids, random = hall(seed, marked=marked), np.random.default_rng(seed)
     for phone in phones:
         plate = 255 * to_srgb(phone.view(solids)[0].clip(0, 1)).reshape(*phone.size[::-1], 3)
         draw = partial(draw_people, plate.round().astype(np.uint8), walkers)
@@ -119,13 +114,15 @@ def film_people(
     return folder
 
 
-def _markings() -> list[Solid]:
-    """Lines along the floor and up the walls."""
-    white, lines = np.full((1, 2, 2, 3), 0.9), []
-    for turn in Rotation.from_rotvec(np.outer(np.arange(4), (0, 0, np.pi / 2))).as_matrix():
-        lines.append(Solid("box", (4.5, 0.04, 0.002), turn @ (0, 1.5, 0), white, turn, False))
-        lines.append(
-            Solid("box", (4.5, 0.01, 0.05), turn @ (0, 4.4, 2.4), 0.1 * white, turn, False)
-        )
-        lines.append(Solid("box", (0.3, 0.01, 1), turn @ (2.6, 4.4, 1), 0.1 * white, turn, False))
-    return lines
+def hall(seed: int = 0, *, marked: bool = True) -> list[Solid]:
+    """An empty room. Unless `marked` with lines and doors, it has hardly a straight edge."""
+    solids = [solid for solid in room(Stage(ring=True, seed=seed)) if not solid.casts_shadow]
+    white, dark = (np.full((1, 2, 2, 3), shade) for shade in (0.9, 0.09))
+    turns = Rotation.from_rotvec(np.outer(np.arange(4), (0, 0, np.pi / 2))).as_matrix()
+    for turn in turns if marked else ():
+        solids += [
+            Solid("box", (4.5, 0.04, 0.002), turn @ (0, 1.5, 0), white, turn, False),
+            Solid("box", (4.5, 0.01, 0.05), turn @ (0, 4.4, 2.4), dark, turn, False),
+            Solid("box", (0.3, 0.01, 1), turn @ (2.6, 4.4, 1), dark, turn, False),
+        ]
+    return solids

@@ -17,7 +17,7 @@ from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 @dataclass(frozen=True)
 class EdgeConfig:
     least_aspect: float = 12
-    """Of length to width. Stouter segments are texture, and lean the way that it is foreshortened."""
+    """Of length to width. Stouter segments are texture, which foreshortening makes lean."""
     end_error_px: float = 0.2
     """Of a segment's ends, across it."""
     aligned: float = 0.4

@@ -1,35 +1,66 @@
 """First rotations and lenses from the straight edges of a square room, camera by camera."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
-from blur3d.deblur.rig.adjust.edges import find_edges
+from blur3d.deblur.rig.adjust.bundle import Adjustment, Bundle, adjust
+from blur3d.deblur.rig.adjust.edges import EdgeEvidence, find_edges
+from blur3d.deblur.rig.adjust.uncertainty import LOG_FOCALS
 from blur3d.deblur.rig.cameras import LOG_FOCAL, ROTATION
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 
 
-def turn_to_room(bundle: Bundle, views: Sequence[Silhouettes]) -> Bundle | None:
-    """Finds each rotation but for quarter turns about z, which points against the figures' down.
+@dataclass(frozen=True)
+class RoomView:
+    """One camera's edges, and the lens and the Manhattan frame that they give alone."""
 
-    None if a camera sees no edge, or none sees a square room.
-    """
-    cameras, square = bundle.cameras.copy(), False
-    for values, free, view in zip(cameras, bundle.free, views, strict=True):
-        alone = Bundle(np.zeros_like(cameras[:1]), free[None], (0,), focal_sigma=0.3)
-        alone = alone.holding(np.s_[:, LOG_FOCAL + 1 :])
-        if not (edges := find_edges([view], alone.cameras)):
-            return None
-        for radians in np.geomspace(edges.radians, edges.radians / 8, 8):
-            adjusted = adjust(alone, [replace(edges, radians=radians)], (1, 2))
-            alone, axes = adjusted.bundle, adjusted.problem.named["axes"].values[0]
-            edges = replace(edges, axes=axes)
-        square |= replace(edges, radians=radians).is_square(alone.cameras)
-        turns = Rotation.create_group("O") * Rotation.from_rotvec(axes).inv()
+    edges: EdgeEvidence
+    adjustment: Adjustment
+
+    @classmethod
+    def of(cls, view: Silhouettes, free: np.ndarray) -> "RoomView | None":
+        """A wrong lens fits some of the edges well, so it starts from several."""
+        alone = Bundle(np.zeros((1, len(free))), free[None], (0,)).holding(
+            np.s_[:, LOG_FOCAL + 1 :]
+        )
+        trials = []
+        for log_focal in np.linspace(*LOG_FOCALS[[0, -2]], 7) if free[LOG_FOCAL] else (0,):
+            bundle = alone.with_values((0, LOG_FOCAL), log_focal)
+            if not (edges := find_edges([view], bundle.cameras)):
+                return None
+            for radians in np.geomspace(edges.radians, edges.radians / 8, 6):
+                adjusted = adjust(bundle, [edges := replace(edges, radians=radians)], (1, 2))
+                bundle, axes = adjusted.bundle, adjusted.problem.named["axes"].values[0]
+                edges = replace(edges, axes=axes)
+            trials.append(cls(edges, adjusted))
+        return max(trials, key=lambda trial: trial.evidence)
+
+    @property
+    def log_focal(self) -> float:
+        return float(self.adjustment.bundle.cameras[0, LOG_FOCAL])
+
+    @property
+    def evidence(self) -> float:
+        return float(self.edges.evidence(self.adjustment.bundle.cameras, self.edges.axes[None])[0])
+
+    @property
+    def is_square(self) -> bool:
+        return self.edges.is_square(self.adjustment.bundle.cameras)
+
+    def denies(self, log_focal: float) -> bool:
+        """Whether a rig's lens is far from this one. Lenses are not quite the model, hence 5%."""
+        slack = 0.05 + 3 * self.adjustment.errors[0, LOG_FOCAL]
+        return self.is_square and abs(log_focal - self.log_focal) > slack
+
+
+def turn_to_room(bundle: Bundle, views: Sequence[Silhouettes], rooms: Sequence[RoomView]) -> Bundle:
+    """Sets each rotation but for quarter turns about z, which points against the figures' down."""
+    cameras = bundle.cameras.copy()
+    for values, view, room in zip(cameras, views, rooms, strict=True):
+        turns = Rotation.create_group("O") * Rotation.from_rotvec(room.edges.axes).inv()
         heights = turns.apply([*(view.figures or view.parted)[0].downwards, 0])[:, 2]
-        values[ROTATION] = turns[heights.argmin()].as_rotvec()
-        values[LOG_FOCAL] = alone.cameras[0, LOG_FOCAL]
-    return replace(bundle, cameras=cameras) if square else None
+        values[ROTATION], values[LOG_FOCAL] = turns[heights.argmin()].as_rotvec(), room.log_focal
+    return replace(bundle, cameras=cameras)
