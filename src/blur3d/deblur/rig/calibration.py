@@ -100,7 +100,7 @@ def open_capture(
 
 
 def _read_back(sources: RigSources, text: str) -> Rig:
-    """So that a run that finds the file has the very numbers of the run that made it."""
+    """Reads the rig from its text, so that a later run that finds the file gets equal numbers."""
     given = sources.rig
     clips = {posed.name: posed.clip for posed in given.cameras}
     read = lab_rig(parse_toml(text, given.source), given.source, clips)
@@ -144,7 +144,7 @@ def _timing(camera: int, solution: RigSolution, stream: Stream, fps: float | Non
 
 
 def _exposure(by_streaks: list[float], interval: float) -> float | None:
-    """Their median, if there are five streaks or more and the middle half of them agree."""
+    """The streaks' median, if there are five or more and the middle half of them agree."""
     if len(by_streaks) < 5:
         return None
     low, middle, high = np.quantile(by_streaks, [0.25, 0.5, 0.75]).tolist()
@@ -152,7 +152,7 @@ def _exposure(by_streaks: list[float], interval: float) -> float | None:
 
 
 def _rolls(solution: RigSolution) -> bool:
-    """Whether a ball flies, a readout is given, or one is clear with the prior divided out."""
+    """Whether to keep the readouts: if a ball flies, one is given, or the footage shows one."""
     posterior = solution.posterior
     readouts, errors = posterior.best.cameras[:, READOUT], posterior.errors[:, READOUT]
     if solution.thrown or not errors.all():

@@ -1,4 +1,4 @@
-"""Whether anything but gravity bears out the metre that gravity gives.
+"""Cues that confirm gravity's metre: the kind of ball, and the cameras' height.
 
 Clips that play n times slower than life look like a scene n² times as large, and a light ball
 falls like a heavy one in a larger scene.
@@ -26,7 +26,7 @@ _BALLS = {
 @dataclass(frozen=True)
 class CueConfig:
     size_sigma: float = 0.02
-    """Between balls of one kind, as a share."""
+    """The relative spread of diameters among balls of one kind."""
     drag_coefficient: float = 0.5
     """Of a thrown sphere."""
     drag_sigma: float = 0.25
@@ -36,7 +36,7 @@ class CueConfig:
     heights_m: tuple[float, float] = (0.7, 2.4)
     """Of cameras on tripods. The range is under fourfold, so that half speed leaves it."""
     slowings: tuple[float, ...] = (2, 2.5, 4, 5, 8, 10)
-    """Those of slow motion: 48 to 240 frames a second, played at 24 or 30."""
+    """The factors of slow motion: 48 to 240 frames a second, played at 24 or 30."""
 
 
 CONFIG = CueConfig()

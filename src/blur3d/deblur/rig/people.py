@@ -29,9 +29,10 @@ def fits_to_people(
         bundle = replace(bundle, placed=(*range(len(views)),))
     pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
     rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
-    turned = None
-    if len(rooms) == len(views) and any(room.is_square for room in rooms.values()):
-        turned = None if bundle.placed else turn_to_room(bundle, views, [*rooms.values()])
+    square = len(rooms) == len(views) and any(room.is_square for room in rooms.values())
+    turned = (
+        turn_to_room(bundle, views, [*rooms.values()]) if square and not bundle.placed else None
+    )
     parted = [replace(view, figures=view.parted) for view in views]
     readings = [own for own in (views, parted) if all(view.figures for view in own)]
     ways = list(product(filter(None, [turned, bundle]), readings))

@@ -53,7 +53,7 @@ class ReprojectionCheck:
         return cls(cameras, origin, float(size), *chain(features, matches))
 
     def misfits_px(self, tolerance_px: float = CONFIG.tolerance_px) -> list[float | None]:
-        """Each camera's misfit. The worst are distrusted in turn, so that they accuse no others."""
+        """Each camera's misfit. The worst are left out in turn, so that they spoil no other's."""
         trusted = np.ones(len(self.cameras), bool)
         misfits = [self._misfit_px(camera, trusted) for camera in range(len(trusted))]
         while accused := [

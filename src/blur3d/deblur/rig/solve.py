@@ -1,4 +1,4 @@
-"""From what the cameras show to a rig that it bears out, or to a refusal.
+"""Solves for a rig from its detections, or refuses.
 
 Balls are tried first, then people, then the plates alone. All end in `adjust.bundle.adjust`.
 """

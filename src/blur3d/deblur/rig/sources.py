@@ -51,7 +51,7 @@ class RigSources:
     def of(
         cls, path: Path, known: Known, rig: Path | None = None, output: Path | None = None
     ) -> "RigSources":
-        """Intrinsics set all poses aside, and a length or an `output` our own earlier ones."""
+        """Intrinsics overrule all poses. A length or an `output` overrules our own results."""
         without = [output.resolve()] if output and _is_result(output) else []
         intrinsics = known.intrinsics
         while not intrinsics:

@@ -29,7 +29,7 @@ class MultiViewTrack:
         return 2 * sum(len(track) for track in self.tracks if track.dark) > len(self)
 
     def radius(self, cameras: Parameters) -> float:
-        """In the world. Off the axis, a sphere's image is larger than its depth alone makes it."""
+        """In the rig's lengths. Off the axis, a sphere looks larger than its depth implies."""
         times, places, _ = self.path(cameras, np.inf)
         radii = []
         for track in self.tracks:
@@ -67,7 +67,7 @@ def inliers_of(movers: Sequence[MultiViewTrack], bundle: Bundle, slack: float = 
 
 
 def balls_among(movers: Sequence[MultiViewTrack], detections: Detections) -> list[MultiViewTrack]:
-    """Keeps those that two cameras show as a ball, with their streaks fitted."""
+    """Keeps the movers that two cameras show as a ball, with their streaks fitted."""
     fitted = detections.streaks([track for mover in movers for track in mover.tracks])
     balls = (tuple(fitted[t] for t in mover.tracks if t in fitted) for mover in movers)
     return [MultiViewTrack(own) for own in balls if len({track.camera for track in own}) > 1]
@@ -97,7 +97,7 @@ def _observe(tracks: Sequence[Track2D], cameras: Parameters, instants: np.ndarra
 
 
 def _support(a: Track2D, b: Track2D, cameras: Parameters, slack: float) -> float:
-    """About the seconds for which two tracks agree. 0 unless they do in most of three or more."""
+    """Roughly the seconds for which two tracks' rays meet. 0 unless most do, and three or more."""
     seen = _observe((a, b), cameras, a.instants(cameras))
     errors = seen.errors(cameras, seen.triangulate(cameras))
     fits = seen.sum_by_point(errors < slack * CONFIG.gate) == 2
@@ -109,7 +109,7 @@ def _support(a: Track2D, b: Track2D, cameras: Parameters, slack: float) -> float
 def _bridge_gaps(
     movers: list[MultiViewTrack], cameras: Parameters, slack: float
 ) -> list[MultiViewTrack]:
-    """Joins each to one that ended just before, within the reach of its speed."""
+    """Joins each mover to one that ended just before, if that one's speed could take it there."""
     paths = [(mover, *mover.path(cameras, slack)[:2]) for mover in movers]
     ends: list[tuple[MultiViewTrack, np.ndarray, np.ndarray]] = []
     for mover, times, places in sorted((p for p in paths if len(p[1]) > 1), key=lambda p: p[1][0]):

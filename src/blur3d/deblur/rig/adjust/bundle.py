@@ -22,16 +22,16 @@ from blur3d.geometry.least_squares import Problem, ResidualBlock, Unknowns
 @dataclass(frozen=True)
 class BundleConfig:
     loss_scale: float = 2.5
-    """c above. A right residual in two dimensions passes it one time in twenty."""
+    """c in the loss. A right residual in two dimensions passes it one time in twenty."""
     gate: float = 6.0
     """An observation that misses by more standard errors is left out."""
     readout_s: float = 0.015
     """The prior's mean. Phones take 5 to 30 ms, and global shutters none."""
     readout_sigma_s: float = 0.012
     radial_sigma: tuple[float, float] = (0.08, 0.02)
-    """Of k1 and k2 in the nominal lens. A longer one may bend the corners of its picture as far."""
+    """The priors of k1 and k2 at the nominal focal length. They grow as f² and f⁴."""
     stated_focal_sigma: float = 0.12
-    """About a clip's own metadata, since video crops the sensor."""
+    """Of a log focal length that a clip's metadata states, since video crops the sensor."""
 
 
 CONFIG = BundleConfig()
@@ -51,7 +51,7 @@ class Bundle:
 
     cameras: Parameters
     free: Bool[np.ndarray, "cameras 11"]
-    """What is not given."""
+    """The parameters that are adjusted. The others are given."""
     placed: tuple[int, ...] = ()
     focal_sigma: float = 1.0
     """Of the log focal length, about the nominal 65° lens: from 120° to 26°."""

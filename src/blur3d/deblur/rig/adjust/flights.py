@@ -28,7 +28,7 @@ from blur3d.measure.flight.fit import find_flights
 @dataclass(frozen=True)
 class GravityConfig:
     least_share: float = 0.7
-    """Of its way that a thing must fly to give the metre, unless it bounces."""
+    """The share of its path that a thing must fly to give the metre, unless it bounces."""
     lift_sigma: float = 0.04
     """Per second, while cameras are adjusted. A looser lift would bend to fit a warped space."""
     same_gravity: float = 0.3
@@ -46,9 +46,9 @@ class Thrown:
 
     flights: int
     balls: tuple[MultiViewTrack, ...]
-    """The best seen first."""
+    """The one with most streaks comes first."""
     drag: float
-    """Of that ball."""
+    """Of the first ball."""
     drag_error: float
     floor: Vector | None
     """Where a ball's centre was in its lowest bounce from below, if any."""
@@ -106,14 +106,14 @@ class FlightEvidence:
     """The residual is project(fly(flight, gravity, drag, exposure − epoch)) − streak."""
 
     streaks: Observations
-    """Each frame's own. Its point is a flight, and its instant that flight's epoch."""
+    """One for each frame. `point` numbers its flight, and `instant` is that flight's epoch."""
     rows: Float[np.ndarray, "flights 9"]
     owners: Int[np.ndarray, " flights"]
     gravity: Vector
     drags: Float[np.ndarray, "balls 1"]
     moving: Observations
     points: Points
-    """Of `moving`, in the space in which the flights were found."""
+    """`moving`, triangulated by the cameras with which the flights were found."""
 
     @classmethod
     def of(cls, flown: Sequence[_BallFlights], bundle: Bundle) -> "FlightEvidence":
@@ -201,7 +201,7 @@ def _streaks(
 
 
 def _of_one_gravity(flown: list[_BallFlights]) -> list[_BallFlights]:
-    """Keeps the best seen, and then those that share its gravity."""
+    """Keeps the ball with most streaks, and those that fall as it does."""
     flown = sorted((own for own in flown if len(own.streaks)), key=lambda own: -len(own.streaks))
     kept: list[_BallFlights] = []
     for own in flown:

@@ -1,7 +1,8 @@
-"""A person's outlines as evidence.
+"""People's outlines as evidence.
 
-The ray through a point of one camera's outline touches the subject, so at some depth it lies within
-all other silhouettes. That leaves the focal lengths loose, and `edges` hold them.
+The ray through a point of one camera's outline touches somebody, so at some depth it lies within
+all other silhouettes, whoever else is in them. That leaves the focal lengths loose, and `edges`
+hold them.
 """
 
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ class OutlineFitConfig:
     fewest_instants: int = 8
     """At which each camera must see somebody. Fewer fit many rigs."""
     most_pairs: int = 4000
-    """Of a ray and another camera. Bounds the time."""
+    """Residuals, each of a ray in another camera. Bounds the time."""
     independent_rays: int = 225
     """All rays together count as so many, since neighbours on an outline err alike.
 
@@ -56,7 +57,7 @@ class OutlineFit:
     adjustment: Adjustment
     landmarks: Observations
     agreement: float
-    """Of the worst camera's rays that miss the silhouettes of other instants, those that fit."""
+    """(fit − chance) / (1 − chance) in the worst camera, where chance is the fit at other times."""
     square: bool
     """Whether straight edges helped."""
 
@@ -85,7 +86,7 @@ def adjust_to_outlines(
             change, bundle = adjusted.bundle.cameras - bundle.cameras, adjusted.bundle
             if np.abs(change[:, ROTATION]).max() < miss_px / 1500:
                 break
-    loose = replace(outlines, depth_sigma=10)  # A bound on a step is no knowledge.
+    loose = replace(outlines, depth_sigma=10)  # That prior only bounds a step.
     adjusted = adjust(bundle, [still, loose, *filter(None, [edges])], (1, 0))
     shuffled = replace(outlines, times=np.random.default_rng(0).permutation(outlines.times))
     share, chance = (own.agreement(bundle.cameras) for own in (outlines, shuffled))
@@ -131,7 +132,7 @@ class _DistanceVolume:
     def of(cls, view: Silhouettes, times: np.ndarray) -> "_DistanceVolume":
         """Takes the frames around these times, so that the camera's start can move."""
         apart = np.abs(view.times - times[:, None]).min(0) / view.stream.interval
-        near = np.flatnonzero(apart < 2.6).tolist()
+        near = np.flatnonzero(apart < apart.min() + 2.6).tolist()
         distances = np.array([_signed_distances(view.mask(index)) for index in near])
         return cls(view, view.times[near], distances)
 
@@ -167,11 +168,11 @@ class OutlineEvidence:
     camera: Int[np.ndarray, " n"]
     xy: Float[np.ndarray, "n 2"]
     times: Float[np.ndarray, " n"]
-    """On the rig's clock, as its `starts` then were."""
+    """On the rig's clock, given these `starts` of the cameras."""
     starts: Float[np.ndarray, " cameras"]
     volumes: Sequence[_DistanceVolume]
     middle: Points
-    """Of the subject. A depth is a share of its camera's distance from there."""
+    """The middle of the people. A depth is a share of its camera's distance from there."""
     depths: Float[np.ndarray, "n tried"]
     miss_px: float = 2.0
     depth_sigma: float = 0.012
@@ -186,7 +187,7 @@ class OutlineEvidence:
         cameras: Parameters,
         pairs: int,
     ) -> "OutlineEvidence":
-        """Casts rays through the outlines of these people, whom all cameras see."""
+        """Casts rays through the outlines of these people."""
         when = samples.instants_of(people)
         shares = np.linspace(0, 1, CONFIG.instants)
         people = people[np.isin(when, np.quantile(np.unique(when), shares, method="nearest"))]

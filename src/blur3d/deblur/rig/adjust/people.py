@@ -27,19 +27,21 @@ _LANDMARKS = len(BANDS) + 1
 
 @dataclass(frozen=True, eq=False)
 class FigureSamples:
-    """All figures at up to 40 instants at which three cameras have one."""
+    """All figures at up to 40 instants at which all cameras record, and three show one."""
 
     figures: Sequence[Figure]
-    """Each sample's."""
+    """The one that each sample is of."""
     instant: Int[np.ndarray, " samples"]
     landmarks: Observations
-    """Sample after sample."""
+    """Those of the first sample, then those of the second, and so on."""
     table: Int[np.ndarray, "instants cameras most"]
     """The samples, padded with −1."""
 
     @classmethod
     def of(cls, views: Sequence[Silhouettes], cameras: Parameters) -> "FigureSamples":
+        first, last = (np.array([view.times[[0, -1]] for view in views]) + cameras[:, [START]]).T
         instants = views[0].times + cameras[0, START]
+        instants = instants[(first.max() <= instants) & (instants <= last.min())]
         showing = sum(
             np.any([own.track.covers(instants - start) for own in view.figures], axis=0)
             for view, start in zip(views, cameras[:, START], strict=True)
@@ -53,7 +55,7 @@ class FigureSamples:
         landmarks = Observations.join(parts, apart=False)
         instant, camera = landmarks.point[::_LANDMARKS], landmarks.camera[::_LANDMARKS]
         counts = np.zeros((len(instants), len(views)), int)
-        table = np.full((*counts.shape, len(figures)), -1)
+        table = np.full((*counts.shape, len(figures) + 1), -1)
         for sample, cell in enumerate(zip(instant, camera, strict=True)):
             table[*cell, counts[cell]] = sample
             counts[cell] += 1
@@ -106,7 +108,7 @@ class FigureSamples:
         return np.where(least < BUNDLE.gate**2, best, -1), 1 / (1 + least / BUNDLE.loss_scale**2)
 
     def match(self, cameras: Parameters, placed: int) -> tuple[People, float]:
-        """Gives each sample of the first so many cameras the person whom most cameras bear out.
+        """Gives each sample of the first `placed` cameras the person who fits most cameras.
 
         People who overlap in a view share its sample. Also returns how well all of them fit.
         """

@@ -50,9 +50,9 @@ class Posterior:
     covariance: Float[np.ndarray, "values values"]
     """Of gravity and then the cameras' parameters."""
     subject: Observations
-    """Its points in order of time. The steps between them stand for its speeds."""
+    """Points of what moves, in order of time. The steps between them stand for speeds."""
     rivals: Sequence[tuple[np.ndarray, float]] = ()
-    """Each one's step from the best, and z."""
+    """Other minima: each one's parameters less the best's, and the root of its excess χ²."""
 
     @classmethod
     def of(
@@ -69,7 +69,7 @@ class Posterior:
         return np.sqrt(variances.clip(min=0))
 
     def speed_error(self, ruler: Ruler) -> float:
-        """Propagates it to a speed in this unit: the RMS share by which the subject's steps err."""
+        """The relative error of a speed in this unit: the RMS over the subject's steps."""
 
         def lengths(state: RigState) -> Float[np.ndarray, " steps"]:
             points = self.subject.triangulate(state.cameras)

@@ -31,11 +31,11 @@ class BlobConfig:
     least_noise: float = 0.4 / 255
     """Compression leaves a still background cleaner than the ball's surroundings."""
     faint: float = 4.0
-    """A blob reaches as far as this many times the noise."""
+    """A pixel may belong to a blob from this many times the noise."""
     clear: float = 7.0
-    """And must attain this many, as a ball of 4 px does that is spread over a streak of 60."""
+    """A blob needs a pixel of this many times the noise, as a 4 px ball has in a 60 px streak."""
     most_blobs: int = 12
-    """In a frame. Linking tries every three in a row."""
+    """In a frame. Linking takes time as the cube of this."""
 
 
 CONFIG = BlobConfig()

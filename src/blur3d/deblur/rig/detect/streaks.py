@@ -41,7 +41,7 @@ class StreakConfig:
     correlated: float = 3.0
     """A centre errs so many times more than independent pixels would let it."""
     radius_share: float = 0.012
-    """And by this share of the radius, since a ball is not quite a disc."""
+    """A centre also errs by this share of the radius, since a ball is not quite a disc."""
 
 
 CONFIG = StreakConfig()

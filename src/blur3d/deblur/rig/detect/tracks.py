@@ -24,7 +24,7 @@ class LinkConfig:
     most_growth: float = 2.2
     """Of a blob's width from frame to frame, as when it meets its shadow."""
     least_travel: float = 1.5
-    """In its own widths. What only flickers in one place is no track."""
+    """Of a track, in its blobs' widths. What only flickers in one place is no track."""
     centroid_error: float = 0.15
     """As a share of the blob's spread: a centroid leans to where the contrast is higher."""
 
@@ -48,7 +48,7 @@ class Track2D:
     colour: tuple[float, ...] = ()
     """Of a ball whose streaks were fitted, in linear light."""
     exposures_s: tuple[float, ...] = ()
-    """By each of its streaks that is long enough to tell."""
+    """The exposure that each long streak implies."""
 
     def __len__(self) -> int:
         return len(self.frames)

@@ -23,7 +23,7 @@ class IncrementalConfig:
     wide_deg: float = 20
     """A first pair with this parallax is good enough, and no others are tried."""
     rival: float = 0.75
-    """An offset is believed if no other fits this share of as many points."""
+    """An offset is taken if the next best fits under this share of its points."""
 
 
 CONFIG = IncrementalConfig()

@@ -26,7 +26,7 @@ class OffsetConfig:
     chance: float = 0.06
     """About how far an unrelated track misses, in focal lengths."""
     least_lead: float = 10
-    """The log odds by which an offset must lead all others, and an eighth of its own beside."""
+    """The log odds by which an offset must lead all others, on top of an eighth of its score."""
 
 
 CONFIG = OffsetConfig()
@@ -51,7 +51,7 @@ def find_offsets(
     within: tuple[float, float],
     fundamental: Float[np.ndarray, "3 3"] | None = None,
 ) -> list[Offset]:
-    """Returns the best five that lie five frames apart, best first. `still` are plates' matches."""
+    """Returns up to five, best first, five frames or more apart. `still` are plates' matches."""
     if not (first and second):
         return []
     search, frame = _OffsetSearch(first, second, still, fundamental), CONFIG.ticks
@@ -81,7 +81,7 @@ def thinned(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 class _TickSamples:
-    """Tracks at whole ticks, in order of time: at 400 frames, or at all ticks `between`."""
+    """Samples tracks at whole ticks: at up to 400 of their frames, or also `between` frames."""
 
     def __init__(self, tracks: Sequence[Track2D], tick: float, *, between: bool) -> None:
         rows = []

@@ -17,7 +17,7 @@ from blur3d.deblur.rig.initialise.offsets import thinned
 _AZIMUTHS = 8
 """The adjustment finds a camera from within an eighth of a turn."""
 _SEEDS = 8
-"""So many sets of figures are taken for one person in turn: those that last longest together."""
+"""So many pairs of figures, those that last longest together, are each tried as one person."""
 _BEAM = 12
 """So many guesses are followed at each step."""
 
@@ -68,9 +68,8 @@ def _distinct(guesses: Iterable[_Guess]) -> list[_Guess]:
     kept: dict[_Guess, Rotation] = {}
     for guess in sorted(guesses, key=lambda guess: -guess.support):
         turns = Rotation.from_rotvec(guess.bundle.cameras[:, ROTATION])
-        if len(guess.people) and not any(
-            turns.approx_equal(other, 0.1).all() for other in kept.values()
-        ):
+        known = any(turns.approx_equal(other, 0.1).all() for other in kept.values())
+        if len(guess.people) and not known:
             kept[guess] = turns
     return list(kept)
 
@@ -121,9 +120,8 @@ class _Search:
     def _by_figures(self, people: People) -> list[People]:
         """Groups people who are made of the same figures, and returns the largest groups."""
         keys = [tuple(self.samples.figures[own] for own in row[row >= 0]) for row in people]
-        return [
-            people[[own == key for own in keys]] for key, _ in Counter(keys).most_common(_SEEDS)
-        ]
+        largest = Counter(keys).most_common(_SEEDS)
+        return [people[[own == key for own in keys]] for key, _ in largest]
 
     def _around(self, bundle: Bundle, camera: int, person: People, count: int) -> Parameters:
         """The camera on all sides of a person at the origin, seeing them in their place and size.
@@ -131,10 +129,8 @@ class _Search:
         Unless the room gives its rotation, it looks a little down.
         """
         values, own = bundle.cameras[camera], person[:, camera]
-        xy, down = (
-            self.samples.xy[own] / np.exp(values[LOG_FOCAL]),
-            self.samples.figures[own[0]].downwards,
-        )
+        xy, down = self.samples.xy[own], self.samples.figures[own[0]].downwards
+        xy = xy / np.exp(values[LOG_FOCAL])
         size, way = np.std((xy - xy.mean(1, keepdims=True)) @ down), [*xy.mean((0, 1)), 1]
         if self.square:
             turn, count = Rotation.from_rotvec(values[ROTATION]), 4

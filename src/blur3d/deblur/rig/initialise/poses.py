@@ -26,18 +26,18 @@ from blur3d.deblur.rig.observations import Observations
 @dataclass(frozen=True)
 class PoseConfig:
     fewest_points: int = 12
-    """Twice the six that a camera with any 3×4 matrix fits."""
+    """Twice the six points that any projective camera fits."""
     miss: float = 0.006
     """In focal lengths: how far a first pose, with no distortion or readout, may miss a point."""
     warp: float = 0.03
-    """And how far if wrong focal lengths have warped the points' space."""
+    """In focal lengths: how far it may miss if wrong focal lengths have warped the points."""
 
 
 CONFIG = PoseConfig()
 
 
 def relative_pose(bundle: Bundle, a: int, b: int, offset: Offset) -> tuple[float, Bundle] | None:
-    """Places two cameras by the essential matrix of the likeliest lens. Also gives the parallax."""
+    """Places two cameras by the essential matrix of the likeliest lens. Gives the parallax too."""
     pairs, zooming, trials = thinned(offset.pairs, 150), bundle.free[[a, b], LOG_FOCAL], []
     points, cameras = np.arange(len(pairs)).repeat(2), np.tile([a, b], len(pairs))
     seen = Observations.still(points, cameras, pairs.reshape(-1, 2), CONFIG.miss / 3)
@@ -68,7 +68,7 @@ def resect(
 ) -> tuple[Parameters, Bool[np.ndarray, " n"]]:
     """Finds the pose and focal length that see most points near `xy`, and which fit closely.
 
-    Space may still be warped, so that is judged by a camera with any 3×4 matrix.
+    The points may still be warped, so the fit is judged with a projective camera, by the DLT.
     """
     best, fits, top = camera.copy(), np.zeros(len(points), bool), 0.0
     if len(points) < CONFIG.fewest_points:
