@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import compress
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from threadpoolctl import threadpool_limits
 
 from blur3d.geometry.least_squares import Problem, ResidualBlock, Unknowns, variance_factor
@@ -141,6 +141,8 @@ def _settle(
         fit = _fit(track, parts, gravity)
         spans = np.array([track.times[rows[[0, -1]]] for rows in parts])
         sound = np.array([_is_flight(track, fit, index, rows) for index, rows in enumerate(parts)])
+        if round_:  # Before, rows that cut the corner of a bounce may bend a flight.
+            sound &= _air_can_lift(fit)
         joined, track = np.zeros(len(parts) + 1, bool), measured
         for index in np.flatnonzero(sound[:-1] & sound[1:]).tolist():
             end, start = spans[index, 1], spans[index + 1, 0]
@@ -156,7 +158,7 @@ def _settle(
                 track = track.with_kink(end, start, kick)
         if not (new := _reassign(measured, fit, parts, spans, sound, joined)):
             return None
-        if list(map(len, new)) == list(map(len, parts)) and (round_ or track is measured):
+        if round_ and list(map(len, new)) == list(map(len, parts)):
             break
         parts, gravity = new, fit.values[0, GRAVITY]
     return fit, spans
@@ -232,10 +234,6 @@ def _excess_variance(
 
 
 def _is_flight(track: _Path, fit: Ballistics, index: int, rows: Rows) -> bool:
-    """Whether it fits its rows, with no more lift than air can give.
-
-    A ball's lift is less than its drag. A path that bends by far more is mismeasured.
-    """
     states = fit.states(np.full(len(rows), index), track.times[rows])
     weight = np.linalg.norm(fit.values[index, GRAVITY])
     lift = np.linalg.norm(np.cross(fit.values[index, LIFT], states[:, VELOCITY]), axis=1).mean()
@@ -243,9 +241,14 @@ def _is_flight(track: _Path, fit: Ballistics, index: int, rows: Rows) -> bool:
     apart = np.median(np.linalg.norm(states[:, POSITION] - track.places[rows], axis=1))
     sag = weight * np.ptp(track.times[rows]) ** 2 / 8
     fits = misfit < CONFIG.most_misfit or apart < CONFIG.most_misfit_of_sag * sag
-    speed = np.linalg.norm(states[:, VELOCITY], axis=1).mean()
-    by_air = (fit.values[index, DRAG] * speed + 2 * LIFT_SIGMA) * speed
-    return fits and lift < min(by_air, CONFIG.most_lift * weight)
+    return fits and lift < CONFIG.most_lift * weight
+
+
+def _air_can_lift(fit: Ballistics) -> Bool[np.ndarray, " flights"]:
+    """A ball's lift is less than its drag. A path that bends by far more is mismeasured."""
+    velocities, lifts = fit.values[:, VELOCITY], fit.values[:, LIFT]
+    speeds, turns = np.linalg.norm([velocities, np.cross(lifts, velocities)], axis=2)
+    return turns < (fit.values[:, DRAG] * speeds + 2 * LIFT_SIGMA) * speeds
 
 
 def _junction(
