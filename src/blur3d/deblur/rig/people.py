@@ -19,11 +19,11 @@ from blur3d.deblur.rig.observations import Observations
 
 def fits_to_people(
     detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
-) -> Iterator[OutlineFit]:
+) -> Iterator[tuple[OutlineFit, bool]]:
     """Tries the likeliest starts in every way, and four other sets in the likeliest way.
 
-    The ways are with the room's edges and without, and with the figures whole and parted. A
-    rig is passed over if a camera's own edges deny its lens.
+    The ways are with the room's edges and without, and with the figures whole and parted.
+    Each fit comes with whether some camera's own edges deny its lens.
     """
     if bundle.posed:
         bundle = replace(bundle, placed=(*range(len(views)),))
@@ -42,8 +42,8 @@ def fits_to_people(
             placed = rig if rig.placed else place_around(rig, own, square=first is turned)
             if placed and (fit := _fit_outlines(synchronise(placed, own), own, still)):
                 focals = fit.adjustment.bundle.cameras[:, LOG_FOCAL]
-                if not any(room.denies(focals[camera]) for camera, room in rooms.items()):
-                    yield fit
+                denied = any(room.denies(focals[camera]) for camera, room in rooms.items())
+                yield fit, denied
 
 
 def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:

@@ -35,7 +35,7 @@ class SolveConfig:
     agreement: float = 0.6
     """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
     held_agreement: float = 0.35
-    """Enough where a calibration, plates or edges keep the cameras from bending to fit."""
+    """Enough where a calibration or the plates keep the cameras from bending to fit."""
     in_step_frames: float = 0.35
     """Outlines lag and lead with a person's blur, so a start within this is not told from 0."""
 
@@ -129,15 +129,21 @@ def _from_people(
         )
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
-    for fit in fits_to_people(detections, views, bundle, still):
-        if fit.agreement >= (CONFIG.held_agreement if held or fit.square else CONFIG.agreement):
-            fits.append(fit)
-        if fit.agreement >= CONFIG.agreement or (fits and detections.in_step):
+    least = CONFIG.held_agreement if held else CONFIG.agreement
+    for fit, denied in fits_to_people(detections, views, bundle, still):
+        fits.append((fit, denied))
+        if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
             break
-    if not (best := max(fits, key=lambda fit: fit.agreement, default=None)):
+    best, denied = max(fits, key=lambda own: own[0].agreement, default=(None, False))
+    if best is None or best.agreement < least:
         raise Undetermined(
             "the people's outlines do not agree between the cameras; clap once, and let them walk "
             f"about a few steps apart, whole in every view, or {THROWS}"
+        )
+    if denied:
+        raise Undetermined(
+            "the people's outlines and the room's edges disagree on a lens; give --intrinsics, or "
+            + THROWS
         )
     _check_apart(best.landmarks, best.adjustment.bundle)
     posterior = Posterior.of(best.adjustment, best.landmarks)

@@ -12,6 +12,9 @@ from blur3d.deblur.rig.adjust.uncertainty import LOG_FOCALS
 from blur3d.deblur.rig.cameras import LOG_FOCAL, ROTATION
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 
+_FOCAL_SIGMA = 0.3
+"""Of the log focal length. Without a firm prior, a few parallel edges ask for an endless lens."""
+
 
 @dataclass(frozen=True)
 class RoomView:
@@ -23,9 +26,8 @@ class RoomView:
     @classmethod
     def of(cls, view: Silhouettes, free: np.ndarray) -> "RoomView | None":
         """A wrong lens fits some of the edges well, so it starts from several."""
-        alone = Bundle(np.zeros((1, len(free))), free[None], (0,)).holding(
-            np.s_[:, LOG_FOCAL + 1 :]
-        )
+        alone = Bundle(np.zeros((1, len(free))), free[None], (0,), focal_sigma=_FOCAL_SIGMA)
+        alone = alone.holding(np.s_[:, LOG_FOCAL + 1 :])
         trials = []
         for log_focal in np.linspace(*LOG_FOCALS[[0, -2]], 7) if free[LOG_FOCAL] else (0,):
             bundle = alone.with_values((0, LOG_FOCAL), log_focal)
@@ -36,19 +38,22 @@ class RoomView:
                 bundle, axes = adjusted.bundle, adjusted.problem.named["axes"].values[0]
                 edges = replace(edges, axes=axes)
             trials.append(cls(edges, adjusted))
-        return max(trials, key=lambda trial: trial.evidence)
+        return max(trials, key=lambda trial: trial.log_odds)
 
     @property
     def log_focal(self) -> float:
         return float(self.adjustment.bundle.cameras[0, LOG_FOCAL])
 
     @property
-    def evidence(self) -> float:
-        return float(self.edges.evidence(self.adjustment.bundle.cameras, self.edges.axes[None])[0])
+    def log_odds(self) -> float:
+        evidence = self.edges.evidence(self.adjustment.bundle.cameras, self.edges.axes[None])[0]
+        return evidence * len(self.edges.camera) - (self.log_focal / _FOCAL_SIGMA) ** 2 / 2
 
     @property
     def is_square(self) -> bool:
-        return self.edges.is_square(self.adjustment.bundle.cameras)
+        """Whether the edges run in square directions, and in enough of them to fix the lens."""
+        sure = self.adjustment.errors[0, LOG_FOCAL] < _FOCAL_SIGMA / 4
+        return sure and self.edges.is_square(self.adjustment.bundle.cameras)
 
     def denies(self, log_focal: float) -> bool:
         """Whether a rig's lens is far from this one. Lenses are not quite the model, hence 5%."""
