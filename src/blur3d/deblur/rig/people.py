@@ -8,7 +8,7 @@ import numpy as np
 
 from blur3d.deblur.rig.adjust.bundle import Bundle
 from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines
-from blur3d.deblur.rig.cameras import LOG_FOCAL, START
+from blur3d.deblur.rig.cameras import START
 from blur3d.deblur.rig.detect.detections import Detections
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.deblur.rig.initialise.correlation import likely_starts
@@ -18,21 +18,20 @@ from blur3d.deblur.rig.observations import Observations
 
 
 def fits_to_people(
-    detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
-) -> Iterator[tuple[OutlineFit, bool]]:
+    detections: Detections,
+    views: list[Silhouettes],
+    rooms: dict[int, RoomView],
+    bundle: Bundle,
+    still: Observations,
+) -> Iterator[OutlineFit]:
     """Tries the likeliest starts in every way, and four other sets in the likeliest way.
 
     The ways are with the room's edges and without, and with the figures whole and parted.
-    Each fit comes with whether some camera's own edges deny its lens.
     """
     if bundle.posed:
         bundle = replace(bundle, placed=(*range(len(views)),))
-    pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
-    rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
     square = len(rooms) == len(views) and any(room.is_square for room in rooms.values())
-    turned = (
-        turn_to_room(bundle, views, [*rooms.values()]) if square and not bundle.placed else None
-    )
+    turned = turn_to_room(bundle, views, rooms) if square and not bundle.placed else None
     parted = [replace(view, figures=view.parted) for view in views]
     readings = [own for own in (views, parted) if all(view.figures for view in own)]
     ways = list(product(filter(None, [turned, bundle]), readings))
@@ -41,9 +40,7 @@ def fits_to_people(
             rig = first.with_values(np.s_[:, START], starts)
             placed = rig if rig.placed else place_around(rig, own, square=first is turned)
             if placed and (fit := _fit_outlines(synchronise(placed, own), own, still)):
-                focals = fit.adjustment.bundle.cameras[:, LOG_FOCAL]
-                denied = any(room.denies(focals[camera]) for camera, room in rooms.items())
-                yield fit, denied
+                yield fit
 
 
 def _starts_to_try(detections: Detections, views: list[Silhouettes]) -> Iterator[np.ndarray]:

@@ -13,11 +13,12 @@ from blur3d.deblur.rig.adjust.association import MultiViewTrack, associate, ball
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.adjust.flights import Thrown, adjust_to_flights
 from blur3d.deblur.rig.adjust.uncertainty import Posterior, restart
-from blur3d.deblur.rig.cameras import RADIAL, READOUT, START
+from blur3d.deblur.rig.cameras import LOG_FOCAL, RADIAL, READOUT, START
 from blur3d.deblur.rig.detect.detections import Detections
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes, find_silhouettes
 from blur3d.deblur.rig.initialise.incremental import place_cameras
 from blur3d.deblur.rig.initialise.poses import CONFIG as POSES
+from blur3d.deblur.rig.initialise.room import RoomView
 from blur3d.deblur.rig.observations import Observations
 from blur3d.deblur.rig.people import fits_to_people
 from blur3d.errors import Blur3dError
@@ -35,7 +36,10 @@ class SolveConfig:
     agreement: float = 0.6
     """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
     held_agreement: float = 0.35
-    """Enough where a calibration or the plates keep the cameras from bending to fit."""
+    """Enough where a calibration, the plates or the edges of four cameras hold the rig.
+
+    It then cannot bend to fit, and wrong ones stay under 0.1.
+    """
     in_step_frames: float = 0.35
     """Outlines lag and lead with a person's blur, so a start within this is not told from 0."""
 
@@ -129,18 +133,22 @@ def _from_people(
         )
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
+    pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
+    rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
+    held |= sum(room.is_square for room in rooms.values()) == len(views) > 3
     least = CONFIG.held_agreement if held else CONFIG.agreement
-    for fit, denied in fits_to_people(detections, views, bundle, still):
-        fits.append((fit, denied))
+    for fit in fits_to_people(detections, views, rooms, bundle, still):
+        fits.append(fit)
         if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
             break
-    best, denied = max(fits, key=lambda own: own[0].agreement, default=(None, False))
+    best = max(fits, key=lambda fit: fit.agreement, default=None)
     if best is None or best.agreement < least:
         raise Undetermined(
             "the people's outlines do not agree between the cameras; clap once, and let them walk "
             f"about a few steps apart, whole in every view, or {THROWS}"
         )
-    if denied:
+    focals = best.adjustment.bundle.cameras[:, LOG_FOCAL]
+    if any(room.denies(focals[camera]) for camera, room in rooms.items()):
         raise Undetermined(
             "the people's outlines and the room's edges disagree on a lens; give --intrinsics, or "
             + THROWS

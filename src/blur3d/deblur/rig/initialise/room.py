@@ -61,10 +61,12 @@ class RoomView:
         return self.is_square and abs(log_focal - self.log_focal) > slack
 
 
-def turn_to_room(bundle: Bundle, views: Sequence[Silhouettes], rooms: Sequence[RoomView]) -> Bundle:
+def turn_to_room(
+    bundle: Bundle, views: Sequence[Silhouettes], rooms: dict[int, RoomView]
+) -> Bundle:
     """Sets each rotation but for quarter turns about z, which points against the figures' down."""
     cameras = bundle.cameras.copy()
-    for values, view, room in zip(cameras, views, rooms, strict=True):
+    for values, view, room in zip(cameras, views, rooms.values(), strict=True):
         turns = Rotation.create_group("O") * Rotation.from_rotvec(room.edges.axes).inv()
         heights = turns.apply([*(view.figures or view.parted)[0].downwards, 0])[:, 2]
         values[ROTATION], values[LOG_FOCAL] = turns[heights.argmin()].as_rotvec(), room.log_focal
