@@ -137,3 +137,8 @@ class Observations:
     def _synchronised(self, own: Parameters) -> ImagePoints:
         """Where each camera would have seen its point at the point's instant."""
         return self.xy - self.velocity * self.lag(own)[:, None]
+
+
+def thinned(rows: np.ndarray, most: int) -> np.ndarray:
+    """Every so many rows, to leave at most `most`."""
+    return rows[:: max(-(-len(rows) // most), 1)]

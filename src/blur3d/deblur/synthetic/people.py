@@ -54,7 +54,7 @@ class Walker:
         swing = 0.8 * np.hypot(x, y) * np.sin(stride)
         hips = np.array([0, 0, 0.07 + 0.85 * np.cos(swing)])
         shirt, trousers = self.clothes
-        parts = [((0, 0, 0.66), (0, 0, 0.06), 0.1, _SKIN)]
+        parts: list[tuple] = [((0, 0, 0.66), (0, 0, 0.06), 0.1, _SKIN)]
         for side in -1, 1:
             raised = max(1.5 * np.sin(1.7 * time + side + self.phase[1]), 0.15)
             leg = 0.85 * np.array([np.sin(side * swing), 0, -np.cos(swing)])

@@ -27,8 +27,7 @@ from blur3d.deblur.rig.cameras import (
     ray_directions,
 )
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
-from blur3d.deblur.rig.initialise.offsets import thinned
-from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.observations import Observations, thinned
 from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 
 

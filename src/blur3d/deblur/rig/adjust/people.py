@@ -15,8 +15,7 @@ from blur3d.deblur.rig.adjust.bundle import CONFIG as BUNDLE
 from blur3d.deblur.rig.cameras import START, Parameters, project, to_camera
 from blur3d.deblur.rig.detect.figures import BANDS, Figure
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
-from blur3d.deblur.rig.initialise.offsets import thinned
-from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.observations import Observations, thinned
 
 People = Int[np.ndarray, "people cameras"]
 """A person at one instant is a row, with a sample for each camera or else −1."""

@@ -85,7 +85,7 @@ def _log_odds(a: Steps, b: Steps, tick: float) -> Float[np.ndarray, " shifts"]:
         """Σ first(t)·second(t − shift) over the ticks that both have."""
         return fftconvolve(first, second[::-1], axes=0)
 
-    in_a, in_b = (own.any((1, 2), keepdims=True) * 1.0 for own in (a, b))
+    in_a, in_b = (np.array(own.any((1, 2), keepdims=True), float) for own in (a, b))
     aa, bb = summed(a.mT @ a, in_b), summed(in_a, b.mT @ b)
     ab = summed(a[..., None], b[:, :, None]).sum(1)
     forth, back = (np.linalg.solve(own + 1e-9 * np.eye(2), x) for own, x in ((aa, ab), (bb, ab.mT)))

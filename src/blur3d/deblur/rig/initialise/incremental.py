@@ -11,9 +11,10 @@ from blur3d.deblur.rig.adjust.association import associate, inliers_of
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.cameras import LOG_FOCAL, START, ImagePoints, Parameters, Points, pose_of
 from blur3d.deblur.rig.detect.detections import Detections
-from blur3d.deblur.rig.initialise.offsets import Offset, clear_winner, find_offsets, thinned
+from blur3d.deblur.rig.initialise.offsets import Offset, clear_winner, find_offsets
 from blur3d.deblur.rig.initialise.poses import CONFIG as POSES
 from blur3d.deblur.rig.initialise.poses import relative_pose, resect
+from blur3d.deblur.rig.observations import thinned
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from blur3d.deblur.rig.detect.tracks import Track2D
+from blur3d.deblur.rig.observations import thinned
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,6 @@ def clear_winner(offsets: Sequence[Offset]) -> Offset | None:
         return None
     lead = offsets[0].score - max((offset.score for offset in offsets[1:]), default=0)
     return offsets[0] if lead > CONFIG.least_lead + offsets[0].moving / 8 else None
-
-
-def thinned(rows: np.ndarray, most: int) -> np.ndarray:
-    return rows[:: max(-(-len(rows) // most), 1)]
 
 
 class _TickSamples:

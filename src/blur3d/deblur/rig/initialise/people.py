@@ -12,7 +12,7 @@ from blur3d.deblur.rig.adjust.outlines import rough_misfit
 from blur3d.deblur.rig.adjust.people import FigureSamples, People
 from blur3d.deblur.rig.cameras import CENTRE, LOG_FOCAL, ROTATION, START, Parameters
 from blur3d.deblur.rig.detect.silhouettes import Silhouettes
-from blur3d.deblur.rig.initialise.offsets import thinned
+from blur3d.deblur.rig.observations import thinned
 
 _AZIMUTHS = 8
 """The adjustment finds a camera from within an eighth of a turn."""

@@ -19,8 +19,8 @@ from blur3d.deblur.rig.cameras import (
     parameters_of,
     project,
 )
-from blur3d.deblur.rig.initialise.offsets import Offset, thinned
-from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.initialise.offsets import Offset
+from blur3d.deblur.rig.observations import Observations, thinned
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class RoomView:
         alone = Bundle(np.zeros((1, len(free))), free[None], (0,), focal_sigma=_FOCAL_SIGMA)
         alone = alone.holding(np.s_[:, LOG_FOCAL + 1 :])
         trials = []
-        for log_focal in np.linspace(*LOG_FOCALS[[0, -2]], 7) if free[LOG_FOCAL] else (0,):
+        for log_focal in np.linspace(LOG_FOCALS[0], LOG_FOCALS[-2], 7) if free[LOG_FOCAL] else (0,):
             bundle = alone.with_values((0, LOG_FOCAL), log_focal)
             if not (edges := find_edges([view], bundle.cameras)):
                 return None
