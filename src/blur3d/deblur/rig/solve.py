@@ -35,6 +35,8 @@ class SolveConfig:
     """Bounds the time."""
     agreement: float = 0.6
     """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
+    agreement_of_three: float = 0.8
+    """With three cameras a ray's depth leaves one test, and a rig a quarter turn off passed 0.6."""
     held_agreement: float = 0.35
     """Enough where a calibration, the plates or the edges of four cameras hold the rig.
 
@@ -136,16 +138,17 @@ def _from_people(
     pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
     rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
     held |= sum(room.is_square for room in rooms.values()) == len(views) > 3
-    least = CONFIG.held_agreement if held else CONFIG.agreement
+    sure = CONFIG.agreement if held or len(views) > 3 else CONFIG.agreement_of_three
+    least = CONFIG.held_agreement if held else sure
     for fit in fits_to_people(detections, views, rooms, bundle, still):
         fits.append(fit)
-        if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
+        if fit.agreement >= (least if detections.in_step else sure):
             break
     best = max(fits, key=lambda fit: fit.agreement, default=None)
     if best is None or best.agreement < least:
         raise Undetermined(
             "the people's outlines do not agree between the cameras; clap once, and let them walk "
-            f"about a few steps apart, whole in every view, or {THROWS}"
+            f"about a few steps apart, whole in every view; add a camera, or {THROWS}"
         )
     focals = best.adjustment.bundle.cameras[:, LOG_FOCAL]
     if any(room.denies(focals[camera]) for camera, room in rooms.items()):
