@@ -36,7 +36,7 @@ class SolveConfig:
     agreement: float = 0.6
     """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
     agreement_of_three: float = 0.8
-    """With three cameras a ray's depth leaves one test, and a rig a quarter turn off passed 0.6."""
+    """Three cameras test a ray only once. Among several people, a wrong rig has reached 0.64."""
     held_agreement: float = 0.35
     """Enough where a calibration, the plates or the edges of four cameras hold the rig.
 
@@ -138,14 +138,14 @@ def _from_people(
     pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
     rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
     held |= sum(room.is_square for room in rooms.values()) == len(views) > 3
-    sure = CONFIG.agreement if held or len(views) > 3 else CONFIG.agreement_of_three
-    least = CONFIG.held_agreement if held else sure
     for fit in fits_to_people(detections, views, rooms, bundle, still):
-        fits.append(fit)
+        sure = CONFIG.agreement_of_three if fit.several and len(views) == 3 else CONFIG.agreement
+        least = CONFIG.held_agreement if held else sure
+        if fit.agreement >= least:
+            fits.append(fit)
         if fit.agreement >= (least if detections.in_step else sure):
             break
-    best = max(fits, key=lambda fit: fit.agreement, default=None)
-    if best is None or best.agreement < least:
+    if not (best := max(fits, key=lambda fit: fit.agreement, default=None)):
         raise Undetermined(
             "the people's outlines do not agree between the cameras; clap once, and let them walk "
             f"about a few steps apart, whole in every view; add a camera, or {THROWS}"

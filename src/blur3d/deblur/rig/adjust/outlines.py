@@ -59,6 +59,8 @@ class OutlineFit:
     """(fit − chance) / (1 − chance) in the worst camera, where chance is the fit at other times."""
     square: bool
     """Whether straight edges helped."""
+    several: bool
+    """Whether most cameras show several figures at a time, so that the match had a choice."""
 
 
 def adjust_to_outlines(
@@ -91,7 +93,9 @@ def adjust_to_outlines(
     share, chance = (own.agreement(bundle.cameras) for own in (outlines, shuffled))
     agreement = float(np.min((share - chance) / (1.001 - chance)))
     marks = samples.observations(people)
-    return OutlineFit(adjusted, replace(marks, velocity=0 * marks.velocity), agreement, bool(edges))
+    marks = replace(marks, velocity=0 * marks.velocity)
+    several = np.median((samples.table >= 0).sum(2).mean(0)) > 1.1
+    return OutlineFit(adjusted, marks, agreement, bool(edges), bool(several))
 
 
 def rough_misfit(
