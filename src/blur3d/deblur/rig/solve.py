@@ -1,11 +1,10 @@
-"""From what the cameras show to a rig that it bears out, or to a refusal.
+"""Solves for a rig from its detections, or refuses.
 
-Balls are tried first, then a person, then the plates alone. All end in `adjust.bundle.adjust`.
+Balls are tried first, then people, then the plates alone. All end in `adjust.bundle.adjust`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -13,16 +12,15 @@ from blur3d.deblur.capture.rig import listing
 from blur3d.deblur.rig.adjust.association import MultiViewTrack, associate, balls_among, inliers_of
 from blur3d.deblur.rig.adjust.bundle import Bundle, adjust
 from blur3d.deblur.rig.adjust.flights import Thrown, adjust_to_flights
-from blur3d.deblur.rig.adjust.outlines import OutlineFit, adjust_to_outlines, landmarks
 from blur3d.deblur.rig.adjust.uncertainty import Posterior, restart
-from blur3d.deblur.rig.cameras import RADIAL, READOUT, START
+from blur3d.deblur.rig.cameras import LOG_FOCAL, RADIAL, READOUT, START
 from blur3d.deblur.rig.detect.detections import Detections
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack, find_silhouettes
-from blur3d.deblur.rig.initialise.correlation import likely_starts
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes, find_silhouettes
 from blur3d.deblur.rig.initialise.incremental import place_cameras
-from blur3d.deblur.rig.initialise.person import place_around
 from blur3d.deblur.rig.initialise.poses import CONFIG as POSES
+from blur3d.deblur.rig.initialise.room import RoomView
 from blur3d.deblur.rig.observations import Observations
+from blur3d.deblur.rig.people import fits_to_people
 from blur3d.errors import Blur3dError
 from blur3d.threads import spread
 
@@ -36,9 +34,14 @@ class SolveConfig:
     most_streaks: int = 2500
     """Bounds the time."""
     agreement: float = 0.6
-    """Of a person's outlines. On real footage, right rigs reach about 0.75 and wrong ones 0.2."""
+    """Of people's outlines. On real footage, right rigs reach about 0.7 and wrong ones 0.3."""
+    agreement_of_three: float = 0.8
+    """Three cameras test a ray only once. Among several people, a wrong rig has reached 0.64."""
     held_agreement: float = 0.35
-    """Enough where a calibration or the plates hold the cameras, which then cannot bend to fit."""
+    """Enough where a calibration, the plates or the edges of four cameras hold the rig.
+
+    It then cannot bend to fit, and wrong ones stay under 0.1.
+    """
     in_step_frames: float = 0.35
     """Outlines lag and lead with a person's blur, so a start within this is not told from 0."""
 
@@ -73,7 +76,7 @@ def solve(
         _check_apart(still, bundle)
     views = [v for v in spread(lambda own: find_silhouettes(*own), enumerate(streams)) if v]
     if len(views) == len(streams) and (given.posed or not _is_ball(detections, views)):
-        return _from_person(
+        return _from_people(
             detections, views, *(bundle, still) if by_plates else (given, still[:0])
         )
     if by_plates and detections.in_step and not any(detections.tracks):
@@ -121,8 +124,8 @@ def _from_balls(detections: Detections, bundle: Bundle, timed: bool) -> RigSolut
     return RigSolution(posterior, evidence, used, thrown)
 
 
-def _from_person(
-    detections: Detections, views: list[SilhouetteTrack], bundle: Bundle, still: Observations
+def _from_people(
+    detections: Detections, views: list[Silhouettes], bundle: Bundle, still: Observations
 ) -> RigSolution:
     held = bool(bundle.placed) or bundle.posed
     if len(views) < 3 and not held:
@@ -132,66 +135,47 @@ def _from_person(
         )
     bundle = bundle.with_values((bundle.free[:, READOUT], READOUT), 0).holding(np.s_[:, READOUT])
     bundle, fits = bundle if len(still) else bundle.holding(np.s_[:, RADIAL]), []
-    least = CONFIG.held_agreement if held else CONFIG.agreement
-    for starts in islice(_starts_to_try(detections, views), 5):
-        if fit := _fit_person(bundle.with_values(np.s_[:, START], starts), views, still):
+    pairs = () if bundle.posed else enumerate(zip(views, bundle.free, strict=True))
+    rooms = {camera: room for camera, own in pairs if (room := RoomView.of(*own))}
+    held |= sum(room.is_square for room in rooms.values()) == len(views) > 3
+    for fit in fits_to_people(detections, views, rooms, bundle, still):
+        sure = CONFIG.agreement_of_three if fit.several and len(views) == 3 else CONFIG.agreement
+        least = CONFIG.held_agreement if held else sure
+        if fit.agreement >= least:
             fits.append(fit)
-            if fit.agreement >= (least if detections.in_step else CONFIG.agreement):
-                break
-    best = max(fits, key=lambda fit: fit.agreement, default=None)
-    if best is None or best.agreement < least:
-        raise Undetermined(
-            "the subject's outlines do not agree between the cameras; film one person who claps "
-            f"once and then moves about, whole in every view, or {THROWS}"
-        )
-    bundle = best.adjustment.bundle
-    _check_apart(seen := landmarks(views, bundle.cameras), bundle)
-    posterior = Posterior.of(best.adjustment, seen)
-    _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
-    return RigSolution(posterior, "a subject's outlines" + " and the room's edges" * best.square)
-
-
-def _starts_to_try(detections: Detections, views: list[SilhouetteTrack]) -> Iterator[np.ndarray]:
-    if detections.in_step:
-        yield np.zeros(len(views))
-    windows = [next(detections.windows(0, camera)) for camera in range(len(views))]
-    if np.isfinite(windows[1:]).any():
-        yield from likely_starts(views, windows)[:2]
-    yield from likely_starts(views, [(-np.inf, np.inf)] * len(views))
-
-
-def _fit_person(
-    bundle: Bundle, views: list[SilhouetteTrack], still: Observations
-) -> OutlineFit | None:
-    """None if the cameras see the person together for only a moment."""
-    fit = None
-    for _ in range(3):  # Each round reaches only a few frames from its starts.
-        if len(np.unique(landmarks(views, bundle.cameras).instant)) < 8:
-            return None
-        if bundle.posed:
-            bundle = replace(bundle, placed=(*range(len(views)),))
-        elif not bundle.placed:
-            bundle = place_around(bundle, views)
-        starts = bundle.cameras[:, START] - bundle.cameras[bundle.placed[0], START]
-        fit = adjust_to_outlines(bundle.with_values(np.s_[:, START], starts), views, still)
-        bundle = fit.adjustment.bundle
-        moved = np.ptp(bundle.cameras[:, START] - starts) / views[0].stream.interval
-        if moved < 1 or fit.agreement < 0.1:
+        if fit.agreement >= (least if detections.in_step else sure):
             break
-    return fit
+    if not (best := max(fits, key=lambda fit: fit.agreement, default=None)):
+        raise Undetermined(
+            "the people's outlines do not agree between the cameras; clap once, and let them walk "
+            f"about a few steps apart, whole in every view; add a camera, or {THROWS}"
+        )
+    focals = best.adjustment.bundle.cameras[:, LOG_FOCAL]
+    if any(room.denies(focals[camera]) for camera, room in rooms.items()):
+        raise Undetermined(
+            "the people's outlines and the room's edges disagree on a lens; give --intrinsics, or "
+            + THROWS
+        )
+    _check_apart(best.landmarks, best.adjustment.bundle)
+    posterior = Posterior.of(best.adjustment, best.landmarks)
+    _snap_starts(detections, posterior, CONFIG.in_step_frames * detections.streams[0].interval)
+    return RigSolution(posterior, "people's outlines" + " and the room's edges" * best.square)
 
 
-def _is_ball(detections: Detections, views: list[SilhouetteTrack]) -> bool:
+def _is_ball(detections: Detections, views: list[Silhouettes]) -> bool:
     """A ball's outlines agree in every rig that fits its centre, so they tell nothing more."""
     shares = []
     for view, tracks in zip(views, detections.tracks, strict=True):
-        times, is_round = view.times, np.zeros(len(view.times), bool)
-        middles = np.mean([mark.path(times) for mark in view.landmarks], axis=0)
-        for track in tracks:
-            radius = np.median(track.radii) / track.stream.lens.camera.fx
-            apart = np.linalg.norm(track.path(times) - middles, axis=1)
-            is_round |= track.covers(times) & (apart < radius)
-        shares.append(is_round.mean())
+        is_round = []
+        for figure in view.figures or view.parted:
+            times, own = figure.track.times, np.zeros(len(figure.track), bool)
+            middles = np.mean([mark.path(times) for mark in figure.landmarks], axis=0)
+            for track in tracks:
+                radius = np.median(track.radii) / track.stream.lens.camera.fx
+                apart = np.linalg.norm(track.path(times) - middles, axis=1)
+                own |= track.covers(times) & (apart < radius)
+            is_round += own.tolist()
+        shares.append(np.mean(is_round))
     return bool(np.median(shares) > 0.5)
 
 

@@ -10,14 +10,14 @@ from scipy.spatial.transform import Rotation
 
 from blur3d.background.pixels import grey
 from blur3d.deblur.rig.cameras import ROTATION, Parameters, unproject
-from blur3d.deblur.rig.detect.silhouettes import SilhouetteTrack
+from blur3d.deblur.rig.detect.silhouettes import Silhouettes
 from blur3d.geometry.least_squares import ResidualBlock, Unknowns
 
 
 @dataclass(frozen=True)
 class EdgeConfig:
-    shortest_px: float = 15
-    """A shorter segment has no direction to speak of."""
+    least_aspect: float = 12
+    """Of length to width. Stouter segments are texture, which foreshortening makes lean."""
     end_error_px: float = 0.2
     """Of a segment's ends, across it."""
     aligned: float = 0.4
@@ -27,6 +27,8 @@ class EdgeConfig:
 
 
 CONFIG = EdgeConfig()
+_FRAMES = 3000
+"""So many are drawn, of which one lies within 4° of any Manhattan frame."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class EdgeEvidence:
         odds = self._odds(cameras[self.camera], axes)
         return np.log(1 - CONFIG.aligned + odds.sum(2)).mean(1)
 
+    def is_square(self, cameras: Parameters) -> bool:
+        """A few edges fit some frame by chance, so the search for it is charged."""
+        evidence = self.evidence(cameras, self.axes[None])[0]
+        return evidence - 2 * np.log(_FRAMES) / len(self.camera) > CONFIG.least_evidence
+
     def _odds(self, own: Parameters, axes: np.ndarray) -> Float[np.ndarray, "m n 3"]:
         """The density of running along each axis, over that of running any way."""
         errors = np.hypot(self.own_errors, self.radians)[:, None]
@@ -75,22 +82,21 @@ class EdgeEvidence:
         return (x * along[:, 1:] - y * along[:, :1]) / np.sqrt(x * x + y * y)
 
 
-def find_edges(views: Sequence[SilhouetteTrack], cameras: Parameters) -> EdgeEvidence | None:
-    """Detects the plates' segments, and searches for their Manhattan frame. None if not square."""
+def find_edges(views: Sequence[Silhouettes], cameras: Parameters) -> EdgeEvidence | None:
+    """Detects the plates' segments, and searches for their Manhattan frame. None if it has none."""
     parts = []
     for camera, view in enumerate(views):
         picture = cv2.convertScaleAbs(grey(view.plate), alpha=255)
-        found = cv2.createLineSegmentDetector().detect(picture)[0]
+        found, widths, *_ = cv2.createLineSegmentDetector().detect(picture)
         ends = np.reshape([] if found is None else found, (-1, 2, 2))
         lengths = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
-        long = lengths > CONFIG.shortest_px
+        long = lengths > CONFIG.least_aspect * np.ravel(0 if found is None else widths).clip(min=2)
         errors = 2 * CONFIG.end_error_px / lengths[long]
         parts.append((np.full(long.sum(), camera), view.stream.normalised(ends[long]), errors))
     owners, ends, errors = map(np.concatenate, zip(*parts, strict=True))
     if not len(owners):
         return None
     edges = EdgeEvidence(owners, ends.swapaxes(0, 1), errors, np.zeros(3))
-    tried = Rotation.random(3000, 0).as_rotvec()  # One lies within `radians` of any frame.
+    tried = Rotation.random(_FRAMES, 0).as_rotvec()
     evidence = np.concatenate([edges.evidence(cameras, part) for part in np.split(tried, 100)])
-    square = evidence.max() > CONFIG.least_evidence
-    return replace(edges, axes=tried[evidence.argmax()]) if square else None
+    return replace(edges, axes=tried[evidence.argmax()])

@@ -1,4 +1,4 @@
-"""The silhouettes of a large subject, such as a person, in one camera."""
+"""The silhouettes of large subjects, such as people, in one camera."""
 
 from dataclasses import dataclass, replace
 
@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from scipy.ndimage import binary_fill_holes
 
-from blur3d.background.foreground import align_plate, soft_mask
+from blur3d.background.foreground import SHADOW, align_plate, segment, soft_mask
 from blur3d.background.pixels import Mask, Rgb, disc, srgb_to_tone
 from blur3d.background.plate import stratified_sample
+from blur3d.deblur.rig.detect.figures import Figure, FigureLinker, side_by_side
 from blur3d.deblur.rig.detect.stream import Stream, plate_of
-from blur3d.deblur.rig.detect.tracks import Track2D
 
 
 @dataclass(frozen=True)
@@ -24,72 +24,65 @@ class SilhouetteConfig:
     """Bounds the time and the memory."""
     least_area: float = 0.004
     """Of the picture. What is smaller has no outline to speak of."""
-    bands: tuple[float, ...] = (0.06, 0.25, 0.5, 0.75, 0.94)
-    """Shares of the area from its top, which part the head, four bands and the feet."""
-    landmark_error: float = 0.1
-    """Of the subject's spread along its axis: a band's middle differs from side to side."""
 
 
 CONFIG = SilhouetteConfig()
 
 
 @dataclass(frozen=True, eq=False)
-class SilhouetteTrack:
-    """The frames that show the subject nearly whole. Its stream is small and thinned."""
+class Silhouettes:
+    """All that moves in one camera. Its stream is small and thinned."""
 
     stream: Stream
     plate: Rgb
+    times: Float[np.ndarray, " n"]
     packed: UInt8[np.ndarray, "n height bytes"]
-    downwards: Float[np.ndarray, " 2"]
-    """The subject's long axis in the picture."""
-    landmarks: tuple[Track2D, ...]
-    """The middles of bands across that axis, which are roughly the same from any side."""
-
-    @property
-    def times(self) -> Float[np.ndarray, " n"]:
-        return self.landmarks[0].times
+    figures: list[Figure]
+    """Its connected parts, without their shadows."""
+    parted: list[Figure]
+    """The same, but cut where people may touch. That also cuts up one who leans or straddles."""
 
     def mask(self, index: int) -> UInt8[np.ndarray, "height width"]:
         return np.unpackbits(self.packed[index], axis=1, count=self.stream.size[0])
 
 
-def find_silhouettes(camera: int, stream: Stream) -> SilhouetteTrack | None:
+def find_silhouettes(camera: int, stream: Stream) -> Silhouettes | None:
+    """None unless figures are seen whole in eight frames or more."""
     step = int(np.ceil(1 / stream.interval / CONFIG.most_rate))
     part = slice(0, CONFIG.most_frames * step, step)
     stream = replace(stream, numbers=stream.numbers[part], times=stream.times[part])
     stream = stream.within(CONFIG.longest_side_px)
     plate = plate_of(list(stream.frames(stratified_sample(range(len(stream.times))))))
-    frames, packed, clouds = [], [], []
+    frames, packed, whole, parted = [], [], FigureLinker(), FigureLinker()
     for index, frame in enumerate(map(srgb_to_tone, stream.frames())):
         new = index == 0 or stream.times[index] > stream.times[index - 1]
         if new and (aligned := align_plate(plate, frame)) is not None:
-            mask = _subject(soft_mask(frame, aligned) > 0.5)
-            on_border = mask.sum() - mask[1:-1, 1:-1].sum()
-            if mask.mean() > CONFIG.least_area and on_border < np.sqrt(mask.sum()) / 2:
+            masks = _connected(soft_mask(frame, aligned) > 0.5)
+            if masks:
                 frames.append(index)
-                packed.append(np.packbits(mask, axis=1))
-                clouds.append(np.argwhere(mask)[::3, ::-1])
-    if len(frames) < 8:
+                packed.append(np.packbits(np.any(masks, axis=0), axis=1))
+            bodies = _without_shadows(masks, segment(frame, aligned) == SHADOW)
+            whole.add(index, bodies)
+            parts = (part for body in bodies for part in side_by_side(body))
+            parted.add(index, [part for part in parts if part.mean() > CONFIG.least_area])
+    figures = whole.figures(camera, stream), parted.figures(camera, stream)
+    if max(sum(len(figure.track) for figure in own) for own in figures) < 8:
         return None
-    moments = np.mean([np.cov(cloud.T) for cloud in clouds], axis=0)
-    sizes, axes = np.linalg.eigh(moments + np.diag([0, 0.3 * np.trace(moments)]))  # Upright.
-    down = axes[:, 1] * np.sign(axes[1, 1])
-    covariances = np.tile(CONFIG.landmark_error**2 * sizes[1] * np.eye(2), (len(frames), 1, 1))
-    radii = np.full(len(frames), np.sqrt(sizes[0]))
-    middles = np.stack([_band_middles(cloud, down) for cloud in clouds], axis=1)
-    marks = (Track2D(camera, stream, np.array(frames), own, covariances, radii) for own in middles)
-    return SilhouetteTrack(stream, plate, np.array(packed), down, tuple(marks))
+    return Silhouettes(stream, plate, stream.times[frames], np.array(packed), *figures)
 
 
-def _band_middles(pixels: np.ndarray, down: np.ndarray) -> list[np.ndarray]:
-    cuts = (np.array(CONFIG.bands) * len(pixels)).astype(int)
-    return [band.mean(0) for band in np.split(pixels[np.argsort(pixels @ down)], cuts)]
+def _connected(moving: Mask) -> list[Mask]:
+    """Each large connected part of what moves, with its gaps and holes filled."""
+    _, labels = cv2.connectedComponents(cv2.dilate(moving.view(np.uint8), disc(3)))
+    large = np.flatnonzero(np.bincount(labels[moving]) > CONFIG.least_area * moving.size)
+    parts = ((moving & (labels == label)).view(np.uint8) for label in large)
+    return [binary_fill_holes(cv2.morphologyEx(own, cv2.MORPH_CLOSE, disc(2))) for own in parts]
 
 
-def _subject(moving: Mask) -> Mask:
-    """Keeps the largest piece, those near it and those a third as large, and fills holes."""
-    near = cv2.dilate(moving.view(np.uint8), disc(3))
-    _, labels, boxes, _ = cv2.connectedComponentsWithStats(near)
-    areas = np.r_[0, boxes[1:, cv2.CC_STAT_AREA]]
-    own = moving & (areas > 0.3 * areas.max())[labels]
-    return binary_fill_holes(cv2.morphologyEx(own.view(np.uint8), cv2.MORPH_CLOSE, disc(2)))
+def _without_shadows(masks: list[Mask], shaded: Mask) -> list[Mask]:
+    """Only in each one's lowest third, since skin before a pale wall looks like a shadow too."""
+    bodies = np.zeros_like(shaded)
+    for mask in masks:
+        low = np.cumsum(mask.sum(1)) > 2 / 3 * mask.sum()
+        bodies |= mask & ~(shaded & low[:, None])
+    return _connected(bodies)
