@@ -106,7 +106,7 @@ def test_a_step_on_a_card_reads_nothing_back_and_its_launches_do_not_grow(filmed
     monkeypatch.setattr(compositing_gpu, "_launch", lambda *_, backward: launches.append(backward))
     pool = nullcontext(SimpleNamespace(submit=at_once))
     monkeypatch.setattr(trainer, "ThreadPoolExecutor", lambda _: pool)
-    monkeypatch.setattr(trainer, "_CAMERA_STEPS", 1)
+    monkeypatch.setattr(trainer.Trainer, "_batch_size", lambda *_: 4)
     state.movers.readouts[:, 1] = 1e-3
 
     def operators(every, spacing_px):

@@ -89,7 +89,8 @@ class Body:
         return (self.maps(points, times) * pad(points, (0, 1), value=1)[:, None]).sum(dim=-1)
 
     def position(self, times: Times) -> Float[Tensor, "*batch 3"]:
-        return self.place(self.centre[None], times)[..., 0, :]
+        maps = self._centre_skin @ self.poses(times)[..., :3, :].flatten(-2)
+        return maps.unflatten(-1, (3, 4)) @ pad(self.centre, (0, 1), value=1)
 
     def velocity(self, times: Times) -> Float[Tensor, "*batch 3"]:
         """Of its centre, a frame."""
@@ -112,6 +113,10 @@ class Body:
         names = "splats", "links", "weights", "rest", "centre"
         moved = {name: getattr(self, name).detach().to(device, copy=True) for name in names}
         return replace(self, animation=self.animation.to(device), **moved)
+
+    @cached_property
+    def _centre_skin(self) -> Float[Tensor, " node"]:
+        return self.skin(self.centre[None])[0]
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -31,7 +31,9 @@ def with_small_balls(
     if state.bodies and is_whole and not small and not starting_frames(context, state):
         return state
     some = np.s_[:: -(-len(capture.views) // TRACKING.cameras)]
-    capture, balls = replace(capture, views=capture.views[some]), []
+    pairs = zip(capture.views, state.movers.delays.tolist(), strict=True)
+    views = tuple(replace(view, instants=view.instants - delay) for view, delay in pairs)
+    capture, balls = replace(capture, views=views[some]), []
     plates = [srgb_to_tone(plate) for plate in state.plates[some]]
     for path in small_paths(capture, radius_px=3 * LARGEST_RADIUS_PX, plates=plates):
         pixel = state.pixel_at(world.normalised_points(path.positions))

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from blur3d.progress import progress
 
 _STAGES = (
-    ("reading the videos", 9),
-    ("rebuilding the room", 15),
-    ("tracking what moves", 25),
-    ("shaping it", 12),
-    ("refining it", 14),
-    ("sharpening it", 20),
+    ("reading the videos", 10),
+    ("rebuilding the room", 10),
+    ("tracking what moves", 32),
+    ("shaping it", 8),
+    ("refining it", 13),
+    ("sharpening it", 22),
     ("measuring the errors", 5),
 )
 """Each with its usual percentage of the time. The first is needed by a resumed fit too."""

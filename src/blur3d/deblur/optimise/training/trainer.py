@@ -77,7 +77,7 @@ class Trainer:
     ) -> None:
         """One step at each frame of `times`, at `paces` times the learning rates."""
         last, work = None, zip(times, np.broadcast_to(paces, len(times)).tolist(), strict=True)
-        size = np.clip(len(times) // _CAMERA_STEPS, 1, _STEPS) if self._config.cameras else _STEPS
+        size = self._batch_size(times)
         with ThreadPoolExecutor(1) as renderer:
             for present, run in groupby(work, lambda each: self._present(each[0])):
                 while some := [*islice(run, size)]:
@@ -103,6 +103,11 @@ class Trainer:
 
     def streak_px(self, time: int) -> float:
         return max((crop.streak_px for crop in self._sample(time)), default=0)
+
+    def _batch_size(self, times: Sequence[int]) -> int:
+        """Smaller where the frames would share their controls, each of which reaches three."""
+        size = min(len(set(times)) // 3, _STEPS)
+        return max(min(size, len(times) // _CAMERA_STEPS) if self._config.cameras else size, 1)
 
     def _active(self, time: int) -> list[int]:
         return [index for index, own in self.bodies.items() if time in own.known]
