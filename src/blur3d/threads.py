@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 import loky
@@ -30,17 +30,22 @@ def spread(
     The calling thread is one of them, and never waits for a job that has not started. So a job
     may spread in its turn, and then gets whichever threads are idle.
     """
-    jobs, threads = list(jobs), threads or cores()
-    waiting, results = enumerate(jobs), dict[int, Result]()
+    waiting = deque(enumerate(partial(work, job) for job in jobs))
+    count, threads, results = len(waiting), threads or cores(), dict[int, Result]()
 
     def drain() -> None:
+        """It ends up holding nothing, since a cancelled one stays in the pool's queue."""
         try:
-            for number, job in waiting:
-                results[number] = work(job)
+            while True:
+                try:
+                    number, call = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = call()
         finally:
-            deque(waiting, 0)  # After an error, no further job starts.
+            waiting.clear()  # After an error, no further job starts.
 
-    others = range(min(threads, len(jobs)) - 1)
+    others = range(min(threads, count) - 1)
     helpers = [_pool(os.getpid(), threads - 1).submit(drain) for _ in others]
     try:
         drain()
@@ -48,7 +53,7 @@ def spread(
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-    return [results[number] for number in range(len(jobs))]
+    return [results.pop(number) for number in range(count)]
 
 
 @cache

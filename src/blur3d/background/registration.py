@@ -127,12 +127,12 @@ def same_scene(first: Rgb, second: Rgb) -> bool:
 def _align_densely(reference: Rgb, picture: Rgb) -> Affine:
     """The map that correlates all pixels best (ECC), or the identity if none is found."""
     move, stop = np.eye(2, 3, dtype=np.float32), (cv2.TERM_CRITERIA_COUNT, 20, 0)
+    pictures = grey(reference), grey(picture)
     try:
-        return cv2.findTransformECC(grey(reference), grey(picture), move, cv2.MOTION_AFFINE, stop)[
-            1
-        ]
+        found = cv2.findTransformECC(*pictures, move, cv2.MOTION_AFFINE, stop)
     except cv2.error:
         return np.eye(2, 3)
+    return found[1]
 
 
 def _contrast(picture: Rgb) -> np.ndarray:
