@@ -19,6 +19,11 @@ Result = TypeVar("Result")
 
 def cores() -> int:
     """How many cores this process may use, within its affinity and a container's CPU quota."""
+    return loky.cpu_count()
+
+
+def pool_size() -> int:
+    """The threads of `spread`: the cores when this process first asked."""
     return _cores(os.getpid())
 
 
@@ -31,7 +36,7 @@ def spread(
     may spread in its turn, and then gets whichever threads are idle.
     """
     waiting = deque(enumerate(partial(work, job) for job in jobs))
-    count, threads, results = len(waiting), threads or cores(), dict[int, Result]()
+    count, threads, results = len(waiting), threads or pool_size(), dict[int, Result]()
 
     def drain() -> None:
         """It ends up holding nothing, since a cancelled one stays in the pool's queue."""
@@ -59,7 +64,7 @@ def spread(
 @cache
 def _cores(process_id: int) -> int:
     """Counting reads files, which takes longer than many a job."""
-    return loky.cpu_count()
+    return cores()
 
 
 @cache
