@@ -16,27 +16,34 @@ from blur3d.deblur.synthetic.stage import poses, room
 from blur3d.io.video import write_video
 
 STANDING = {"cam01": ((104, 279), (113, 251)), "cam03": ((136, 299), (125, 255))}
-"""The left ankle and knee in frame 10 of balance, model-labelled. That foot stands until 14."""
+"""The left ankle and knee in frame 10 of balance, model-labelled. That foot lands in frame 0, and
+stands until frame 14. A frame of balance is the mean of five of lab, at a quarter of the size."""
 STAGE = Stage(cameras=4, frames=12, width=200, height=150, objects=0, ring=True, shutter=0.5)
 
 
-def standing(scene: deblur.Scene, work: Path) -> None:
+def standing(scene: deblur.Scene, work: Path, size: int = 1, rate: int = 1) -> None:
+    """The scene has so many times balance's width and frame rate."""
+    frame, stands = 10 * rate + rate // 2, np.s_[rate : 15 * rate]
     for camera, pixels in STANDING.items():
+        places = size * (np.array(pixels) + 0.5) - 0.5
         rows = [
-            f"{name},10,{camera},{u},{v}"
-            for name, (u, v) in zip(("ankle", "knee"), pixels, strict=True)
+            f"{name},{frame},{camera},{u},{v}"
+            for name, (u, v) in zip(("ankle", "knee"), places, strict=True)
         ]
         (table := work / "points.csv").write_text("\n".join(["point,frame,camera,u,v", *rows]))
-        markers, refusals = read_points(scene, table)
+        markers, refusals = read_points(scene.in_metres(), table)
         if refusals:
             print(camera, *refusals)
             continue
         ankle, knee = (marker.readings for marker in markers)
-        speeds, shank = ankle.speeds[:15], np.linalg.norm(knee.positions - ankle.positions, axis=1)
+        speeds, shank = (
+            ankle.speeds[stands],
+            np.linalg.norm(knee.positions - ankle.positions, axis=1),
+        )
         print(
             f"{camera}: the standing ankle moves at {np.median(speeds):.3f} m/s (median), "
             f"{speeds.max():.3f} at most; the shank is {shank.mean():.3f} m long, and its standard "
-            f"deviation is {shank[:15].std() / shank.mean():.1%} while it stands, "
+            f"deviation is {shank[stands].std() / shank.mean():.1%} while it stands, "
             f"{shank.std() / shank.mean():.1%} in all"
         )
 
@@ -89,12 +96,14 @@ def passing(work: Path, effort: float) -> None:
 def main(
     work: tyro.conf.Positional[Path],
     data: Path = Path("../shared/data"),
-    parts: tuple[Literal["standing", "passing"], ...] = ("standing", "passing"),
+    parts: tuple[Literal["standing", "lab", "passing"], ...] = ("standing", "passing"),
     effort: float = 1.0,
 ) -> None:
     work.mkdir(parents=True, exist_ok=True)
+    options = deblur.FitOptions(effort=effort)
+    if "lab" in parts:
+        standing(deblur.fit(data / "footage/lab", work / "lab", options), work, 4, 5)
     if "standing" in parts:
-        options = deblur.FitOptions(effort=effort)
         standing(deblur.fit(data / "footage/balance", work / "balance", options), work)
     if "passing" in parts:
         passing(work, effort)
