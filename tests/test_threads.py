@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from blur3d.threads import spread
+from blur3d import threads as pool
+from blur3d.threads import own_cores, spread
 
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
@@ -29,3 +30,14 @@ def test_an_error_in_any_thread_is_raised(in_caller):
 
     with pytest.raises(KeyError, match="ours"):
         spread(work, range(2), 2)
+
+
+def test_jobs_share_the_cores_and_give_them_back(monkeypatch):
+    monkeypatch.setattr(pool, "_cores", lambda _: 8)
+
+    def shares(_):
+        return own_cores(), spread(lambda _: own_cores(), range(3))
+
+    assert spread(shares, range(2)) == [(4, [1, 1, 1])] * 2
+    assert spread(shares, range(2), threads=1) == [(8, [2, 2, 2])] * 2
+    assert own_cores() == 8

@@ -8,6 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache, partial
 from typing import TypeVar
 
@@ -16,15 +17,17 @@ import loky
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_SHARE = ContextVar("cores", default=0)
+
 
 def cores() -> int:
     """How many cores this process may use, within its affinity and a container's CPU quota."""
     return loky.cpu_count()
 
 
-def pool_size() -> int:
-    """The threads of `spread`: the cores when this process first asked."""
-    return _cores(os.getpid())
+def own_cores() -> int:
+    """The cores that this thread may count on: a job of `spread` shares them with the others."""
+    return _SHARE.get() or _cores(os.getpid())
 
 
 def spread(
@@ -36,10 +39,12 @@ def spread(
     may spread in its turn, and then gets whichever threads are idle.
     """
     waiting = deque(enumerate(partial(work, job) for job in jobs))
-    count, threads, results = len(waiting), threads or pool_size(), dict[int, Result]()
+    count, threads, results = len(waiting), threads or _cores(os.getpid()), dict[int, Result]()
+    share = max(own_cores() // max(min(threads, count), 1), 1)
 
     def drain() -> None:
         """It ends up holding nothing, since a cancelled one stays in the pool's queue."""
+        before = _SHARE.set(share)
         try:
             while True:
                 try:
@@ -49,6 +54,7 @@ def spread(
                 results[number] = call()
         finally:
             waiting.clear()  # After an error, no further job starts.
+            _SHARE.reset(before)
 
     others = range(min(threads, count) - 1)
     helpers = [_pool(os.getpid(), threads - 1).submit(drain) for _ in others]

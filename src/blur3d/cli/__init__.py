@@ -1,5 +1,6 @@
 """The command line. Each public module here is a command, whose `main` tyro turns into options."""
 
+import gc
 import io
 import logging
 import pkgutil
@@ -50,6 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     names = command_names()
     warnings.filterwarnings("ignore", module="PIL")  # We set our own limits, and report faults.
+    gc.set_threshold(50_000)  # By default, collecting takes a quarter of a large import's time.
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A file's name may be in any encoding.

@@ -123,7 +123,7 @@ def test_bands_and_runs_of_splats_change_nothing(cores, monkeypatch):
 
     whole = run()
     for module, least in (compositing, "_LEAST_DRAWS"), (projection, "_LEAST_PROJECTIONS"):
-        monkeypatch.setattr(module, "pool_size", lambda: cores)
+        monkeypatch.setattr(module, "own_cores", lambda: cores)
         monkeypatch.setattr(module, least, 1)
     monkeypatch.setattr(compositing, "_LEAST_ROWS", 1)
     for parted, wanted in zip(run(), whole, strict=True):

@@ -25,7 +25,7 @@ class Pass:
     """The learning rates decay to this share."""
     focus: float = 0
     """How much sharper frames, which hold the fine detail, are preferred: a power of the blur."""
-    rigid_share: float = 0.33
+    rigid_share: float = 0.39
     """Of the steps, if no body bends: every frame then teaches the same splats."""
 
 
@@ -41,7 +41,7 @@ def refine(context: FitContext, state: FitState, chosen: Sequence[int], plan: Pa
             bodies[index], corners = with_corners(bodies[index], blur.shutter.item())
             bounces += corners
     if not any(bodies[index].bends for index in chosen):  # Fewer steps: exact, and longer.
-        exact = replace(config, spacing_px=1.5, backward_share=1, shrinkage=0)
+        exact = replace(config, spacing_px=1.5, backward_share=1, pooled=1, shrinkage=0)
         config = replace(exact, appearance=1.5, cameras=3 * config.cameras)
         plan = replace(plan, steps=round(plan.rigid_share * plan.steps))
     trainer = Trainer(context, state.with_bodies(*bodies).copy(), config, chosen, context.device)

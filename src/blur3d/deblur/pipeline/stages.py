@@ -17,13 +17,13 @@ from blur3d.deblur.optimise.tracking.timing import select_timing
 from blur3d.deblur.optimise.training.parameters import DescentConfig
 from blur3d.threads import spread
 
-_ROUGH = DescentConfig(shading=True, spacing_px=2, backward_share=0.33, shrinkage=0.002)
+_ROUGH = DescentConfig(shading=True, spacing_px=2, backward_share=0.33, pooled=4, shrinkage=0.002)
 _CALIBRATING = replace(_ROUGH, cameras=0.02, timing=True)
-COARSE = Pass(_CALIBRATING, steps=696, area=2, last_pace=0.3)
+COARSE = Pass(_CALIBRATING, steps=576, area=2, last_pace=0.3)
 """At each size below the frames' own, from that at which a body was tracked."""
-MIDDLE = Pass(replace(_CALIBRATING, motion=0.1, ends=4), steps=792, area=3, last_pace=0.3)
+MIDDLE = Pass(replace(_CALIBRATING, motion=0.1, ends=4), steps=672, area=3, last_pace=0.3)
 FINE = Pass(
-    replace(_ROUGH, motion=0.04, ends=6, spacing_px=1.5), 960, area=1.5, last_pace=0.05, focus=1
+    replace(_ROUGH, motion=0.04, ends=6, spacing_px=1.5), 816, area=1.5, last_pace=0.05, focus=1
 )
 
 

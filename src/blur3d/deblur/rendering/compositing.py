@@ -12,7 +12,7 @@ from torch import Tensor
 
 from blur3d.deblur.rendering import blending, conics
 from blur3d.deblur.rendering.footprint import CENTRES, OPACITY, Depth, Footprints, Layer, Taps
-from blur3d.threads import pool_size, spread
+from blur3d.threads import own_cores, spread
 
 _LEAST_DRAWS, _LEAST_ROWS = 25_000, 24
 """Of a band. With fewer splats times taps, or fewer rows, another thread costs what it saves."""
@@ -68,7 +68,7 @@ class _Composite(torch.autograd.Function):
 
 def _bands(heights: Sequence[int], draws: int) -> list[tuple[int, slice]]:
     """Each view's rows, cut so that every core gets as many bands."""
-    most, jobs = min(pool_size() // math.gcd(pool_size(), len(heights)), draws // _LEAST_DRAWS), []
+    most, jobs = min(own_cores() // math.gcd(own_cores(), len(heights)), draws // _LEAST_DRAWS), []
     for view, height in enumerate(heights):
         count = max(min(most, height // _LEAST_ROWS), 1)
         edges = [height * part // count for part in range(count + 1)]

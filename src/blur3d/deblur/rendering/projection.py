@@ -24,7 +24,7 @@ from blur3d.deblur.rendering.footprint import (
     Skinned,
 )
 from blur3d.simd import inlined, lane, load, pack, shuffle, splat, store, total
-from blur3d.threads import pool_size, spread
+from blur3d.threads import own_cores, spread
 
 _LEAST_PROJECTIONS = 8000
 _transposed = shuffle(*(4 * (i % 4) + i // 4 for i in range(16)))
@@ -76,7 +76,7 @@ class _Project(torch.autograd.Function):
 
 def _parts(views: int, splats: int) -> list[slice]:
     """A run of splats for each core that is worth waking."""
-    count = min(views * splats // _LEAST_PROJECTIONS + 1, pool_size())
+    count = min(views * splats // _LEAST_PROJECTIONS + 1, own_cores())
     return [slice(splats * part // count, splats * (part + 1) // count) for part in range(count)]
 
 

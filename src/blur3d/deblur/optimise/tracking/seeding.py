@@ -152,7 +152,7 @@ def track_last(context: FitContext, state: FitState, start: int, scale: int) -> 
     body = replace(body, animation=body.animation.extended(range(context.frame_count)))
     shutters = _CONFIG.shutters if len(state.bodies) == 1 else None
     config = DescentConfig(
-        scale, shading=True, shutters=shutters, spacing_px=2, backward_share=0.33
+        scale, shading=True, shutters=shutters, spacing_px=2, backward_share=0.33, pooled=4
     )
     found = track(context, state.with_last(body), known, config)
     good = [time for time, misfit in found.items() if misfit < TRACKING.lost] or known

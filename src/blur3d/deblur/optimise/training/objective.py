@@ -10,6 +10,7 @@ the square, and `kernel_losses` take the place of the prior on the path.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -82,8 +83,12 @@ class Objective:
         self._posed = poses, gains, *(taps.shares for taps in self._taps)
         self._leaves = [each.detach().requires_grad_(each.requires_grad) for each in self._posed]
 
-    def backward_data(self, number: int, splats: Sequence[Tensor]) -> Tensor:
-        """Takes a step's photometric loss back to the trained `splats`. Returns their area."""
+    def backward_data(self, number: int, splats: Sequence[Tensor]) -> tuple[Tensor, list[Any]]:
+        """The area that a step draws, and its photometric loss's gradient in the trained `splats`.
+
+        Steps may run side by side, since each adds to its own views of the poses.
+        """
+        splats = [own.detach().requires_grad_() for own in splats]
         step, bodies = self.batch.steps[number], self.batch.state.bodies
         live = [replace(body, splats=own) for body, own in zip(bodies, splats, strict=False)]
         poses, gains = (leaf[self._views[number]] for leaf in self._leaves[:2])
@@ -97,7 +102,7 @@ class Objective:
         pixel = step.crops[0].scale ** 2 / len(targets)
         loss = photometric_loss(raster.layers, targets, gains, tolerance)
         (loss * (weight * pixel * tolerance / _TOLERANCE)).backward()
-        return raster.areas.sum() * pixel
+        return raster.areas.sum() * pixel, [own.grad for own in splats]
 
     def backward_motion(self, areas: Sequence[Tensor]) -> None:
         """Takes those losses on to the motion and the cameras, together with the priors."""

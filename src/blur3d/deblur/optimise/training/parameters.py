@@ -42,6 +42,9 @@ class DescentConfig:
     backward_share: float = 1.0
     """Of the taps, that take the backward pass. Fewer give nearly the same gradient, but add fine
     noise to the splats, which blurred frames cannot show and only many steps average away."""
+    pooled: int = 1
+    """So many of a batch's frames are rendered side by side, for one step of the splats. That
+    keeps more cores busy, but suits only a run that has steps to spare."""
     sparsity: float = 0.0
     """The cost of a splat's opacity, in pixels of full error."""
     shrinkage: float = 0.0
@@ -59,7 +62,7 @@ class BodyParameters:
         self.body, self.priors, self._config = body, priors, config
         self.known = body.frames
         """The frames whose poses mean something."""
-        self.splats = _leaf(body.splats)
+        self.splats = body.splats.clone()
         """These learn on a thread of their own. `publish` copies them into the body."""
         pixel, radius, rates = body.pixel * config.scale, self.priors.radius, torch.empty(1, 4, 4)
         rates[AXES], rates[CENTRE], rates[TONES], rates[OPACITY] = (
@@ -95,9 +98,10 @@ class BodyParameters:
         parts = (Support.of(*pair, body.rest.device) for pair in zip(rows, reached, strict=True))
         return Snapshot(body, self.priors, *parts)
 
-    def step_splats(self, pace: float) -> None:
-        gradient, self.splats.grad = self.splats.grad, None
-        assert gradient is not None
+    def step_splats(self, gradients: Sequence[Tensor], pace: float) -> None:
+        """One step on the mean of n frames' gradients, and n^¾ times as long as on one's."""
+        gradient = sum(gradients[1:], gradients[0]) / len(gradients)
+        pace *= len(gradients) ** 0.75
         if self._config.sparsity:
             gradient[OPACITY] += self._config.sparsity * self._config.scale**2
         self._splats.step(gradient, pace)
@@ -105,7 +109,7 @@ class BodyParameters:
         self._splats.tensor.clamp_(*self._bounds)
 
     def publish(self) -> None:
-        self.body.splats.copy_(self.splats.detach())
+        self.body.splats.copy_(self.splats)
 
     def step_motion(self, snapshot: Snapshot, pace: float) -> None:
         near, controls = snapshot.body.animation, self.body.animation.controls

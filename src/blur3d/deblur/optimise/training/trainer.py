@@ -1,14 +1,15 @@
 """Stochastic gradient descent. A step takes one frame in a few cameras, whatever the clip's size.
 
-The splats learn from each step. The motion and the cameras learn from a batch of steps at once,
-since their many small operations take no longer for several frames than for one. One thread
-renders a batch. Beside it, another finishes the last batch's backward pass and poses the next. The
-order is fixed, and the result does not depend on the threads' timing.
+The motion and the cameras learn from a batch of steps at once, since their many small operations
+take no longer for several frames than for one. While a batch is rendered, one thread finishes the
+last batch's backward pass and poses the next. The order is fixed, and the result does not depend
+on the threads' timing.
 """
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import groupby, islice
 
 import numpy as np
@@ -29,6 +30,7 @@ from blur3d.deblur.optimise.training.parameters import (
 )
 from blur3d.deblur.optimise.training.priors import Priors
 from blur3d.deblur.optimise.training.window import FrameWindow
+from blur3d.threads import spread
 
 _VIEWS, _STEPS = 3, 4
 """In a step, and in a batch."""
@@ -50,6 +52,7 @@ class Trainer:
     ):
         self._context, self._host, self._config, self._device = context, state, config, device
         self._state = state if device == CPU else state.copy(device)
+        self._threads = None if device == CPU else 1
         self.bodies = {
             index: BodyParameters(
                 self._state.bodies[index], Priors(state.bodies[index], device), config
@@ -135,15 +138,16 @@ class Trainer:
         state, corrections = self._cameras.snapshot()
         return Minibatch(steps, state.with_bodies(*bodies), trained, corrections)
 
-    @staticmethod
     def _step_splats(
-        objective: Objective, bodies: Sequence[BodyParameters], pace: float
+        self, objective: Objective, bodies: Sequence[BodyParameters], pace: float
     ) -> list[Tensor]:
-        areas = []
-        for number in range(len(objective.batch.steps)):
-            areas.append(objective.backward_data(number, [own.splats for own in bodies]))
-            for own in bodies:
-                own.step_splats(pace)
+        steps, size, areas = range(len(objective.batch.steps)), self._config.pooled, []
+        backward = partial(objective.backward_data, splats=[own.splats for own in bodies])
+        for start in steps[::size]:
+            found = spread(backward, steps[start : start + size], self._threads)
+            areas += [area for area, _ in found]
+            for index, own in enumerate(bodies):
+                own.step_splats([gradients[index] for _, gradients in found], pace)
         return areas
 
     def _step_motion(
