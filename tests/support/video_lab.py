@@ -188,7 +188,7 @@ class Lab:
     def other_video(self, frames):
         def add(container):
             stream = container.add_stream("libx264", 30)
-            stream.height, stream.width = frames[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
             pictures = [av.VideoFrame.from_ndarray(frame, "rgb24") for frame in frames]
             return lambda: [p for frame in [*pictures, None] for p in stream.encode(frame)]
 

@@ -117,7 +117,8 @@ def test_an_mp4_of_frames_plays_everywhere_at_their_times(lab, grey, gain):
     info = probe_video(folder_of(lab, ["1.png", "2.png", "3.png", "6.png"], stored), fps=50)
     result = lab.copied(info, "a" + result_suffix(info))
     with av.open(result) as container:
-        assert container.streams.video[0].pix_fmt == ("yuv420p10le" if gain > 1 else "yuv420p")
+        codec = container.streams.video[0].codec_context
+        assert codec.pix_fmt == ("yuv420p10le" if gain > 1 else "yuv420p")
     assert [frame.time for frame in lab.decode(result)] == pytest.approx([0, 0.02, 0.04, 0.1])
     assert np.abs(np.array(list(read_video(result)), int) - frames).mean() < 1.5
 

@@ -45,7 +45,8 @@ def opened(path: Path) -> Iterator[InputContainer]:
             if all(s.codec_context is None for s in moving or container.streams.video):
                 raise Blur3dError(f"{path} is in a codec that FFmpeg cannot read; export as H.264")
             for stream in container.streams.video:
-                stream.thread_count = 1
+                if stream.codec_context is not None:
+                    stream.codec_context.thread_count = 1
             yield container
     except av.FFmpegError as error:
         raise Blur3dError(f"{path} is truncated or no video ({error.strerror}); {MEND}") from None

@@ -123,7 +123,7 @@ class Contents:
         """Only its pixels are taken. An MP4 with Android's tags has no place for it."""
         in_mp4 = self.muxer == "mp4" and CAPTURE_RATE_TAG not in self.tags
         frames = []
-        if in_mp4 or self.muxer == "matroska":
+        if packet.stream and (in_mp4 or self.muxer == "matroska"):
             with suppress(av.FFmpegError):
                 frames = packet.decode() + packet.stream.decode()
         if not frames:

@@ -19,7 +19,7 @@ from blur3d.io.video.copying import add_video, can_copy, scrubbed
 from blur3d.io.video.display import UPRIGHT
 from blur3d.io.video.encoders import as_written, check_writable
 from blur3d.io.video.excerpt import Excerpt, checked_frames
-from blur3d.io.video.packets import shift, with_decoding_times
+from blur3d.io.video.packets import fraction, shift, with_decoding_times
 from blur3d.io.video.probe import CAPTURE_RATE_TAG, VideoInfo, probe_video
 from blur3d.io.video.read import read_stored
 from blur3d.io.video.tags import describe_like
@@ -171,4 +171,4 @@ def _for(stream: Stream, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
 
 
 def _seconds(packet: av.Packet) -> Fraction:
-    return (packet.dts or 0) * Fraction(packet.time_base or 0)
+    return (packet.dts or 0) * fraction(packet.time_base)

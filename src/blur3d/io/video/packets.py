@@ -7,6 +7,11 @@ from itertools import chain
 import av
 
 
+def fraction(value: Fraction | av.AVRational | None) -> Fraction:
+    """A time base, rate or ratio of FFmpeg's, in exact arithmetic. It is 0 if it is not stated."""
+    return Fraction(value.numerator, value.denominator) if value else Fraction(0)
+
+
 def new_packet(data: bytes, time_base: Fraction, start: int = 0, duration: int = 0) -> av.Packet:
     """In FFmpeg's own memory, which has the padding that its readers count on."""
     packet: av.Packet = av.Packet(len(data))
@@ -18,7 +23,7 @@ def new_packet(data: bytes, time_base: Fraction, start: int = 0, duration: int =
 
 def refilled(packet: av.Packet, data: bytes) -> av.Packet:
     """Other content at the same time, with no side data."""
-    result = new_packet(data, packet.time_base, duration=packet.duration or 0)
+    result = new_packet(data, fraction(packet.time_base), duration=packet.duration or 0)
     result.stream, result.is_keyframe = packet.stream, packet.is_keyframe
     result.pts, result.dts = packet.pts, packet.dts
     return result
@@ -26,7 +31,7 @@ def refilled(packet: av.Packet, data: bytes) -> av.Packet:
 
 def is_hidden(packet: av.Packet) -> bool:
     """Whether an edit cut it. A fragmented MP4 has none: FFmpeg marks times that it has passed."""
-    return packet.is_discard and bool(packet.stream.frames)
+    return packet.is_discard and bool(packet.stream and packet.stream.frames)
 
 
 def shift(packet: av.Packet, seconds: Fraction) -> None:

@@ -15,6 +15,7 @@ from blur3d.io.video.coding import Coding
 from blur3d.io.video.container import opened
 from blur3d.io.video.display import UPRIGHT, Display
 from blur3d.io.video.folder import USUAL_FPS, folder_coding, folder_timeline, frame_files
+from blur3d.io.video.packets import fraction
 from blur3d.io.video.timeline import Timeline, decoded, read_timeline
 
 CAPTURE_RATE_TAG = "com.android.capture.fps"
@@ -95,8 +96,8 @@ def probe_video(path: Path, fps: float | None = None) -> VideoInfo:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         display = Display(
             (frame.width, frame.height),
-            Fraction(stream.sample_aspect_ratio or 1),
-            tuple(np.frombuffer(matrix, np.int32).tolist()) if matrix else UPRIGHT,
+            fraction(stream.sample_aspect_ratio) or Fraction(1),
+            tuple(np.frombuffer(bytes(matrix), np.int32).tolist()) if matrix else UPRIGHT,
         )
         tags = {key.lower(): value for key, value in container.metadata.items()}
         return VideoInfo(

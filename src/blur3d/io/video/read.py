@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer
+from av.filter import Graph
 from jaxtyping import UInt8
 
 from blur3d.colour import SRGB
@@ -141,8 +142,8 @@ def _deinterlaced(info: VideoInfo, first: int) -> Iterator[tuple[int, av.VideoFr
             continue
 
 
-def _deinterlacer(frame: av.VideoFrame) -> av.filter.Graph:
-    graph = av.filter.Graph()
+def _deinterlacer(frame: av.VideoFrame) -> Graph:
+    graph = Graph()
     graph.threads = 1
     source = graph.add_buffer(None, frame.width, frame.height, frame.format, None, frame.time_base)
     fields = graph.add("bwdif", "mode=send_frame:deint=interlaced")

@@ -67,13 +67,17 @@ def sound_packets(
     # An MP4's edit hides sound before 0. In other containers, it would delay the picture.
     lead_s = _PRE_ROLL_S if stream.container.format.name in ("mp4", "mov") else 0
     with opened(info.path) as container:
-        packets = _around(info.timeline.track.packets(container, container.streams[index]), excerpt)
+        source = cast(av.AudioStream, container.streams[index])
+        codec = source.codec_context
+        packets = _around(
+            info.timeline.track.packets(container, source), codec.sample_rate, excerpt
+        )
         if stream.codec_context.is_encoder:
             packets = _encoded(packets, stream)
         samples = stream.codec_context.name.startswith("pcm_")
         before_s = None
         for packet in packets:
-            packet = _cut(packet, excerpt) if samples else packet
+            packet = _cut(packet, codec, excerpt) if samples else packet
             if packet.size and packet.dts is not None:
                 start_s = packet.dts * packet.time_base
                 if start_s >= -lead_s and (before_s is None or start_s > before_s):
@@ -81,16 +85,14 @@ def sound_packets(
                     yield packet
 
 
-def _around(packets: Iterable[av.Packet], excerpt: Excerpt) -> Iterator[av.Packet]:
+def _around(packets: Iterable[av.Packet], rate: int, excerpt: Excerpt) -> Iterator[av.Packet]:
     """Those that sound in the excerpt or just before it, on the result's clock."""
     for packet in packets:
         if packet.size and packet.dts is not None:
             if excerpt.end_s is not None and packet.dts * packet.time_base >= excerpt.end_s:
                 return
             # AVI counts whole packets, which is too coarse to move them.
-            if packet.time_base > (
-                sample_s := Fraction(1, packet.stream.codec_context.sample_rate)
-            ):
+            if packet.time_base > (sample_s := Fraction(1, rate)):
                 times, ratio = (packet.dts, packet.duration or 0), packet.time_base / sample_s
                 packet.dts, packet.duration = (round(ticks * ratio) for ticks in times)
                 packet.pts, packet.time_base = packet.dts, sample_s
@@ -107,9 +109,9 @@ def _encoded(packets: Iterable[av.Packet], stream: av.AudioStream) -> Iterator[a
     yield from stream.encode()
 
 
-def _cut(packet: av.Packet, excerpt: Excerpt) -> av.Packet:
+def _cut(packet: av.Packet, codec: av.AudioCodecContext, excerpt: Excerpt) -> av.Packet:
     """Uncompressed sound may come in long packets, but can be cut at any sample."""
-    codec, start_s = packet.stream.codec_context, (packet.dts or 0) * packet.time_base
+    start_s = (packet.dts or 0) * packet.time_base
     rate, data = codec.sample_rate, bytes(packet)
     bits = re.search(r"\d+", codec.name)
     width = codec.layout.nb_channels * (int(bits[0]) // 8 if bits else 1)

@@ -40,7 +40,7 @@ def read_cues(info: VideoInfo, index: int) -> list[Cue] | None:
     """None if the track is not text: pictures or binary records might hold anything."""
     with opened(info.path) as container:
         stream, cues = container.streams[index], []
-        if stream.codec_context is None or _codec(stream) not in (*_MARKED_UP, "mov_text", "text"):
+        if _codec(stream) not in (*_MARKED_UP, "mov_text", "text"):
             return None
         for packet in info.timeline.track.packets(container, stream):
             if packet.size and packet.pts is not None:
@@ -59,7 +59,8 @@ def read_cues(info: VideoInfo, index: int) -> list[Cue] | None:
 
 
 def holds_location(stream: Stream, cues: list[Cue]) -> bool:
-    texts = [stream.codec_context.extradata or b"", *(b"%b\n%b" % (c.stored, c.text) for c in cues)]
+    header = stream.codec_context.extradata if stream.codec_context else None
+    texts = [header or b"", *(b"%b\n%b" % (c.stored, c.text) for c in cues)]
     return any(map(tells_location, texts))
 
 
@@ -94,5 +95,5 @@ def _one_at_a_time(cues: list[tuple[int, int, bytes]]) -> Iterator[tuple[int, in
             yield start, end, len(text).to_bytes(2) + text
 
 
-def _codec(stream: Stream) -> str:
-    return stream.codec_context.codec.canonical_name
+def _codec(stream: Stream) -> str | None:
+    return stream.codec_context.codec.canonical_name if stream.codec_context else None

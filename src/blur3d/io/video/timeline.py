@@ -14,7 +14,7 @@ from jaxtyping import Int
 
 from blur3d.errors import Blur3dError
 from blur3d.io.video.container import MEND, is_bare, is_broadcast, opened
-from blur3d.io.video.packets import is_hidden, refilled
+from blur3d.io.video.packets import fraction, is_hidden, refilled
 from blur3d.io.video.track import LONGEST_PAUSE_S, Splice, VideoTrack
 from blur3d.io.video.unread import check_all_read
 
@@ -83,11 +83,11 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
         stream, bare = track.stream(container), is_bare(container)
         packets = _read_packets(path, container, track)
         check_all_read(path, stream, packets["position"])
-        time_base, stated = Fraction(stream.time_base or 1), stream.guessed_rate
+        time_base, stated = fraction(stream.time_base) or Fraction(1), fraction(stream.guessed_rate)
         broadcast = is_broadcast(container)
         timed, reordered = True, stream.codec_context.has_b_frames
         if bare:
-            stated = bare_rate or stream.codec_context.framerate
+            stated = bare_rate or fraction(stream.codec_context.framerate)
             timed, time_base, packets["duration"] = bool(stated), 1 / Fraction(stated or 1), 1
         # Only a lone stream's duration is the video's: sound may run on after the last frame.
         lone = len(container.streams) == 1 and not stream.frames and not (bare or broadcast)
@@ -117,7 +117,7 @@ def read_timeline(path: Path, bare_rate: Fraction | None = None) -> Timeline:
     stamps = np.sort(labels)
     if (packets["pts"].all() and (stamps != labels).any()) or not np.diff(stamps).all():
         raise Blur3dError(f"{path} has timestamps that repeat or run backwards; {MEND}")
-    rate = _usual_rate(stamps, time_base, Fraction(stated or 1 / time_base))
+    rate = _usual_rate(stamps, time_base, stated or 1 / time_base)
     last_duration = int(packets["duration"][packets["label"].argmax()])
     end = int(stamps[-1]) + (last_duration or max(round(1 / rate / time_base), 1))
     if stated_s > (end - min(int(packets["seek"].min()), 0)) * time_base + 1.5 / rate:

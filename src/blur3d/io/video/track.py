@@ -42,7 +42,8 @@ class VideoTrack:
             counts = Counter(p.stream_index for p in container.demux(tuple(streams)) if p.size)
             lasting = [s for s in streams if counts[s.index] > max(counts.values(), default=0) / 10]
             streams = [s for s in lasting if counts[s.index] > 1] or streams
-        best = max(streams, key=lambda s: (s.width * s.height, s.disposition & Disposition.default))
+        pixels = {s.index: s.codec_context.width * s.codec_context.height for s in streams}
+        best = max(streams, key=lambda s: (pixels[s.index], s.disposition & Disposition.default))
         return cls(best.index)
 
     def stream(self, container: InputContainer) -> av.VideoStream:
