@@ -320,8 +320,12 @@ def panned(video: Path, truth: Truth, work: Path) -> tuple[Path, Truth]:
 
 
 def moving(data: Path, work: Path) -> None:
-    truth = projected(capture := data / "captures/bounce", RIGID_CAMERA)
-    report("bounce, panned", [found(*panned(capture / f"cam{RIGID_CAMERA:02}.mp4", truth, work))])
+    cases = {}
+    for name in RIGID:
+        truth = projected(capture := data / "captures" / name, RIGID_CAMERA)
+        cases[name] = found(*panned(capture / f"cam{RIGID_CAMERA:02}.mp4", truth, work))
+        report(f"{name}, panned", [cases[name]])
+    report("all rigid, panned", [*cases.values()])
     video, truth, clicks = next(athletes(data))
     report("athlete, panned", [clicked(*panned(video, truth, work), clicks, work)])
 

@@ -12,6 +12,8 @@ from blur3d.colour import to_srgb
 from blur3d.errors import Blur3dError
 from blur3d.io.video import read_video, write_video
 from blur3d.measure import VideoOptions, measure_video
+from blur3d.measure.video.footage import RegisteredVideo
+from blur3d.restore.reader import VideoReader
 
 SIZE, FRAMES, FPS, RADIUS = (176, 112), np.arange(12), 25, 6
 METRES_A_PIXEL = 9.81 / FPS**2 / 2.4
@@ -34,14 +36,14 @@ def velocity(path, t):
     return FPS * (path(t + 1e-3) - path(t - 1e-3)) / 2e-3
 
 
-def film(file, path, *, ball=True, pan=0.0, post=None, arm=None, readout=0.0, repeats=1):
+def film(file, path, *, ball=True, pan=0.0, post=None, arm=None, readout=0.0, repeats=1, count=12):
     """A yellow ball or a patterned card. The camera pans by so many pixels a frame.
 
     `arm` is a frame and some columns, which a blue thing hides in that frame.
     """
     wall, card = texture(0, (160, 280), 1.5) / 2, texture(1, (64, 64), 2) * (1.6, 0.7, 0.7)
     pixels, frames = np.dstack(np.meshgrid(*map(np.arange, SIZE))).astype(np.float32), []
-    for frame in FRAMES:
+    for frame in range(count):
         light = 0
         for time in frame + np.linspace(-0.32, 0.32, 9):
             places = pixels + np.float32((pan * time, 0))
@@ -135,6 +137,20 @@ def test_a_pan_a_rolling_shutter_and_repeated_frames_are_taken_out(tmp_path):
     times = FRAMES + 0.6 * (track.positions[:, 1] / SIZE[1] - 0.5)
     np.testing.assert_allclose(track.positions, thrown(times) - np.outer(FRAMES, (5, 0)), atol=0.7)
     np.testing.assert_allclose(track.velocities, velocity(thrown, times), atol=0.03 * 500)
+
+
+def test_a_slow_ball_is_not_taken_into_a_moving_cameras_plate(tmp_path):
+    def rolling(t):
+        return np.stack([80 + 2 * t, 30 + t], axis=-1)
+
+    def seen(name, path):
+        video = film(tmp_path / name, path, pan=2.5, count=28)
+        return RegisteredVideo(VideoReader.open(video)).frame(14)
+
+    ball, empty = seen("a.mp4", rolling), seen("b.mp4", lambda t: rolling(t) - 500)
+    under = np.s_[41:48, 70:77]
+    assert np.abs(ball.picture - empty.picture)[under].max(axis=2).min() > 0.2
+    np.testing.assert_allclose(ball.plate[under], empty.picture[under], atol=0.08)
 
 
 def test_a_streak_is_measured_past_what_hides_its_end_and_at_the_pictures_edge(tmp_path):

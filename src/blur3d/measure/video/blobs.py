@@ -47,7 +47,8 @@ class Blob:
 
 def find_blobs(footage: RegisteredVideo, index: int) -> list[Blob]:
     frame, shot = footage.frame(index), footage.shot(index)
-    other = footage.registered(index - 1 if index > shot[0] else min(index + 1, shot[-1]), index)
+    beside = index - 1 if index > shot[0] else min(index + 1, shot[-1])
+    other = footage.registered(beside, index, frame.picture)
     apart = residual(frame.picture, frame.plate)
     labels = segment(frame.picture, frame.plate) * (apart > _DOUBTS * frame.doubt)
     solid = despeckle(labels == FOREGROUND)

@@ -60,9 +60,9 @@ class RegisteredVideo:
         self.shrink = int(np.ceil(np.sqrt(info.width * info.height / _MOST_PIXELS)))
         self.size = np.array([info.width, info.height]) // self.shrink
         self._block_size = int(np.clip(_BLOCK_BYTES / (2 * info.width * info.height), 10, 64))
-        self._block, self._plate = lru_cache(2)(self._read_block), lru_cache(2)(self._clean_plate)
+        self._block, self._plate = lru_cache(3)(self._read_block), lru_cache(2)(self._clean_plate)
         kept = max(_KEPT_PIXELS // int(np.prod(self.size)), 3)
-        self.picture, self.frame = lru_cache(10)(self._picture), lru_cache(kept)(self._frame)
+        self.picture, self.frame = lru_cache(16)(self._picture), lru_cache(kept)(self._frame)
         repeats, cuts = self._scan()
         self.numbers = np.setdiff1d(np.arange(info.frame_count), repeats)
         self.seconds = info.times * (info.fps / fps if fps else 1)
@@ -84,12 +84,12 @@ class RegisteredVideo:
         move = np.linalg.solve(self.to_scene[end], self.to_scene[start])
         return pixels @ move[:2, :2].T + move[:2, 2]
 
-    def registered(self, other: int, index: int) -> Rgb:
-        """Another frame as this one's camera would see it. What it lacks is this one's."""
+    def registered(self, other: int, index: int, behind: Rgb) -> Rgb:
+        """Another frame as this one's camera would see it, drawn over `behind`."""
         move = np.linalg.solve(self.to_scene[index], self.to_scene[other])[:2]
         if np.allclose(move, np.eye(2, 3)):
             return self.picture(other)
-        result, border = self.picture(index).copy(), cv2.BORDER_TRANSPARENT
+        result, border = behind.copy(), cv2.BORDER_TRANSPARENT
         cv2.warpAffine(self.picture(other), move, self.size, result, cv2.INTER_CUBIC, border)
         return result
 
@@ -158,12 +158,14 @@ class RegisteredVideo:
         still = self._plate(range(self.numbers[first], self.numbers[stop - 1] + 1))
         if still and (plate := align_plate(still[0], picture)) is not None:
             return RegisteredFrame(picture, plate, still[1])
-        others = [self.registered(other, index) for other in neighbours(index, shot)]
-        return RegisteredFrame(picture, *moving_plate(picture, others))
+        samples = [picture]
+        for other in neighbours(index, shot):
+            samples.append(self.registered(other, index, samples[-1]))
+        return RegisteredFrame(picture, *moving_plate(samples))
 
     def _clean_plate(self, span: range) -> tuple[Rgb, Plane] | None:
         """The plate and its doubt, or None if the camera moves."""
-        if len(span) <= len(NEIGHBOURS) or (plate := clean_plate(self.reader, span)) is None:
+        if len(span) <= NEIGHBOURS // 2 or (plate := clean_plate(self.reader, span)) is None:
             return None
         plate, samples = downsample(plate, self.shrink), stratified_sample(span, _DOUBT_FRAMES)
         pictures = (downsample(each, self.shrink) for each in self.reader.read(samples))
