@@ -240,13 +240,13 @@ def cases(data: Path, seeds: range) -> Iterator[tuple[str, Callable[[Path], Trut
         yield f"people {seed}", partial(people, seed=seed)
 
 
-def main(data: Path, /, only: str = "", first: int = 100, count: int = 9) -> None:
+def main(data: Path, /, only: str = "", first: int = 109, count: int = 9) -> None:
     """Prints a row for each capture.
 
     Args:
         data: The folder of the reference data.
         only: A part of the names of the rows to run.
-        first: The first seed of the rooms with people.
+        first: The first seed of the rooms with people. Those under 109 are for development.
         count: Of those rooms.
     """
     with tempfile.TemporaryDirectory() as name:

@@ -76,12 +76,12 @@ def scored(scene: deblur.Scene, markers: Iterator[tuple[Marker, np.ndarray]]) ->
     return {"unit": scene.unit, "speeds": speeds}
 
 
-def main(work: Path, /, first: int = 3100, count: int = 21, scenes: tuple[Path, ...] = ()) -> None:
+def main(work: Path, /, first: int = 3200, count: int = 21, scenes: tuple[Path, ...] = ()) -> None:
     """Prints a row for each fit, and for all.
 
     Args:
         work: For the captures and the scenes. A second run goes on where the first stopped.
-        first: The first seed. Those under 3100 are for development.
+        first: The first seed. Those under 3200 are for development.
         count: Of fits.
         scenes: Other fitted scenes, whose captures have a truth/motion.csv or truth/points.csv.
     """
