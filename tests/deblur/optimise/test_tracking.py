@@ -74,3 +74,12 @@ def test_a_delay_is_kept_only_if_the_footage_has_it(filmed):
     assert torch.equal(select_timing(context, late).movers.delays, late.movers.delays)
     context.stores[1].instants += 0.7
     assert delays_from_renders(context, state).tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize("delay", [0, 0.3])
+def test_a_delay_is_judged_rightly_where_most_of_the_misfit_has_another_cause(filming, delay):
+    """The right delay lowers this misfit by a quarter, as it does on real footage."""
+    context, state = filming(noise=50)
+    context.stores[1].instants += delay
+    selected = select_timing(context, state.with_delays(torch.tensor([0, 0.3, 0])))
+    assert selected.movers.delays.tolist() == pytest.approx([0, delay, 0])

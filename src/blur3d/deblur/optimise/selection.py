@@ -31,7 +31,9 @@ class Price(Enum):
     BOUNCE = 2.0
     """A corner in place of a smooth path, and then cubics in place of its parabolas."""
     TIMING = 1.43
-    """A camera's own delay or exposure, which could also stand in for an error in its pose."""
+    """A camera's delay of whole frames. The best of many that are tried gains by chance."""
+    FINE_TIMING = 1.2
+    """Its learned exposure or fraction of a delay. A camera that is on time gains under a tenth."""
     LIGHT = 1.25
     """Its shadows. Most of the change in a static scene is noise, which nothing explains."""
     FLOOR = 1.15

@@ -78,7 +78,7 @@ def select_timing(context: FitContext, state: FitState) -> FitState:
         for camera, value in enumerate(plain.tolist()):
             without = _with(state, name, camera, value)
             misfits = (misfit(context, each, body, scale, camera) for each in (state, without))
-            if not (is_large[camera] and Price.TIMING.is_paid(*misfits)):
+            if not (is_large[camera] and Price.FINE_TIMING.is_paid(*misfits)):
                 state = without
     return state
 
