@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 
@@ -125,9 +125,12 @@ def test_exif_is_kept_upright_and_without_the_place(tmp_path, suffix):
     assert read_image(output).pixels.shape == (96, 64, 3)
 
 
-@given(st.integers(0, 10**6))
-def test_damaged_exif_does_not_cost_the_picture(tmp_path_factory, seed):
-    exif, file = Image.Exif(), tmp_path_factory.getbasetemp() / "exif.jpg"
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@given(seed=st.integers(0, 10**6))
+@example(seed=91)  # The resolution is damaged.
+@example(seed=3249)  # So is the pointer to the shot's tags.
+def test_damaged_exif_does_not_cost_the_picture(tmp_path_factory, suffix, seed):
+    exif, file = Image.Exif(), tmp_path_factory.getbasetemp() / f"exif{suffix}"
     exif.update({ExifTags.Base.Make: "Acme", ExifTags.Base.XResolution: 72.0})
     exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: 50, ExifTags.Base.FNumber: 2.8}
     data, chance = np.frombuffer(exif.tobytes(), np.uint8).copy(), np.random.default_rng(seed)

@@ -25,6 +25,13 @@ _DROPPED = (
 _MAX_BYTES = 65_533  # One JPEG segment.
 
 
+def tags_of(image: Image.Image) -> Image.Exif:
+    """A block that cannot be read counts as empty, as it does in a viewer."""
+    with suppress(SyntaxError, struct.error):
+        return image.getexif()
+    return Image.Exif()
+
+
 def orientation_of(exif: Image.Exif) -> int:
     orientation = exif.get(Base.Orientation, 1)
     return int(orientation) if orientation in range(1, 9) else 1

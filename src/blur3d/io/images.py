@@ -92,7 +92,7 @@ def read_orientation(path: Path) -> int:
     """The EXIF orientation that `read_image` undoes. A JPEG's pixels are not decoded for it."""
     with _reported(path):
         data = _bytes_of(path)
-        return tiff.orientation_of(data) or exif.orientation_of(_open(data).getexif())
+        return tiff.orientation_of(data) or exif.orientation_of(exif.tags_of(_open(data)))
 
 
 def read_mask(path: Path | str, by: MaskChannel | None = None) -> np.ndarray:
@@ -230,7 +230,7 @@ def _read(path: Path) -> Picture:
     with _open(data) as image:
         _check(image, path)
         pixels, profile = _pixels(image, data), image.info.get("icc_profile") or None
-        metadata = image.getexif()
+        metadata = exif.tags_of(image)
         if image.format != "TIFF":  # Pillow turns those itself.
             pixels = exif.upright(pixels, exif.orientation_of(metadata))
         focal_mm = metadata.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.FocalLengthIn35mmFilm)
