@@ -175,12 +175,12 @@ def summary(title: str, results: list[dict]) -> tuple[str, ...]:
     return title, *map(str, counts), *medians, f"{100 * within.mean():.1f}", str(wrong)
 
 
-def main(folder: Path, /, first: int = 2000, count: int = 150) -> None:
+def main(folder: Path, /, first: int = 2300, count: int = 150) -> None:
     """Prints a row for the rigs that keep to docs/filming.md, for the others, and for all.
 
     Args:
         folder: For the videos and each rig's result. A second run goes on where the first stopped.
-        first: The first seed. Those under 2000 are for development.
+        first: The first seed. Those under 2300 are for development.
         count: Of rigs.
     """
     results = []

@@ -33,7 +33,7 @@ class Price(Enum):
     TIMING = 1.43
     """A camera's delay of whole frames. The best of many that are tried gains by chance."""
     FINE_TIMING = 1.2
-    """Its learned exposure or fraction of a delay. A camera that is on time gains under a tenth."""
+    """Its learned exposure or fraction of a delay. Most real cameras gain under a tenth by one."""
     LIGHT = 1.25
     """Its shadows. Most of the change in a static scene is noise, which nothing explains."""
     FLOOR = 1.15
